@@ -1,0 +1,51 @@
+# A thin front for CMake, which owns the build itself.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+HEAPTIDE_PYTHONS ?= $(HOME)/.cache/heaptide/pythons
+# The published figures are for CPython 3.13.
+BENCH_PYTHON ?= $(firstword $(wildcard $(HEAPTIDE_PYTHONS)/3.13/bin/python) $(PYTHON))
+PYTEST_ARGS ?=
+BENCH_ARGS ?=
+
+CONFIGURE = cmake -S . -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF >/dev/null
+# Replacing MAKEFLAGS keeps this make's job server and variables out of the generated build.
+COMPILE = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
+
+.PHONY: all demo test lint bench clean
+# The targets share build/, the virtual environment and apt's lock.
+.NOTPARALLEL:
+
+all:
+	@$(CONFIGURE)
+	@$(COMPILE)
+
+demo:
+	@tools/install-packages build demo
+	@$(CONFIGURE)
+	@$(COMPILE)
+	build/bin/heaptide run -f -o build/demo.heaptide python3 examples/etl.py
+
+test:
+	@tools/install-packages build test
+	@tools/install-venv build/venv $(PYTHON) tools/requirements-test.txt
+	@$(CONFIGURE) -DHEAPTIDE_TESTS=ON
+	@$(COMPILE)
+	build/venv/bin/python -m pytest tests -n 2 $(PYTEST_ARGS)
+
+lint:
+	@tools/install-packages build lint
+	@tools/install-venv build/venv $(PYTHON) tools/requirements-test.txt tools/requirements-lint.txt
+	@$(CONFIGURE) -DHEAPTIDE_TESTS=ON
+	@tools/lint
+
+bench:
+	@tools/install-packages build bench
+	@tools/install-venv build/bench-venv $(BENCH_PYTHON) bench/requirements.txt
+	@$(CONFIGURE)
+	@$(COMPILE)
+	@build/bench-venv/bin/python bench/run.py $(BENCH_ARGS)
+
+clean:
+	rm -rf build
