@@ -1,0 +1,39 @@
+"""The programs that are measured."""
+
+import sys
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+SOURCES = Path(__file__).resolve().parent / "workloads"
+PYTHON_SCRIPTS = ("json_roundtrip", "ast_unparse", "trees", "calls", "async_queue", "dataframe")
+
+
+class Kind(Enum):
+    PYTHON = auto()
+    NATIVE = auto()
+    CHURN = auto()  # native too, but does nothing except allocate, and so has targets of its own
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    kind: Kind
+    command: list[str]
+    build_command: list[str] | None = None
+
+
+def all_workloads(build_folder: Path, scale: float) -> list[Workload]:
+    churn = str(build_folder / "churn")
+    build_churn = ["cc", "-O2", "-g", "-pthread", str(SOURCES / "churn.c"), "-o", churn]
+    clang = ["clang++", "-std=c++17", "-O1", "-c", str(SOURCES / "compile_me.cpp"), "-o", str(build_folder / "out.o")]
+    return [
+        *(
+            Workload(name, Kind.PYTHON, [sys.executable, str(SOURCES / f"{name}.py"), str(scale)])
+            for name in PYTHON_SCRIPTS
+        ),
+        Workload("sqlite", Kind.NATIVE, ["sqlite3", ":memory:", f".read '{SOURCES / 'index.sql'}'"]),
+        Workload("clang", Kind.NATIVE, clang),
+        Workload("churn-1", Kind.CHURN, [churn, "1", str(scale)], build_churn),
+        Workload("churn-2", Kind.CHURN, [churn, "2", str(scale)], build_churn),
+    ]
