@@ -21,6 +21,7 @@ class Profiler:
     kinds: frozenset[Kind]
     launcher: list[str]  # the capture's path comes next
     options: tuple[str, ...] = ()
+    runs_under_valgrind: bool = True
 
     @property
     def is_heaptide(self) -> bool:
@@ -47,5 +48,6 @@ PROFILERS = [
     Profiler("ddtrace", "ddtrace heap sampler", PYTHON_ONLY, [sys.executable, str(BENCH / "ddtrace_heap.py")]),
     Profiler("memray", "memray", PYTHON_ONLY, _MEMRAY),
     Profiler("memray-all", "memray `--trace-python-allocators`", PYTHON_ONLY, _MEMRAY, ("--trace-python-allocators",)),
-    Profiler("heaptrack", "heaptrack `--raw`", NATIVE_ONLY, ["heaptrack", "--raw", "-o"]),
+    # Under valgrind heaptrack's hooks do not reach the program, which would make it look free.
+    Profiler("heaptrack", "heaptrack `--raw`", NATIVE_ONLY, ["heaptrack", "--raw", "-o"], runs_under_valgrind=False),
 ]

@@ -49,6 +49,8 @@ def collect(options: argparse.Namespace, workloads: list[Workload]) -> list[Resu
 
     meter = measure.instructions if options.instructions else measure.wall_time
     profilers = [profiler for profiler in PROFILERS if profiler.name in options.tools]
+    if options.instructions:
+        profilers = [profiler for profiler in profilers if profiler.runs_under_valgrind]
     collected = []
     for workload in workloads:
         if results := [Result(profiler, workload) for profiler in profilers if workload.kind in profiler.kinds]:
