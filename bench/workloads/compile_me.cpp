@@ -8,13 +8,16 @@
 
 std::string summarize(const std::vector<std::string> &words) {
     std::unordered_map<std::string, int> counts;
-    for (const auto &word : words) counts[word]++;
+    for (const auto &word : words)
+        counts[word]++;
     std::map<int, std::vector<std::string>> by_count;
-    for (const auto &[word, count] : counts) by_count[count].push_back(word);
+    for (const auto &[word, count] : counts)
+        by_count[count].push_back(word);
     std::ostringstream out;
     for (auto &[count, group] : by_count) {
         std::stable_sort(group.begin(), group.end());
-        for (const auto &word : group) out << count << ' ' << word << '\n';
+        for (const auto &word : group)
+            out << count << ' ' << word << '\n';
     }
     return out.str();
 }
