@@ -1,0 +1,43 @@
+#pragma once
+
+#include <elf.h>
+#include <ucontext.h>
+
+#include "base/compiler.h"
+
+#define HT_PAGE_SIZE ((uintptr_t)4096)
+
+// DWARF's numbers for the registers that the unwinder follows.
+enum { HT_DWARF_FRAME_POINTER = 6, HT_DWARF_STACK_POINTER = 7, HT_DWARF_RETURN_ADDRESS = 16 };
+
+// Where a signal frame keeps them, from the stack pointer of the signal trampoline.
+enum {
+    HT_SIGNAL_FRAME_PC = offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]),
+    HT_SIGNAL_FRAME_SP = offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]),
+    HT_SIGNAL_FRAME_FP = offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP])
+};
+
+struct ht_registers {
+    uintptr_t pc, sp, fp;
+};
+
+// The registers of the function that called the owner of `frame`, a __builtin_frame_address(0).
+HT_INLINE struct ht_registers ht_registers_of_caller(const void *frame) {
+    const uintptr_t *saved = frame;
+    return (struct ht_registers){.pc = saved[1], .sp = (uintptr_t)(saved + 2), .fp = saved[0]};
+}
+
+// Whether a relocation of this type stores a function's address in a slot.
+HT_INLINE bool ht_relocation_is_address(uint64_t type) {
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+}
+
+// A bare system call: it returns -errno, leaves errno alone, and is neither interposed nor a cancellation point.
+HT_INLINE long ht_syscall6(long number, long a, long b, long c, long d, long e, long f) {
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}

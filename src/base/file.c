@@ -1,0 +1,39 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+bool ht_write_all(int fd, const void *bytes, size_t length) {
+    for (const char *next = bytes; length;) {
+        ssize_t written = write(fd, next, length);
+        if (written < 0 && errno != EINTR)
+            return false;
+        if (written > 0) {
+            next += written;
+            length -= (size_t)written;
+        }
+    }
+    return true;
+}
+
+bool ht_read_up_to(int fd, ht_buffer *buffer, size_t limit) {
+    while (limit) {
+        ht_vector_reserve(buffer, buffer->count + ht_min(limit, 64 * HT_KIB));
+        ssize_t got = read(fd, buffer->items + buffer->count, ht_min(limit, buffer->capacity - buffer->count));
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return got == 0;
+        if (got > 0) {
+            buffer->count += (size_t)got;
+            limit -= (size_t)got;
+        }
+    }
+    return true;
+}
+
+size_t ht_read_text_at(int folder_fd, const char *path, char *text, size_t capacity) {
+    ht_auto_close int fd = openat(folder_fd, path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, text, capacity - 1);
+    length = ht_max(length, 0);
+    text[length] = '\0';
+    return (size_t)length;
+}

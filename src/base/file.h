@@ -1,0 +1,12 @@
+// Whole reads and writes of descriptors. On failure they return false and leave the cause in errno.
+#pragma once
+
+#include "base/bytes.h"
+
+bool ht_write_all(int fd, const void *bytes, size_t length);
+
+// Appends to `buffer` until the input ends or `limit` bytes have been added.
+bool ht_read_up_to(int fd, ht_buffer *buffer, size_t limit);
+
+// Reads the start of a file under `folder_fd` as text, and returns its length: 0 on failure.
+size_t ht_read_text_at(int folder_fd, const char *path, char *text, size_t capacity);

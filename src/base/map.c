@@ -1,0 +1,55 @@
+#include "base/map.h"
+
+#include "base/hash.h"
+#include "base/memory.h"
+
+static struct ht_map_entry *probe(const struct ht_map *map, uint64_t key) {
+    for (size_t at = ht_hash_mix(key);; at++) {
+        struct ht_map_entry *entry = &map->entries[at & (map->capacity - 1)];
+        if (!entry->id || entry->key == key)
+            return entry;
+    }
+}
+
+static void grow(struct ht_map *map) {
+    struct ht_map old = *map;
+    map->capacity = ht_max(2 * old.capacity, 16);
+    map->entries = ht_new(struct ht_map_entry, map->capacity);
+    map->count = 0;
+    for (size_t i = 0; i < old.capacity; i++) {
+        if (old.entries[i].id) {
+            *probe(map, old.entries[i].key) = old.entries[i];
+            map->count++;
+        }
+    }
+    free(old.entries);
+}
+
+uint32_t ht_map_get(const struct ht_map *map, uint64_t key) {
+    return map->capacity ? probe(map, key)->id : 0;
+}
+
+uint32_t *ht_map_place(struct ht_map *map, uint64_t key) {
+    if (map->count >= map->capacity - map->capacity / 4)
+        grow(map);
+    struct ht_map_entry *entry = probe(map, key);
+    if (!entry->id) {
+        entry->key = key;
+        map->count++;
+    }
+    return &entry->id;
+}
+
+uint32_t *ht_map_place_by_hash(struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
+                               const void *context) {
+    for (;; hash++) {
+        uint32_t *place = ht_map_place(map, hash);
+        if (!*place || matches(context, *place))
+            return place;
+    }
+}
+
+void ht_map_free(struct ht_map *map) {
+    free(map->entries);
+    *map = (struct ht_map){0};
+}

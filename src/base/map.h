@@ -1,0 +1,25 @@
+// A hash table from 64-bit keys to ids. A zeroed one is empty, and the id 0 means "absent".
+#pragma once
+
+#include "base/compiler.h"
+
+struct ht_map {
+    struct __attribute__((packed, aligned(4))) ht_map_entry {
+        uint64_t key;
+        uint32_t id;
+    } *entries;
+    size_t count, capacity;
+};
+
+uint32_t ht_map_get(const struct ht_map *map, uint64_t key);
+
+// The place of the key's id, which is 0 if the key is new; the caller then stores one. Valid until the next call.
+uint32_t *ht_map_place(struct ht_map *map, uint64_t key);
+
+// The same for records that are found by a hash of their contents: `matches` tells those with equal hashes apart.
+uint32_t *ht_map_place_by_hash(struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
+                               const void *context);
+
+void ht_map_free(struct ht_map *map);
+
+#define ht_auto_map __attribute__((cleanup(ht_map_free)))

@@ -1,0 +1,57 @@
+// Picks numbers out of the text of /proc files. Allocates nothing and leaves errno alone, so the agent may use it.
+#pragma once
+
+#include <string.h>
+
+#include "base/compiler.h"
+
+// Field numbers of /proc/PID/stat, as in proc(5).
+enum ht_stat_field {
+    HT_STAT_PARENT = 4,
+    HT_STAT_THREADS = 20,
+    HT_STAT_START_TIME = 22,
+    HT_STAT_ARGUMENTS_START = 48,
+    HT_STAT_ARGUMENTS_END = 49
+};
+
+// Reads digits in base 10 or 16 and moves `text` past them.
+static inline uint64_t ht_scan_number(const char **text, unsigned base) {
+    uint64_t value = 0;
+    for (;; ++*text) {
+        char letter = **text;
+        if (letter >= '0' && letter <= '9')
+            value = value * base + (uint64_t)(letter - '0');
+        else if (base == 16 && letter >= 'a' && letter <= 'f')
+            value = value * base + (uint64_t)(letter - 'a' + 10);
+        else
+            return value;
+    }
+}
+
+// The process's state letter, or 0. The name before it may hold spaces and brackets of its own.
+static inline char ht_stat_state(const char *stat) {
+    const char *name_end = strrchr(stat, ')');
+    if (!name_end || !name_end[1])
+        return 0;
+    return name_end[2];
+}
+
+static inline uint64_t ht_stat_number(const char *stat, enum ht_stat_field field) {
+    const char *next = strrchr(stat, ')');
+    for (unsigned passed = 2; next && passed < field; passed++)
+        next = strchr(next + 1, ' ');
+    if (!next)
+        return 0;
+    next++;
+    return ht_scan_number(&next, 10);
+}
+
+// The number after `label` in a file of labelled lines, or 0.
+static inline uint64_t ht_labelled_number(const char *text, const char *label) {
+    const char *next = strstr(text, label);
+    if (!next)
+        return 0;
+    next += strlen(label);
+    next += strspn(next, " \t");
+    return ht_scan_number(&next, 10);
+}

@@ -1,0 +1,56 @@
+// What is counted, in the words that the agent, the capture and the reports all use.
+#pragma once
+
+#include "base/compiler.h"
+
+// A sample stands for a fractional number of blocks, so blocks are counted in 1024ths at every level.
+#define HT_ONE_BLOCK 1024
+
+struct ht_tally {
+    int64_t bytes;
+    int64_t blocks;
+};
+
+// The values of these three enums are stored in captures.
+enum ht_level { HT_LEVEL_SAMPLE = 1, HT_LEVEL_EXACT = 2 };
+
+enum ht_allocator {
+    HT_ALLOCATOR_MALLOC,
+    HT_ALLOCATOR_MAPPING,
+    HT_ALLOCATOR_PYTHON_RAW,
+    HT_ALLOCATOR_PYTHON_MEM,
+    HT_ALLOCATOR_PYTHON_OBJECT,
+    HT_ALLOCATOR_COUNT
+};
+
+enum ht_frame_kind {
+    HT_FRAME_MARKER, // A remark of ours in a stack, such as [truncated].
+    HT_FRAME_PYTHON,
+    HT_FRAME_NATIVE,
+    HT_FRAME_KIND_COUNT
+};
+
+// Sums of numbers that came from outside wrap instead of overflowing, which would be undefined.
+HT_INLINE int64_t ht_plus(int64_t a, int64_t b) {
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+HT_INLINE int64_t ht_minus(int64_t a, int64_t b) {
+    return (int64_t)((uint64_t)a - (uint64_t)b);
+}
+
+HT_INLINE struct ht_tally ht_tally_plus(struct ht_tally a, struct ht_tally b) {
+    return (struct ht_tally){ht_plus(a.bytes, b.bytes), ht_plus(a.blocks, b.blocks)};
+}
+
+HT_INLINE struct ht_tally ht_tally_minus(struct ht_tally a, struct ht_tally b) {
+    return (struct ht_tally){ht_minus(a.bytes, b.bytes), ht_minus(a.blocks, b.blocks)};
+}
+
+HT_INLINE bool ht_tally_is_zero(struct ht_tally tally) {
+    return !tally.bytes && !tally.blocks;
+}
+
+HT_INLINE bool ht_tally_equals(struct ht_tally a, struct ht_tally b) {
+    return a.bytes == b.bytes && a.blocks == b.blocks;
+}
