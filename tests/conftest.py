@@ -1,0 +1,88 @@
+"""Fixtures for the black-box tests. Plain helpers are in support.py."""
+
+import fcntl
+import hashlib
+import itertools
+import os
+import sys
+import textwrap
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+import support  # noqa: E402
+
+
+def pytest_report_header():
+    return f"heaptide: {support.HEAPTIDE}"
+
+
+@pytest.fixture(scope="session")
+def heaptide():
+    """The path of the command: in build/, or in the build folder that HEAPTIDE_TEST_BUILD names."""
+    assert support.HEAPTIDE.exists(), f"{support.HEAPTIDE} is not built: run make"
+    return support.HEAPTIDE
+
+
+@pytest.fixture(params=support.PYTHON_VERSIONS)
+def python(request):
+    """The path of each supported CPython in turn."""
+    return support.need_python(request.param)
+
+
+@pytest.fixture(params=["sample", "exact"])
+def level(request):
+    return request.param
+
+
+@pytest.fixture
+def record(heaptide, tmp_path):
+    """Run a command, or Python code, under `heaptide run` in the test's folder, and return a `support.Run`.
+
+        record(program, "argument", level="exact", max_ledger="1MiB")
+        record(code="kept = bytearray(1 << 20)", python=python, native=True)
+
+    Other keywords are record options. `code` is saved as app.py. The exit status must be `status`, unless that is None.
+    `under` is a command that runs heaptide; `popen` has options for `support.execute`.
+    """
+    numbers = itertools.count(1)
+
+    def record(*command, code=None, python=sys.executable, status=0, env=None, under=(), popen=None, **options):
+        if code is not None:
+            (tmp_path / "app.py").write_text(textwrap.dedent(code).lstrip("\n"), encoding="utf-8")
+            command = (python, "app.py", *command)
+        path = tmp_path / f"run-{next(numbers)}.heaptide"
+        words = [*under, heaptide, "run", "-o", path, *support.as_options({"seed": 1} | options), "--", *command]
+        outcome = support.execute(*words, cwd=tmp_path, env=env, **popen or {})
+        assert status in (None, outcome.status), f"ended with {outcome.status}:\n{outcome.stdout}\n{outcome.stderr}"
+        return support.Run(path, *outcome)
+
+    return record
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """Compile a C or C++ file in tests/programs, once in a session for each set of flags, and return the result's path.
+
+    compiled("family.c")
+    compiled("plugin.c", "-shared", "-fPIC", name="libplugin.so")
+    """
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def compiled(source, *flags, name=None, compiler=None):
+        source = support.PROGRAMS / source
+        compiler = support.need(compiler or ("g++" if source.suffix == ".cpp" else "gcc"))
+        command = [compiler, "-O1", "-g", "-D_GNU_SOURCE", "-pthread", source, *flags, "-ldl"]
+        folder = root / f"compiled-{hashlib.sha256(repr((command, name)).encode()).hexdigest()[:12]}"
+        folder.mkdir(exist_ok=True)
+        result = folder / (name or source.stem)
+        with open(folder / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not result.exists():
+                support.output_of(*command, "-o", result)
+        return result
+
+    return compiled

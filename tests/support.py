@@ -1,0 +1,178 @@
+"""Runs the heaptide command as a user would, and parses what it prints."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ROOT / "tests" / "programs"
+BUILD = Path(os.environ.get("HEAPTIDE_TEST_BUILD", ROOT / "build")).resolve()
+HEAPTIDE = BUILD / "bin" / "heaptide"
+AGENT = BUILD / "lib" / "libheaptide.so"
+PYTHONS = Path(os.environ.get("HEAPTIDE_PYTHONS", Path.home() / ".cache" / "heaptide" / "pythons"))
+PYTHON_VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+# Only a hang comes near this.
+PATIENCE_S = 120
+
+
+def lacking(what):
+    """Skip the test for want of *what*; in CI, where nothing may be lacking, fail it."""
+    __tracebackhide__ = True
+    if os.environ.get("CI"):
+        pytest.fail(f"CI lacks {what}")
+    pytest.skip(f"needs {what}")
+
+
+def need(tool):
+    """The path of a program, given by name or by path."""
+    __tracebackhide__ = True
+    return shutil.which(tool) or lacking(tool)
+
+
+def need_python(version):
+    __tracebackhide__ = True
+    return shutil.which(PYTHONS / version / "bin" / "python") or lacking(f"CPython {version} (tools/install-pythons)")
+
+
+def environment(extra=None):
+    """This process's environment, without whatever would steer heaptide or a Python, and with *extra*."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("HEAPTIDE_", "PYTHON"))}
+    return kept | {"PYTHONHASHSEED": "0"} | {name: str(value) for name, value in (extra or {}).items()}
+
+
+@contextlib.contextmanager
+def started(*command, env=None, **options):
+    """Start a command in a session of its own, with pipes. What is left of its process group is killed afterwards."""
+    defaults = {
+        "stdin": subprocess.DEVNULL,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "errors": "backslashreplace",
+        "start_new_session": True,
+    }
+    with subprocess.Popen([str(word) for word in command], env=environment(env), **defaults | options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+class Outcome(NamedTuple):
+    stdout: str
+    stderr: str
+    status: int  # Minus the signal's number if one killed it.
+
+
+def execute(*command, input=None, timeout=PATIENCE_S, **options):
+    """Run a command to its end. Takes `env` (variables to add) and the options of Popen."""
+    if input is not None:
+        options["stdin"] = subprocess.PIPE
+    with started(*command, **options) as process:
+        return Outcome(*process.communicate(input, timeout), process.returncode)
+
+
+def output_of(*command, **options):
+    """The standard output of a command that must succeed."""
+    outcome = execute(*command, **options)
+    assert outcome.status == 0, f"{command} ended with {outcome.status}:\n{outcome.stderr}"
+    return outcome.stdout
+
+
+def wait_until(condition):
+    """Poll until *condition* returns something true, and return that."""
+    deadline = time.monotonic() + PATIENCE_S / 2
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def as_options(named):
+    """`view="end", no_native=True, pid=None` as `--view end --no-native`."""
+    words = []
+    for name, value in named.items():
+        if value is not None and value is not False:
+            words += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
+    return words
+
+
+class Frame(NamedTuple):
+    function: str  # A marker keeps its brackets.
+    file: str  # A library, if there is no line. Empty for a marker.
+    line: int | None
+
+    @classmethod
+    def parse(cls, text):
+        match = re.fullmatch(r"(.*) \(([^()]*?)(?::(\d+))?\)", text)
+        return cls(match[1], match[2], match[3] and int(match[3])) if match else cls(text, "", None)
+
+
+class Stack(NamedTuple):
+    frames: tuple[Frame, ...]  # Root first.
+    bytes: int
+
+    @classmethod
+    def parse(cls, line):
+        frames, value = line.rsplit(" ", 1)
+        return cls(tuple(map(Frame.parse, frames.split(";"))), int(value))
+
+    @property
+    def functions(self):
+        return [frame.function for frame in self.frames]
+
+    def has(self, *functions):
+        """Whether it passes through these functions in this order, perhaps with others between."""
+        remaining = iter(self.functions)
+        return all(function in remaining for function in functions)
+
+
+class Capture:
+    """A capture file. Keyword arguments are the commands' select options: `view="end"`, `pid=7`, `frames="all"`."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+
+    def summary(self, **select):
+        return json.loads(output_of(HEAPTIDE, "summary", self.path, "--json", *as_options(select)))
+
+    def export(self, format, **select):
+        return output_of(HEAPTIDE, "export", self.path, "--format", format, *as_options(select))
+
+    def timeline(self, **select):
+        return json.loads(self.export("json", **select))["timeline"]
+
+    def stacks(self, **select):
+        return [Stack.parse(line) for line in self.export("collapsed", **select).splitlines()]
+
+    def owned(self, *functions, **select):
+        """The bytes of the stacks that pass through all these functions, in this order."""
+        return sum(stack.bytes for stack in self.stacks(**select) if stack.has(*functions))
+
+
+@dataclass
+class Run(Capture):
+    """A finished `heaptide run`, and its capture."""
+
+    path: Path
+    stdout: str
+    stderr: str
+    status: int  # Minus the signal's number if one killed it.
+
+
+def about(size, slack=4 * KIB):
+    """Equal to *size*, give or take an object's header and the like."""
+    return pytest.approx(size, abs=slack)
