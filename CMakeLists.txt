@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.18)
+project(heaptide VERSION 0.1.0 LANGUAGES C)
+
+option(HEAPTIDE_TESTS "Build the C tests and the fuzzers" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE HT_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wvla
+                    -Wno-missing-field-initializers)
+# A newer compiler's new warning should stop the project's own checks, and not a user's build.
+if(HEAPTIDE_TESTS)
+    add_compile_options(-Werror)
+endif()
+include_directories(src)
+
+function(sources_in variable)
+    list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.c" OUTPUT_VARIABLE patterns)
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
+    set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
+# The agent. It enters other people's processes, so it links libc alone, and binds at once so that no hook ever runs
+# the loader's resolver.
+sources_in(AGENT_SOURCES agent stack)
+add_library(agent SHARED ${AGENT_SOURCES})
+set_target_properties(agent PROPERTIES OUTPUT_NAME heaptide)
+target_compile_options(agent PRIVATE -fno-plt -fno-stack-protector -U_FORTIFY_SOURCE -fno-strict-aliasing -fexceptions
+                       -fasynchronous-unwind-tables)
+target_link_options(agent PRIVATE LINKER:-z,now,-z,relro,-z,nodelete,-z,defs,--as-needed,--build-id)
+target_link_libraries(agent PRIVATE dl pthread)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib)
+find_library(IBERTY iberty REQUIRED)
+set(CORE_LIBRARIES PkgConfig::LIBRARIES ${IBERTY} m pthread)
+
+# All that the command does, apart from reading its arguments.
+sources_in(CORE_SOURCES base capture symbols recorder profile report)
+add_library(core STATIC ${CORE_SOURCES})
+target_link_libraries(core PUBLIC ${CORE_LIBRARIES})
+
+sources_in(CLI_SOURCES cli)
+add_executable(heaptide ${CLI_SOURCES})
+target_link_libraries(heaptide PRIVATE core)
+add_dependencies(heaptide agent)
+
+install(TARGETS heaptide agent RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+
+if(HEAPTIDE_TESTS)
+    add_subdirectory(tests/unit)
+endif()

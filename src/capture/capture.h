@@ -1,0 +1,143 @@
+// A capture in memory: what the recorder builds, the writer saves, the reader restores and every profile is made from.
+//
+// It is a set of tables. A record's id is its index; record 0 of each table is all zeros and stands for "none", and
+// string 0 is empty. Every id in a capture that was read has been checked, but its numbers may be anything, and its
+// strings any bytes but zero. Times are nanoseconds since the run began. docs/capture-format.md has the file's layout.
+#pragma once
+
+#include "base/bytes.h"
+#include "base/tally.h"
+
+// Python and native frames are each cut at 4096, and a thread's stack may hang from those that started it.
+#define HT_CAPTURE_MAX_DEPTH 65536
+#define HT_CAPTURE_MAX_INLINED 256
+
+// A place in the source code.
+struct ht_symbol {
+    uint32_t function, file; // Strings; either may be empty.
+    uint32_t line;           // 0 if unknown.
+    uint32_t source;         // String: the text of that line.
+    uint32_t inlined_into;   // The symbol of the call that was inlined. Less than this symbol's id.
+};
+
+struct ht_frame {
+    uint32_t kind;             // enum ht_frame_kind. A marker's words are its symbol's function.
+    uint32_t symbol;           // The innermost. 0 for a native frame whose name is not known.
+    uint32_t module, build_id; // Strings, in native frames: the path, and hexadecimal digits.
+    uint32_t address;          // Within the call instruction, as the module's symbol table would give it.
+};
+
+// A stack: a frame under the stack of its caller.
+struct ht_node {
+    uint32_t parent; // Less than this node's id.
+    uint32_t frame;
+};
+
+// One thread, or several of like names that ran one after another.
+struct ht_capture_thread {
+    uint32_t name;
+};
+
+enum ht_ending { HT_ENDING_UNKNOWN, HT_ENDING_EXITED, HT_ENDING_KILLED };
+
+struct ht_process {
+    uint32_t pid, parent_pid;
+    uint32_t command;      // String: the last program that it ran, with arguments quoted as for a shell.
+    uint32_t ending, code; // enum ht_ending, and the exit status or the signal.
+    int64_t start_ns;
+    int64_t end_ns; // 0 if it was still running.
+    int64_t peak_resident_bytes;
+};
+
+// One address space of a process, from fork or exec to exec or exit: what one ledger described. A process's own peak is
+// that of its image with the highest peak, and its end is that of its last image.
+struct ht_image {
+    uint32_t process;
+    uint32_t command;
+    uint32_t has_end;    // Its rows have their `end`. Otherwise their `live` stands for it.
+    uint32_t left_early; // It was gone before the run's end, and so is no part of the tree's end.
+    int64_t start_ns, end_ns;
+    int64_t peak_bytes, peak_ns; // The sum of its rows' `peak`, and when that was.
+};
+
+// The blocks that one thread allocated from one stack. Sampled figures are already weighted.
+struct ht_row {
+    uint32_t image, thread, node; // A node of 0 is an unknown stack.
+    uint32_t allocator;           // enum ht_allocator
+    uint32_t size_class;          // 0 if every block was counted. Samples in one class differ little in their weight.
+    struct ht_tally peak;         // Live at its image's own peak.
+    struct ht_tally tree_peak;    // Live at the peak of all processes together.
+    struct ht_tally end;
+    struct ht_tally live, total; // As of the last tick: the sums of the row's changes.
+};
+
+// Memory at one moment, and the most that there was since the moment before.
+struct ht_usage {
+    int64_t time_ns;
+    int64_t heap_bytes, heap_high_bytes;
+    int64_t resident_bytes, resident_high_bytes;
+};
+
+struct ht_tick {
+    struct ht_usage usage; // Of the whole tree.
+    size_t changes_end;    // In `changes`. They start where the previous tick's end. See timeline.h.
+};
+
+// One image's usage at a tick, if it differs from its last.
+struct ht_reading {
+    uint32_t image;
+    struct ht_usage usage;
+};
+
+struct ht_warning {
+    uint32_t text;
+};
+
+// There is one, with the id 1.
+struct ht_run {
+    uint32_t command;  // String: as it was typed, quoted as for a shell.
+    uint32_t folder;   // String: where it was typed.
+    uint32_t level;    // enum ht_level
+    uint32_t complete; // The recorder saw the run to its end.
+    uint32_t first_process;
+    int64_t sample_bytes, track_above_bytes;
+    int64_t start_unix_ns, duration_ns;
+    int64_t peak_bytes, peak_ns; // The sum of the rows' `tree_peak`, and when that was.
+    int64_t peak_resident_bytes; // With pages that processes share counted once.
+    int64_t symbols_ns;          // Spent on names after the program had ended.
+    int64_t cgroup_limit_bytes;  // 0 if there is none.
+    int64_t cgroup_oom_kills;    // During the run; -1 if the system does not say.
+};
+
+struct ht_capture {
+    ht_buffer text; // The strings, each ended by a zero byte.
+    HT_VECTOR(size_t) strings;
+    HT_VECTOR(struct ht_symbol) symbols;
+    HT_VECTOR(struct ht_frame) frames;
+    HT_VECTOR(struct ht_node) nodes;
+    HT_VECTOR(struct ht_capture_thread) threads;
+    HT_VECTOR(struct ht_process) processes;
+    HT_VECTOR(struct ht_image) images;
+    HT_VECTOR(struct ht_row) rows;
+    ht_buffer changes;
+    HT_VECTOR(struct ht_tick) ticks;
+    HT_VECTOR(struct ht_reading) readings;
+    HT_VECTOR(struct ht_warning) warnings;
+    HT_VECTOR(struct ht_run) runs;
+};
+
+// An empty capture, with record 0 of each table and a zeroed run.
+void ht_capture_init(struct ht_capture *capture);
+void ht_capture_deinit(struct ht_capture *capture);
+
+// Adds a string, up to any zero byte in it, without looking for an equal one.
+uint32_t ht_capture_add_string(struct ht_capture *capture, const char *bytes, size_t length);
+
+// Valid until the next string is added.
+static inline const char *ht_capture_string(const struct ht_capture *capture, uint32_t id) {
+    return (const char *)capture->text.items + capture->strings.items[id];
+}
+
+static inline struct ht_run *ht_capture_run(const struct ht_capture *capture) {
+    return &capture->runs.items[1];
+}

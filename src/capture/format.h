@@ -1,0 +1,38 @@
+// The framing of a capture file: a header, and then chunks. docs/capture-format.md specifies it.
+#pragma once
+
+#include <zlib.h>
+
+#include "base/compiler.h"
+
+#define HT_CAPTURE_MAGIC "HEAPTIDE"
+#define HT_CAPTURE_VERSION 1u
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are copied to and from the file as they are");
+
+struct ht_file_header {
+    char magic[8];
+    uint32_t version;
+};
+
+enum ht_chunk_type {
+    HT_CHUNK_DATA = 1,     // Sections of records.
+    HT_CHUNK_COMMIT = 2,   // The chunks so far describe one consistent moment.
+    HT_CHUNK_REPLACED = 3, // The capture goes on in a new file under the same name.
+};
+
+struct ht_chunk_header {
+    uint32_t type;
+    uint32_t stored_bytes;
+    uint32_t raw_bytes; // Equal to stored_bytes if the payload is not compressed.
+    uint32_t checksum;  // CRC-32 of the three fields above and the stored payload.
+};
+
+// These bound the memory that a small file can make a reader spend.
+#define HT_CHUNK_MAX_RAW_BYTES HT_GIB
+#define HT_CHUNK_MAX_RATIO 32
+
+static inline uint32_t ht_chunk_checksum(const struct ht_chunk_header *header, const uint8_t *payload) {
+    uLong sum = crc32(0, (const Bytef *)header, offsetof(struct ht_chunk_header, checksum));
+    return (uint32_t)(header->stored_bytes ? crc32(sum, payload, header->stored_bytes) : sum);
+}

@@ -1,0 +1,194 @@
+#include "capture/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <zstd.h>
+
+#include "base/file.h"
+#include "capture/format.h"
+#include "capture/tables.h"
+#include "capture/timeline.h"
+
+struct section {
+    enum ht_table table;
+    uint64_t extra_fields, last_replaced;
+    int64_t values[HT_MAX_FIELDS];
+    struct ht_cursor bytes;
+};
+
+static bool is_allowed(const struct ht_capture *capture, enum ht_table table, const struct ht_field *field, uint64_t id,
+                       uint64_t value) {
+    if (field->check == HT_CHECK_ID)
+        return value < (field->bound == table ? id : ht_table_records(capture, field->bound)->count);
+    if (field->check == HT_CHECK_BELOW)
+        return value < field->bound;
+    return field->size == sizeof value || value <= UINT32_MAX;
+}
+
+static bool read_fields(const struct ht_capture *capture, struct section *section, uint64_t id, char *record) {
+    const struct ht_field *fields = ht_tables[section->table].fields;
+    for (size_t i = 0; fields[i].size; i++) {
+        int64_t value = ht_plus(ht_get_signed(&section->bytes), ht_field_base(&fields[i], section->values, i));
+        if (!is_allowed(capture, section->table, &fields[i], id, (uint64_t)value))
+            return false;
+        section->values[i] = value;
+        if (fields[i].size == sizeof value)
+            *(int64_t *)(record + fields[i].offset) = value;
+        else
+            *(uint32_t *)(record + fields[i].offset) = (uint32_t)value;
+    }
+    for (uint64_t i = 0; i < section->extra_fields && !section->bytes.overran; i++)
+        ht_get_varint(&section->bytes);
+    return !section->bytes.overran;
+}
+
+static bool read_record_with_bytes(struct ht_capture *capture, struct section *section) {
+    struct ht_tick tick = {0};
+    if (!read_fields(capture, section, 0, (char *)&tick))
+        return false;
+    struct ht_cursor run = ht_get_run(&section->bytes);
+    if (section->bytes.overran)
+        return false;
+    if (section->table == HT_TABLE_TICKS)
+        return ht_timeline_restore_tick(capture, tick.usage, run);
+    ht_capture_add_string(capture, (const char *)run.next, ht_cursor_left(&run));
+    return true;
+}
+
+static bool read_record(struct ht_capture *capture, struct section *section) {
+    const struct ht_table_shape *shape = &ht_tables[section->table];
+    struct ht_any_vector *records = ht_table_records(capture, section->table);
+    uint64_t step = ht_get_varint(&section->bytes), id = records->count;
+    if (id >= UINT32_MAX)
+        return false;
+    if (shape->has_bytes)
+        return !step && read_record_with_bytes(capture, section);
+    if (!step)
+        ht_any_vector_resize(records, id + 1, shape->record_size);
+    else if (step < records->count - section->last_replaced)
+        id = section->last_replaced += step;
+    else
+        return false;
+    return read_fields(capture, section, id, ht_table_record(capture, section->table, id));
+}
+
+static bool read_sections(struct ht_capture *capture, struct ht_cursor chunk, struct ht_error *error) {
+    while (ht_cursor_left(&chunk)) {
+        uint64_t table = ht_get_varint(&chunk), fields = ht_get_varint(&chunk), count = ht_get_varint(&chunk);
+        struct section section = {.table = (enum ht_table)table, .bytes = ht_get_run(&chunk)};
+        if (chunk.overran)
+            return ht_fail(error, "a section runs past the end of its chunk");
+        if (table >= HT_TABLE_COUNT)
+            continue;
+        bool is_sound = fields >= ht_table_field_count(section.table) && count <= ht_cursor_left(&section.bytes);
+        section.extra_fields = fields - ht_table_field_count(section.table);
+        for (uint64_t i = 0; is_sound && i < count; i++)
+            is_sound = read_record(capture, &section);
+        if (!is_sound)
+            return ht_fail(error, "its table of %s is malformed", ht_tables[table].name);
+    }
+    return true;
+}
+
+static bool read_data(struct ht_capture *capture, const struct ht_chunk_header *header, const uint8_t *payload,
+                      struct ht_error *error) {
+    if (header->raw_bytes == header->stored_bytes)
+        return read_sections(capture, (struct ht_cursor){payload, payload + header->raw_bytes}, error);
+    if (header->raw_bytes > ht_min((uint64_t)header->stored_bytes * HT_CHUNK_MAX_RATIO, HT_CHUNK_MAX_RAW_BYTES))
+        return ht_fail(error, "a chunk of %u bytes claims to hold %u", header->stored_bytes, header->raw_bytes);
+    ht_auto_free uint8_t *raw = ht_reallocate(NULL, header->raw_bytes, 1);
+    if (ZSTD_decompress(raw, header->raw_bytes, payload, header->stored_bytes) != header->raw_bytes)
+        return ht_fail(error, "a chunk does not decompress");
+    return read_sections(capture, (struct ht_cursor){raw, raw + header->raw_bytes}, error);
+}
+
+// Returns the payload, or NULL if the chunk is not all there.
+static const uint8_t *next_chunk(struct ht_cursor *file, struct ht_chunk_header *header) {
+    if (ht_cursor_left(file) < sizeof *header)
+        return NULL;
+    memcpy(header, file->next, sizeof *header);
+    if (ht_cursor_left(file) - sizeof *header < header->stored_bytes)
+        return NULL;
+    file->next += sizeof *header + header->stored_bytes;
+    return file->next - header->stored_bytes;
+}
+
+// Returns the end of the last commit. Whatever follows a chunk that is cut short or damaged is lost with it.
+static const uint8_t *committed_end(struct ht_cursor file, bool *is_damaged) {
+    const uint8_t *end = file.next, *payload;
+    struct ht_chunk_header header;
+    while (!*is_damaged && (payload = next_chunk(&file, &header))) {
+        *is_damaged = ht_chunk_checksum(&header, payload) != header.checksum;
+        if (!*is_damaged && header.type == HT_CHUNK_COMMIT)
+            end = file.next;
+    }
+    return end;
+}
+
+// Whether no chain of links is longer than `limit`. A link is the first id, at `offset`, and points to an earlier
+// record.
+static bool chains_fit(const struct ht_capture *capture, enum ht_table table, size_t offset, uint32_t limit) {
+    size_t count = ht_table_records(capture, table)->count;
+    ht_auto_free uint32_t *lengths = ht_new(uint32_t, count);
+    for (size_t id = 1; id < count; id++) {
+        lengths[id] = lengths[*(const uint32_t *)((const char *)ht_table_record(capture, table, id) + offset)] + 1;
+        if (lengths[id] > limit)
+            return false;
+    }
+    return true;
+}
+
+static bool read_chunks(struct ht_capture *capture, struct ht_cursor file, struct ht_error *error) {
+    bool is_damaged = false;
+    file.end = committed_end(file, &is_damaged);
+    struct ht_chunk_header header;
+    for (const uint8_t *payload; (payload = next_chunk(&file, &header));)
+        if (header.type == HT_CHUNK_DATA && !read_data(capture, &header, payload, error))
+            return false;
+    if (!chains_fit(capture, HT_TABLE_NODES, offsetof(struct ht_node, parent), HT_CAPTURE_MAX_DEPTH))
+        return ht_fail(error, "a stack is more than %d frames deep", HT_CAPTURE_MAX_DEPTH);
+    if (!chains_fit(capture, HT_TABLE_SYMBOLS, offsetof(struct ht_symbol, inlined_into), HT_CAPTURE_MAX_INLINED))
+        return ht_fail(error, "a frame has more than %d inlined calls", HT_CAPTURE_MAX_INLINED);
+    if (is_damaged && !ht_capture_run(capture)->complete) {
+        static const char warning[] = "the file is damaged (a checksum is wrong); only what comes before that is shown";
+        ht_vector_push(&capture->warnings,
+                       (struct ht_warning){ht_capture_add_string(capture, warning, sizeof warning)});
+    }
+    return true;
+}
+
+static bool check_header(const uint8_t *bytes, size_t length, struct ht_error *error) {
+    struct ht_file_header header = {.version = HT_CAPTURE_VERSION};
+    if (!length)
+        return ht_fail(error, "it is empty");
+    memcpy(&header, bytes, ht_min(length, sizeof header));
+    if (memcmp(header.magic, HT_CAPTURE_MAGIC, ht_min(length, sizeof header.magic)) != 0)
+        return ht_fail(error, "it is not a heaptide capture");
+    if (!header.version || header.version > HT_CAPTURE_VERSION)
+        return ht_fail(error, "it has format version %u, and this heaptide reads up to version %u", header.version,
+                       HT_CAPTURE_VERSION);
+    return true;
+}
+
+bool ht_capture_parse(struct ht_capture *capture, const uint8_t *bytes, size_t length, struct ht_error *error) {
+    if (!check_header(bytes, length, error))
+        return false;
+    ht_capture_init(capture);
+    struct ht_cursor file = {bytes + ht_min(length, sizeof(struct ht_file_header)), bytes + length};
+    if (read_chunks(capture, file, error))
+        return true;
+    ht_capture_deinit(capture);
+    return ht_fail_while(error, "it is damaged");
+}
+
+bool ht_capture_open(struct ht_capture *capture, const char *path, struct ht_error *error) {
+    bool is_input = strcmp(path, "-") == 0;
+    const char *name = is_input ? "standard input" : path;
+    ht_auto_close int fd = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    ht_auto_vector ht_buffer bytes = {0};
+    // The header comes first, so that a huge or endless file of another kind is refused at once.
+    if (fd < 0 || !ht_read_up_to(fd, &bytes, sizeof(struct ht_file_header)) ||
+        (check_header(bytes.items, bytes.count, error) && !ht_read_up_to(fd, &bytes, SIZE_MAX)))
+        return ht_fail_os(error, errno, "cannot read %s", name);
+    return ht_capture_parse(capture, bytes.items, bytes.count, error) || ht_fail_while(error, "cannot read %s", name);
+}

@@ -1,0 +1,51 @@
+#include "capture/tables.h"
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FIELD(type, member, ...) {offsetof(struct type, member), sizeof(((struct type *)0)->member), __VA_ARGS__}
+#define PLAIN(type, member) FIELD(type, member, HT_FIELD_PLAIN)
+#define STEP(type, member) FIELD(type, member, HT_FIELD_STEP)
+#define BESIDE(type, member) FIELD(type, member, HT_FIELD_BESIDE)
+#define BELOW(type, member, bound) FIELD(type, member, HT_FIELD_PLAIN, HT_CHECK_BELOW, bound)
+#define ID(type, member, table) FIELD(type, member, HT_FIELD_STEP, HT_CHECK_ID, HT_TABLE_##table)
+#define PLAIN_ID(type, member, table) FIELD(type, member, HT_FIELD_PLAIN, HT_CHECK_ID, HT_TABLE_##table)
+#define USAGE(type)                                                                                                    \
+    STEP(type, usage.time_ns), STEP(type, usage.heap_bytes), STEP(type, usage.resident_bytes),                         \
+        BESIDE(type, usage.heap_high_bytes), BESIDE(type, usage.resident_high_bytes)
+#define TABLE(member) #member, offsetof(struct ht_capture, member), sizeof(*((struct ht_capture *)0)->member.items)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// clang-format off
+const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
+    [HT_TABLE_STRINGS] = {TABLE(strings), .has_bytes = true},
+    [HT_TABLE_SYMBOLS] = {TABLE(symbols), .fields = {
+        ID(ht_symbol, function, STRINGS), ID(ht_symbol, file, STRINGS), STEP(ht_symbol, line),
+        ID(ht_symbol, source, STRINGS), PLAIN_ID(ht_symbol, inlined_into, SYMBOLS)}},
+    [HT_TABLE_FRAMES] = {TABLE(frames), .fields = {
+        BELOW(ht_frame, kind, HT_FRAME_KIND_COUNT), ID(ht_frame, symbol, SYMBOLS), PLAIN_ID(ht_frame, module, STRINGS),
+        PLAIN_ID(ht_frame, build_id, STRINGS), PLAIN(ht_frame, address)}},
+    [HT_TABLE_NODES] = {TABLE(nodes), .fields = {ID(ht_node, parent, NODES), PLAIN_ID(ht_node, frame, FRAMES)}},
+    [HT_TABLE_THREADS] = {TABLE(threads), .fields = {ID(ht_capture_thread, name, STRINGS)}},
+    [HT_TABLE_PROCESSES] = {TABLE(processes), .fields = {
+        STEP(ht_process, pid), STEP(ht_process, parent_pid), ID(ht_process, command, STRINGS),
+        BELOW(ht_process, ending, HT_ENDING_KILLED + 1), PLAIN(ht_process, code), STEP(ht_process, start_ns),
+        STEP(ht_process, end_ns), PLAIN(ht_process, peak_resident_bytes)}},
+    [HT_TABLE_IMAGES] = {TABLE(images), .fields = {
+        ID(ht_image, process, PROCESSES), ID(ht_image, command, STRINGS), BELOW(ht_image, has_end, 2),
+        BELOW(ht_image, left_early, 2), STEP(ht_image, start_ns), STEP(ht_image, end_ns), PLAIN(ht_image, peak_bytes),
+        STEP(ht_image, peak_ns)}},
+    [HT_TABLE_ROWS] = {TABLE(rows), .fields = {
+        ID(ht_row, image, IMAGES), ID(ht_row, thread, THREADS), ID(ht_row, node, NODES),
+        BELOW(ht_row, allocator, HT_ALLOCATOR_COUNT), PLAIN(ht_row, size_class), PLAIN(ht_row, peak.bytes),
+        PLAIN(ht_row, peak.blocks), BESIDE(ht_row, tree_peak.bytes), BESIDE(ht_row, tree_peak.blocks),
+        PLAIN(ht_row, end.bytes), PLAIN(ht_row, end.blocks)}},
+    [HT_TABLE_WARNINGS] = {TABLE(warnings), .fields = {ID(ht_warning, text, STRINGS)}},
+    [HT_TABLE_RUNS] = {TABLE(runs), .fields = {
+        ID(ht_run, command, STRINGS), ID(ht_run, folder, STRINGS), BELOW(ht_run, level, HT_LEVEL_EXACT + 1),
+        BELOW(ht_run, complete, 2), ID(ht_run, first_process, PROCESSES), PLAIN(ht_run, sample_bytes),
+        PLAIN(ht_run, track_above_bytes), PLAIN(ht_run, start_unix_ns), PLAIN(ht_run, duration_ns),
+        PLAIN(ht_run, peak_bytes), PLAIN(ht_run, peak_ns), PLAIN(ht_run, peak_resident_bytes),
+        PLAIN(ht_run, symbols_ns), PLAIN(ht_run, cgroup_limit_bytes), PLAIN(ht_run, cgroup_oom_kills)}},
+    [HT_TABLE_TICKS] = {TABLE(ticks), .has_bytes = true, .fields = {USAGE(ht_tick)}},
+    [HT_TABLE_READINGS] = {TABLE(readings), .fields = {ID(ht_reading, image, IMAGES), USAGE(ht_reading)}},
+};
+// clang-format on

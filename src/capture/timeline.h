@@ -1,0 +1,34 @@
+// The history of the rows: each tick has a list of changes, kept in the file's encoding because there are many.
+#pragma once
+
+#include "capture/capture.h"
+
+// How much a row's tallies moved since the tick before.
+struct ht_change {
+    uint32_t row;
+    struct ht_tally live, total;
+};
+
+typedef HT_VECTOR(struct ht_change) ht_changes;
+
+// Appends a tick, and adds the changes to the rows' `live` and `total`. Sorts `changes`; a row occurs at most once.
+void ht_timeline_add_tick(struct ht_capture *capture, struct ht_usage usage, ht_changes *changes);
+
+struct ht_change_cursor {
+    struct ht_cursor bytes;
+    struct ht_change change;
+};
+
+// for (struct ht_change_cursor at = ht_timeline_changes(capture, tick); ht_timeline_next(&at);) use(at.change);
+struct ht_change_cursor ht_timeline_changes(const struct ht_capture *capture, size_t tick);
+bool ht_timeline_next(struct ht_change_cursor *cursor);
+
+// Merges ticks, and readings, until there is at most one in each of `spans` equal spans of time. Sums and highs are
+// kept.
+void ht_timeline_thin(struct ht_capture *capture, size_t spans);
+
+// The memory that the timeline takes.
+size_t ht_timeline_bytes(const struct ht_capture *capture);
+
+// Appends a tick whose changes are encoded already, as in a file. Returns false if they are malformed.
+bool ht_timeline_restore_tick(struct ht_capture *capture, struct ht_usage usage, struct ht_cursor changes);

@@ -1,0 +1,23 @@
+// Keeps a file in step with a growing capture, within a cap on its size.
+#pragma once
+
+#include "base/error.h"
+#include "capture/capture.h"
+#include "capture/tables.h"
+
+struct ht_writer;
+
+// Takes over `fd`, which is empty and open at `path`. With a NULL path, as for a pipe, the file is only appended to:
+// it is neither thinned nor capped. Writes nothing yet.
+struct ht_writer *ht_writer_create(struct ht_capture *capture, int fd, const char *path, uint64_t max_bytes);
+void ht_writer_destroy(struct ht_writer *writer);
+
+// New records and the run are written unasked. Call this for any other record that has changed.
+void ht_writer_touch(struct ht_writer *writer, enum ht_table table, uint32_t id);
+
+// Appends what is new. Where that would pass the cap, it thins the timeline and replaces the file instead.
+// After a failure the file still opens, and only ht_writer_rewrite tries again; the capture in memory stays bounded.
+bool ht_writer_flush(struct ht_writer *writer, struct ht_error *error);
+
+// Replaces the file, atomically, with the capture in its most compact form.
+bool ht_writer_rewrite(struct ht_writer *writer, struct ht_error *error);

@@ -1,0 +1,126 @@
+// The ledger: the shared memory in which one process counts and from which the recorder reads.
+//
+//   | header | thread slots | dirty map | records ...
+//
+// Records are appended and never move or die. Each is named by its offset: in 8-byte words for texts, frames and
+// nodes, and in rows for rows. 0 names nothing. A record is complete before any other refers to it.
+// The layout is private to one build of heaptide. The recorder must treat every byte as possibly garbage.
+#pragma once
+
+#include "base/tally.h"
+
+#define HT_LEDGER_VERSION 1u
+#define HT_LEDGER_MIN_BYTES (64 * HT_KIB)
+#define HT_LEDGER_MAX_BYTES (4 * HT_GIB)
+
+enum {
+    HT_LEDGER_WORD = 8,
+    HT_LEDGER_SLOTS = 16384,
+    HT_LEDGER_REAPED = 4096,
+    HT_LEDGER_COMMAND_BYTES = 2048,
+    HT_LEDGER_TEXT_BYTES = 4096,
+    HT_THREAD_NAME_BYTES = 56,
+    HT_ROWS_PER_GROUP = 8, // Rows come in aligned groups, with one byte in the dirty map for each group.
+    HT_SLOT_REMOTE = 0xffff,
+};
+
+// Bits of `notes`: what the report should tell the user.
+enum ht_ledger_note {
+    HT_NOTE_FULL = 1 << 0,
+    HT_NOTE_OUT_OF_MEMORY = 1 << 1,    // Recording stopped.
+    HT_NOTE_STUCK_LOCK = 1 << 2,       // Recording stopped.
+    HT_NOTE_TOO_MANY_THREADS = 1 << 3, // Recording stopped.
+    HT_NOTE_UNKNOWN_PYTHON = 1 << 4,
+    HT_NOTE_OWN_MALLOC = 1 << 5,
+};
+
+struct ht_ledger_text {
+    uint32_t length;
+    char bytes[];
+};
+
+struct ht_ledger_frame {
+    uint32_t kind;     // enum ht_frame_kind
+    uint32_t name;     // Text: the Python function, the marker's words, or a module's build id.
+    uint32_t place;    // Text: the Python file or the module's path.
+    uint32_t position; // The line, or the address of the call within the module.
+};
+
+struct ht_ledger_node {
+    uint32_t parent; // Less than the node's own id.
+    uint32_t frame;
+};
+
+union ht_row_key {
+    struct {
+        uint32_t node; // In a remote row, the row whose blocks it frees.
+        uint16_t slot;
+        uint8_t allocator;
+        uint8_t size_class; // 0 for blocks that are all counted. Samples are split by size, which gives their variance.
+    };
+    uint64_t word;
+};
+
+// Only the thread that holds the slot writes a row. Other threads count their frees in the row's remote row, with
+// atomic additions; its live tally is negative.
+//
+// A row's share of the peak is `saved` if `epoch` equals the header's `peak_bytes`, and `live` otherwise. So a new peak
+// touches no row, and a writer that finds an old epoch first stores `saved`, then `epoch`, and only then changes
+// `live`.
+struct ht_ledger_row {
+    union ht_row_key key;
+    int64_t epoch;
+    struct ht_tally live, saved, total;
+};
+
+struct ht_ledger_slot {
+    uint32_t version; // Raised after each change of the name.
+    uint32_t unused;
+    char name[HT_THREAD_NAME_BYTES];
+};
+
+// What a row held when Python began to finalize.
+struct ht_ledger_end_entry {
+    uint64_t row;
+    struct ht_tally live;
+};
+
+// A child whose ending this process learned by waiting for it.
+struct ht_ledger_reaped {
+    int32_t pid;
+    int32_t wait_status;
+    int64_t time_ns; // Stored last.
+};
+
+struct ht_ledger_header {
+    // The largest live total so far. It only grows, so it also numbers the peaks.
+    int64_t peak_bytes;
+    int64_t peak_time_ns;
+
+    _Alignas(64) uint64_t used_bytes; // The records end here.
+    uint32_t notes;
+    uint32_t end_entries, end_entry_count;
+    uint32_t reaped_count;
+    int32_t exit_status;
+    int64_t exit_time_ns; // 0 unless the process called exit or _exit.
+    uint64_t exit_resident_bytes, exit_peak_resident_bytes;
+    uint32_t command_length;
+    char command[HT_LEDGER_COMMAND_BYTES];            // Arguments, each ended by a zero byte.
+    struct ht_ledger_reaped reaped[HT_LEDGER_REAPED]; // A ring.
+    struct ht_ledger_slot slots[HT_LEDGER_SLOTS];     // Slot 0 is not used.
+    _Alignas(64) uint8_t dirty[]; // Set by the agent after it changes a row; cleared by the recorder.
+};
+
+#define HT_ROW_GROUP_BYTES (HT_ROWS_PER_GROUP * sizeof(struct ht_ledger_row))
+
+_Static_assert(sizeof(struct ht_ledger_row) == 64, "a row is one cache line");
+
+// Beyond the user's cap, the file has room for the header and for the rows that each slot falls back on when the ledger
+// is full. Untouched room costs no memory.
+static inline uint64_t ht_ledger_file_bytes(uint64_t max_ledger_bytes) {
+    return ht_round_up(max_ledger_bytes + max_ledger_bytes / 256 + 8 * HT_MIB, HT_MIB);
+}
+
+static inline uint64_t ht_ledger_records_offset(uint64_t file_bytes) {
+    return ht_round_up(sizeof(struct ht_ledger_header) + file_bytes / HT_ROW_GROUP_BYTES, 4 * HT_KIB);
+}
