@@ -1,0 +1,34 @@
+#include "symbols/ranges.h"
+
+void ht_ranges_add(ht_ranges *ranges, uint64_t low, uint64_t high, uint64_t value) {
+    if (ht_is_kept_code(low, high))
+        ht_vector_push(ranges, (struct ht_range){.low = low, .high = high, .value = value});
+}
+
+// Among ranges that are equal, as when a linker keeps one of several copies of a function, a search meets the first.
+static int compare_ranges(const void *left, const void *right) {
+    const struct ht_range *a = left, *b = right;
+    return a->low != b->low ? ht_order(a->low, b->low) : ht_order(b->value, a->value);
+}
+
+void ht_ranges_sort(ht_ranges *ranges) {
+    ht_vector_sort(ranges, compare_ranges);
+    uint64_t reach = 0;
+    ht_vector_each (range, ranges)
+        range->reach = reach = ht_max(reach, range->high);
+}
+
+const struct ht_range *ht_ranges_find(const ht_ranges *ranges, uint64_t address) {
+    size_t low = 0, high = ranges->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (ranges->items[middle].low <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low && ranges->items[low - 1].reach > address; low--)
+        if (ranges->items[low - 1].high > address)
+            return &ranges->items[low - 1];
+    return NULL;
+}

@@ -1,0 +1,75 @@
+#include "symbols/symbol_table.h"
+
+#include <limits.h>
+
+// A range's value is twice the offset of its name, plus this flag.
+enum { IS_LOCAL = 1 };
+
+static void add_symbols(struct ht_symbol_table *table, Elf *elf, const struct ht_section *section) {
+    Elf_Data *symbols = elf_getdata(section->handle, NULL);
+    const Elf_Data *names = elf_rawdata(elf_getscn(elf, section->header.sh_link), NULL);
+    if (!symbols || !names || !names->d_buf)
+        return;
+    size_t first_name = table->names.count;
+    ht_put_bytes(&table->names, names->d_buf, names->d_size);
+    ht_vector_push(&table->names, 0);
+    GElf_Sym symbol;
+    for (int i = 0; i < INT_MAX && gelf_getsym(symbols, i, &symbol); i++) {
+        int type = GELF_ST_TYPE(symbol.st_info);
+        if ((type != STT_FUNC && type != STT_NOTYPE) || symbol.st_shndx == SHN_UNDEF ||
+            symbol.st_name >= names->d_size || !table->names.items[first_name + symbol.st_name])
+            continue;
+        uint64_t flag = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? IS_LOCAL : 0;
+        ht_ranges_add(&table->functions, symbol.st_value, symbol.st_value + symbol.st_size,
+                      2 * (first_name + symbol.st_name) + flag);
+    }
+}
+
+static void add_first_section(struct ht_symbol_table *table, const struct ht_elf_file *file, GElf_Word type) {
+    for (struct ht_section section = {0}; ht_elf_file_next_section(file, &section);) {
+        if (section.header.sh_type == type) {
+            add_symbols(table, file->elf, &section);
+            return;
+        }
+    }
+}
+
+void ht_symbol_table_init(struct ht_symbol_table *table, const struct ht_elf_file *file) {
+    *table = (struct ht_symbol_table){0};
+    add_first_section(table, file, SHT_DYNSYM);
+    add_first_section(table, file, SHT_SYMTAB);
+    ht_ranges_sort(&table->functions);
+    if (file->elf && !ht_elf_file_is_unchanged(file))
+        ht_symbol_table_deinit(table);
+}
+
+void ht_symbol_table_deinit(struct ht_symbol_table *table) {
+    ht_vector_free(&table->functions);
+    ht_vector_free(&table->names);
+}
+
+size_t ht_symbol_table_bytes(const struct ht_symbol_table *table) {
+    return table->functions.capacity * sizeof(struct ht_range) + table->names.capacity;
+}
+
+static const char *name_of(const struct ht_symbol_table *table, const struct ht_range *symbol) {
+    return (const char *)table->names.items + symbol->value / 2;
+}
+
+// Lower is better: strdup before __strdup, and fopen before fopen64.
+static uint64_t obscurity(const struct ht_symbol_table *table, const struct ht_range *symbol) {
+    const char *name = name_of(table, symbol);
+    return (symbol->value & IS_LOCAL) << 63 | strspn(name, "_") << 32 | strcspn(name, "@");
+}
+
+const char *ht_symbol_table_find(const struct ht_symbol_table *table, uint64_t address) {
+    const struct ht_range *best = ht_ranges_find(&table->functions, address);
+    if (!best)
+        return NULL;
+    for (const struct ht_range *alias = best; alias > table->functions.items && alias[-1].low == best->low;) {
+        alias--;
+        if (alias->high > address && obscurity(table, alias) < obscurity(table, best))
+            best = alias;
+    }
+    return name_of(table, best);
+}

@@ -1,0 +1,157 @@
+#include "symbols/symbolizer.h"
+
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "symbols/demangle.h"
+#include "symbols/module.h"
+
+#define BUDGET_BYTES (256 * HT_MIB)
+
+enum {
+    MAX_DESCRIPTORS = 1024,
+    // Each time a module is dropped, it may next lie idle for this many times longer than it took to read. So modules
+    // that are used in turn and together exceed the budget are soon all kept, and not read anew for each address.
+    GRACE_FACTOR = 20,
+};
+
+typedef HT_VECTOR(struct ht_module *) module_list;
+
+struct ht_symbolizer {
+    module_list modules, open_modules;
+    size_t max_descriptors, held_bytes;
+    ht_buffer symbol_name, debug_names;
+};
+
+struct ht_symbolizer *ht_symbolizer_create(void) {
+    struct ht_symbolizer *symbolizer = ht_new(struct ht_symbolizer, 1);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    symbolizer->max_descriptors = ht_min(limit.rlim_cur / 4 + 1, MAX_DESCRIPTORS);
+    return symbolizer;
+}
+
+void ht_symbolizer_destroy(struct ht_symbolizer *symbolizer) {
+    if (!symbolizer)
+        return;
+    ht_vector_each (module, &symbolizer->modules)
+        ht_module_destroy(*module);
+    ht_vector_free(&symbolizer->modules);
+    ht_vector_free(&symbolizer->open_modules);
+    ht_vector_free(&symbolizer->symbol_name);
+    ht_vector_free(&symbolizer->debug_names);
+    free(symbolizer);
+}
+
+// A module without its descriptor still has names for as long as its file stays at its path.
+static void close_longest_idle(module_list *open_modules) {
+    struct ht_module **idlest = open_modules->items;
+    ht_vector_each (module, open_modules)
+        if ((*module)->used_at_ns < (*idlest)->used_at_ns)
+            idlest = module;
+    ht_close_at(&(*idlest)->fd);
+    *idlest = open_modules->items[--open_modules->count];
+}
+
+struct ht_module *ht_symbolizer_add(struct ht_symbolizer *symbolizer, int fd, const char *path, const char *build_id) {
+    struct ht_module *module = ht_module_create(fd, path, build_id);
+    module->used_at_ns = ht_now_ns();
+    ht_vector_push(&symbolizer->modules, module);
+    if (module->fd >= 0)
+        ht_vector_push(&symbolizer->open_modules, module);
+    if (symbolizer->open_modules.count > symbolizer->max_descriptors)
+        close_longest_idle(&symbolizer->open_modules);
+    return module;
+}
+
+static struct ht_module *module_to_drop(const struct ht_symbolizer *symbolizer, const struct ht_module *in_use) {
+    struct ht_module *idlest = NULL;
+    ht_vector_each (item, &symbolizer->modules) {
+        struct ht_module *module = *item;
+        if (module != in_use && ht_module_bytes(module) &&
+            in_use->used_at_ns - module->used_at_ns >= module->grace_ns &&
+            (!idlest || module->used_at_ns < idlest->used_at_ns))
+            idlest = module;
+    }
+    return idlest;
+}
+
+static void keep_to_budget(struct ht_symbolizer *symbolizer, const struct ht_module *in_use) {
+    while (symbolizer->held_bytes > BUDGET_BYTES) {
+        struct ht_module *module = module_to_drop(symbolizer, in_use);
+        if (!module)
+            return;
+        symbolizer->held_bytes -= ht_module_bytes(module);
+        module->grace_ns = GRACE_FACTOR * module->reading_ns;
+        ht_module_drop_contents(module);
+    }
+}
+
+// These are at the root of every stack. Their lines tell nobody anything, and would cost every run the 60 ms that it
+// takes to decompress libc's debug file.
+static bool is_start_up(const struct ht_module *module, const char *symbol) {
+    static const char *const routines[] = {
+        "_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3", "__clone3",
+    };
+    const char *file_name = basename(module->path);
+    if (strncmp(file_name, "ld-linux", 8) == 0 || strncmp(file_name, "ld-2.", 5) == 0)
+        return true;
+    if (strncmp(file_name, "libc.so", 7) != 0 && strncmp(file_name, "libc-2.", 7) != 0 &&
+        strncmp(file_name, "libpthread", 10) != 0)
+        return strcmp(symbol, "_start") == 0;
+    for (size_t i = 0; i < HT_COUNT(routines); i++)
+        if (strcmp(symbol, routines[i]) == 0)
+            return true;
+    return false;
+}
+
+static const char *symbol_name_at(struct ht_symbolizer *symbolizer, struct ht_module *module, uint64_t address) {
+    ht_buffer *name = &symbolizer->symbol_name;
+    const char *symbol = ht_module_symbol(module, address);
+    name->count = 0;
+    if (symbol)
+        ht_put_demangled(name, symbol);
+    ht_vector_push(name, 0);
+    return (const char *)name->items;
+}
+
+static void add_from_debug_info(struct ht_symbolizer *symbolizer, struct ht_debug_info *info, uint64_t address,
+                                ht_locations *locations) {
+    symbolizer->debug_names.count = 0;
+    ht_debug_info_look_up(info, address, locations, &symbolizer->debug_names);
+    const char *name = (const char *)symbolizer->debug_names.items;
+    ht_vector_each (location, locations) {
+        location->function = name;
+        name += strlen(name) + 1;
+    }
+}
+
+static void find_locations(struct ht_symbolizer *symbolizer, struct ht_module *module, uint64_t address,
+                           ht_locations *locations) {
+    const char *symbol = symbol_name_at(symbolizer, module, address);
+    struct ht_debug_info *info = is_start_up(module, symbol) ? NULL : ht_module_debug_info(module);
+    locations->count = 0;
+    if (info)
+        add_from_debug_info(symbolizer, info, address, locations);
+    if (!locations->count)
+        ht_vector_push(locations, (struct ht_location){.function = "", .file = ""});
+    // The symbol table knows which alias is public, and DWARF does not.
+    if (*symbol)
+        locations->items[0].function = symbol;
+    if (locations->count == 1 && !*locations->items[0].function)
+        locations->count = 0;
+}
+
+void ht_symbolizer_look_up(struct ht_symbolizer *symbolizer, struct ht_module *module, uint64_t address,
+                           ht_locations *locations) {
+    size_t bytes_before = ht_module_bytes(module);
+    int64_t start_ns = ht_now_ns();
+    find_locations(symbolizer, module, address, locations);
+    module->used_at_ns = ht_now_ns();
+    size_t bytes_read = ht_module_bytes(module) - bytes_before;
+    if (bytes_read) {
+        module->reading_ns += module->used_at_ns - start_ns;
+        symbolizer->held_bytes += bytes_read;
+        keep_to_budget(symbolizer, module);
+    }
+}
