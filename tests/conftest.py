@@ -1,9 +1,11 @@
 """Fixtures for the black-box tests. Plain helpers are in support.py."""
 
+import contextlib
 import fcntl
 import hashlib
 import itertools
 import os
+import subprocess
 import sys
 import textwrap
 
@@ -37,7 +39,22 @@ def level(request):
 
 
 @pytest.fixture
-def record(heaptide, tmp_path):
+def run_command(heaptide, tmp_path):
+    """Turn the arguments of `record` into the path of a new capture and the `heaptide run` command that makes it."""
+    numbers = itertools.count(1)
+
+    def run_command(*command, code=None, python=sys.executable, under=(), **options):
+        if code is not None:
+            (tmp_path / "app.py").write_text(textwrap.dedent(code).lstrip("\n"), encoding="utf-8")
+            command = (python, "app.py", *command)
+        path = tmp_path / f"run-{next(numbers)}.heaptide"
+        return path, [*under, heaptide, "run", "-o", path, *support.as_options({"seed": 1} | options), "--", *command]
+
+    return run_command
+
+
+@pytest.fixture
+def record(run_command, tmp_path):
     """Run a command, or Python code, under `heaptide run` in the test's folder, and return a `support.Run`.
 
         record(program, "argument", level="exact", max_ledger="1MiB")
@@ -46,19 +63,37 @@ def record(heaptide, tmp_path):
     Other keywords are record options. `code` is saved as app.py. The exit status must be `status`, unless that is None.
     `under` is a command that runs heaptide; `popen` has options for `support.execute`.
     """
-    numbers = itertools.count(1)
 
-    def record(*command, code=None, python=sys.executable, status=0, env=None, under=(), popen=None, **options):
-        if code is not None:
-            (tmp_path / "app.py").write_text(textwrap.dedent(code).lstrip("\n"), encoding="utf-8")
-            command = (python, "app.py", *command)
-        path = tmp_path / f"run-{next(numbers)}.heaptide"
-        words = [*under, heaptide, "run", "-o", path, *support.as_options({"seed": 1} | options), "--", *command]
+    def record(*command, status=0, env=None, popen=None, **options):
+        path, words = run_command(*command, **options)
         outcome = support.execute(*words, cwd=tmp_path, env=env, **popen or {})
         assert status in (None, outcome.status), f"ended with {outcome.status}:\n{outcome.stdout}\n{outcome.stderr}"
         return support.Run(path, *outcome)
 
     return record
+
+
+@pytest.fixture
+def launch(run_command, tmp_path):
+    """Like `record`, but return a `support.Running` at once. Whatever still runs is killed after the test."""
+    with contextlib.ExitStack() as cleanup:
+
+        def launch(*command, env=None, popen=None, **options):
+            path, words = run_command(*command, **options)
+            popen = {"stdin": subprocess.PIPE} | (popen or {})
+            return support.Running(path, cleanup.enter_context(support.started(*words, cwd=tmp_path, env=env, **popen)))
+
+        yield launch
+
+
+@pytest.fixture
+def replay(record, compiled):
+    """Like `record`, for programs/puppet.c with these lines as its orders."""
+
+    def replay(*orders, popen=None, **options):
+        return record(compiled("puppet.c"), popen={"input": support.as_lines(orders)} | (popen or {}), **options)
+
+    return replay
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import shutil
@@ -23,6 +24,9 @@ PYTHONS = Path(os.environ.get("HEAPTIDE_PYTHONS", Path.home() / ".cache" / "heap
 PYTHON_VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+PAGE = 4 * KIB
+SAMPLE_BYTES = 64 * KIB
+NOBODY = 65534
 
 # Only a hang comes near this.
 PATIENCE_S = 120
@@ -45,6 +49,24 @@ def need(tool):
 def need_python(version):
     __tracebackhide__ = True
     return shutil.which(PYTHONS / version / "bin" / "python") or lacking(f"CPython {version} (tools/install-pythons)")
+
+
+def need_root():
+    __tracebackhide__ = True
+    if os.geteuid() != 0:
+        lacking("root")
+
+
+def need_namespaces(*kinds):
+    """A command that runs its arguments in new namespaces, given as options of unshare(1)."""
+    __tracebackhide__ = True
+    command = [need("unshare"), "--user", "--map-root-user", *kinds]
+    return command if execute(*command, "true").status == 0 else lacking("leave to make namespaces")
+
+
+def limited(**limits):
+    """A command that runs its arguments under limits, as prlimit(1) names them."""
+    return [need("prlimit"), *(f"--{name}={value}" for name, value in limits.items())]
 
 
 def environment(extra=None):
@@ -110,6 +132,21 @@ def as_options(named):
     return words
 
 
+def as_lines(lines):
+    return "".join(f"{line}\n" for line in lines)
+
+
+def status_sizes(text, field):
+    """The values in bytes of a field such as VmHWM, from one or more copies of /proc/PID/status."""
+    return [int(size) * KIB for size in re.findall(rf"^{field}:\s*(\d+) kB", text, re.MULTILINE)]
+
+
+def process_state(pid):
+    """The letter that ps(1) would show, or None if there is no such process."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
 class Frame(NamedTuple):
     function: str  # A marker keeps its brackets.
     file: str  # A library, if there is no line. Empty for a marker.
@@ -162,6 +199,57 @@ class Capture:
         """The bytes of the stacks that pass through all these functions, in this order."""
         return sum(stack.bytes for stack in self.stacks(**select) if stack.has(*functions))
 
+    def owners(self, functions, **select):
+        """What each of these functions owns, by name."""
+        stacks = self.stacks(**select)
+        return {function: sum(stack.bytes for stack in stacks if stack.has(function)) for function in functions}
+
+    def heaviest(self, *functions, **select):
+        """The stack with the most bytes among those that pass through these functions."""
+        stacks = self.stacks(**select)
+        matching = [stack for stack in stacks if stack.has(*functions)]
+        assert matching, f"no stack has {functions}; the largest are {sorted(stacks, key=lambda s: -s.bytes)[:3]}"
+        return max(matching, key=lambda stack: stack.bytes)
+
+    def assert_owns(self, expected, **select):
+        """Check what each function in *expected* owns."""
+        __tracebackhide__ = True
+        assert self.owners(expected, **select) == expected
+
+    def endings(self):
+        """(exit status, signal) for each process, in the order of their starts."""
+        return [(process["exit_status"], process["signal"]) for process in self.summary()["processes"]]
+
+
+@dataclass
+class Running(Capture):
+    """A `heaptide run` that has been started, and its growing capture."""
+
+    path: Path
+    process: subprocess.Popen
+
+    def tell(self, *lines):
+        self.process.stdin.write(as_lines(lines))
+        self.process.stdin.flush()
+
+    def hear(self):
+        return self.process.stdout.readline().rstrip("\n")
+
+    def wait_for(self, condition):
+        """Wait until the capture's summary meets the condition, and return that summary."""
+
+        def summary_if_met():
+            outcome = execute(HEAPTIDE, "summary", self.path, "--json")
+            return outcome.status == 0 and condition(summary := json.loads(outcome.stdout)) and summary
+
+        return wait_until(summary_if_met)
+
+    def finish(self, status=0):
+        """End the program's input, wait until its output ends, and return the `Run`."""
+        stdout, stderr = self.process.communicate(timeout=PATIENCE_S)
+        assert status in (None, self.process.returncode), f"ended with {self.process.returncode}:\n{stdout}\n{stderr}"
+        return Run(self.path, stdout, stderr, self.process.returncode)
+
 
 @dataclass
 class Run(Capture):
@@ -176,3 +264,8 @@ class Run(Capture):
 def about(size, slack=4 * KIB):
     """Equal to *size*, give or take an object's header and the like."""
     return pytest.approx(size, abs=slack)
+
+
+def measured(size, level, slack=0):
+    """Equal to *size* in small blocks as a level can know it: a sample may be off by five standard errors."""
+    return about(size, slack + (5 * math.sqrt(SAMPLE_BYTES * size) if level == "sample" else 0))
