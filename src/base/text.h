@@ -1,0 +1,38 @@
+// Captured strings are any bytes. These make them harmless to show, and measure them, the same in every locale.
+#pragma once
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/compiler.h"
+
+// A copy, for the caller to free, that is valid UTF-8 and cannot steer a terminal: control characters, direction
+// overrides and stray bytes are spelled out, as \n, \x1b, \u202e and \xff.
+char *ht_text_printable(const char *text);
+
+// The same, with commas for semicolons, which separate the frames of a collapsed stack and cannot be escaped there.
+char *ht_text_for_collapsed(const char *text);
+
+// Writes a JSON string, with its quotes, that is as harmless. A stray byte becomes U+FFFD.
+void ht_text_write_json(FILE *out, const char *text);
+
+// The columns that printable text takes on a terminal.
+size_t ht_text_width(const char *text);
+
+// The length in bytes of the longest start of printable text that fits in `columns`.
+size_t ht_text_fitting(const char *text, size_t columns);
+
+static inline bool ht_starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static inline bool ht_ends_with(const char *text, const char *end) {
+    size_t length = strlen(text), end_length = strlen(end);
+    return length >= end_length && strcmp(text + length - end_length, end) == 0;
+}
+
+// What follows the last slash.
+static inline const char *ht_base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
