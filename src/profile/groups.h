@@ -1,0 +1,25 @@
+// A profile summed by line, function, file, package, thread or process: the rows of a table.
+#pragma once
+
+#include "profile/profile.h"
+#include "profile/stacks.h"
+
+enum ht_grouping { HT_BY_LINE, HT_BY_FUNCTION, HT_BY_FILE, HT_BY_PACKAGE, HT_BY_THREAD, HT_BY_PROCESS, HT_BY_COUNT };
+
+extern const char *const ht_grouping_names[HT_BY_COUNT];
+
+struct ht_group {
+    struct ht_amount amount;
+    // A thread or a process of the capture, or else a place: one that has the group's line, function, file or package.
+    uint32_t member;
+    // Where most of the bytes came from: by thread or process their owner, and otherwise their leaf. It is 0 if that
+    // is the owner itself, and the group is named after owners.
+    uint32_t main_place;
+};
+
+typedef HT_VECTOR(struct ht_group) ht_groups;
+
+// The largest first. Lines, functions and files are those of the stacks' owners, and packages those of their leaves.
+// Only the first `described` have their `main_place`. The caller frees it.
+ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_grouping by,
+                       size_t described);

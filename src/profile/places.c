@@ -1,0 +1,123 @@
+#include "profile/places.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+
+#define IDENTITY_BYTES offsetof(struct ht_place, role)
+
+enum use { AS_PYTHON_FILE, AS_NATIVE_FILE, AS_MODULE, AS_NATIVE_FUNCTION, USE_COUNT };
+
+// What has been worked out about one of the capture's strings, which many frames share. Zero means not yet.
+struct known_string {
+    uint32_t name;
+    uint8_t roles[USE_COUNT];
+};
+
+struct builder {
+    struct ht_places *places;
+    struct known_string *strings;
+    struct ht_map ids;
+    struct ht_place wanted;
+};
+
+static uint32_t name_of(struct builder *builder, uint32_t string) {
+    uint32_t *name = &builder->strings[string].name;
+    if (!*name)
+        *name = ht_dictionary_add(&builder->places->names, ht_capture_string(builder->places->capture, string));
+    return *name;
+}
+
+static uint32_t role_of(struct builder *builder, uint32_t string, enum use use) {
+    static enum ht_role (*const judges[USE_COUNT])(const char *) = {ht_role_of_python_file, ht_role_of_native_file,
+                                                                    ht_role_of_module, ht_role_of_native_function};
+    uint8_t *role = &builder->strings[string].roles[use];
+    if (!*role)
+        *role = (uint8_t)judges[use](ht_capture_string(builder->places->capture, string));
+    return *role;
+}
+
+static uint32_t native_role(struct builder *builder, const struct ht_frame *frame, uint32_t function, uint32_t file) {
+    uint32_t by_module = role_of(builder, frame->module, AS_MODULE), by_file = role_of(builder, file, AS_NATIVE_FILE);
+    uint32_t by_function = role_of(builder, function, AS_NATIVE_FUNCTION);
+    uint32_t role = ht_min(by_module, ht_min(by_file, by_function));
+    // A library without lines in some lib folder came with an environment, such as conda's.
+    if (role == HT_ROLE_OWN_BINARY && strstr(ht_capture_string(builder->places->capture, frame->module), "/lib/lib"))
+        return HT_ROLE_LIBRARY;
+    return role;
+}
+
+static bool is_wanted(const void *context, uint32_t id) {
+    const struct builder *builder = context;
+    return memcmp(ht_place_at(builder->places, id), &builder->wanted, IDENTITY_BYTES) == 0;
+}
+
+static uint32_t place_of(struct builder *builder, const struct ht_frame *frame, const struct ht_symbol *symbol) {
+    struct ht_place *place = &builder->wanted;
+    *place = (struct ht_place){.function = name_of(builder, symbol->function), .kind = frame->kind};
+    if (frame->kind == HT_FRAME_PYTHON || (frame->kind == HT_FRAME_NATIVE && symbol->line)) {
+        place->file = name_of(builder, symbol->file);
+        place->line = place->file ? symbol->line : 0;
+        place->source = symbol->source;
+    }
+    if (frame->kind == HT_FRAME_PYTHON) {
+        place->role = role_of(builder, symbol->file, AS_PYTHON_FILE);
+    } else if (frame->kind == HT_FRAME_NATIVE) {
+        place->module = name_of(builder, frame->module);
+        place->address = place->function ? 0 : frame->address;
+        place->role = native_role(builder, frame, symbol->function, place->file ? symbol->file : 0);
+    }
+    uint32_t *id = ht_map_place_by_hash(&builder->ids, ht_hash_bytes(place, IDENTITY_BYTES), is_wanted, builder);
+    if (!*id)
+        *id = (uint32_t)ht_vector_push(&builder->places->all, *place);
+    return *id;
+}
+
+static void add_frame(struct builder *builder, const struct ht_frame *frame) {
+    const struct ht_symbol *symbols = builder->places->capture->symbols.items;
+    ht_ids *ids = &builder->places->of_frames;
+    size_t count = 1;
+    for (uint32_t symbol = frame->symbol; symbols[symbol].inlined_into; symbol = symbols[symbol].inlined_into)
+        count++;
+    ht_vector_resize(ids, ids->count + count);
+    for (uint32_t inner = 0, symbol = frame->symbol; inner < count; inner++, symbol = symbols[symbol].inlined_into)
+        ids->items[ids->count - 1 - inner] = place_of(builder, frame, &symbols[symbol]);
+}
+
+void ht_places_init(struct ht_places *places, const struct ht_capture *capture) {
+    static const char *const markers[] = {[0] = "",
+                                          [HT_PLACE_NO_STACK] = "[no stack]",
+                                          [HT_PLACE_INTERPRETER] = "[interpreter]",
+                                          [HT_PLACE_OTHER_CODE] = "[other code]"};
+    *places = (struct ht_places){.capture = capture, .frame_ends = ht_new(size_t, capture->frames.count)};
+    for (size_t id = 0; id < HT_COUNT(markers); id++)
+        ht_vector_push(&places->all, (struct ht_place){.function = ht_dictionary_add(&places->names, markers[id])});
+    ht_vector_resize(&places->of_frames, 0);
+
+    struct builder builder = {places, ht_new(struct known_string, capture->strings.count)};
+    for (size_t frame = 1; frame < capture->frames.count; frame++) {
+        add_frame(&builder, &capture->frames.items[frame]);
+        places->frame_ends[frame] = places->of_frames.count;
+    }
+    free(builder.strings);
+    ht_map_free(&builder.ids);
+}
+
+void ht_places_deinit(struct ht_places *places) {
+    ht_dictionary_free(&places->names);
+    ht_vector_free(&places->all);
+    ht_vector_free(&places->of_frames);
+    free(places->frame_ends);
+}
+
+char *ht_place_function(const struct ht_places *places, const struct ht_place *place) {
+    if (place->function)
+        return ht_copy_text(ht_places_name(places, place->function));
+    return place->kind == HT_FRAME_NATIVE ? ht_format("0x%x", place->address) : ht_copy_text("[unknown]");
+}
+
+char *ht_place_package(const struct ht_places *places, const struct ht_place *place) {
+    if (!place->file && !place->module)
+        return ht_place_function(places, place);
+    const char *run_folder = ht_capture_string(places->capture, ht_capture_run(places->capture)->folder);
+    return ht_package_of(ht_places_name(places, place->file), ht_places_name(places, place->module), run_folder);
+}

@@ -1,0 +1,153 @@
+#include "profile/profile.h"
+
+#include "capture/timeline.h"
+#include "profile/history.h"
+
+// The selected image in which the int64_t at `offset` is greatest; the last of them if several tie.
+static uint32_t image_with_most(const struct ht_capture *capture, const struct ht_selection *selection, size_t offset) {
+    uint32_t best = 0;
+    int64_t most = INT64_MIN;
+    for (uint32_t image = 1; image < capture->images.count; image++) {
+        int64_t value = *(const int64_t *)((const char *)&capture->images.items[image] + offset);
+        if (value >= most && ht_selection_has_image(selection, capture, image)) {
+            most = value;
+            best = image;
+        }
+    }
+    return best;
+}
+
+static void take_moment(struct ht_profile *profile, int64_t time_ns) {
+    const struct ht_capture *capture = profile->capture;
+    profile->time_ns = time_ns;
+    for (size_t tick = 1; tick < capture->ticks.count && capture->ticks.items[tick].usage.time_ns <= time_ns; tick++)
+        for (struct ht_change_cursor at = ht_timeline_changes(capture, tick); ht_timeline_next(&at);)
+            profile->values[at.change.row] = ht_tally_plus(profile->values[at.change.row], at.change.live);
+    for (size_t row = 1; row < capture->rows.count; row++) {
+        const struct ht_image *image = &capture->images.items[capture->rows.items[row].image];
+        if (image->left_early && image->end_ns < time_ns)
+            profile->values[row] = (struct ht_tally){0};
+    }
+}
+
+static int64_t fullest_moment(const struct ht_capture *capture, const struct ht_selection *selection) {
+    ht_auto_vector ht_history history = ht_history_of(capture, selection);
+    struct ht_usage fullest = {.time_ns = selection->from_ns};
+    ht_vector_each (usage, &history)
+        if (usage->heap_bytes > fullest.heap_bytes)
+            fullest = *usage;
+    return fullest.time_ns;
+}
+
+static void take_peak(struct ht_profile *profile, const struct ht_selection *selection) {
+    const struct ht_capture *capture = profile->capture;
+    if (selection->has_window) {
+        take_moment(profile, fullest_moment(capture, selection));
+    } else if (selection->pid) {
+        uint32_t image = image_with_most(capture, selection, offsetof(struct ht_image, peak_bytes));
+        profile->time_ns = capture->images.items[image].peak_ns;
+        for (size_t row = 1; row < capture->rows.count; row++)
+            if (capture->rows.items[row].image == image)
+                profile->values[row] = capture->rows.items[row].peak;
+    } else {
+        profile->time_ns = ht_capture_run(capture)->peak_ns;
+        for (size_t row = 1; row < capture->rows.count; row++)
+            profile->values[row] = capture->rows.items[row].tree_peak;
+    }
+}
+
+static void take_end(struct ht_profile *profile, const struct ht_selection *selection) {
+    const struct ht_capture *capture = profile->capture;
+    int64_t process_end_ns = selection->pid ? ht_selection_process(selection, capture)->end_ns : 0;
+    profile->time_ns = process_end_ns ? process_end_ns : ht_capture_run(capture)->duration_ns;
+    if (selection->has_window && selection->to_ns < profile->time_ns) {
+        take_moment(profile, selection->to_ns);
+        return;
+    }
+    uint32_t last_image = image_with_most(capture, selection, offsetof(struct ht_image, start_ns));
+    for (size_t id = 1; id < capture->rows.count; id++) {
+        const struct ht_row *row = &capture->rows.items[id];
+        const struct ht_image *image = &capture->images.items[row->image];
+        if (selection->pid ? row->image == last_image : !image->left_early)
+            profile->values[id] = image->has_end ? row->end : row->live;
+    }
+}
+
+static void take_allocated(struct ht_profile *profile, const struct ht_selection *selection) {
+    const struct ht_capture *capture = profile->capture;
+    if (!selection->has_window) {
+        for (size_t row = 1; row < capture->rows.count; row++)
+            profile->values[row] = capture->rows.items[row].total;
+        return;
+    }
+    for (size_t tick = 1; tick < capture->ticks.count; tick++) {
+        // A tick tells of the time before it, so one at the very start belongs to the window that ends there.
+        int64_t time_ns = capture->ticks.items[tick].usage.time_ns;
+        if (!ht_selection_has_time(selection, time_ns) || (time_ns && time_ns == selection->from_ns))
+            continue;
+        for (struct ht_change_cursor at = ht_timeline_changes(capture, tick); ht_timeline_next(&at);)
+            profile->values[at.change.row] = ht_tally_plus(profile->values[at.change.row], at.change.total);
+    }
+}
+
+// A block of s bytes is sampled with the chance p = 1 - exp(-s/R) and then stands for s/p. Its variance is
+// s*s*(1-p)/p, which is s/(exp(s/R) - 1) for each of its bytes.
+static double variance_of(struct ht_tally value, double sample_bytes) {
+    double bytes = (double)value.bytes;
+    double relative_size = value.blocks ? bytes * HT_ONE_BLOCK / (double)value.blocks / sample_bytes : 0;
+    return bytes * sample_bytes * (relative_size > 0 ? relative_size / expm1(relative_size) : 1);
+}
+
+void ht_profile_add_row(const struct ht_profile *profile, size_t row, struct ht_amount *sum) {
+    struct ht_amount amount = {profile->values[row]};
+    int64_t sample_bytes = ht_capture_run(profile->capture)->sample_bytes;
+    if (amount.tally.bytes && sample_bytes > 0 && profile->capture->rows.items[row].size_class)
+        amount.variance = profile->variance_factor * variance_of(amount.tally, (double)sample_bytes);
+    ht_amount_add(sum, amount);
+}
+
+// Clears the rows that are not selected and sums the rest. Returns how many times over the run allocated the sampled
+// part of the sum.
+static double sum_selected(struct ht_profile *profile, const struct ht_selection *selection) {
+    const struct ht_capture *capture = profile->capture;
+    ht_auto_free bool *has_thread = ht_selection_threads(selection, capture);
+    double sampled_bytes = 0, sampled_total_bytes = 0;
+    for (size_t id = 1; id < capture->rows.count; id++) {
+        const struct ht_row *row = &capture->rows.items[id];
+        struct ht_tally *value = &profile->values[id];
+        if (!has_thread[row->thread] || !ht_selection_has_image(selection, capture, row->image)) {
+            *value = (struct ht_tally){0};
+            continue;
+        }
+        *value = (struct ht_tally){ht_max(value->bytes, 0), ht_max(value->blocks, 0)};
+        ht_profile_add_row(profile, id, &profile->total);
+        if (row->size_class) {
+            sampled_bytes += (double)value->bytes;
+            sampled_total_bytes += (double)row->total.bytes;
+        }
+    }
+    return sampled_bytes > 0 ? fmax(sampled_total_bytes / sampled_bytes, 1) : 1;
+}
+
+void ht_profile_init(struct ht_profile *profile, const struct ht_capture *capture, const struct ht_selection *selection,
+                     enum ht_view view) {
+    *profile = (struct ht_profile){capture, ht_new(struct ht_tally, capture->rows.count), .variance_factor = 1};
+    if (view == HT_VIEW_PEAK)
+        take_peak(profile, selection);
+    else if (view == HT_VIEW_END)
+        take_end(profile, selection);
+    else if (view == HT_VIEW_ALLOCATED)
+        take_allocated(profile, selection);
+    else
+        take_moment(profile, selection->at_ns);
+    double turnover = sum_selected(profile, selection);
+    if (view == HT_VIEW_PEAK) {
+        // Each turnover draws the noise afresh, and the greatest of n draws is about sqrt(2 ln n) deviations high.
+        profile->variance_factor = 1 + 2 * log(turnover);
+        profile->total.variance *= profile->variance_factor;
+    }
+}
+
+void ht_profile_deinit(struct ht_profile *profile) {
+    free(profile->values);
+}

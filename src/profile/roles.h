@@ -1,0 +1,26 @@
+// Tells whose code a frame is, from its names alone, so that the answer is the same on any machine.
+#pragma once
+
+#include "base/compiler.h"
+
+// In rising order of interest to the user. A frame has the least of the roles of its file, module and function.
+enum ht_role {
+    HT_ROLE_PLUMBING = 1, // Allocators, heaptide, and what starts a process or a thread.
+    HT_ROLE_INTERPRETER,  // CPython's native code, and the import system.
+    HT_ROLE_LIBRARY,
+    HT_ROLE_OWN_BINARY, // The user's, but without lines.
+    HT_ROLE_OWN_STRING, // From <string> or <stdin>, which libraries generate too.
+    HT_ROLE_OWN,
+};
+
+enum ht_role ht_role_of_python_file(const char *path);
+enum ht_role ht_role_of_native_file(const char *path);
+enum ht_role ht_role_of_module(const char *path);
+enum ht_role ht_role_of_native_function(const char *name);
+
+// Whether this names python, python3.14t or the like.
+bool ht_is_python_program(const char *path);
+
+// The package of the code in `file` and `module`, either of which may be empty: numpy, json, libsqlite3, a crate, or
+// the user's top folder or file under `run_folder`. The caller frees it.
+char *ht_package_of(const char *file, const char *module, const char *run_folder);

@@ -1,0 +1,38 @@
+// The part of a capture that a report is about.
+#pragma once
+
+#include "base/error.h"
+#include "capture/capture.h"
+
+enum ht_view { HT_VIEW_PEAK, HT_VIEW_END, HT_VIEW_ALLOCATED, HT_VIEW_MOMENT, HT_VIEW_COUNT };
+
+extern const char *const ht_view_names[HT_VIEW_COUNT];
+
+// A zeroed one is the peak of the whole run.
+struct ht_selection {
+    enum ht_view view;
+    int64_t at_ns; // For HT_VIEW_MOMENT.
+    bool has_window;
+    int64_t from_ns, to_ns;
+    uint32_t pid;       // 0 for every process.
+    const char *thread; // NULL for every thread.
+};
+
+// Fails, saying what there is, if the capture lacks the process, the thread or the time.
+bool ht_selection_check(const struct ht_selection *selection, const struct ht_capture *capture, struct ht_error *error);
+
+// A pid that the system gave out twice selects both processes.
+static inline bool ht_selection_has_image(const struct ht_selection *selection, const struct ht_capture *capture,
+                                          uint32_t image) {
+    return !selection->pid || capture->processes.items[capture->images.items[image].process].pid == selection->pid;
+}
+
+static inline bool ht_selection_has_time(const struct ht_selection *selection, int64_t time_ns) {
+    return !selection->has_window || (time_ns >= selection->from_ns && time_ns <= selection->to_ns);
+}
+
+// The selected process; without a pid, the one that was started. Record 0 if there is none.
+const struct ht_process *ht_selection_process(const struct ht_selection *selection, const struct ht_capture *capture);
+
+// For each of the capture's threads, whether its name is selected. The caller frees it.
+bool *ht_selection_threads(const struct ht_selection *selection, const struct ht_capture *capture);

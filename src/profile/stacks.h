@@ -1,0 +1,44 @@
+// What is shown of each stack under a choice of frames, and which line answers for it.
+#pragma once
+
+#include "profile/places.h"
+
+enum ht_frames { HT_FRAMES_USEFUL, HT_FRAMES_MINE, HT_FRAMES_ALL, HT_FRAMES_COUNT };
+
+extern const char *const ht_frames_names[HT_FRAMES_COUNT];
+
+struct ht_stack_ends {
+    uint32_t best; // The innermost of the places with the highest role.
+    uint32_t leaf; // The most telling place below the user's own code, or 0.
+};
+
+struct ht_stacks {
+    struct ht_places places;
+    enum ht_frames frames;
+    struct ht_stack_ends *ends; // For each node.
+};
+
+// The capture must outlive the stacks.
+void ht_stacks_init(struct ht_stacks *stacks, const struct ht_capture *capture, enum ht_frames frames);
+void ht_stacks_deinit(struct ht_stacks *stacks);
+
+#define HT_AUTO_STACKS __attribute__((cleanup(ht_stacks_deinit)))
+
+// A stack shows its markers, its places of `least_role` or higher, and then `stand_in`. So none is ever empty.
+struct ht_stack_filter {
+    enum ht_role least_role;
+    uint32_t stand_in; // A place, or 0.
+};
+
+struct ht_stack_filter ht_stack_filter(const struct ht_stacks *stacks, uint32_t node);
+
+static inline bool ht_place_is_shown(const struct ht_place *place, enum ht_role least_role) {
+    return place->kind == HT_FRAME_MARKER || place->role >= least_role;
+}
+
+// The place that a stack's bytes are put down to: the user's innermost line, or failing that its most telling frame.
+// Never 0.
+uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node);
+
+// Where the bytes were allocated, if in code that the owner called. Otherwise the owner.
+uint32_t ht_stack_leaf(const struct ht_stacks *stacks, uint32_t node);
