@@ -1,0 +1,47 @@
+#include "report/json_parts.h"
+
+#include "profile/overview.h"
+
+void ht_json_heading(struct ht_json *json, const struct ht_query *query, const struct ht_profile *profile) {
+    const struct ht_run *run = ht_capture_run(query->capture);
+    ht_json_string(json, "command", ht_capture_string(query->capture, run->command));
+    ht_json_boolean(json, "complete", run->complete);
+    ht_json_string(json, "level", run->level == HT_LEVEL_EXACT ? "exact" : "sample");
+    ht_json_seconds(json, "duration_s", run->duration_ns);
+    ht_json_string(json, "view", ht_view_names[query->selection.view]);
+    ht_json_amount(json, profile->total);
+}
+
+void ht_json_amount(struct ht_json *json, struct ht_amount amount) {
+    ht_json_integer(json, "bytes", amount.tally.bytes);
+    ht_json_integer(json, "bytes_error", ht_amount_error(amount));
+    ht_json_integer(json, "count", ht_block_count(amount.tally));
+}
+
+void ht_json_place(struct ht_json *json, const struct ht_places *places, const struct ht_place *place) {
+    // Only a native frame has an address to stand for its name.
+    ht_auto_free char *function =
+        place->function || place->kind == HT_FRAME_NATIVE ? ht_place_function(places, place) : ht_copy_text("");
+    ht_json_string(json, "function", function);
+    ht_json_string(json, "file", ht_place_path(places, place));
+    ht_json_integer_if(json, "line", place->line, place->line);
+    ht_json_string_if_any(json, "source", ht_capture_string(places->capture, place->source));
+}
+
+void ht_json_processes(struct ht_json *json, const struct ht_capture *capture) {
+    ht_auto_free int64_t *peaks = ht_process_peaks(capture);
+    ht_json_open(json, "processes", '[');
+    for (size_t id = 1; id < capture->processes.count; id++) {
+        const struct ht_process *process = &capture->processes.items[id];
+        ht_json_open(json, NULL, '{');
+        ht_json_integer(json, "pid", process->pid);
+        ht_json_integer_if(json, "parent", process->parent_pid, process->parent_pid);
+        ht_json_string(json, "command", ht_capture_string(capture, process->command));
+        ht_json_integer_if(json, "exit_status", process->ending == HT_ENDING_EXITED, process->code);
+        ht_json_integer_if(json, "signal", process->ending == HT_ENDING_KILLED, process->code);
+        ht_json_integer(json, "peak_bytes", peaks[id]);
+        ht_json_integer(json, "peak_rss_bytes", process->peak_resident_bytes);
+        ht_json_close(json, '}');
+    }
+    ht_json_close(json, ']');
+}

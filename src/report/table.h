@@ -1,0 +1,27 @@
+// A table that fits the screen: it cuts the widest of its flexible columns, and leaves out empty ones.
+#pragma once
+
+#include "report/terminal.h"
+
+enum { HT_TABLE_MOST_COLUMNS = 6 };
+
+struct ht_column {
+    const char *heading; // May run on over following columns that have none.
+    enum ht_tone tone;
+    bool is_figure;  // Set to the right.
+    bool is_close;   // Belongs with the column before, and stands nearer to it.
+    unsigned weight; // Its claim to the room that there is. 0 if it must not be cut.
+};
+
+struct ht_text_table {
+    struct ht_column columns[HT_TABLE_MOST_COLUMNS];
+    size_t column_count;
+    HT_VECTOR(char *) cells;
+};
+
+// Cells come row by row. The table takes over `text`; NULL is an empty cell.
+void ht_text_table_take(struct ht_text_table *table, char *text);
+void ht_text_table_add(struct ht_text_table *table, const char *text);
+
+// Writes the table and frees its cells.
+void ht_text_table_finish(struct ht_text_table *table, struct ht_screen *screen);

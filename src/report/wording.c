@@ -1,0 +1,76 @@
+#include "report/wording.h"
+
+#include <signal.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+char *ht_place_position(const struct ht_places *places, const struct ht_place *place) {
+    const char *name = ht_base_name(ht_place_path(places, place));
+    return place->line ? ht_format("%s:%u", name, place->line) : ht_copy_text(name);
+}
+
+char *ht_place_label(const struct ht_places *places, const struct ht_place *place) {
+    ht_auto_free char *function = ht_place_function(places, place);
+    ht_auto_free char *position = ht_place_position(places, place);
+    return *position ? ht_format("%s (%s)", function, position) : ht_copy_text(function);
+}
+
+char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place) {
+    char *name = ht_place_function(places, place), *kept = name;
+    if (place->kind != HT_FRAME_NATIVE)
+        return name;
+    // Rust's <T as Trait>::method starts with a bracket that must stay, and an operator's name may hold odd ones.
+    const char *next = name + (*name == '<'), *last_part = strstr(name, "::operator");
+    size_t depth = 0;
+    for (kept += next - name; *next && (depth || next != last_part); next++) {
+        if (*next == '<')
+            depth++;
+        else if (*next == '>' && depth)
+            depth -= next[-1] != '-';
+        else if (!depth)
+            *kept++ = *next;
+    }
+    if (depth) {
+        free(name);
+        return ht_place_function(places, place);
+    }
+    memmove(kept, next, strlen(next) + 1);
+    return name;
+}
+
+#define NAMED(signal) [signal] = #signal
+
+// sigabbrev_np would need glibc 2.32.
+char *ht_signal_name(uint32_t number) {
+    static const char *const names[] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT),   NAMED(SIGILL),  NAMED(SIGTRAP), NAMED(SIGABRT),
+        NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL),   NAMED(SIGUSR1), NAMED(SIGSEGV), NAMED(SIGUSR2),
+        NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),   NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGPROF),
+        NAMED(SIGIO),   NAMED(SIGPWR),  NAMED(SIGVTALRM), NAMED(SIGSYS)};
+    return number < HT_COUNT(names) && names[number] ? ht_copy_text(names[number]) : ht_format("signal %u", number);
+}
+
+ht_notes ht_notes_on(const struct ht_capture *capture, const struct ht_overview *overview) {
+    const struct ht_run *run = ht_capture_run(capture);
+    ht_notes notes = {0};
+    if (!run->complete)
+        ht_vector_push(&notes, ht_format("the capture is incomplete: it stops at %s, because the run is still going, "
+                                         "the recorder was killed or the file was cut short",
+                                         ht_duration_figure(run->duration_ns).text));
+    if (overview->is_too_small_to_sample)
+        ht_vector_push(&notes, ht_format("this heap is too small for one sample per %s: run with --exact to count "
+                                         "every block",
+                                         ht_size_figure(run->sample_bytes).text));
+    if (overview->untouched_bytes)
+        ht_vector_push(&notes, ht_format("at least %s of the peak was allocated but never touched, and so took no "
+                                         "memory",
+                                         ht_size_figure(overview->untouched_bytes).text));
+    return notes;
+}
+
+void ht_notes_free(ht_notes *notes) {
+    ht_vector_each (note, notes)
+        free(*note);
+    ht_vector_free(notes);
+}

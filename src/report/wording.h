@@ -1,0 +1,23 @@
+// The words that several reports share. The caller frees each text, which is not yet printable.
+#pragma once
+
+#include "profile/overview.h"
+#include "profile/places.h"
+
+// db.py:40, db.py or libfoo.so. Empty for a marker.
+char *ht_place_position(const struct ht_places *places, const struct ht_place *place);
+
+// Table.load (db.py:40), name (libfoo.so), 0x1234 (libfoo.so) or [truncated].
+char *ht_place_label(const struct ht_places *places, const struct ht_place *place);
+
+// The function without the arguments of its templates: std::vector::push_back.
+char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place);
+
+// SIGKILL, or for a number without a name, signal 40.
+char *ht_signal_name(uint32_t number);
+
+typedef HT_VECTOR(char *) ht_notes;
+
+// What the reader should know before trusting the figures.
+ht_notes ht_notes_on(const struct ht_capture *capture, const struct ht_overview *overview);
+void ht_notes_free(ht_notes *notes);
