@@ -1,0 +1,184 @@
+#include "cli/arguments.h"
+
+#include <inttypes.h>
+
+#include "base/bytes.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/spelling.h"
+
+struct parser {
+    struct ht_arguments *arguments;
+    unsigned groups;
+    char *const *next;
+    struct ht_error *error;
+};
+
+static void give(struct ht_arguments *arguments, const struct ht_option *option, const char *value, bool is_variable) {
+    if (!option->value)
+        value = option->implied ? option->implied : "";
+    arguments->given[option->setting] = (struct ht_given){value, option, is_variable};
+}
+
+// `attached` is the value that came in the option's own word, or NULL.
+static bool take_option(struct parser *parser, const struct ht_option *option, const char *attached) {
+    if (!option->value && attached)
+        return ht_fail(parser->error, "--%s takes no value", option->name);
+    if (option->value && !attached && *parser->next && !ht_starts_with(*parser->next, "--"))
+        attached = *parser->next++;
+    if (option->value && (!attached || !*attached))
+        return ht_fail(parser->error, "--%s needs a value: --%s %s", option->name, option->name, option->value);
+    give(parser->arguments, option, attached, false);
+    return true;
+}
+
+static bool fail_unknown(const struct parser *parser, const char *dashes, const char *name) {
+    struct ht_guess guess = {name};
+    for (const struct ht_option *option = ht_options; option->name; option++)
+        if (option->group & parser->groups)
+            ht_guess_offer(&guess, option->name);
+    if (guess.best)
+        return ht_fail(parser->error, "unknown option %s%s; did you mean --%s?", dashes, name, guess.best);
+    return ht_fail(parser->error, "unknown option %s%s; --help lists the options", dashes, name);
+}
+
+static const struct ht_option *find_option(const struct parser *parser, const char *name, char letter) {
+    for (const struct ht_option *option = ht_options; option->name; option++)
+        if (option->group & parser->groups && (name ? strcmp(option->name, name) == 0 : option->letter == letter))
+            return option;
+    return NULL;
+}
+
+static bool take_long(struct parser *parser, const char *word) {
+    const char *equals = strchr(word, '=');
+    ht_auto_free char *name = ht_format("%.*s", (int)strcspn(word, "="), word);
+    const struct ht_option *option = find_option(parser, name, 0);
+    return option ? take_option(parser, option, equals ? equals + 1 : NULL) : fail_unknown(parser, "--", name);
+}
+
+static bool take_letters(struct parser *parser, const char *word) {
+    // Otherwise -output would name the file "utput".
+    if (find_option(parser, word, 0))
+        return fail_unknown(parser, "-", word);
+    for (const char *letter = word; *letter; letter++) {
+        const struct ht_option *option = find_option(parser, NULL, *letter);
+        if (!option)
+            return fail_unknown(parser, "-", word);
+        if (option->value)
+            return take_option(parser, option, letter[1] ? letter + 1 : NULL);
+        give(parser->arguments, option, NULL, false);
+    }
+    return true;
+}
+
+static bool is_one_of(const char *text, const char *const words[4]) {
+    for (size_t i = 0; i < 4; i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool take_variables(struct parser *parser) {
+    static const char *const yes[] = {"1", "true", "yes", "on"}, *const no[] = {"0", "false", "no", "off"};
+    for (const struct ht_option *option = ht_options; option->name; option++) {
+        const struct ht_given *given = &parser->arguments->given[option->setting];
+        if (option->group != HT_GROUP_RECORD || (given->text && !given->is_variable))
+            continue;
+        struct ht_variable_name name = ht_option_variable(option);
+        const char *value = getenv(name.text);
+        if (!value || !*value || (!option->value && is_one_of(value, no)))
+            continue;
+        if (!option->value && !is_one_of(value, yes))
+            return ht_fail(parser->error, "%s: '%s' is neither 1 nor 0", name.text, value);
+        give(parser->arguments, option, value, true);
+    }
+    return true;
+}
+
+bool ht_arguments_parse(struct ht_arguments *arguments, unsigned groups, char *const *words, struct ht_error *error) {
+    *arguments = (struct ht_arguments){0};
+    struct parser parser = {arguments, groups | HT_GROUP_COMMON, words, error};
+    for (bool options_ended = false; *parser.next;) {
+        char *word = *parser.next++;
+        if (options_ended || word[0] != '-' || !word[1]) {
+            ht_vector_push(&arguments->operands, word);
+            options_ended |= (groups & HT_GROUP_RUN) != 0;
+        } else if (strcmp(word, "--") == 0) {
+            options_ended = true;
+        } else if (word[1] == '-' ? take_long(&parser, word + 2) : take_letters(&parser, word + 1)) {
+            options_ended = ht_argument(arguments, HT_SET_MODULE);
+        } else {
+            return false;
+        }
+    }
+    return !(groups & HT_GROUP_RECORD) || ht_argument(arguments, HT_SET_HELP) || take_variables(&parser);
+}
+
+static bool blame(const struct ht_given *given, struct ht_error *error) {
+    if (given->is_variable)
+        return ht_fail_while(error, "%s", ht_option_variable(given->option).text);
+    return ht_fail_while(error, "--%s", given->option->name);
+}
+
+static bool fail_range(const struct ht_given *given, bool is_too_small, const char *limit, struct ht_error *error) {
+    ht_fail(error, "%s is too %s is %s", given->text, is_too_small ? "small; the least" : "large; the most", limit);
+    return blame(given, error);
+}
+
+bool ht_argument_size(const struct ht_arguments *arguments, enum ht_setting setting, uint64_t least, uint64_t most,
+                      uint64_t *bytes, struct ht_error *error) {
+    const struct ht_given *given = &arguments->given[setting];
+    if (!given->text)
+        return true;
+    if (!ht_parse_size(given->text, bytes, error))
+        return blame(given, error);
+    if (*bytes < least || *bytes > most)
+        return fail_range(given, *bytes < least, ht_size_figure((int64_t)(*bytes < least ? least : most)).text, error);
+    return true;
+}
+
+bool ht_argument_number(const struct ht_arguments *arguments, enum ht_setting setting, uint64_t least, uint64_t most,
+                        uint64_t *number, struct ht_error *error) {
+    const struct ht_given *given = &arguments->given[setting];
+    if (!given->text)
+        return true;
+    if (!ht_parse_whole_number(given->text, number, error))
+        return blame(given, error);
+    if (*number >= least && *number <= most)
+        return true;
+    ht_auto_free char *limit = ht_format("%" PRIu64, *number < least ? least : most);
+    return fail_range(given, *number < least, limit, error);
+}
+
+bool ht_argument_duration(const struct ht_arguments *arguments, enum ht_setting setting, int64_t least_ns, int64_t *ns,
+                          struct ht_error *error) {
+    const struct ht_given *given = &arguments->given[setting];
+    if (!given->text)
+        return true;
+    if (!ht_parse_duration(given->text, ns, error))
+        return blame(given, error);
+    return *ns >= least_ns || fail_range(given, true, ht_duration_figure(least_ns).text, error);
+}
+
+bool ht_argument_choice(const struct ht_arguments *arguments, enum ht_setting setting, const char *const *names,
+                        size_t count, unsigned *index, struct ht_error *error) {
+    const struct ht_given *given = &arguments->given[setting];
+    if (!given->text)
+        return true;
+    struct ht_guess guess = {given->text};
+    ht_auto_vector ht_buffer list = {0};
+    for (unsigned i = 0; i < count; i++) {
+        if (strcmp(names[i], given->text) == 0) {
+            *index = i;
+            return true;
+        }
+        const char *separator = i + 1 == count ? " or " : ", ";
+        ht_put_bytes(&list, separator, i ? strlen(separator) : 0);
+        ht_put_bytes(&list, names[i], strlen(names[i]));
+        ht_guess_offer(&guess, names[i]);
+    }
+    ht_vector_push(&list, 0);
+    ht_auto_free char *hint = guess.best ? ht_format("; did you mean %s?", guess.best) : NULL;
+    ht_fail(error, "'%s' is not %s%s", given->text, (const char *)list.items, hint ? hint : "");
+    return blame(given, error);
+}

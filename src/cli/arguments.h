@@ -1,0 +1,32 @@
+// What the user typed or set in the environment, checked against the table of options.
+#pragma once
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "cli/options.h"
+
+struct ht_arguments {
+    struct ht_given {
+        const char *text; // NULL if the setting was not given.
+        const struct ht_option *option;
+        bool is_variable;
+    } given[HT_SETTING_COUNT];
+    HT_VECTOR(char *) operands;
+};
+
+// `words` follow the command's name and end with NULL. The caller frees `operands`, even after a failure.
+bool ht_arguments_parse(struct ht_arguments *arguments, unsigned groups, char *const *words, struct ht_error *error);
+
+static inline const char *ht_argument(const struct ht_arguments *arguments, enum ht_setting setting) {
+    return arguments->given[setting].text;
+}
+
+// These leave the result alone if the setting was not given. An error names the option or variable.
+bool ht_argument_size(const struct ht_arguments *arguments, enum ht_setting setting, uint64_t least, uint64_t most,
+                      uint64_t *bytes, struct ht_error *error);
+bool ht_argument_number(const struct ht_arguments *arguments, enum ht_setting setting, uint64_t least, uint64_t most,
+                        uint64_t *number, struct ht_error *error);
+bool ht_argument_duration(const struct ht_arguments *arguments, enum ht_setting setting, int64_t least_ns, int64_t *ns,
+                          struct ht_error *error);
+bool ht_argument_choice(const struct ht_arguments *arguments, enum ht_setting setting, const char *const *names,
+                        size_t count, unsigned *index, struct ht_error *error);

@@ -1,0 +1,58 @@
+// heaptide export
+#include "cli/command.h"
+#include "cli/input.h"
+#include "cli/output.h"
+
+static const struct format {
+    const char *name;
+    void (*write)(FILE *out, const struct ht_query *query);
+    bool is_binary;
+} formats[] = {
+    {"collapsed", ht_write_collapsed},
+    {"json", ht_write_stacks_json},
+    {"pprof", ht_write_pprof, .is_binary = true},
+};
+
+static bool choose_format(const struct ht_arguments *arguments, unsigned *index, struct ht_error *error) {
+    const char *names[HT_COUNT(formats)];
+    for (size_t i = 0; i < HT_COUNT(formats); i++)
+        names[i] = formats[i].name;
+    if (!ht_argument(arguments, HT_SET_FORMAT))
+        return ht_fail(error, "export needs a --format: collapsed, json or pprof");
+    return ht_argument_choice(arguments, HT_SET_FORMAT, names, HT_COUNT(names), index, error);
+}
+
+static bool write_export(const struct ht_arguments *arguments, const struct format *format,
+                         const struct ht_input *input, struct ht_error *error) {
+    struct ht_output output;
+    if (!ht_output_open(&output, ht_argument(arguments, HT_SET_OUTPUT), ht_argument(arguments, HT_SET_FORCE),
+                        input->path, error))
+        return false;
+    if (format->is_binary && isatty(output.fd)) {
+        ht_output_close(&output, error);
+        return ht_fail(error, "%s is binary, and not for a terminal; name a file with -o", format->name);
+    }
+    format->write(output.stream, &input->query);
+    return ht_output_close(&output, error);
+}
+
+static int export_capture(const struct ht_arguments *arguments, struct ht_error *error) {
+    unsigned format = 0;
+    struct ht_input input;
+    if (!choose_format(arguments, &format, error) || !ht_input_open(&input, arguments, error))
+        return HT_EXIT_BAD_INPUT;
+    bool is_written = write_export(arguments, &formats[format], &input, error);
+    ht_input_close(&input);
+    return is_written ? 0 : HT_EXIT_BAD_INPUT;
+}
+
+const struct ht_command ht_export_command = {
+    .name = "export",
+    .purpose = "write a capture's stacks for flame graphs, pprof or your own scripts",
+    .usage = "heaptide export [FILE] --format FORMAT [-o OUT] [OPTION...]",
+    .details = "Writes the stacks of one view in another tool's format. FILE is by default the newest *.heaptide in "
+               "this folder, and - is standard input.",
+    .groups = HT_GROUP_EXPORT | HT_GROUP_SELECT,
+    .failure_status = HT_EXIT_BAD_INPUT,
+    .perform = export_capture,
+};

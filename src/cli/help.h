@@ -1,0 +1,10 @@
+// The text of --help.
+#pragma once
+
+#include <stdio.h>
+
+#include "cli/command.h"
+
+// `commands` ends with NULL.
+void ht_write_general_help(FILE *out, const struct ht_command *const *commands);
+void ht_write_command_help(FILE *out, const struct ht_command *command);

@@ -1,0 +1,16 @@
+// What the commands that read a capture share: the FILE operand and the select options.
+#pragma once
+
+#include "cli/arguments.h"
+#include "report/report.h"
+
+// It must not move while it is open.
+struct ht_input {
+    struct ht_capture capture;
+    struct ht_query query;
+    char *path;
+};
+
+// Without a FILE, takes the newest capture in the current folder and says so. A failure leaves nothing to close.
+bool ht_input_open(struct ht_input *input, const struct ht_arguments *arguments, struct ht_error *error);
+void ht_input_close(struct ht_input *input);

@@ -1,0 +1,70 @@
+// The one table of options, from which parsing, variables and help all follow.
+#pragma once
+
+#include "base/compiler.h"
+
+// What options set. Several may set the same thing, as --level and --exact do; the last one given wins.
+enum ht_setting {
+    HT_SET_NOTHING,
+    HT_SET_HELP,
+    HT_SET_OUTPUT,
+    HT_SET_FORCE,
+
+    HT_SET_LEVEL,
+    HT_SET_SAMPLE_BYTES,
+    HT_SET_TRACK_ABOVE,
+    HT_SET_SEED,
+    HT_SET_NATIVE,
+    HT_SET_DEPTH,
+    HT_SET_NO_CHILDREN,
+    HT_SET_WAIT,
+    HT_SET_INTERVAL,
+    HT_SET_MAX_SIZE,
+    HT_SET_MAX_LEDGER,
+    HT_SET_NO_SOURCE,
+    HT_SET_QUIET,
+    HT_SET_MODULE,
+
+    HT_SET_VIEW,
+    HT_SET_AT,
+    HT_SET_FROM,
+    HT_SET_TO,
+    HT_SET_PID,
+    HT_SET_THREAD,
+    HT_SET_BY,
+    HT_SET_FRAMES,
+
+    HT_SET_JSON,
+    HT_SET_TOP,
+    HT_SET_FORMAT,
+    HT_SETTING_COUNT
+};
+
+// Bits. A command takes the options of some groups.
+enum ht_option_group {
+    HT_GROUP_COMMON = 1,
+    HT_GROUP_RUN = 2,    // The first operand ends the options, since the rest is the program's.
+    HT_GROUP_RECORD = 4, // Each has a variable.
+    HT_GROUP_SELECT = 8,
+    HT_GROUP_SUMMARY = 16,
+    HT_GROUP_EXPORT = 32,
+};
+
+struct ht_option {
+    enum ht_option_group group;
+    enum ht_setting setting;
+    const char *name;  // Without its dashes. NULL ends the table.
+    const char *value; // What help calls the value. NULL for a switch.
+    const char *help;
+    const char *implied; // The value that a switch gives its setting, if that matters.
+    char letter;
+};
+
+extern const struct ht_option ht_options[];
+
+struct ht_variable_name {
+    char text[48];
+};
+
+// HEAPTIDE_MAX_SIZE for --max-size.
+struct ht_variable_name ht_option_variable(const struct ht_option *option);

@@ -1,0 +1,126 @@
+#include "cli/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+// Where a signal handler can find it.
+static char *temporary_path;
+
+void ht_survive_failed_writes(void) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+// stdio forgets why a write failed, so the stream goes through here.
+static ssize_t write_or_remember(void *context, const char *bytes, size_t length) {
+    struct ht_output *output = context;
+    if (!output->write_errno && !ht_write_all(output->fd, bytes, length))
+        output->write_errno = errno;
+    return output->write_errno ? 0 : (ssize_t)length;
+}
+
+static void start_stream(struct ht_output *output) {
+    ht_survive_failed_writes();
+    output->stream = fopencookie(output, "w", (cookie_io_functions_t){.write = write_or_remember});
+    if (!output->stream)
+        _exit(ht_out_of_memory_status);
+}
+
+void ht_output_to_standard(struct ht_output *output) {
+    *output = (struct ht_output){.fd = STDOUT_FILENO, .name = "standard output"};
+    start_stream(output);
+}
+
+static void remove_temporary(void) {
+    if (temporary_path)
+        unlink(temporary_path);
+}
+
+static void die_tidily(int number) {
+    remove_temporary();
+    raise(number);
+}
+
+static void tidy_up_on_signals(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+    for (size_t i = 0; i < HT_COUNT(numbers); i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &(struct sigaction){.sa_handler = die_tidily, .sa_flags = (int)SA_RESETHAND}, NULL);
+    }
+}
+
+static int create_temporary(struct ht_output *output, mode_t mode) {
+    // Replace what a symbolic link points to, and not the link.
+    char *path = realpath(output->name, NULL);
+    output->path = path ? path : ht_copy_text(output->name);
+    int folder_length = (int)(ht_base_name(output->path) - output->path);
+    temporary_path =
+        ht_format("%.*s.heaptide-%d-%llx.tmp", folder_length, output->path, getpid(), (unsigned long long)ht_now_ns());
+    tidy_up_on_signals();
+    return open(temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+}
+
+static int status_of(const char *path, int fd_for_dash, struct stat *status) {
+    return strcmp(path, "-") == 0 ? fstat(fd_for_dash, status) : stat(path, status);
+}
+
+static bool is_capture(const struct stat *file, const char *capture_path) {
+    struct stat capture;
+    return S_ISREG(file->st_mode) && status_of(capture_path, STDIN_FILENO, &capture) == 0 &&
+           file->st_dev == capture.st_dev && file->st_ino == capture.st_ino;
+}
+
+bool ht_output_open(struct ht_output *output, const char *path, bool may_overwrite, const char *capture_path,
+                    struct ht_error *error) {
+    bool is_standard = !path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+    struct stat existing;
+    bool exists = status_of(is_standard ? "-" : path, STDOUT_FILENO, &existing) == 0;
+    if (exists && is_capture(&existing, capture_path))
+        return ht_fail(error, "%s is the capture itself", is_standard ? "standard output" : path);
+    if (is_standard) {
+        ht_output_to_standard(output);
+        return true;
+    }
+    if (exists && S_ISREG(existing.st_mode) && !may_overwrite)
+        return ht_fail(error, "%s exists; -f overwrites it", path);
+
+    *output = (struct ht_output){.name = path, .may_overwrite = may_overwrite};
+    if (exists && !S_ISREG(existing.st_mode))
+        output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    else
+        output->fd = create_temporary(output, exists ? existing.st_mode & 0777 : 0666);
+    if (output->fd < 0) {
+        ht_fail_os(error, errno, "cannot write %s", path);
+        free(output->path);
+        return false;
+    }
+    start_stream(output);
+    return true;
+}
+
+static bool put_in_place(const struct ht_output *output) {
+    // Some file systems cannot refuse to replace. There the check at the start has to do.
+    if (!output->may_overwrite && renameat2(AT_FDCWD, temporary_path, AT_FDCWD, output->path, RENAME_NOREPLACE) == 0)
+        return true;
+    return (output->may_overwrite || errno != EEXIST) && rename(temporary_path, output->path) == 0;
+}
+
+bool ht_output_close(struct ht_output *output, struct ht_error *error) {
+    fclose(output->stream);
+    int cause = output->write_errno;
+    if (close(output->fd) != 0 && !cause)
+        cause = errno;
+    if (output->path && !cause && !put_in_place(output))
+        cause = errno;
+    if (cause)
+        remove_temporary();
+    free(output->path);
+    return !cause || cause == EPIPE || ht_fail_os(error, cause, "cannot write %s", output->name);
+}

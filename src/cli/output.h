@@ -1,0 +1,28 @@
+// Where a report goes. A file appears whole or not at all, and a failed write is never missed.
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+// It must not move while it is open.
+struct ht_output {
+    FILE *stream;
+    int fd;
+    const char *name;
+    char *path; // Where the temporary file goes when it is whole. NULL if there is none.
+    bool may_overwrite;
+    int write_errno;
+};
+
+// Makes a closed pipe or a limit on file size an error rather than a signal. Children would inherit that.
+void ht_survive_failed_writes(void);
+
+void ht_output_to_standard(struct ht_output *output);
+
+// NULL and "-" are standard output. Refuses to write to the capture at `capture_path`, by whatever name.
+bool ht_output_open(struct ht_output *output, const char *path, bool may_overwrite, const char *capture_path,
+                    struct ht_error *error);
+
+// A reader that went away is no failure.
+bool ht_output_close(struct ht_output *output, struct ht_error *error);

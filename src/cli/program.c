@@ -1,0 +1,83 @@
+#include "cli/program.h"
+
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "profile/roles.h"
+#include "recorder/run.h"
+
+static bool is_in_path(const char *name) {
+    const char *folders = getenv("PATH");
+    for (const char *folder = folders ? folders : "/bin:/usr/bin";; folder++) {
+        int length = (int)strcspn(folder, ":");
+        ht_auto_free char *path = ht_format("%.*s%s%s", length, folder, length ? "/" : "", name);
+        if (access(path, X_OK) == 0)
+            return true;
+        folder += length;
+        if (!*folder)
+            return false;
+    }
+}
+
+// A script that the shell would run as typed keeps the interpreter that it names.
+static bool needs_python(const char *word) {
+    if (!ht_ends_with(word, ".py") || access(word, F_OK) != 0)
+        return false;
+    char start[3];
+    ht_read_text_at(AT_FDCWD, word, start, access(word, X_OK) == 0 ? sizeof start : 1);
+    return !strchr(word, '/') || strcmp(start, "#!") != 0;
+}
+
+// The script or module among Python's arguments, or NULL.
+static const char *python_target(char *const *words, bool *is_module) {
+    for (; *words && (*words)[0] == '-' && (*words)[1]; words++) {
+        const char *letter = (*words)[1] == '-' ? NULL : strpbrk(*words, "cmWX");
+        if (!letter)
+            continue;
+        const char *value = letter[1] ? letter + 1 : *++words;
+        *is_module = *letter == 'm';
+        if (*is_module || *letter == 'c' || !value)
+            return *is_module ? value : NULL;
+    }
+    return *words && strcmp(*words, "-") != 0 ? *words : NULL;
+}
+
+static void choose_name(struct ht_program *program) {
+    char *const *words = program->words.items;
+    bool is_module = false;
+    const char *target = ht_is_python_program(words[0]) ? python_target(words + 1, &is_module) : NULL;
+    const char *name = ht_base_name(target ? target : words[0]);
+    // A leading dot would hide the capture, and a dash would make it look like an option.
+    name += strspn(name, ".-");
+    const char *extension = is_module ? NULL : strrchr(name, '.');
+    int length = (int)(extension ? (size_t)(extension - name) : strlen(name));
+    snprintf(program->name, sizeof program->name, "%.*s", length ? length : INT32_MAX, length ? name : "run");
+}
+
+int ht_program_init(struct ht_program *program, const struct ht_arguments *arguments, struct ht_error *error) {
+    *program = (struct ht_program){0};
+    const char *module = ht_argument(arguments, HT_SET_MODULE);
+    if (!module && !arguments->operands.count) {
+        ht_fail(error, "run needs a command, as in: heaptide run python app.py");
+        return HT_EXIT_RUN_FAILED;
+    }
+    if (module || needs_python(arguments->operands.items[0])) {
+        const char *python = is_in_path("python3") ? "python3" : "python";
+        if (!is_in_path(python)) {
+            ht_fail(error, "cannot run %s: there is no python3 or python in PATH",
+                    module ? module : arguments->operands.items[0]);
+            return HT_EXIT_NOT_FOUND;
+        }
+        ht_vector_push(&program->words, (char *)python);
+    }
+    if (module) {
+        ht_vector_push(&program->words, (char *)"-m");
+        ht_vector_push(&program->words, (char *)module);
+    }
+    ht_vector_each (operand, &arguments->operands)
+        ht_vector_push(&program->words, *operand);
+    ht_vector_push(&program->words, NULL);
+    choose_name(program);
+    return 0;
+}

@@ -1,0 +1,31 @@
+// heaptide summary
+#include "cli/command.h"
+#include "cli/input.h"
+#include "cli/output.h"
+
+static int summarize(const struct ht_arguments *arguments, struct ht_error *error) {
+    struct ht_input input;
+    if (!ht_input_open(&input, arguments, error))
+        return HT_EXIT_BAD_INPUT;
+    struct ht_output output;
+    ht_output_to_standard(&output);
+    if (ht_argument(arguments, HT_SET_JSON)) {
+        ht_write_summary_json(output.stream, &input.query);
+    } else {
+        struct ht_summary_style style = {ht_terminal_at(output.fd), strcmp(input.path, "-") == 0 ? NULL : input.path};
+        ht_write_summary(output.stream, &input.query, &style);
+    }
+    ht_input_close(&input);
+    return ht_output_close(&output, error) ? 0 : HT_EXIT_BAD_INPUT;
+}
+
+const struct ht_command ht_summary_command = {
+    .name = "summary",
+    .purpose = "show a capture's peak, and the lines that own it",
+    .usage = "heaptide summary [FILE] [OPTION...]",
+    .details = "Shows how the run ended, its peak, and which of your lines own the memory. FILE is by default the "
+               "newest *.heaptide in this folder, and - is standard input.",
+    .groups = HT_GROUP_SUMMARY | HT_GROUP_SELECT,
+    .failure_status = HT_EXIT_BAD_INPUT,
+    .perform = summarize,
+};
