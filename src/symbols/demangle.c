@@ -65,17 +65,44 @@ static bool put_with(demangler *demangle, int options, ht_buffer *text, const ch
     return false;
 }
 
+// Returns where the rest of the text now starts.
+static char *cut_out(char *start, const char *end) {
+    return memmove(start, end, strlen(end) + 1);
+}
+
 // Such as the [abi:cxx11] on every function that returns a std::string.
-static void remove_abi_tags(ht_buffer *text, size_t start) {
-    for (;;) {
-        uint8_t *end = text->items + text->count;
-        uint8_t *tag = memmem(text->items + start, text->count - start, "[abi:", 5);
-        const uint8_t *last = tag ? memchr(tag, ']', (size_t)(end - tag)) : NULL;
-        if (!last)
-            return;
-        memmove(tag, last + 1, (size_t)(end - last - 1));
-        text->count -= (size_t)(last + 1 - tag);
+static void remove_abi_tags(char *name) {
+    for (char *tag = strstr(name, "[abi:"); tag && strchr(tag, ']'); tag = strstr(tag, "[abi:"))
+        cut_out(tag, strchr(tag, ']') + 1);
+}
+
+static char *opening_bracket(const char *name, char *closing) {
+    for (size_t depth = 0; closing > name; closing--) {
+        depth += *closing == ')';
+        if (*closing == '(' && --depth == 0)
+            return closing;
     }
+    return NULL;
+}
+
+// The demangler always prints the parameters of the function around a lambda or a local class.
+static void remove_outer_parameters(char *name) {
+    static const char anonymous[] = "(anonymous namespace)";
+    for (char *next = strchr(name, ')'); next; next = strchr(next + 1, ')')) {
+        const char *end = next + (strncmp(next, ") const", 7) == 0 ? 7 : 1);
+        end += strspn(end, " &");
+        char *start = strncmp(end, "::", 2) == 0 ? opening_bracket(name, next) : NULL;
+        if (start && strncmp(start, anonymous, strlen(anonymous)) != 0)
+            next = cut_out(start, end);
+    }
+}
+
+static void tidy_cpp_name(ht_buffer *text, size_t start) {
+    ht_vector_push(text, 0);
+    char *name = (char *)text->items + start;
+    remove_abi_tags(name);
+    remove_outer_parameters(name);
+    text->count = start + strlen(name);
 }
 
 void ht_put_demangled(ht_buffer *text, const char *symbol) {
@@ -86,7 +113,7 @@ void ht_put_demangled(ht_buffer *text, const char *symbol) {
         return;
     int options = length <= MAX_UNCHECKED_SYMBOL_BYTES ? DMGL_NO_RECURSE_LIMIT : DMGL_NO_OPTS;
     if (put_with(cplus_demangle_v3_callback, options, text, plain))
-        remove_abi_tags(text, start);
+        tidy_cpp_name(text, start);
     else
         ht_put_bytes(text, plain, ht_min(length, MAX_NAME_BYTES));
 }
