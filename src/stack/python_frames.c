@@ -1,0 +1,118 @@
+#include "stack/python_frames.h"
+
+#include <string.h>
+
+enum { CODE_UNIT = 2, TAG_BITS = 3 };
+
+struct line_table {
+    const uint8_t *next, *end;
+    int64_t line;
+};
+
+// 3.10: pairs of (bytes of bytecode, line step), where a step of -128 means "no line".
+static int64_t line_from_pairs(struct line_table table, int64_t index) {
+    for (int64_t covered = 0; table.next + 1 < table.end; table.next += 2) {
+        int step = table.next[1] > INT8_MAX ? table.next[1] - 256 : table.next[1];
+        covered += table.next[0];
+        table.line += step == INT8_MIN ? 0 : step;
+        if (covered > index * CODE_UNIT)
+            return step == INT8_MIN ? 0 : table.line;
+    }
+    return 0;
+}
+
+static int64_t read_signed_varint(struct line_table *table) {
+    uint64_t value = 0;
+    for (unsigned shift = 0; table->next < table->end && shift < 36; shift += 6) {
+        uint8_t byte = *table->next++;
+        value |= (uint64_t)(byte & 63) << shift;
+        if (!(byte & 64))
+            break;
+    }
+    return value & 1 ? -(int64_t)(value >> 1) : (int64_t)(value >> 1);
+}
+
+// 3.11 and later: entries whose first byte alone has the top bit set, and holds a kind and a length.
+static int64_t line_from_entries(struct line_table table, int64_t index) {
+    enum { ONE_LINE = 10, NO_COLUMNS = 13, LONG_FORM = 14, NO_LINE = 15 };
+    for (int64_t covered = 0; table.next < table.end;) {
+        uint8_t first = *table.next++;
+        if (!(first & 0x80))
+            continue;
+        int kind = first >> 3 & 15;
+        if (kind == NO_COLUMNS || kind == LONG_FORM)
+            table.line += read_signed_varint(&table);
+        else if (kind >= ONE_LINE && kind != NO_LINE)
+            table.line += kind - ONE_LINE;
+        covered += (first & 7) + 1;
+        if (covered > index)
+            return kind == NO_LINE ? 0 : table.line;
+    }
+    return 0;
+}
+
+static int64_t instruction_index(const struct ht_python_layout *layout, const void *frame, const void *code) {
+    if (layout->minor == 10)
+        return ht_python_field(int32_t, frame, layout->frame_position);
+    const char *bytecode = (const char *)code + layout->code_size;
+    if (layout->frame_copy) {
+        size_t copy = ht_python_field(uint32_t, frame, layout->frame_copy);
+        bytecode = ht_python_pointer(ht_python_pointer(code, layout->code_copies),
+                                     HT_PYTHON_COPIES_ENTRIES + copy * sizeof(void *));
+    }
+    return (ht_python_field(intptr_t, frame, layout->frame_position) - (intptr_t)bytecode) / CODE_UNIT;
+}
+
+bool ht_python_place(const struct ht_python_layout *layout, const void *frame, struct ht_python_place *place) {
+    const void *code = (const void *)(ht_python_field(uintptr_t, frame, layout->frame_code) & ~(uintptr_t)TAG_BITS);
+    int64_t index = instruction_index(layout, frame, code);
+    if (layout->code_first_traceable && index < ht_python_field(int32_t, code, layout->code_first_traceable))
+        return false;
+
+    const char *bytes = (const char *)ht_python_pointer(code, layout->code_line_table) + layout->object_header;
+    struct line_table table = {.next = (const uint8_t *)bytes + HT_PYTHON_BYTES_DATA,
+                               .line = ht_python_field(int32_t, code, layout->code_first_line)};
+    table.end = table.next + ht_python_field(size_t, bytes, HT_PYTHON_SIZE);
+    int64_t line = table.line;
+    if (index >= 0)
+        line = layout->minor == 10 ? line_from_pairs(table, index) : line_from_entries(table, index);
+    *place = (struct ht_python_place){.name = ht_python_pointer(code, layout->code_name),
+                                      .file = ht_python_pointer(code, layout->code_file),
+                                      .line = line > 0 ? (uint32_t)line : 0};
+    return true;
+}
+
+static size_t encode_utf8(uint32_t point, char *out) {
+    // File names that are not UTF-8 carry their raw bytes as these lone surrogates.
+    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
+        *out = (char)point;
+        return 1;
+    }
+    size_t length = 2 + (size_t)(point >= 0x800) + (size_t)(point >= 0x10000);
+    for (size_t i = length - 1; i; i--, point >>= 6)
+        out[i] = (char)(0x80 | (point & 0x3f));
+    *out = (char)(0xf00 >> length | point);
+    return length;
+}
+
+size_t ht_python_string(const struct ht_python_layout *layout, const void *string, char *out, size_t capacity) {
+    enum { KIND = 7, COMPACT = 8, ASCII = 16, LONGEST_ENCODING = 4 };
+    size_t count = ht_python_field(size_t, string, layout->object_header + HT_PYTHON_SIZE);
+    uint32_t state =
+        ht_python_field(uint32_t, string, layout->object_header + HT_PYTHON_STRING_STATE) >> layout->string_kind_shift;
+    if ((state & COMPACT) && (state & ASCII)) {
+        count = ht_min(count, capacity);
+        memcpy(out, (const char *)string + layout->ascii_data, count);
+        return count;
+    }
+    // An instance of a subclass of str has a pointer where the others have their characters.
+    const char *data =
+        state & COMPACT ? (const char *)string + layout->compact_data : ht_python_pointer(string, layout->compact_data);
+    size_t length = 0, width = state & KIND;
+    for (size_t i = 0; data && i < count && length + LONGEST_ENCODING <= capacity; i++) {
+        uint32_t point = 0;
+        memcpy(&point, data + i * width, ht_min(width, sizeof point));
+        length += encode_utf8(point, out + length);
+    }
+    return length;
+}

@@ -1,0 +1,47 @@
+#include "stack/python_layout.h"
+
+#define OBJECTS(header, ascii, compact, kind_shift)                                                                    \
+    .object_header = (header), .ascii_data = (ascii), .compact_data = (compact), .string_kind_shift = (kind_shift)
+#define FRAME(previous, code, position, owner, locals)                                                                 \
+    .frame_previous = (previous), .frame_code = (code), .frame_position = (position), .frame_owner = (owner),          \
+    .frame_locals = (locals)
+#define CODE(size, file, name, line_table, first_line, first_traceable)                                                \
+    .code_size = (size), .code_file = (file), .code_name = (name), .code_line_table = (line_table),                    \
+    .code_first_line = (first_line), .code_first_traceable = (first_traceable)
+
+// clang-format off
+static const struct ht_python_layout layouts[] = {
+    {.minor = 10, OBJECTS(16, 48, 72, 2), FRAME(24, 32, 96, 15, 352), CODE(176, 104, 112, 120, 40, 0),
+     .runtime_finalizing = 16, .thread_frame = 24, .thread_cframe = 48, .cframe_previous = 8, .type_cached_keys = 872},
+    {.minor = 11, OBJECTS(16, 48, 72, 2), FRAME(48, 32, 56, 69, 72), CODE(184, 112, 128, 136, 72, 168),
+     .runtime_finalizing = 24, .thread_cframe = 56, .cframe_frame = 8, .cframe_previous = 16, .frame_is_entry = 68,
+     .type_cached_keys = 872, .object_dict = -24},
+    {.minor = 12, OBJECTS(16, 40, 56, 2), FRAME(8, 0, 56, 70, 72), CODE(192, 112, 128, 136, 68, 176),
+     .runtime_finalizing = 24, .thread_cframe = 56, .cframe_frame = 0, .type_cached_keys = 880, .object_dict = -24},
+    {.minor = 13, OBJECTS(16, 40, 56, 2), FRAME(8, 0, 56, 70, 72), CODE(200, 112, 128, 136, 68, 184),
+     .runtime_finalizing = 32, .thread_frame = 72, .type_cached_keys = 880, .object_dict = -24},
+    {.minor = 14, OBJECTS(16, 40, 56, 2), FRAME(8, 0, 56, 74, 80), CODE(208, 112, 128, 136, 68, 192),
+     .runtime_finalizing = 32, .thread_frame = 72, .type_cached_keys = 880, .object_dict = -24},
+    {.minor = 15, OBJECTS(16, 40, 56, 2), FRAME(8, 0, 56, 74, 80), CODE(208, 112, 128, 136, 68, 192),
+     .runtime_finalizing = 32, .thread_frame = 72, .type_cached_keys = 888, .object_dict = -24},
+
+    {.minor = 13, .free_threaded = true,
+     OBJECTS(32, 56, 72, 2), FRAME(8, 0, 56, 70, 72), CODE(216, 128, 144, 152, 84, 200),
+     .runtime_finalizing = 32, .thread_frame = 72, .type_cached_keys = 896, .object_dict = -8},
+    {.minor = 14, .free_threaded = true,
+     OBJECTS(32, 56, 72, 8), FRAME(8, 0, 56, 78, 80), CODE(232, 128, 144, 152, 84, 208),
+     .runtime_finalizing = 32, .thread_frame = 72, .frame_copy = 72, .code_copies = 224, .type_cached_keys = 896,
+     .object_dict = -8},
+    {.minor = 15, .free_threaded = true,
+     OBJECTS(32, 56, 72, 8), FRAME(8, 0, 56, 78, 80), CODE(232, 128, 144, 152, 84, 208),
+     .runtime_finalizing = 32, .thread_frame = 72, .frame_copy = 72, .code_copies = 224, .type_cached_keys = 904,
+     .object_dict = -8},
+};
+// clang-format on
+
+const struct ht_python_layout *ht_python_layout(unsigned minor, bool free_threaded) {
+    for (size_t i = 0; i < HT_COUNT(layouts); i++)
+        if (layouts[i].minor == minor && layouts[i].free_threaded == free_threaded)
+            return &layouts[i];
+    return NULL;
+}
