@@ -1,0 +1,325 @@
+#include "stack/cfi.h"
+
+#include <string.h>
+
+#include "arch/arch.h"
+
+// The numbers below are those of the DWARF standard and of the LSB's description of .eh_frame.
+enum { ENCODING_UDATA4 = 0x03, ENCODING_PCREL = 0x10, ENCODING_TABLE = 0x3b };
+enum { OP_DEREF = 0x06, OP_AND = 0x1a, OP_LIT0 = 0x30, OP_BREG0 = 0x70 };
+enum { PLT_EXPRESSION_BYTES = 11, PLT_THRESHOLD_AT = 6 };
+enum {
+    CFA_NOP,
+    CFA_SET_LOC,
+    CFA_ADVANCE_LOC1,
+    CFA_ADVANCE_LOC2,
+    CFA_ADVANCE_LOC4,
+    CFA_OFFSET_EXTENDED,
+    CFA_RESTORE_EXTENDED,
+    CFA_UNDEFINED,
+    CFA_SAME_VALUE,
+    CFA_REGISTER,
+    CFA_REMEMBER_STATE,
+    CFA_RESTORE_STATE,
+    CFA_DEF_CFA,
+    CFA_DEF_CFA_REGISTER,
+    CFA_DEF_CFA_OFFSET,
+    CFA_DEF_CFA_EXPRESSION,
+    CFA_EXPRESSION,
+    CFA_OFFSET_EXTENDED_SF,
+    CFA_DEF_CFA_SF,
+    CFA_DEF_CFA_OFFSET_SF,
+    CFA_VAL_OFFSET,
+    CFA_VAL_OFFSET_SF,
+    CFA_VAL_EXPRESSION,
+    CFA_GNU_ARGS_SIZE = 0x2e,
+    CFA_ADVANCE_LOC = 0x40,
+    CFA_OFFSET = 0x80,
+    CFA_RESTORE = 0xc0,
+};
+
+enum { WORD = sizeof(uintptr_t), MAX_REMEMBERED = 8, REGISTER_REALIGNED = 0xfe, REGISTER_UNKNOWN = 0xff };
+
+struct common_entry {
+    uint64_t code_alignment;
+    int64_t data_alignment;
+    uint8_t address_encoding;
+    bool has_augmentation, is_signal_frame;
+    const uint8_t *instructions, *end;
+};
+
+// Offsets are from the CFA; 0 means that the register is not saved in the frame.
+struct state {
+    int32_t cfa_offset, fp_offset, return_offset;
+    uint8_t cfa_register;
+};
+
+struct machine {
+    const struct common_entry *common;
+    uintptr_t location, target;
+    struct state state, initial, remembered[MAX_REMEMBERED];
+    unsigned remembered_count;
+};
+
+static uint64_t read_fixed(const uint8_t **next, size_t size) {
+    uint64_t value = 0;
+    memcpy(&value, *next, size);
+    *next += size;
+    return value;
+}
+
+static uint64_t read_leb(const uint8_t **next, bool is_signed) {
+    uint64_t value = 0;
+    unsigned shift = 0;
+    uint8_t byte;
+    do {
+        byte = *(*next)++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        shift += 7;
+    } while (byte & 0x80 && shift < 64);
+    return is_signed && shift < 64 && byte & 0x40 ? value | ~(uint64_t)0 << shift : value;
+}
+
+static uint64_t read_unsigned(const uint8_t **next) {
+    return read_leb(next, false);
+}
+
+static int64_t read_signed(const uint8_t **next) {
+    return (int64_t)read_leb(next, true);
+}
+
+static uintptr_t read_encoded(const uint8_t **next, uint8_t encoding) {
+    uintptr_t base = (encoding & 0x70) == ENCODING_PCREL ? (uintptr_t)*next : 0;
+    bool is_signed = encoding & 8;
+    switch (encoding & 7) {
+    case 1:
+        return base + read_leb(next, is_signed);
+    case 2:
+        return base + (is_signed ? (uintptr_t)(int16_t)read_fixed(next, 2) : read_fixed(next, 2));
+    case 3:
+        return base + (is_signed ? (uintptr_t)(int32_t)read_fixed(next, 4) : read_fixed(next, 4));
+    default:
+        return base + read_fixed(next, 8);
+    }
+}
+
+// The last entry that starts at or before `address`, by the sorted table that every linker writes.
+static const uint8_t *find_description(const uint8_t *header, uintptr_t address) {
+    if (!header || header[0] != 1 || header[2] != ENCODING_UDATA4 || header[3] != ENCODING_TABLE)
+        return NULL;
+    const uint8_t *next = header + 4;
+    read_encoded(&next, header[1]);
+    size_t low = 0, high = read_fixed(&next, 4);
+    const struct {
+        int32_t start, description;
+    } *table = (const void *)next;
+    intptr_t offset = (intptr_t)(address - (uintptr_t)header);
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (table[middle].start <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? header + table[low - 1].description : NULL;
+}
+
+static bool read_common_entry(const uint8_t *next, struct common_entry *common) {
+    size_t length = read_fixed(&next, 4);
+    *common = (struct common_entry){.end = next + length};
+    next += 4;
+    uint8_t version = *next++;
+    const char *augmentation = (const char *)next;
+    next += strlen(augmentation) + 1;
+    common->code_alignment = read_unsigned(&next);
+    common->data_alignment = read_signed(&next);
+    if ((version == 1 ? read_fixed(&next, 1) : read_unsigned(&next)) != HT_DWARF_RETURN_ADDRESS)
+        return false;
+    common->instructions = next;
+    if (*augmentation != 'z')
+        return !*augmentation;
+    common->has_augmentation = true;
+    size_t data_length = read_unsigned(&next);
+    common->instructions = next + data_length;
+    while (*++augmentation) {
+        if (*augmentation == 'R') {
+            common->address_encoding = *next++;
+        } else if (*augmentation == 'P') {
+            uint8_t encoding = *next++;
+            read_encoded(&next, encoding);
+        } else if (*augmentation == 'L') {
+            next++;
+        } else if (*augmentation == 'S') {
+            common->is_signal_frame = true;
+        }
+    }
+    return true;
+}
+
+static void save_at(struct state *state, uint64_t number, int64_t offset) {
+    if (number == HT_DWARF_FRAME_POINTER)
+        state->fp_offset = (int32_t)offset;
+    else if (number == HT_DWARF_RETURN_ADDRESS)
+        state->return_offset = (int32_t)offset;
+}
+
+static void restore(struct machine *machine, uint64_t number) {
+    const struct state *initial = &machine->initial;
+    save_at(&machine->state, number, number == HT_DWARF_FRAME_POINTER ? initial->fp_offset : initial->return_offset);
+}
+
+// Linkers describe a whole PLT as "sp + 8, and 8 more from byte N of each 16-byte entry on", where it has pushed.
+static bool is_plt_expression(const uint8_t *operation, size_t length) {
+    static const uint8_t start[] = {
+        OP_BREG0 + HT_DWARF_STACK_POINTER, WORD, OP_BREG0 + HT_DWARF_RETURN_ADDRESS, 0, OP_LIT0 + 15, OP_AND,
+    };
+    return length == PLT_EXPRESSION_BYTES && memcmp(operation, start, sizeof start) == 0;
+}
+
+// Besides that one, compilers emit one expression for the CFA: "the word at fp minus a constant".
+static void define_cfa_by_expression(struct state *state, const uint8_t **next, uintptr_t address) {
+    size_t length = read_unsigned(next);
+    const uint8_t *operation = *next;
+    *next += length;
+    state->cfa_register = REGISTER_UNKNOWN;
+    if (is_plt_expression(operation, length)) {
+        state->cfa_register = HT_DWARF_STACK_POINTER;
+        state->cfa_offset = OP_LIT0 + address % 16 >= operation[PLT_THRESHOLD_AT] ? 2 * WORD : WORD;
+    } else if (*operation++ == OP_BREG0 + HT_DWARF_FRAME_POINTER) {
+        state->cfa_offset = (int32_t)-read_signed(&operation);
+        if (operation + 1 == *next && *operation == OP_DEREF)
+            state->cfa_register = REGISTER_REALIGNED;
+    }
+}
+
+static bool execute(struct machine *machine, const uint8_t **next) {
+    struct state *state = &machine->state;
+    int64_t scale = machine->common->data_alignment;
+    uint8_t byte = *(*next)++, opcode = byte & 0xc0 ? byte & 0xc0 : byte;
+    uint64_t operand = byte & 0x3f;
+    switch (opcode) {
+    case CFA_NOP:
+        return true;
+    case CFA_ADVANCE_LOC1:
+    case CFA_ADVANCE_LOC2:
+    case CFA_ADVANCE_LOC4:
+        operand = read_fixed(next, (size_t)1 << (opcode - CFA_ADVANCE_LOC1));
+        __attribute__((fallthrough));
+    case CFA_ADVANCE_LOC:
+        machine->location += operand * machine->common->code_alignment;
+        return true;
+    case CFA_SET_LOC:
+        machine->location = read_encoded(next, machine->common->address_encoding);
+        return true;
+    case CFA_OFFSET_EXTENDED:
+    case CFA_OFFSET_EXTENDED_SF:
+        operand = read_unsigned(next);
+        __attribute__((fallthrough));
+    case CFA_OFFSET:
+        save_at(state, operand, (int64_t)read_leb(next, opcode == CFA_OFFSET_EXTENDED_SF) * scale);
+        return true;
+    case CFA_RESTORE_EXTENDED:
+        operand = read_unsigned(next);
+        __attribute__((fallthrough));
+    case CFA_RESTORE:
+        restore(machine, operand);
+        return true;
+    case CFA_UNDEFINED:
+    case CFA_SAME_VALUE:
+        save_at(state, read_unsigned(next), 0);
+        return true;
+    case CFA_REGISTER:
+    case CFA_VAL_OFFSET:
+    case CFA_VAL_OFFSET_SF:
+        save_at(state, read_unsigned(next), 0);
+        read_unsigned(next);
+        return true;
+    case CFA_EXPRESSION:
+    case CFA_VAL_EXPRESSION:
+        save_at(state, read_unsigned(next), 0);
+        operand = read_unsigned(next);
+        *next += operand;
+        return true;
+    case CFA_REMEMBER_STATE:
+        if (machine->remembered_count == MAX_REMEMBERED)
+            return false;
+        machine->remembered[machine->remembered_count++] = *state;
+        return true;
+    case CFA_RESTORE_STATE:
+        if (!machine->remembered_count)
+            return false;
+        *state = machine->remembered[--machine->remembered_count];
+        return true;
+    case CFA_DEF_CFA:
+    case CFA_DEF_CFA_SF:
+        state->cfa_register = (uint8_t)read_unsigned(next);
+        __attribute__((fallthrough));
+    case CFA_DEF_CFA_OFFSET:
+    case CFA_DEF_CFA_OFFSET_SF:
+        state->cfa_offset = opcode == CFA_DEF_CFA || opcode == CFA_DEF_CFA_OFFSET
+                                ? (int32_t)read_unsigned(next)
+                                : (int32_t)(read_signed(next) * scale);
+        return true;
+    case CFA_DEF_CFA_REGISTER:
+        state->cfa_register = (uint8_t)read_unsigned(next);
+        return true;
+    case CFA_DEF_CFA_EXPRESSION:
+        define_cfa_by_expression(state, next, machine->target);
+        return true;
+    case CFA_GNU_ARGS_SIZE:
+        read_unsigned(next);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool run(struct machine *machine, const uint8_t *next, const uint8_t *end) {
+    while (next < end && machine->location <= machine->target)
+        if (!execute(machine, &next))
+            return false;
+    return true;
+}
+
+static union ht_rule rule_of_state(const struct state *state) {
+    enum { MAX_CFA_WORDS = (1 << 22) - 1, MAX_FP_WORDS = (1 << 7) - 1 };
+    union ht_rule rule = {.cfa_words = (uint32_t)state->cfa_offset / WORD & MAX_CFA_WORDS,
+                          .fp_words = -(uint32_t)state->fp_offset / WORD & MAX_FP_WORDS};
+    bool fits = (int64_t)rule.cfa_words * WORD == state->cfa_offset && (int)rule.fp_words * WORD == -state->fp_offset;
+    if (!fits || state->return_offset != -WORD)
+        rule.kind = HT_RULE_OUTERMOST;
+    else if (state->cfa_register == HT_DWARF_STACK_POINTER)
+        rule.kind = HT_RULE_FROM_SP;
+    else if (state->cfa_register == HT_DWARF_FRAME_POINTER)
+        rule.kind = HT_RULE_FROM_FP;
+    else if (state->cfa_register == REGISTER_REALIGNED)
+        rule.kind = HT_RULE_REALIGNED;
+    return rule;
+}
+
+union ht_rule ht_cfi_rule(const uint8_t *eh_frame_hdr, uintptr_t address) {
+    const uint8_t *next = find_description(eh_frame_hdr, address);
+    if (!next)
+        return HT_RULE_FRAME_POINTER;
+    size_t length = read_fixed(&next, 4);
+    const uint8_t *end = next + length, *link = next;
+    struct common_entry common;
+    if (length == UINT32_MAX || !read_common_entry(link - read_fixed(&next, 4), &common))
+        return HT_RULE_FRAME_POINTER;
+    uintptr_t start = read_encoded(&next, common.address_encoding);
+    if (address - start >= read_encoded(&next, common.address_encoding & 0x0f))
+        return HT_RULE_FRAME_POINTER;
+    if (common.is_signal_frame)
+        return (union ht_rule){.kind = HT_RULE_SIGNAL};
+    if (common.has_augmentation) {
+        size_t data_length = read_unsigned(&next);
+        next += data_length;
+    }
+
+    struct machine machine = {.common = &common, .location = start, .target = address};
+    bool understood = run(&machine, common.instructions, common.end);
+    machine.initial = machine.state;
+    if (!understood || !run(&machine, next, end))
+        return (union ht_rule){.kind = HT_RULE_OUTERMOST};
+    return rule_of_state(&machine.state);
+}
