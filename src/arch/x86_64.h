@@ -6,6 +6,7 @@
 #include "base/compiler.h"
 
 #define HT_PAGE_SIZE ((uintptr_t)4096)
+#define HT_USER_ADDRESS_LIMIT ((uintptr_t)1 << 47)
 
 // DWARF's numbers for the registers that the unwinder follows.
 enum { HT_DWARF_FRAME_POINTER = 6, HT_DWARF_STACK_POINTER = 7, HT_DWARF_RETURN_ADDRESS = 16 };

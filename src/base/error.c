@@ -8,7 +8,7 @@
 static void append_cause(struct ht_error *error, const char *cause) {
     size_t room = sizeof error->message, wanted = ht_min(strlen(cause) + sizeof ": ", room / 2);
     size_t length = strnlen(error->message, room - wanted);
-    (void)snprintf(error->message + length, room - length, ": %s", cause);
+    (void)snprintf(error->message + length, room - length, ": %.*s", (int)(room - length - sizeof ": "), cause);
 }
 
 bool ht_fail(struct ht_error *error, const char *format, ...) {

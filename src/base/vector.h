@@ -58,7 +58,7 @@ static inline void ht_vector_free(void *vector) {
 // `item` points at each item in turn. The vector must not grow meanwhile.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ht_vector_each(item, vector)                                                                                   \
-    for (__typeof__((vector)->items) item = (vector)->items; item && item < (vector)->items + (vector)->count; item++)
+    for (__typeof__(*(vector)->items) *item = (vector)->items; item && item < (vector)->items + (vector)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define ht_vector_sort(vector, compare)                                                                                \

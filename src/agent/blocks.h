@@ -1,0 +1,70 @@
+// Counts a block under the caller's stack, and takes it off again when it is freed. The caller is busy.
+#pragma once
+
+#include "agent/block_table.h"
+#include "agent/sampler.h"
+
+struct ht_block {
+    uint32_t row; // 0 if the block was not recorded.
+    size_t size;
+};
+
+// All that a free costs when its block was not sampled. The caller need not be busy.
+HT_INLINE bool ht_block_may_be_recorded(const void *address) {
+    return ht_load(*ht_block_filter((uintptr_t)address)) | ht_load(ht_agent.has_shadow);
+}
+
+// Does nothing for a NULL address. Returns the address. `hook_frame` is from HT_CALLER.
+void *ht_block_record(void *address, size_t size, enum ht_allocator allocator, const void *hook_frame);
+
+// Call it before the allocator can hand the address to another thread.
+struct ht_block ht_block_forget(const void *address);
+
+// Undoes ht_block_forget, when a reallocation has failed.
+void ht_block_restore(const void *address, struct ht_block block);
+
+// The calling thread's row for its present stack, with `weight` added. Returns 0 if recording has been abandoned.
+uint32_t ht_count_here(struct ht_tally weight, enum ht_allocator allocator, const void *hook_frame);
+
+// The body of an allocating hook's slow path: makes the call and, if the request is picked, records its result.
+#define HT_ALLOCATE(size, allocator, call)                                                                             \
+    ({                                                                                                                 \
+        bool ht_is_picked = ht_enter_for(size);                                                                        \
+        void *ht_result = (call);                                                                                      \
+        if (ht_is_picked) {                                                                                            \
+            ht_block_record(ht_result, size, allocator, HT_CALLER());                                                  \
+            ht_leave();                                                                                                \
+        }                                                                                                              \
+        ht_result;                                                                                                     \
+    })
+
+// A reallocation takes the old block off first, and then draws afresh on the whole new size.
+struct ht_reallocation {
+    const void *old_address;
+    struct ht_block old;
+    bool has_entered, is_picked;
+};
+
+HT_INLINE struct ht_reallocation ht_reallocation_begin(const void *address, size_t size) {
+    bool is_picked = !ht_sampler_skips(size) && ht_sampler_picks(size);
+    if (!ht_enter())
+        return (struct ht_reallocation){0};
+    struct ht_block old = ht_block_may_be_recorded(address) ? ht_block_forget(address) : (struct ht_block){0};
+    return (struct ht_reallocation){address, old, true, is_picked};
+}
+
+// A NULL result is a failure, unless the size is 0: then the block was freed. Returns the result.
+HT_INLINE void *ht_reallocation_end(const struct ht_reallocation *reallocation, void *result, size_t size,
+                                    enum ht_allocator allocator, const void *hook_frame) {
+    if (!reallocation->has_entered)
+        return result;
+    if (ht_unlikely(!result && size))
+        ht_block_restore(reallocation->old_address, reallocation->old);
+    else if (reallocation->is_picked)
+        ht_block_record(result, size, allocator, hook_frame);
+    ht_leave();
+    return result;
+}
+
+// The first half of a freeing hook's slow path. The caller need not be busy.
+void ht_block_note_free(const void *address);

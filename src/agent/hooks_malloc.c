@@ -1,0 +1,97 @@
+// The malloc family. A call that is not sampled costs one comparison and a jump to the program's own allocator.
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "agent/blocks.h"
+#include "agent/next.h"
+
+static HT_NOINLINE void *malloc_slowly(size_t size) {
+    return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, ht_next.malloc(size));
+}
+
+HT_EXPORT void *malloc(size_t size) {
+    return ht_likely(ht_sampler_skips(size)) ? ht_next.malloc(size) : malloc_slowly(size);
+}
+
+static HT_NOINLINE void free_slowly(void *block) {
+    ht_block_note_free(block);
+    ht_next.free(block);
+}
+
+HT_INLINE void release(void *block) {
+    if (ht_unlikely(ht_block_may_be_recorded(block)))
+        free_slowly(block);
+    else
+        ht_next.free(block);
+}
+
+HT_EXPORT void free(void *block) {
+    release(block);
+}
+
+// C23 lets `free` do the work of these two, and an older allocator does not have them.
+HT_EXPORT void free_sized(void *block, __attribute__((unused)) size_t size) {
+    release(block);
+}
+
+HT_EXPORT void free_aligned_sized(void *block, __attribute__((unused)) size_t alignment,
+                                  __attribute__((unused)) size_t size) {
+    release(block);
+}
+
+// A product that overflows is harmless here, since the allocator refuses it.
+static HT_NOINLINE void *calloc_slowly(size_t count, size_t size) {
+    return HT_ALLOCATE(count * size, HT_ALLOCATOR_MALLOC, ht_next.calloc(count, size));
+}
+
+HT_EXPORT void *calloc(size_t count, size_t size) {
+    return ht_likely(ht_sampler_skips(count * size)) ? ht_next.calloc(count, size) : calloc_slowly(count, size);
+}
+
+static HT_NOINLINE void *realloc_slowly(void *block, size_t size) {
+    struct ht_reallocation reallocation = ht_reallocation_begin(block, size);
+    return ht_reallocation_end(&reallocation, ht_next.realloc(block, size), size, HT_ALLOCATOR_MALLOC, HT_CALLER());
+}
+
+HT_INLINE void *reallocate(void *block, size_t size) {
+    if (ht_likely(!ht_block_may_be_recorded(block) && ht_sampler_skips(size)))
+        return ht_next.realloc(block, size);
+    return realloc_slowly(block, size);
+}
+
+HT_EXPORT void *realloc(void *block, size_t size) {
+    return reallocate(block, size);
+}
+
+// glibc's would come back to realloc by itself, but mimalloc's would not.
+HT_EXPORT void *reallocarray(void *block, size_t count, size_t size) {
+    if (!__builtin_mul_overflow(count, size, &size))
+        return reallocate(block, size);
+    errno = ENOMEM;
+    return NULL;
+}
+
+#define HOOK(size, call) (ht_sampler_skips(size) ? (call) : HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, call))
+
+HT_EXPORT void *memalign(size_t alignment, size_t size) {
+    return HOOK(size, ht_next.memalign(alignment, size));
+}
+
+HT_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
+    return HOOK(size, ht_next.aligned_alloc(alignment, size));
+}
+
+HT_EXPORT void *valloc(size_t size) {
+    return HOOK(size, ht_next.valloc(size));
+}
+
+HT_EXPORT void *pvalloc(size_t size) {
+    return HOOK(size, ht_next.pvalloc(size));
+}
+
+HT_EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
+    int error = 0;
+    (void)HOOK(size, (error = ht_next.posix_memalign(result, alignment, size)) ? NULL : *result);
+    return error;
+}

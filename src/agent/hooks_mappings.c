@@ -1,0 +1,184 @@
+// Anonymous mappings. Each is counted in full, in whole pages, and each piece that it is split into is one block.
+// No lock is held across a system call: a collector that stops the world would catch a thread there.
+#include <stdarg.h>
+#include <sys/mman.h>
+
+#include "agent/blocks.h"
+#include "agent/hooks.h"
+#include "agent/next.h"
+#include "agent/python.h"
+#include "agent/ranges.h"
+#include "agent/rows.h"
+#include "agent/system.h"
+
+#ifndef MREMAP_DONTUNMAP
+#define MREMAP_DONTUNMAP 4
+#endif
+
+struct span {
+    uintptr_t start, end;
+};
+
+static struct span pages(const void *address, size_t length) {
+    return (struct span){(uintptr_t)address, (uintptr_t)address + ht_round_up(length, HT_PAGE_SIZE)};
+}
+
+static struct ht_tally weight_of(uintptr_t start, uintptr_t end) {
+    return (struct ht_tally){(int64_t)(end - start), HT_ONE_BLOCK};
+}
+
+static bool begin(void) {
+    ht_next_require();
+    if (!ht_enter())
+        return false;
+    ht_python_watch();
+    if (ht_lock_at(&ht_agent.ranges_lock))
+        return true;
+    ht_leave();
+    return false;
+}
+
+static void end(void) {
+    ht_unlock_at(&ht_agent.ranges_lock);
+    ht_leave();
+}
+
+static void split(struct ht_range *range, uintptr_t address) {
+    uintptr_t old_end = range->end;
+    range->end = address;
+    if (ht_range_insert(address, old_end, range->row) && range->row)
+        ht_row_change_remotely(ht_tls.thread, range->row, (struct ht_tally){0, HT_ONE_BLOCK});
+}
+
+enum wanted { ANY, HEAP, RESERVED };
+
+// The next wanted range in the span, cut to lie within it. Moves the span's start past it.
+static struct ht_range *next_piece(struct span *span, enum wanted wanted) {
+    for (struct ht_range *range; span->start < span->end && (range = ht_range_from(span->start));) {
+        if (range->start >= span->end)
+            break;
+        if (wanted != ANY && (wanted == HEAP) != (range->row != 0)) {
+            span->start = range->end;
+        } else if (range->start < span->start) {
+            split(range, span->start);
+        } else {
+            if (range->end > span->end)
+                split(range, span->end);
+            span->start = range->end;
+            return range;
+        }
+    }
+    return NULL;
+}
+
+static void uncount(struct ht_range *range) {
+    if (range->row)
+        ht_row_subtract(ht_tls.thread, range->row, weight_of(range->start, range->end));
+    range->row = 0;
+}
+
+static void clear(struct span span) {
+    for (struct ht_range *range; (range = next_piece(&span, ANY));) {
+        uncount(range);
+        ht_range_remove(range);
+    }
+}
+
+static void add(struct span span, bool is_heap, const void *hook_frame) {
+    struct ht_tally weight = weight_of(span.start, span.end);
+    ht_range_insert(span.start, span.end, is_heap ? ht_count_here(weight, HT_ALLOCATOR_MAPPING, hook_frame) : 0);
+}
+
+// What an allocator maps is capacity: the blocks that it carves out are counted instead.
+static bool is_capacity(uintptr_t caller, const void *hint, int flags) {
+    return (!ht_next.is_bypassed && ht_object_holds(&ht_next.allocator, caller)) ||
+           ht_is_python_capacity(caller, hint, flags);
+}
+
+HT_EXPORT void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t offset) {
+    ht_next_require();
+    void *address = ht_next.mmap(hint, length, protection, flags, fd, offset);
+    if (address == MAP_FAILED || !begin())
+        return address;
+    clear(pages(address, length));
+    if (flags & MAP_ANONYMOUS && !is_capacity((uintptr_t)__builtin_return_address(0), hint, flags))
+        add(pages(address, length), protection & PROT_WRITE, HT_CALLER());
+    end();
+    return address;
+}
+
+HT_EXPORT void *mmap64(void *hint, size_t length, int protection, int flags, int fd, off64_t offset)
+    __attribute__((alias("mmap")));
+
+// The kernel refuses any other span.
+static bool is_valid(struct span span) {
+    return span.start % HT_PAGE_SIZE == 0 && span.start < span.end && span.end <= HT_USER_ADDRESS_LIMIT;
+}
+
+HT_EXPORT int munmap(void *address, size_t length) {
+    ht_next_require();
+    if (is_valid(pages(address, length)) && begin()) {
+        clear(pages(address, length));
+        end();
+    }
+    return ht_next.munmap(address, length);
+}
+
+// Returns a copy of the range at the start of the span, with an end of 0 if there is none.
+static struct ht_range take_out(struct span span, bool stays_mapped) {
+    struct ht_range taken = {0};
+    if (!is_valid(span) || !begin())
+        return taken;
+    const struct ht_range *range = ht_range_from(span.start);
+    if (range && range->start <= span.start)
+        taken = *range;
+    if (!stays_mapped)
+        clear(span);
+    end();
+    return taken;
+}
+
+// Like realloc, this charges the whole new range to the stack that resized it.
+HT_EXPORT void *mremap(void *address, size_t old_length, size_t length, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+
+    ht_next_require();
+    struct span old = pages(address, old_length);
+    struct ht_range taken = take_out(old, flags & MREMAP_DONTUNMAP);
+    void *result = ht_next.mremap(address, old_length, length, flags, target);
+    if (!begin())
+        return result;
+    if (result != MAP_FAILED) {
+        clear(pages(result, length));
+        if (taken.end)
+            add(pages(result, length), taken.row, HT_CALLER());
+    } else if (taken.end && !(flags & MREMAP_DONTUNMAP)) {
+        clear(old);
+        if (ht_range_insert(old.start, old.end, taken.row) && taken.row)
+            ht_row_change_remotely(ht_tls.thread, taken.row, weight_of(old.start, old.end));
+    }
+    end();
+    return result;
+}
+
+// Opening a reservation for writing makes it heap. Only closing it altogether undoes that: memory that is made
+// read-only or executable is still in use.
+HT_EXPORT int mprotect(void *address, size_t length, int protection) {
+    ht_next_require();
+    int result = ht_next.mprotect(address, length, protection);
+    bool opens = protection & PROT_WRITE;
+    if (result || (!opens && protection != PROT_NONE) || !begin())
+        return result;
+    struct span span = pages(address, length);
+    for (struct ht_range *range; (range = next_piece(&span, opens ? RESERVED : HEAP));) {
+        if (opens)
+            range->row = ht_count_here(weight_of(range->start, range->end), HT_ALLOCATOR_MAPPING, HT_CALLER());
+        else
+            uncount(range);
+    }
+    end();
+    return result;
+}

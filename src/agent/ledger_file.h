@@ -1,0 +1,41 @@
+// The agent's end of the ledger as a piece of memory: making it, handing it over, and giving out room in it.
+#pragma once
+
+#include "ledger/ledger.h"
+
+// Only as much of the file is mapped as is in use. To grow, the file is mapped again, larger, and `base` moves on; the
+// earlier views stay valid, and show the same pages.
+struct ht_ledger_view {
+    struct ht_ledger_header *header;
+    char *base;
+};
+
+extern HT_HIDDEN struct ht_ledger_view ht_ledger;
+
+// Creates the ledger and sends it to the recorder. Leaves no descriptor open.
+bool ht_ledger_open(bool forked, int32_t parent_pid);
+
+// Call it after obtaining the id, so that the view is new enough to hold the record.
+HT_INLINE void *ht_ledger_record(uint32_t id) {
+    return ht_acquire(ht_ledger.base) + (size_t)id * HT_LEDGER_WORD;
+}
+
+HT_INLINE struct ht_ledger_row *ht_ledger_row(uint32_t id) {
+    return (struct ht_ledger_row *)ht_acquire(ht_ledger.base) + id;
+}
+
+// Who is asking for room. Each kind can still be served when those before it are refused.
+enum ht_claim {
+    HT_CLAIM_NEW_STACK,
+    HT_CLAIM_FULL_STACK, // A known stack under the [ledger full] frame.
+    HT_CLAIM_PROMISED,   // Room that was set aside: remote rows, the end entries, and each slot's fallback rows.
+};
+
+// Both need the lock, and return an id or 0.
+uint32_t ht_ledger_take_record(size_t size, enum ht_claim claim);
+uint32_t ht_ledger_take_row(enum ht_claim claim);
+
+// Whether a new stack has been refused. No later one is accepted.
+bool ht_ledger_is_full(void);
+
+void ht_ledger_note(enum ht_ledger_note note);

@@ -1,0 +1,151 @@
+#include "agent/loader.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "agent/system.h"
+
+// The loader does not publish where a library's program headers are. They follow its ELF header, which is mapped at the
+// library's base or, if that was linked for another address, somewhere below its symbols.
+static const ElfW(Ehdr) *find_header(const struct link_map *map) {
+    uintptr_t symbols = ht_dynamic_address(map, DT_SYMTAB) & -HT_PAGE_SIZE;
+    if (ht_is_readable(map->l_addr) && memcmp((const void *)map->l_addr, ELFMAG, SELFMAG) == 0)
+        return (const ElfW(Ehdr) *)map->l_addr;
+    for (uintptr_t page = symbols; ht_is_readable(page); page -= HT_PAGE_SIZE)
+        if (memcmp((const void *)page, ELFMAG, SELFMAG) == 0)
+            return (const ElfW(Ehdr) *)page;
+    return NULL;
+}
+
+static bool find_segments(const struct link_map *map, struct ht_object *object) {
+    if (map == _r_debug.r_map) {
+        object->segments = (const ElfW(Phdr) *)getauxval(AT_PHDR);
+        object->segment_count = getauxval(AT_PHNUM);
+        return true;
+    }
+    const ElfW(Ehdr) *header = find_header(map);
+    if (!header)
+        return false;
+    object->segments = (const ElfW(Phdr) *)((uintptr_t)header + header->e_phoff);
+    object->segment_count = header->e_phnum;
+    uintptr_t last = (uintptr_t)(object->segments + object->segment_count) - sizeof(uint64_t);
+    return last - (uintptr_t)header < HT_PAGE_SIZE ||
+           (ht_is_readable((uintptr_t)object->segments) && ht_is_readable(last));
+}
+
+bool ht_object_describe(const struct link_map *map, struct ht_object *object) {
+    *object = (struct ht_object){.map = map};
+    if (!map || !find_segments(map, object))
+        return false;
+    uintptr_t start = UINTPTR_MAX, end = 0;
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const ElfW(Phdr) *segment = &object->segments[i];
+        if (segment->p_type == PT_LOAD) {
+            start = ht_min(start, map->l_addr + segment->p_vaddr);
+            end = ht_max(end, map->l_addr + segment->p_vaddr + segment->p_memsz);
+        }
+    }
+    const ElfW(Phdr) *dynamic = ht_object_segment(object, PT_DYNAMIC);
+    if (!dynamic || map->l_addr + dynamic->p_vaddr != (uintptr_t)map->l_ld)
+        return false;
+    object->start = start;
+    object->end = end;
+    return true;
+}
+
+const ElfW(Phdr) *ht_object_segment(const struct ht_object *object, uint32_t type) {
+    for (size_t i = 0; i < object->segment_count; i++)
+        if (object->segments[i].p_type == type)
+            return &object->segments[i];
+    return NULL;
+}
+
+uintptr_t ht_dynamic_value(const struct link_map *map, int64_t tag) {
+    for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+uintptr_t ht_dynamic_address(const struct link_map *map, int64_t tag) {
+    // The loader has added the base already, unless the section is read-only.
+    uintptr_t value = ht_dynamic_value(map, tag);
+    return value && value < map->l_addr ? value + map->l_addr : value;
+}
+
+struct symbol_search {
+    const ElfW(Sym) *symbols;
+    const ElfW(Half) *versions;
+    const char *names, *wanted;
+};
+
+static bool is_wanted(const struct symbol_search *search, uint32_t index) {
+    enum { HIDDEN_VERSION = 0x8000 };
+    const ElfW(Sym) *symbol = &search->symbols[index];
+    return symbol->st_shndx != SHN_UNDEF && !(search->versions && search->versions[index] & HIDDEN_VERSION) &&
+           strcmp(search->names + symbol->st_name, search->wanted) == 0;
+}
+
+static uint32_t search_gnu_table(const uint32_t *table, const struct symbol_search *search) {
+    uint32_t hash = 5381, bucket_count = table[0], first_hashed = table[1], filter_words = table[2];
+    for (const char *letter = search->wanted; *letter; letter++)
+        hash = hash * 33 + (uint8_t)*letter;
+    const uint32_t *buckets = table + 4 + filter_words * (sizeof(uintptr_t) / sizeof *table);
+    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
+        uint32_t link = buckets[bucket_count + index - first_hashed];
+        if ((link | 1) == (hash | 1) && is_wanted(search, index))
+            return index;
+        if (link & 1)
+            break;
+    }
+    return 0;
+}
+
+static uint32_t search_sysv_table(const uint32_t *table, const struct symbol_search *search) {
+    uint32_t hash = 0, bucket_count = table[0];
+    for (const char *letter = search->wanted; *letter; letter++) {
+        hash = (hash << 4) + (uint8_t)*letter;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    uint32_t index = bucket_count ? table[2 + hash % bucket_count] : 0;
+    while (index && !is_wanted(search, index))
+        index = table[2 + bucket_count + index];
+    return index;
+}
+
+const ElfW(Sym) *ht_symbol_in(const struct link_map *map, const char *name) {
+    struct symbol_search search = {.symbols = (const ElfW(Sym) *)ht_dynamic_address(map, DT_SYMTAB),
+                                   .versions = (const ElfW(Half) *)ht_dynamic_address(map, DT_VERSYM),
+                                   .names = (const char *)ht_dynamic_address(map, DT_STRTAB),
+                                   .wanted = name};
+    if (!search.symbols || !search.names)
+        return NULL;
+    const uint32_t *table = (const uint32_t *)ht_dynamic_address(map, DT_GNU_HASH);
+    uint32_t index = table ? search_gnu_table(table, &search) : 0;
+    if (!table) {
+        table = (const uint32_t *)ht_dynamic_address(map, DT_HASH);
+        index = table ? search_sysv_table(table, &search) : 0;
+    }
+    return index ? &search.symbols[index] : NULL;
+}
+
+void *ht_address_in(const struct link_map *map, const char *name) {
+    const ElfW(Sym) *symbol = map ? ht_symbol_in(map, name) : NULL;
+    if (!symbol)
+        return NULL;
+    uintptr_t address = map->l_addr + symbol->st_value;
+    return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : (void *)address;
+}
+
+const struct link_map *ht_definer_of(const struct link_map *first, const char *name) {
+    while (first && !ht_symbol_in(first, name))
+        first = first->l_next;
+    return first;
+}
+
+const struct link_map *ht_own_link(void) {
+    ht_each_link (map)
+        if (map->l_ld == _DYNAMIC)
+            return map;
+    return NULL;
+}

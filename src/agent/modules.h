@@ -1,0 +1,38 @@
+// Turns a return address into a frame of the ledger and a rule for unwinding, and remembers the answer.
+#pragma once
+
+#include "agent/cache.h"
+#include "stack/cfi.h"
+
+union ht_code_site {
+    struct {
+        uint32_t frame; // 0 within the agent itself.
+        union ht_rule rule;
+    };
+    uint64_t word;
+};
+
+struct ht_modules {
+    struct ht_cache sites;
+    uint32_t closing; // The number of threads inside dlclose.
+};
+
+extern HT_HIDDEN struct ht_modules ht_modules;
+
+bool ht_modules_start(void);
+
+// Sites that were found in another generation may belong to a library that has gone.
+HT_INLINE uint64_t ht_modules_generation(void) {
+    if (ht_unlikely(ht_load(ht_modules.closing)))
+        ht_cache_drop_all(&ht_modules.sites);
+    return ht_acquire(ht_modules.sites.generation);
+}
+
+union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_address);
+
+HT_INLINE union ht_code_site ht_code_site(uint64_t generation, uintptr_t return_address) {
+    union ht_code_site site;
+    if (ht_likely(ht_cache_get(&ht_modules.sites, generation, return_address, &site.word)))
+        return site;
+    return ht_code_site_learn(generation, return_address);
+}

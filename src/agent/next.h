@@ -1,0 +1,51 @@
+// The functions that the program would have called without us: the next definition of each name after ours.
+#pragma once
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "agent/loader.h"
+
+struct ht_next {
+    void *(*malloc)(size_t);
+    void (*free)(void *);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void *(*memalign)(size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*valloc)(size_t);
+    void *(*pvalloc)(size_t);
+
+    void *(*mmap)(void *, size_t, int, int, int, off_t);
+    int (*munmap)(void *, size_t);
+    void *(*mremap)(void *, size_t, size_t, int, ...);
+    int (*mprotect)(void *, size_t, int);
+
+    int (*pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+    int (*pthread_setname_np)(pthread_t, const char *);
+    int (*prctl)(int, ...);
+
+    pid_t (*wait4)(pid_t, int *, int, struct rusage *);
+    pid_t (*waitpid)(pid_t, int *, int);
+    int (*waitid)(idtype_t, id_t, siginfo_t *, int);
+    void (*_exit)(int);
+    int (*dlclose)(void *);
+
+    struct ht_object allocator; // The library that has replaced libc's malloc. It holds no address if none has.
+    bool is_bypassed;           // The program defines malloc itself, so calls do not come to us.
+    bool is_ready;
+};
+
+extern HT_HIDDEN struct ht_next ht_next;
+
+void ht_next_resolve(void);
+
+// A hook's slow path calls this before it uses ht_next, unless it has called ht_enter or ht_sampler_picks. A thread's
+// first allocation always takes the slow path, and `free` may be used at any time.
+HT_INLINE void ht_next_require(void) {
+    if (ht_unlikely(!ht_acquire(ht_next.is_ready)))
+        ht_next_resolve();
+}

@@ -1,0 +1,89 @@
+#include "agent/peak.h"
+
+#include "base/clock.h"
+
+struct ht_peak ht_peak;
+
+enum { PATIENCE = 512, QUICK_HANDOVER_NS = 20000, QUICK_HANDOVERS = 32 };
+
+// Relaxed throughout: these only steer when shares are settled, and a lost update costs one more or one fewer.
+static struct {
+    _Alignas(64) struct ht_share *shares;
+    int64_t last_handover_ns;
+    uint32_t quick_handovers;
+    uint32_t visits; // Raised by each thread that runs out of patience.
+} turns;
+
+void ht_peak_start(void) {
+    ht_peak = (struct ht_peak){0};
+    turns = (__typeof__(turns)){0};
+}
+
+void ht_peak_register(struct ht_share *share) {
+    share->next = turns.shares;
+    ht_release(turns.shares, share);
+}
+
+// Invariant: the total is the sum of all `settled`, whichever threads race here.
+static void move_into_total(struct ht_share *share) {
+    int64_t live = ht_load(share->live);
+    if (live != ht_load(share->settled))
+        ht_add(ht_peak.total, live - ht_exchange(share->settled, live));
+}
+
+static void hand_baton_to(struct ht_share *share) {
+    struct ht_share *last = ht_exchange(ht_peak.baton, share);
+    if (last == HT_PEAK_PARALLEL) {
+        for (struct ht_share *other = ht_acquire(turns.shares); other; other = other->next)
+            move_into_total(other);
+    } else if (last) {
+        move_into_total(last);
+    }
+}
+
+static bool handovers_are_quick(void) {
+    int64_t now = ht_now_ns();
+    uint32_t quick = now - ht_load(turns.last_handover_ns) < QUICK_HANDOVER_NS ? ht_load(turns.quick_handovers) + 1 : 0;
+    ht_store(turns.last_handover_ns, now);
+    ht_store(turns.quick_handovers, quick % QUICK_HANDOVERS);
+    return quick == QUICK_HANDOVERS;
+}
+
+static bool is_alone_again(struct ht_share *share) {
+    if (share->patience >= 0)
+        return false;
+    share->patience = PATIENCE;
+    uint32_t last_visit = share->last_visit;
+    share->last_visit = ht_add(turns.visits, 1);
+    return share->last_visit == last_visit + 1;
+}
+
+static void check_peak(void) {
+    int64_t total = ht_load(ht_peak.total);
+    // The holder of the baton may have raised the peak to this already, without stopping to read the clock.
+    if (ht_peak_raise(total) || total == ht_peak_epoch())
+        ht_store(ht_ledger.header->peak_time_ns, ht_now_ns());
+}
+
+void ht_peak_settle(struct ht_share *share) {
+    struct ht_share *baton = ht_load(ht_peak.baton);
+    if (baton == HT_PEAK_PARALLEL) {
+        if (is_alone_again(share))
+            hand_baton_to(share);
+    } else if (baton != share) {
+        hand_baton_to(handovers_are_quick() ? HT_PEAK_PARALLEL : share);
+    }
+    move_into_total(share);
+    check_peak();
+}
+
+void ht_peak_retire(struct ht_share *share) {
+    hand_baton_to(NULL);
+    move_into_total(share);
+    check_peak();
+}
+
+void ht_peak_subtract_directly(int64_t bytes) {
+    check_peak();
+    ht_add(ht_peak.total, -bytes);
+}

@@ -1,0 +1,157 @@
+#include "agent/python.h"
+
+#include <dlfcn.h>
+
+#include "agent/hooks.h"
+#include "agent/next.h"
+#include "agent/pages.h"
+#include "agent/rows.h"
+#include "agent/stack_table.h"
+#include "agent/system.h"
+#include "agent/walker.h"
+#include "stack/python_thread_name.h"
+
+static const uintptr_t never_changes = 0, has_changed = 1;
+
+struct ht_python ht_python = {.watched = &never_changes};
+
+static struct {
+    const struct link_map *map;
+    const struct ht_python_layout *layout;
+    ht_python_dict_next *dict_next;
+    void (*destroy_code)(void *code);
+    bool was_looked_for, came_late, is_pinned;
+    char *text; // Under the lock.
+} interpreter;
+
+static void on_code_death(void *code) {
+    ht_cache_drop_all(&ht_python.frames);
+    interpreter.destroy_code(code);
+}
+
+static const struct ht_python_layout *identify(const char *runtime, const char *code_type) {
+    const char *(*get_version)(void) = ht_address_in(interpreter.map, "Py_GetVersion");
+    const char *version = get_version ? get_version() : "";
+    if (strncmp(version, "3.", 2) != 0 || !code_type)
+        return NULL;
+    version += 2;
+    unsigned minor = (unsigned)ht_scan_number(&version, 10);
+    bool free_threaded = minor >= 13 && ht_python_field(uint64_t, runtime, HT_PYTHON_RUNTIME_FREE_THREADED);
+    const struct ht_python_layout *layout = ht_python_layout(minor, free_threaded);
+    bool fits = layout && ht_python_field(size_t, code_type, layout->object_header + HT_PYTHON_TYPE_BASICSIZE) ==
+                              layout->code_size;
+    return fits ? layout : NULL;
+}
+
+static bool take_tables(void) {
+    unsigned set_bits = ht_settings.level == HT_LEVEL_EXACT ? 12 : 10;
+    ht_cache_init(&ht_python.frames, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
+    interpreter.text = ht_pages_take(HT_LEDGER_TEXT_BYTES);
+    if (!interpreter.came_late)
+        ht_thread_rename(pthread_self(), "MainThread");
+    return ht_python.frames.entries && interpreter.text;
+}
+
+static void adopt_interpreter(void) {
+    const char *runtime = ht_address_in(interpreter.map, "_PyRuntime");
+    // A program may hold the one true copy of a library's variable.
+    const struct link_map *type_holder = interpreter.came_late ? interpreter.map : _r_debug.r_map;
+    char *code_type = ht_address_in(ht_definer_of(type_holder, "PyCode_Type"), "PyCode_Type");
+    const struct ht_python_layout *layout = identify(runtime, code_type);
+    ht_python.thread_state = ht_address_in(interpreter.map, "PyGILState_GetThisThreadState");
+    interpreter.dict_next = ht_address_in(interpreter.map, "PyDict_Next");
+    struct ht_object object;
+    if (!layout || !ht_python.thread_state || !interpreter.dict_next || !ht_object_describe(interpreter.map, &object) ||
+        (!ht_next.is_bypassed && !ht_hook_python_allocators(&object))) {
+        ht_ledger_note(HT_NOTE_UNKNOWN_PYTHON);
+        return;
+    }
+    if (!take_tables())
+        return;
+    void (**destructor)(void *) = (void *)(code_type + layout->object_header + HT_PYTHON_TYPE_DEALLOC);
+    interpreter.destroy_code = *destructor;
+    ht_release(*destructor, on_code_death);
+
+    size_t flag = layout->runtime_finalizing;
+    interpreter.layout = layout;
+    ht_release(ht_python.watched,
+               (const uintptr_t *)(runtime + (layout->minor >= 13 ? ht_python_field(size_t, runtime, flag) : flag)));
+    ht_release(ht_python.layout, layout);
+}
+
+void ht_python_look_for_interpreter(void) {
+    interpreter.map = ht_definer_of(_r_debug.r_map, "Py_GetVersion");
+    if (interpreter.map && ht_symbol_in(interpreter.map, "_PyRuntime"))
+        adopt_interpreter();
+    ht_release(interpreter.was_looked_for, true);
+}
+
+void ht_python_consider(const struct link_map *map) {
+    if (!ht_acquire(interpreter.was_looked_for) || interpreter.map || !ht_symbol_in(map, "_PyRuntime"))
+        return;
+    interpreter.map = map;
+    interpreter.came_late = true;
+    ht_release(ht_python.watched, &has_changed);
+}
+
+void ht_python_pin_interpreter(void) {
+    if (interpreter.came_late && !ht_exchange(interpreter.is_pinned, true))
+        dlopen(interpreter.map->l_name, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+void ht_python_after_fork(void) {
+    if (interpreter.layout)
+        take_tables();
+}
+
+HT_COLD void ht_python_catch_up(void) {
+    const uintptr_t *watched = ht_acquire(ht_python.watched);
+    if (watched == &has_changed) {
+        if (ht_compare_exchange(ht_python.watched, &watched, &never_changes))
+            adopt_interpreter();
+        return;
+    }
+    // Finalization frees the states of daemon threads, which may still be allocating.
+    uintptr_t finalizing = ht_load(*watched);
+    ht_release(ht_python.layout, finalizing ? NULL : interpreter.layout);
+    if (finalizing && !interpreter.came_late)
+        ht_rows_mark_end();
+    else
+        ht_rows_unmark_end();
+    if (finalizing)
+        ht_walkers_wait_for_python();
+    ht_release(ht_python.last_seen, finalizing);
+}
+
+static uint32_t intern_string(const struct ht_python_layout *layout, const void *string) {
+    return ht_text_intern(interpreter.text, ht_python_string(layout, string, interpreter.text, HT_LEDGER_TEXT_BYTES));
+}
+
+HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t generation,
+                                           const struct ht_python_call *call) {
+    struct ht_python_place place;
+    bool has_begun = ht_python_place(layout, call->frame, &place);
+    if (!ht_lock())
+        return 0;
+    uint32_t frame = 0;
+    if (has_begun)
+        frame = ht_frame_intern((struct ht_ledger_frame){HT_FRAME_PYTHON, intern_string(layout, place.name),
+                                                         intern_string(layout, place.file), place.line});
+    ht_cache_put(&ht_python.frames, generation, call->key, frame);
+    ht_unlock();
+    return frame;
+}
+
+void ht_python_name_new_thread(char *name, size_t capacity) {
+    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    const void *state = layout ? ht_python.thread_state() : NULL;
+    size_t length = 0;
+    if (state) {
+        struct ht_python_cursor cursor = ht_python_cursor(layout, state);
+        ht_python_cursor_open(layout, &cursor);
+        struct ht_python_call call;
+        if (ht_python_walk(layout, cursor, &call, 1, false))
+            length = ht_python_started_thread_name(layout, interpreter.dict_next, call.frame, name, capacity - 1);
+    }
+    name[length] = '\0';
+}

@@ -1,0 +1,52 @@
+// The CPython interpreter in this process, if there is one: finding it, naming its frames, and noticing its end.
+#pragma once
+
+#include "agent/cache.h"
+#include "agent/loader.h"
+#include "stack/python_frames.h"
+
+struct ht_python {
+    const struct ht_python_layout *layout; // NULL unless frames may be walked now.
+    const void *(*thread_state)(void);
+    struct ht_cache frames; // From ht_python_call.key. The generation changes whenever a code object dies.
+
+    // Something is to be done when these differ: the runtime has begun to finalize, or an interpreter has turned up.
+    const uintptr_t *watched;
+    uintptr_t last_seen;
+};
+
+extern HT_HIDDEN struct ht_python ht_python;
+
+// Among the objects that the program started with.
+void ht_python_look_for_interpreter(void);
+
+// For each library that shows up in a stack, in case it is an interpreter that was loaded later. Needs the lock.
+void ht_python_consider(const struct link_map *map);
+
+// Keeps such a library loaded, since we hold pointers into it.
+void ht_python_pin_interpreter(void);
+
+void ht_python_after_fork(void);
+
+void ht_python_catch_up(void);
+
+// Call it before counting anything, while busy and without the lock.
+HT_INLINE void ht_python_watch(void) {
+    if (ht_unlikely(ht_load(*ht_load(ht_python.watched)) != ht_load(ht_python.last_seen)))
+        ht_python_catch_up();
+}
+
+uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t generation,
+                               const struct ht_python_call *call);
+
+// The ledger's frame, or 0 for a call that has not begun to run.
+HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, uint64_t generation,
+                                   const struct ht_python_call *call) {
+    uint64_t frame;
+    if (ht_likely(ht_cache_get(&ht_python.frames, generation, call->key, &frame)))
+        return (uint32_t)frame;
+    return ht_python_frame_learn(layout, generation, call);
+}
+
+// Inside pthread_create: the name of the threading.Thread that is being started, or an empty one.
+void ht_python_name_new_thread(char *name, size_t capacity);

@@ -1,0 +1,64 @@
+// A treap: ordered by start, and a heap by the hash of the start, which keeps it balanced in any order of arrival.
+#include "agent/ranges.h"
+
+#include "agent/pages.h"
+#include "base/hash.h"
+
+static struct ht_range *root, *unused; // The unused are linked through `lower`.
+
+void ht_ranges_start(void) {
+    root = unused = NULL;
+}
+
+static uint64_t rank(const struct ht_range *range) {
+    return ht_hash_mix(range->start);
+}
+
+static struct ht_range **toward(struct ht_range *range, uintptr_t start) {
+    return start < range->start ? &range->lower : &range->higher;
+}
+
+struct ht_range *ht_range_from(uintptr_t address) {
+    struct ht_range *best = NULL;
+    for (struct ht_range *range = root; range; range = range->end > address ? range->lower : range->higher)
+        best = range->end > address ? range : best;
+    return best;
+}
+
+bool ht_range_insert(uintptr_t start, uintptr_t end, uint32_t row) {
+    struct ht_range *range = unused ? unused : ht_pages_take(sizeof *range);
+    if (!range)
+        return false;
+    unused = range->lower;
+    *range = (struct ht_range){.start = start, .end = end, .row = row};
+
+    struct ht_range **link = &root, **lower = &range->lower, **higher = &range->higher;
+    while (*link && rank(*link) > rank(range))
+        link = toward(*link, start);
+    // What was in its place is split between its two sides.
+    for (struct ht_range *rest = *link; rest;) {
+        struct ht_range ***side = rest->start < start ? &lower : &higher;
+        **side = rest;
+        *side = toward(rest, start);
+        rest = **side;
+    }
+    *lower = *higher = NULL;
+    *link = range;
+    return true;
+}
+
+void ht_range_remove(struct ht_range *range) {
+    struct ht_range **link = &root, *lower = range->lower, *higher = range->higher;
+    while (*link != range)
+        link = toward(*link, range->start);
+    // Its two sides are zipped together in its place.
+    while (lower && higher) {
+        struct ht_range **side = rank(lower) > rank(higher) ? &lower : &higher;
+        *link = *side;
+        link = toward(*side, range->start);
+        *side = *link;
+    }
+    *link = lower ? lower : higher;
+    range->lower = unused;
+    unused = range;
+}

@@ -1,0 +1,70 @@
+// Counts blocks in the ledger's rows. The caller is busy, and an adding thread holds a slot.
+#pragma once
+
+#include "agent/index.h"
+#include "agent/peak.h"
+#include "agent/thread.h"
+#include "base/hash.h"
+
+extern HT_HIDDEN struct ht_index ht_row_index;
+
+bool ht_rows_start(void);
+
+HT_INLINE bool ht_row_matches(uint32_t id, const void *key) {
+    return ht_ledger_row(id)->key.word == *(const uint64_t *)key;
+}
+
+uint32_t ht_row_create(union ht_row_key key);
+
+// Returns 0 only if recording has been abandoned.
+HT_INLINE uint32_t ht_row_for(union ht_row_key key) {
+    uint32_t id = ht_index_find(&ht_row_index, ht_hash_word(key.word), ht_row_matches, &key.word);
+    return ht_likely(id) ? id : ht_row_create(key);
+}
+
+HT_INLINE void ht_row_mark_dirty(uint32_t id) {
+    // Testing first keeps the map's cache lines shared. The recorder reads a group once more after it has cleared the
+    // byte, in case this load overtook the stores to the row.
+    uint8_t *dirty = &ht_ledger.header->dirty[id / HT_ROWS_PER_GROUP];
+    if (ht_unlikely(!ht_load(*dirty)))
+        ht_release(*dirty, 1);
+}
+
+// The release stores keep the order that the recorder relies on, even if the process dies between any two of them.
+HT_INLINE void ht_row_change_live(struct ht_ledger_row *row, int64_t bytes, int64_t blocks) {
+    int64_t epoch = ht_peak_epoch();
+    struct ht_tally live = row->live;
+    if (row->epoch != epoch) {
+        row->saved = live;
+        ht_release(row->epoch, epoch);
+    }
+    ht_release(row->live.bytes, ht_plus(live.bytes, bytes));
+    ht_release(row->live.blocks, ht_plus(live.blocks, blocks));
+}
+
+HT_INLINE void ht_row_add(struct ht_thread *thread, uint32_t id, struct ht_tally weight) {
+    struct ht_ledger_row *row = ht_ledger_row(id);
+    row->total = ht_tally_plus(row->total, weight);
+    ht_row_change_live(row, weight.bytes, weight.blocks);
+    ht_row_mark_dirty(id);
+    ht_peak_add(&thread->share, weight.bytes);
+}
+
+// Changes the live tally of any row from any thread. `thread` may be NULL.
+void ht_row_change_remotely(struct ht_thread *thread, uint32_t id, struct ht_tally change);
+
+// `thread` may be NULL.
+HT_INLINE void ht_row_subtract(struct ht_thread *thread, uint32_t id, struct ht_tally weight) {
+    struct ht_ledger_row *row = ht_ledger_row(id);
+    if (ht_unlikely(!thread || row->key.slot != thread->slot)) {
+        ht_row_change_remotely(thread, id, (struct ht_tally){-weight.bytes, -weight.blocks});
+        return;
+    }
+    ht_peak_subtract(&thread->share, weight.bytes);
+    ht_row_change_live(row, -weight.bytes, -weight.blocks);
+    ht_row_mark_dirty(id);
+}
+
+// Writes down what each row holds now as the process's end, or withdraws that.
+void ht_rows_mark_end(void);
+void ht_rows_unmark_end(void);

@@ -1,0 +1,78 @@
+#include "agent/sampler.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+// The two functions below stand in for libm, which would add a library to the start of every process.
+
+// For x in (0, 1]; good to 1e-9.
+static double natural_log(double x) {
+    const double log_of_2 = 0.6931471805599453;
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    int exponent = (int)(bits >> 52) - 1023;
+    bits = (bits & (((uint64_t)1 << 52) - 1)) | (uint64_t)1023 << 52;
+    memcpy(&x, &bits, sizeof x);
+    double ratio = (x - 1) / (x + 1), square = ratio * ratio, sum = 0;
+#pragma GCC unroll 9
+    for (int odd = 17; odd > 0; odd -= 2)
+        sum = sum * square + 1.0 / odd;
+    return exponent * log_of_2 + 2 * ratio * sum;
+}
+
+// 1 - exp(-x) for x > 0; good to 1e-9 of the result.
+static double chance_within(double x) {
+    int halvings = 0;
+    for (; x > 1.0 / 64; halvings++)
+        x /= 2;
+    double chance = x * (1 - x * (1.0 / 2) * (1 - x * (1.0 / 3) * (1 - x * (1.0 / 4))));
+    while (halvings--)
+        chance *= 2 - chance;
+    return chance;
+}
+
+static uint64_t draw_gap(void) {
+    ht_tls.random += HT_GOLDEN_RATIO;
+    double uniform = (double)(int64_t)((ht_hash_mix(ht_tls.random) >> 11) + 1) * 0x1p-53;
+    double gap = -natural_log(uniform) * (double)ht_settings.sample_bytes;
+    return gap > 0 ? (uint64_t)gap : 0;
+}
+
+static void set_gap(uint64_t gap) {
+    ht_tls.countdown = ht_min(gap, ht_settings.track_above_bytes);
+    ht_tls.countdown_rest = gap - ht_tls.countdown;
+}
+
+void ht_sampler_seed(uint64_t seed) {
+    ht_tls.random = ht_hash_mix(seed) | 1;
+    set_gap(ht_settings.level == HT_LEVEL_SAMPLE ? draw_gap() : 0);
+}
+
+bool ht_sampler_decides_for(size_t size) {
+    if (ht_unlikely(ht_load(ht_agent.level) != HT_LEVEL_SAMPLE)) {
+        bool records = ht_agent_start();
+        if (ht_load(ht_agent.level) == HT_DORMANT)
+            ht_tls.countdown = UINT64_MAX;
+        if (!records || ht_settings.level == HT_LEVEL_EXACT)
+            return records;
+    }
+    if (size >= ht_settings.track_above_bytes)
+        return true;
+    if (ht_unlikely(!ht_tls.random)) // A thread that libc started for itself.
+        ht_sampler_seed((uint64_t)ht_now_ns() ^ (uintptr_t)&ht_tls);
+    uint64_t gap = ht_tls.countdown + ht_tls.countdown_rest;
+    set_gap(size < gap ? gap - size - 1 : draw_gap());
+    return size >= gap;
+}
+
+struct ht_tally ht_sampler_weight(size_t size) {
+    if (ht_sampler_is_certain(size))
+        return (struct ht_tally){(int64_t)size, HT_ONE_BLOCK};
+    double blocks = 1 / chance_within((double)(size + 1) / (double)ht_settings.sample_bytes);
+    return (struct ht_tally){(int64_t)(blocks * (double)size + 0.5), (int64_t)(blocks * HT_ONE_BLOCK + 0.5)};
+}
+
+uint8_t ht_sampler_size_class(size_t size) {
+    enum { LAST_CLASS = 8 };
+    return ht_sampler_is_certain(size) ? 0 : (uint8_t)ht_min(1 + 2 * size / ht_settings.sample_bytes, LAST_CLASS);
+}

@@ -1,0 +1,50 @@
+#include "agent/shadow.h"
+
+#include "agent/agent.h"
+#include "agent/pages.h"
+#include "agent/system.h"
+
+_Static_assert(2 * HT_LEDGER_MAX_BYTES / sizeof(struct ht_ledger_row) <= (uint64_t)1 << (32 - HT_SHADOW_TAG_BITS),
+               "every row's id fits in a cell");
+
+struct ht_shadow_leaf *ht_shadow_leaves;
+
+static size_t leaf_count; // Under the lock.
+
+bool ht_shadow_start(void) {
+    leaf_count = 0;
+    ht_shadow_leaves = ht_pages_take(HT_SHADOW_LEAVES * sizeof *ht_shadow_leaves);
+    return ht_shadow_leaves;
+}
+
+// The leaf with this key, or the empty place where it belongs.
+static struct ht_shadow_leaf *probe(uintptr_t key, bool *found) {
+    for (uintptr_t at = key;; at += HT_SHADOW_LEAVES / 2 + 1) {
+        struct ht_shadow_leaf *leaf = &ht_shadow_leaves[at % HT_SHADOW_LEAVES];
+        uintptr_t held = ht_acquire(leaf->key);
+        *found = held == key;
+        if (*found || !held)
+            return leaf;
+    }
+}
+
+HT_NOINLINE uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create) {
+    bool found;
+    struct ht_shadow_leaf *leaf = probe(key, &found);
+    if (found || !create || !ht_lock())
+        return found ? leaf->cells : NULL;
+    leaf = probe(key, &found);
+    if (!found && leaf_count == HT_SHADOW_LEAVES - 1) {
+        ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
+    } else if (!found) {
+        // One spare cell, for the size of a block that starts in the last.
+        leaf->cells = ht_pages_take((((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE + 1) * sizeof(uint32_t));
+        if (leaf->cells) {
+            leaf_count++;
+            ht_release(leaf->key, key);
+        }
+    }
+    uint32_t *cells = leaf->cells;
+    ht_unlock();
+    return cells;
+}

@@ -1,0 +1,62 @@
+// At the exact level, maps a block's address to its row and size with two loads, no lock and no resizing.
+//
+// Each 16 bytes of address space have a 4-byte cell. The cell where a block starts holds its row and, up to 16 bytes,
+// its size; a larger block covers the next cell too, and keeps its size there. Addresses that are odd multiples of 8
+// have cells of their own. Whatever does not fit this scheme goes in the block table.
+#pragma once
+
+#include "base/compiler.h"
+
+enum {
+    HT_SHADOW_LEAF_BITS = 26, // A leaf has the cells of 64 MiB of address space.
+    HT_SHADOW_LEAVES = 16384,
+    HT_SHADOW_TAG_BITS = 5, // 0 in a cell where no block starts; else the size plus 1, or HT_SHADOW_SIZE_FOLLOWS.
+    HT_SHADOW_SIZE_FOLLOWS = 31,
+    HT_SHADOW_GRANULE = 16,
+    HT_SHADOW_MAX_SIZE = 64 << 10,
+};
+
+struct ht_shadow_leaf {
+    uintptr_t key; // Stored last.
+    uint32_t *cells;
+};
+
+// An open hash table, in which the first place tried is nearly always right.
+extern HT_HIDDEN struct ht_shadow_leaf *ht_shadow_leaves;
+
+bool ht_shadow_start(void);
+
+uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create);
+
+HT_INLINE bool ht_shadow_fits(uintptr_t address, size_t size) {
+    return size <= HT_SHADOW_MAX_SIZE && address % 8 == 0;
+}
+
+// NULL if the leaf is missing and is not to be created, or cannot be.
+HT_INLINE uint32_t *ht_shadow_cell(uintptr_t address, bool create) {
+    uintptr_t key = (address >> HT_SHADOW_LEAF_BITS) + ((address & 15) << 48) + 1;
+    const struct ht_shadow_leaf *leaf = &ht_shadow_leaves[key % HT_SHADOW_LEAVES];
+    uint32_t *cells = ht_likely(ht_acquire(leaf->key) == key) ? leaf->cells : ht_shadow_find_leaf(key, create);
+    return ht_likely(cells) ? cells + address % ((uintptr_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE : NULL;
+}
+
+HT_INLINE bool ht_shadow_holds_block(const uint32_t *cell) {
+    return *cell & HT_SHADOW_SIZE_FOLLOWS;
+}
+
+HT_INLINE void ht_shadow_put(uint32_t *cell, uint32_t row, size_t size) {
+    if (size > HT_SHADOW_GRANULE) {
+        cell[0] = row << HT_SHADOW_TAG_BITS | HT_SHADOW_SIZE_FOLLOWS;
+        cell[1] = (uint32_t)size << HT_SHADOW_TAG_BITS;
+    } else {
+        cell[0] = row << HT_SHADOW_TAG_BITS | ((uint32_t)size + 1);
+    }
+}
+
+// Empties a cell that holds a block, and returns the row.
+HT_INLINE uint32_t ht_shadow_take(uint32_t *cell, size_t *size) {
+    uint32_t first = cell[0], tag = first & HT_SHADOW_SIZE_FOLLOWS;
+    *size = tag == HT_SHADOW_SIZE_FOLLOWS ? cell[1] >> HT_SHADOW_TAG_BITS : tag - 1;
+    cell[0] = 0;
+    return first >> HT_SHADOW_TAG_BITS;
+}

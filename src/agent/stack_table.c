@@ -1,0 +1,111 @@
+#include "agent/stack_table.h"
+
+#include "agent/system.h"
+
+struct ht_markers ht_markers;
+struct ht_index ht_node_index;
+
+static struct ht_index text_index, frame_index;
+static uint32_t last_resort;
+
+struct text_key {
+    const void *bytes;
+    size_t length;
+};
+
+static bool text_matches(uint32_t id, const void *key) {
+    const struct ht_ledger_text *text = ht_ledger_record(id);
+    const struct text_key *wanted = key;
+    return text->length == wanted->length && memcmp(text->bytes, wanted->bytes, wanted->length) == 0;
+}
+
+static uint64_t text_hash(uint32_t id) {
+    const struct ht_ledger_text *text = ht_ledger_record(id);
+    return ht_hash_bytes(text->bytes, ht_min(text->length, (uint32_t)HT_LEDGER_TEXT_BYTES));
+}
+
+uint32_t ht_text_intern(const void *bytes, size_t length) {
+    struct text_key key = {bytes, ht_min(length, (size_t)HT_LEDGER_TEXT_BYTES)};
+    uint32_t id = ht_index_find(&text_index, ht_hash_bytes(bytes, key.length), text_matches, &key);
+    if (id)
+        return id;
+    id = ht_ledger_take_record(sizeof(struct ht_ledger_text) + key.length, HT_CLAIM_NEW_STACK);
+    if (id) {
+        struct ht_ledger_text *text = ht_ledger_record(id);
+        text->length = (uint32_t)key.length;
+        memcpy(text->bytes, bytes, key.length);
+        ht_index_add(&text_index, id, text_hash);
+    }
+    return id;
+}
+
+static bool frame_matches(uint32_t id, const void *key) {
+    return memcmp(ht_ledger_record(id), key, sizeof(struct ht_ledger_frame)) == 0;
+}
+
+static uint64_t frame_hash(uint32_t id) {
+    return ht_hash_bytes(ht_ledger_record(id), sizeof(struct ht_ledger_frame));
+}
+
+uint32_t ht_frame_intern(struct ht_ledger_frame frame) {
+    uint32_t id = ht_index_find(&frame_index, ht_hash_bytes(&frame, sizeof frame), frame_matches, &frame);
+    if (id)
+        return id;
+    id = ht_ledger_take_record(sizeof frame, HT_CLAIM_NEW_STACK);
+    if (!id)
+        return ht_markers.full;
+    *(struct ht_ledger_frame *)ht_ledger_record(id) = frame;
+    ht_index_add(&frame_index, id, frame_hash);
+    return id;
+}
+
+static uint64_t node_hash(uint32_t id) {
+    return ht_hash_word(ht_node_key(id));
+}
+
+static uint32_t find_or_add_node(uint32_t parent, uint32_t frame, enum ht_claim claim) {
+    uint64_t key = ht_pair(frame, parent);
+    uint32_t id = ht_index_find(&ht_node_index, ht_hash_word(key), ht_node_matches, &key);
+    if (id)
+        return id;
+    id = ht_ledger_take_record(sizeof(struct ht_ledger_node), claim);
+    if (id) {
+        *(uint64_t *)ht_ledger_record(id) = key;
+        ht_index_add(&ht_node_index, id, node_hash);
+    }
+    return id;
+}
+
+_Static_assert(offsetof(struct ht_ledger_node, parent) == 0 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "a node is its own key");
+
+HT_NOINLINE uint32_t ht_node_add(uint32_t parent, uint32_t frame) {
+    if (parent && ht_node_key(parent) >> 32 == ht_markers.full)
+        return parent;
+    if (!ht_lock())
+        return last_resort;
+    uint32_t node = find_or_add_node(parent, frame, HT_CLAIM_NEW_STACK);
+    if (!node)
+        node = find_or_add_node(parent, ht_markers.full, HT_CLAIM_FULL_STACK);
+    ht_unlock();
+    return node ? node : last_resort;
+}
+
+uint32_t ht_node_of_last_resort(void) {
+    return last_resort;
+}
+
+static uint32_t marker(const char *words) {
+    return ht_frame_intern((struct ht_ledger_frame){HT_FRAME_MARKER, .name = ht_text_intern(words, strlen(words))});
+}
+
+bool ht_stack_table_start(void) {
+    if (!ht_index_init(&text_index) || !ht_index_init(&frame_index) || !ht_index_init(&ht_node_index))
+        return false;
+    ht_markers = (struct ht_markers){.full = marker("[ledger full]"),
+                                     .truncated = marker("[truncated]"),
+                                     .thread_start = marker("[new thread]"),
+                                     .unknown_code = marker("[unknown code]")};
+    last_resort = find_or_add_node(0, ht_markers.full, HT_CLAIM_PROMISED);
+    return true;
+}

@@ -1,0 +1,41 @@
+// Stores each text, frame and stack once in the ledger. A stack is a node: a frame under the node of its caller.
+#pragma once
+
+#include "agent/index.h"
+#include "agent/ledger_file.h"
+#include "base/hash.h"
+
+// Frames that exist from the start.
+struct ht_markers {
+    uint32_t full, truncated, thread_start, unknown_code;
+};
+
+extern HT_HIDDEN struct ht_markers ht_markers;
+extern HT_HIDDEN struct ht_index ht_node_index;
+
+bool ht_stack_table_start(void);
+
+// These two need the lock. When the ledger is full the first returns 0, and the second ht_markers.full.
+uint32_t ht_text_intern(const void *bytes, size_t length);
+uint32_t ht_frame_intern(struct ht_ledger_frame frame);
+
+HT_INLINE uint64_t ht_node_key(uint32_t id) {
+    return *(const uint64_t *)ht_ledger_record(id);
+}
+
+HT_INLINE bool ht_node_matches(uint32_t id, const void *key) {
+    return ht_node_key(id) == *(const uint64_t *)key;
+}
+
+uint32_t ht_node_add(uint32_t parent, uint32_t frame);
+
+// The node for `frame` called from `parent`, which is 0 at the root. When the ledger is full it is the [ledger full]
+// node under the deepest known caller, and everything called from that node is that node.
+HT_INLINE uint32_t ht_node_child(uint32_t parent, uint32_t frame) {
+    uint64_t key = ht_pair(frame, parent);
+    uint32_t node = ht_index_find(&ht_node_index, ht_hash_word(key), ht_node_matches, &key);
+    return ht_likely(node) ? node : ht_node_add(parent, frame);
+}
+
+// The [ledger full] node at the root, which exists from the start.
+uint32_t ht_node_of_last_resort(void);

@@ -1,0 +1,168 @@
+#include "agent/thread.h"
+
+#include <sys/prctl.h>
+
+#include "agent/pages.h"
+#include "agent/sampler.h"
+#include "agent/slots.h"
+#include "agent/system.h"
+#include "agent/walker.h"
+#include "base/hash.h"
+
+extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier): the loader's name for it.
+
+enum { KERNEL_NAME_LENGTH = 15 };
+
+// Under the lock.
+static struct ht_thread *threads, *unused_threads;
+static uint64_t serials;
+
+static pthread_key_t exit_key;
+static pthread_t main_thread; // The thread with the process's first stack, which a forked child may lack.
+
+struct ht_thread *ht_thread_create(void) {
+    if (!ht_lock())
+        return NULL;
+    struct ht_thread *thread = unused_threads;
+    if (thread) {
+        unused_threads = thread->next_unused;
+    } else if ((thread = ht_pages_take(sizeof *thread))) { // NOLINT(bugprone-assignment-in-if-condition)
+        thread->next = threads;
+        threads = thread;
+        ht_peak_register(&thread->share);
+    }
+    if (thread) {
+        thread->serial = ++serials;
+        thread->origin = thread->origin_depth = 0;
+        thread->name[0] = '\0';
+    }
+    ht_unlock();
+    return thread;
+}
+
+void ht_thread_discard(struct ht_thread *thread) {
+    if (!ht_lock())
+        return;
+    ht_slot_release(thread->slot);
+    thread->slot = 0;
+    ht_store(thread->has_right_slot, false);
+    thread->handle = 0;
+    thread->serial = 0;
+    thread->next_unused = unused_threads;
+    unused_threads = thread;
+    ht_unlock();
+}
+
+void ht_thread_set_handle(struct ht_thread *thread, uint64_t serial, const pthread_t *handle) {
+    if (!ht_lock())
+        return;
+    if (thread->serial == serial && !thread->handle)
+        thread->handle = *handle;
+    ht_unlock();
+}
+
+void ht_thread_attach(struct ht_thread *thread) {
+    // glibc puts a thread's descriptor at the top of its stack.
+    pthread_t self = pthread_self();
+    thread->stack_top = self == main_thread ? (uintptr_t)__libc_stack_end + sizeof(void *) : (uintptr_t)self;
+    thread->stack_low = thread->stack_top;
+    thread->stack_floor = thread->stack_top - ht_min(thread->stack_top, HT_GIB);
+    ht_thread_set_handle(thread, thread->serial, &self);
+    ht_tls.thread = thread;
+    if (!ht_tls.exited) {
+        pthread_setspecific(exit_key, thread);
+        ht_sampler_seed(ht_settings.seed + ht_hash_word(thread->serial));
+    }
+}
+
+void ht_thread_detach(void) {
+    struct ht_thread *thread = ht_tls.thread;
+    if (!thread)
+        return;
+    ht_tls.thread = NULL;
+    ht_peak_retire(&thread->share);
+    ht_walker_give_up(thread);
+    ht_thread_discard(thread);
+}
+
+// The program's own destructors may allocate, so ours asks to be called again for as long as glibc will.
+static void on_thread_exit(void *value) {
+    enum { ROUNDS = 3 };
+    uintptr_t round = (uintptr_t)value <= ROUNDS ? (uintptr_t)value + 1 : 1;
+    if (round < ROUNDS) {
+        pthread_setspecific(exit_key, (void *)round);
+    } else if (ht_enter()) {
+        ht_tls.exited = true;
+        ht_thread_detach();
+        ht_leave();
+    }
+}
+
+bool ht_threads_start(void) {
+    threads = unused_threads = NULL;
+    serials = 0;
+    if (!main_thread) {
+        main_thread = pthread_self();
+        if (pthread_key_create(&exit_key, on_thread_exit))
+            return false;
+    }
+    struct ht_thread *thread = ht_thread_create();
+    if (thread)
+        ht_thread_attach(thread);
+    return thread;
+}
+
+HT_COLD struct ht_thread *ht_thread_prepare(void) {
+    if (!ht_tls.thread) {
+        struct ht_thread *created = ht_thread_create();
+        if (!created)
+            return NULL;
+        ht_thread_attach(created);
+    }
+    struct ht_thread *thread = ht_tls.thread;
+    if (!ht_lock())
+        return NULL;
+    if (!thread->name[0])
+        ht_syscall(SYS_prctl, PR_GET_NAME, thread->name);
+    ht_slot_release(thread->slot);
+    thread->slot = ht_slot_acquire(thread->name);
+    ht_store(thread->has_right_slot, thread->slot != 0);
+    ht_unlock();
+    return thread->slot ? thread : NULL;
+}
+
+void ht_thread_rename(pthread_t handle, const char *name) {
+    if (!ht_lock())
+        return;
+    struct ht_thread *thread = handle == pthread_self() ? ht_tls.thread : threads;
+    while (thread && thread->handle != handle)
+        thread = thread->next;
+    // Python passes on the name that we know in full, cut to what the kernel takes.
+    size_t length = strnlen(name, HT_THREAD_NAME_BYTES - 1);
+    bool is_cut = thread && length >= KERNEL_NAME_LENGTH - 3 && strlen(thread->name) > KERNEL_NAME_LENGTH &&
+                  memcmp(thread->name, name, length) == 0;
+    if (thread && !is_cut) {
+        memcpy(thread->name, name, length);
+        thread->name[length] = '\0';
+        if (thread->slot && !ht_slot_rename(thread->slot, thread->name))
+            ht_store(thread->has_right_slot, false);
+    }
+    ht_unlock();
+}
+
+// A stack is readable all the way to its top, and another stack lies beyond a guard page or a gap. Probing runs upward,
+// because reading below the first stack would grow it.
+bool ht_thread_owns_stack_at(struct ht_thread *thread, uintptr_t address) {
+    if (address >= thread->stack_top || address < thread->stack_floor)
+        return false;
+    uintptr_t low = address & -HT_PAGE_SIZE;
+    for (uintptr_t page = low; page < thread->stack_low; page += HT_PAGE_SIZE) {
+        if (!ht_is_readable(page)) {
+            // The first stack may yet grow to an unreadable page, but never past a readable one.
+            thread->stack_floor = page == low ? thread->stack_floor : page;
+            return false;
+        }
+    }
+    thread->stack_low = ht_min(thread->stack_low, low);
+    return true;
+}

@@ -1,0 +1,159 @@
+#include "agent/walker.h"
+
+#include "agent/native_stack.h"
+#include "agent/pages.h"
+#include "agent/python.h"
+#include "agent/system.h"
+#include "base/clock.h"
+
+struct python_stack {
+    struct ht_path path;
+    uint64_t *keys;               // Root first, one for each step of the path.
+    struct ht_python_call *fresh; // Innermost first.
+    uint64_t generation;
+};
+
+struct ht_walker {
+    bool is_taken, is_reading_python;
+    struct python_stack python;
+    struct ht_native_stack native;
+    struct ht_path merged;
+    struct ht_walker *next;
+};
+
+static struct ht_walker *walkers;
+
+void ht_walkers_start(void) {
+    walkers = NULL;
+}
+
+static struct ht_walker *create_walker(void) {
+    size_t depth = ht_settings.depth + 1;
+#define TAKE(array, count) ((array) = ht_pages_take((count) * sizeof *(array)))
+    struct ht_walker *walker;
+    if (!TAKE(walker, 1) || !TAKE(walker->python.path.steps, depth) || !TAKE(walker->python.keys, depth) ||
+        !TAKE(walker->python.fresh, depth) || !TAKE(walker->native.path.steps, depth) ||
+        !TAKE(walker->native.calls, depth) || !TAKE(walker->native.fresh, depth) ||
+        !TAKE(walker->native.proofs, HT_PROOFS_PER_CALL * depth) || !TAKE(walker->merged.steps, 2 * depth))
+        return NULL;
+    walker->is_taken = true;
+    walker->next = ht_acquire(walkers);
+    while (!ht_compare_exchange(walkers, &walker->next, walker))
+        continue;
+    return walker;
+}
+
+static bool try_to_take(struct ht_walker *walker) {
+    return !ht_load(walker->is_taken) && !ht_exchange(walker->is_taken, true);
+}
+
+static HT_NOINLINE struct ht_walker *take_walker(struct ht_walker *preferred) {
+    if (preferred && try_to_take(preferred))
+        return preferred;
+    for (struct ht_walker *walker = ht_acquire(walkers); walker; walker = walker->next)
+        if (try_to_take(walker))
+            return walker;
+    return create_walker();
+}
+
+void ht_walker_give_up(struct ht_thread *thread) {
+    if (thread->walker && ht_settings.level == HT_LEVEL_EXACT)
+        ht_release(thread->walker->is_taken, false);
+    thread->walker = NULL;
+}
+
+void ht_walkers_wait_for_python(void) {
+    unsigned naps = 0;
+    for (const struct ht_walker *walker = ht_acquire(walkers); walker; walker = walker->next)
+        while (ht_acquire(walker->is_reading_python) && naps++ < 1000)
+            ht_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
+}
+
+// Returns how many calls are in `fresh`, which is one more than the path has if the stack is too deep.
+HT_INLINE size_t update_python(struct python_stack *stack, const struct ht_python_layout *layout, bool with_anchors) {
+    const void *state = ht_python.thread_state();
+    if (!state)
+        return 0;
+    struct ht_python_cursor cursor = ht_python_cursor(layout, state);
+    ht_python_cursor_open(layout, &cursor);
+    uint64_t generation = ht_acquire(ht_python.frames.generation);
+    size_t found = ht_python_walk(layout, cursor, stack->fresh, ht_settings.depth + 1, with_anchors);
+    size_t count = ht_min(found, ht_settings.depth), same = 0;
+    size_t comparable = stack->generation == generation ? ht_min(count, stack->path.count) : 0;
+    const struct ht_python_call *call = stack->fresh + count;
+    for (; same < comparable && stack->keys[same] == call[-1].key; call--)
+        same++;
+    for (size_t at = same; at < count; at++) {
+        stack->keys[at] = (--call)->key;
+        stack->path.steps[at].frame = ht_python_frame(layout, generation, call);
+    }
+    ht_path_change(&stack->path, same, count, found > count);
+    stack->generation = generation;
+    return found;
+}
+
+HT_INLINE bool has_python_frames(struct ht_walker *walker, bool with_anchors) {
+    ht_store(walker->is_reading_python, true);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    bool has_frames = layout && update_python(&walker->python, layout, with_anchors);
+    ht_release(walker->is_reading_python, false);
+    return has_frames;
+}
+
+struct merger {
+    struct ht_path_step *steps;
+    size_t count, same;
+};
+
+HT_INLINE void merge_frame(struct merger *merger, uint32_t frame) {
+    merger->same += merger->same == merger->count && merger->steps[merger->count].frame == frame;
+    merger->steps[merger->count++].frame = frame;
+}
+
+// Each run of Python frames takes the place of the native frame of the evaluator that runs it.
+static uint32_t merged_node(struct ht_walker *walker) {
+    const struct ht_path *python = &walker->python.path, *native = &walker->native.path;
+    const struct ht_python_call *call = walker->python.fresh + python->count;
+    const struct ht_path_step *step = python->steps, *end = step + python->count;
+    struct merger merger = {walker->merged.steps};
+    for (size_t at = 0; at < native->count; at++) {
+        const struct ht_path_step *first = step;
+        for (; step < end && call[-1].anchor >= walker->native.calls[at].registers.sp; step++, call--)
+            merge_frame(&merger, step->frame);
+        if (step == first || !at)
+            merge_frame(&merger, native->steps[at].frame);
+    }
+    for (; step < end; step++)
+        merge_frame(&merger, step->frame);
+    ht_path_change(&walker->merged, merger.same, merger.count, python->is_truncated || native->is_truncated);
+    return ht_path_node(&walker->merged, 0);
+}
+
+static HT_NOINLINE uint32_t walk_both(struct ht_walker *walker, struct ht_thread *thread, const void *hook_frame,
+                                      uint32_t origin) {
+    ht_native_stack_update(&walker->native, thread, hook_frame);
+    if (ht_settings.native_frames == HT_NATIVE_ALWAYS && ht_load(ht_python.layout) && has_python_frames(walker, true))
+        return merged_node(walker);
+    return ht_path_node(&walker->native.path, origin);
+}
+
+HT_INLINE uint32_t walk_with(struct ht_walker *walker, struct ht_thread *thread, const void *hook_frame,
+                             uint32_t origin) {
+    if (ht_settings.native_frames != HT_NATIVE_ALWAYS && ht_load(ht_python.layout) && has_python_frames(walker, false))
+        return ht_path_node(&walker->python.path, 0);
+    return ht_settings.native_frames == HT_NATIVE_NEVER ? origin : walk_both(walker, thread, hook_frame, origin);
+}
+
+uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin) {
+    bool keeps_walker = ht_settings.level == HT_LEVEL_EXACT;
+    if (ht_unlikely(!keeps_walker || !thread->walker)) {
+        thread->walker = take_walker(thread->walker);
+        if (!thread->walker)
+            return 0;
+    }
+    uint32_t node = walk_with(thread->walker, thread, hook_frame, origin);
+    if (ht_unlikely(!keeps_walker))
+        ht_release(thread->walker->is_taken, false);
+    return node;
+}

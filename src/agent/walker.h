@@ -1,0 +1,18 @@
+// Finds the node of the calling thread's stack: its Python frames, its native frames, or both in call order.
+//
+// A walker remembers the last stack that it saw, so that the next costs only what has changed. At the exact level a
+// thread keeps its walker. Samples are rare, so there threads share a few, and a thousand threads cost little memory.
+#pragma once
+
+#include "agent/thread.h"
+
+void ht_walkers_start(void);
+
+// The caller is busy, and `hook_frame` is from HT_CALLER. A stack without Python frames hangs from `origin`.
+uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin);
+
+// When a thread ends.
+void ht_walker_give_up(struct ht_thread *thread);
+
+// Waits, for a second at most, until no other thread is reading Python's frames.
+void ht_walkers_wait_for_python(void);

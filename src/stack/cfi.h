@@ -1,0 +1,29 @@
+// Reduces a module's .eh_frame to the one thing the unwinder needs: for an address, how to find the caller's frame.
+// Reads only the module's own mapped tables. Takes no lock, allocates nothing, and uses under 512 bytes of stack.
+#pragma once
+
+#include "base/compiler.h"
+
+// The CFA is the caller's stack pointer at the call. The return address is in the word below it.
+enum ht_rule_kind {
+    HT_RULE_OUTERMOST, // No caller, or none that can be found.
+    HT_RULE_FROM_SP,   // CFA = sp + cfa_words
+    HT_RULE_FROM_FP,   // CFA = fp + cfa_words
+    HT_RULE_REALIGNED, // CFA = *(fp - cfa_words), and the caller's fp is *fp: GCC's realigned frames.
+    HT_RULE_SIGNAL,    // sp points at the interrupted code's registers.
+};
+
+union ht_rule {
+    struct {
+        uint32_t kind : 3;
+        uint32_t fp_words : 7; // The caller's fp is saved this far below the CFA; 0 if it is still in the register.
+        uint32_t cfa_words : 22;
+    };
+    uint32_t bits;
+};
+
+// The best guess for code without tables, such as a JIT's: it keeps a frame pointer.
+#define HT_RULE_FRAME_POINTER ((union ht_rule){.kind = HT_RULE_FROM_FP, .fp_words = 2, .cfa_words = 2})
+
+// `eh_frame_hdr` is the module's PT_GNU_EH_FRAME segment, or NULL. `address` lies within the instruction of interest.
+union ht_rule ht_cfi_rule(const uint8_t *eh_frame_hdr, uintptr_t address);
