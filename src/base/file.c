@@ -37,3 +37,9 @@ size_t ht_read_text_at(int folder_fd, const char *path, char *text, size_t capac
     text[length] = '\0';
     return (size_t)length;
 }
+
+int ht_create_beside(const char *path, char **temporary) {
+    const char *name = strrchr(path, '/');
+    *temporary = ht_format("%.*s.heaptide-XXXXXX", name ? (int)(name + 1 - path) : 0, path);
+    return mkostemp(*temporary, O_CLOEXEC);
+}

@@ -10,3 +10,7 @@ bool ht_read_up_to(int fd, ht_buffer *buffer, size_t limit);
 
 // Reads the start of a file under `folder_fd` as text, and returns its length: 0 on failure.
 size_t ht_read_text_at(int folder_fd, const char *path, char *text, size_t capacity);
+
+// Makes a private, hidden file in the folder of `path`, to be renamed over it. Returns its descriptor, or -1.
+// The caller frees `*temporary` either way.
+int ht_create_beside(const char *path, char **temporary);

@@ -144,10 +144,8 @@ static bool replace_file(struct ht_writer *writer, double share) {
     encode_everything(writer, share);
     mark_written(writer);
     const ht_buffer *out = &writer->encoder.out;
-    const char *name = strrchr(writer->path, '/');
-    int folder_length = name ? (int)(name + 1 - writer->path) : 0;
-    ht_auto_free char *temporary = ht_format("%.*s.heaptide-XXXXXX", folder_length, writer->path);
-    ht_auto_close int fd = mkostemp(temporary, O_CLOEXEC);
+    ht_auto_free char *temporary = NULL;
+    ht_auto_close int fd = ht_create_beside(writer->path, &temporary);
     if (fd < 0 || !ht_write_all(fd, out->items, out->count) || rename(temporary, writer->path)) {
         fail(writer, errno);
         if (fd >= 0)

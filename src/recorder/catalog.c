@@ -1,0 +1,201 @@
+#include "recorder/catalog.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+
+void ht_catalog_deinit(struct ht_catalog *catalog) {
+    struct ht_map *maps[] = {&catalog->strings, &catalog->symbols, &catalog->frames, &catalog->nodes,
+                             &catalog->module_ids};
+    for (size_t i = 0; i < HT_COUNT(maps); i++)
+        ht_map_free(maps[i]);
+    ht_vector_each (question, &catalog->questions)
+        ht_question_deinit(question);
+    ht_vector_free(&catalog->questions);
+    ht_vector_free(&catalog->depths);
+    ht_vector_free(&catalog->modules);
+}
+
+struct wanted {
+    const struct ht_capture *capture;
+    const void *key;
+    size_t length;
+};
+
+static bool string_matches(const void *context, uint32_t id) {
+    const struct wanted *wanted = context;
+    const char *string = ht_capture_string(wanted->capture, id);
+    return strncmp(string, wanted->key, wanted->length) == 0 && !string[wanted->length];
+}
+
+uint32_t ht_catalog_bytes(struct ht_catalog *catalog, const char *bytes, size_t length) {
+    struct wanted wanted = {catalog->capture, bytes, length ? strnlen(bytes, length) : 0};
+    if (!wanted.length)
+        return 0;
+    uint32_t *id =
+        ht_map_place_by_hash(&catalog->strings, ht_hash_bytes(bytes, wanted.length), string_matches, &wanted);
+    if (!*id)
+        *id = ht_capture_add_string(catalog->capture, bytes, wanted.length);
+    return *id;
+}
+
+static void put_quoted(ht_buffer *out, const char *word, size_t length) {
+    bool is_plain = length;
+    for (size_t i = 0; i < length; i++)
+        is_plain &= (uint8_t)word[i] > ' ' && !strchr("!\"#$&'()*;<>?[\\]`{|}~", word[i]);
+    ht_put_bytes(out, "'", !is_plain);
+    for (size_t i = 0; i < length; i++)
+        ht_put_bytes(out, word[i] == '\'' ? "'\\''" : word + i, word[i] == '\'' ? 4 : 1);
+    ht_put_bytes(out, "'", !is_plain);
+}
+
+uint32_t ht_catalog_command(struct ht_catalog *catalog, const char *arguments, size_t length) {
+    ht_auto_vector ht_buffer text = {0};
+    // A process that has set its title leaves a run of zero bytes after it.
+    while (length > 2 && !arguments[length - 1] && !arguments[length - 2] && !arguments[length - 3])
+        length--;
+    for (size_t at = 0; at < length;) {
+        size_t word_length = strnlen(arguments + at, length - at);
+        ht_put_bytes(&text, " ", at != 0);
+        put_quoted(&text, arguments + at, word_length);
+        at += word_length + 1;
+    }
+    return ht_catalog_bytes(catalog, (const char *)text.items, text.count);
+}
+
+void ht_catalog_warn(struct ht_catalog *catalog, const char *format, ...) {
+    enum { MOST_WARNINGS = 50 };
+    char text[1024] = "there were more warnings than are kept";
+    size_t count = catalog->capture->warnings.count;
+    va_list arguments;
+    va_start(arguments, format);
+    if (count < MOST_WARNINGS)
+        (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (count <= MOST_WARNINGS)
+        ht_vector_push(&catalog->capture->warnings, (struct ht_warning){ht_catalog_string(catalog, text)});
+}
+
+// The source of a symbol, and the symbol of a native frame, are filled in later and so are no part of the key.
+static bool symbol_matches(const void *context, uint32_t id) {
+    const struct wanted *wanted = context;
+    struct ht_symbol symbol = wanted->capture->symbols.items[id];
+    symbol.source = 0;
+    return memcmp(&symbol, wanted->key, sizeof symbol) == 0;
+}
+
+static bool frame_matches(const void *context, uint32_t id) {
+    const struct wanted *wanted = context;
+    struct ht_frame frame = wanted->capture->frames.items[id];
+    frame.symbol = frame.kind == HT_FRAME_NATIVE ? 0 : frame.symbol;
+    return memcmp(&frame, wanted->key, sizeof frame) == 0;
+}
+
+static uint32_t intern_symbol(struct ht_catalog *catalog, struct ht_symbol symbol) {
+    struct wanted wanted = {catalog->capture, &symbol};
+    uint32_t *id =
+        ht_map_place_by_hash(&catalog->symbols, ht_hash_bytes(&symbol, sizeof symbol), symbol_matches, &wanted);
+    if (!*id)
+        *id = (uint32_t)ht_vector_push(&catalog->capture->symbols, symbol);
+    return *id;
+}
+
+static uint32_t intern_frame(struct ht_catalog *catalog, struct ht_frame frame, bool *is_new) {
+    struct wanted wanted = {catalog->capture, &frame};
+    uint32_t *id = ht_map_place_by_hash(&catalog->frames, ht_hash_bytes(&frame, sizeof frame), frame_matches, &wanted);
+    *is_new = !*id;
+    if (*is_new)
+        *id = (uint32_t)ht_vector_push(&catalog->capture->frames, frame);
+    return *id;
+}
+
+uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind kind, struct ht_symbol symbol) {
+    struct ht_frame frame = {.kind = kind, .symbol = intern_symbol(catalog, symbol)};
+    bool is_new;
+    uint32_t id = intern_frame(catalog, frame, &is_new);
+    const char *file = ht_capture_string(catalog->capture, symbol.file);
+    if (is_new && catalog->resolver && symbol.line && *file != '<') {
+        struct ht_question question = {.subject = frame.symbol};
+        ht_vector_push(&question.places, (struct ht_resolved_place){.file = ht_copy_text(file), .line = symbol.line});
+        ht_vector_push(&catalog->questions, question);
+    }
+    return id;
+}
+
+// Opening a device can have effects of its own.
+static int open_regular_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) || !S_ISREG(status.st_mode) ? -1 : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+static struct ht_resolver_module *module_of(struct ht_catalog *catalog, struct ht_frame frame, int pid) {
+    uint32_t *id = ht_map_place(&catalog->module_ids, ht_pair(frame.module, frame.build_id));
+    if (!*id) {
+        const char *path = ht_capture_string(catalog->capture, frame.module);
+        ht_auto_free char *as_seen = ht_format("/proc/%d/root%s", pid, path);
+        int fd = open_regular_file(as_seen);
+        struct ht_resolver_module *module =
+            ht_resolver_add_module(catalog->resolver, fd < 0 ? open_regular_file(path) : fd, path,
+                                   ht_capture_string(catalog->capture, frame.build_id));
+        *id = (uint32_t)ht_vector_push(&catalog->modules, module) + 1;
+    }
+    return catalog->modules.items[*id - 1];
+}
+
+uint32_t ht_catalog_native_frame(struct ht_catalog *catalog, struct ht_frame frame, int pid) {
+    bool is_new;
+    uint32_t id = intern_frame(catalog, frame, &is_new);
+    if (is_new && catalog->resolver)
+        ht_vector_push(&catalog->questions, (struct ht_question){id, module_of(catalog, frame, pid), frame.address});
+    return id;
+}
+
+uint32_t ht_catalog_node(struct ht_catalog *catalog, uint32_t parent, uint32_t frame) {
+    ht_vector_resize(&catalog->depths, catalog->capture->nodes.count);
+    uint32_t depth = catalog->depths.items[parent] + 1;
+    if (depth > HT_CAPTURE_MAX_DEPTH)
+        return parent;
+    uint32_t *id = ht_map_place(&catalog->nodes, ht_pair(parent, frame));
+    if (!*id) {
+        *id = (uint32_t)ht_vector_push(&catalog->capture->nodes, (struct ht_node){parent, frame});
+        ht_vector_push(&catalog->depths, depth);
+    }
+    return *id;
+}
+
+static void set_source(struct ht_catalog *catalog, uint32_t symbol, const char *source) {
+    if (!source || !*source || catalog->capture->symbols.items[symbol].source)
+        return;
+    catalog->capture->symbols.items[symbol].source = ht_catalog_string(catalog, source);
+    ht_writer_touch(catalog->writer, HT_TABLE_SYMBOLS, symbol);
+}
+
+static void name_frame(struct ht_catalog *catalog, const struct ht_question *answer) {
+    uint32_t symbol = 0;
+    for (size_t i = 0; i < ht_min(answer->places.count, (size_t)HT_CAPTURE_MAX_INLINED); i++) {
+        const struct ht_resolved_place *place = &answer->places.items[i];
+        uint32_t function = ht_catalog_string(catalog, place->function), file = ht_catalog_string(catalog, place->file);
+        symbol = intern_symbol(catalog, (struct ht_symbol){function, file, place->line, .inlined_into = symbol});
+        set_source(catalog, symbol, place->source);
+    }
+    catalog->capture->frames.items[answer->subject].symbol = symbol;
+    if (symbol)
+        ht_writer_touch(catalog->writer, HT_TABLE_FRAMES, answer->subject);
+}
+
+void ht_catalog_resolve(struct ht_catalog *catalog, bool waits_for_all) {
+    if (!catalog->resolver)
+        return;
+    ht_resolver_exchange(catalog->resolver, &catalog->questions, waits_for_all);
+    ht_vector_each (answer, &catalog->questions) {
+        if (answer->module)
+            name_frame(catalog, answer);
+        else
+            set_source(catalog, answer->subject, answer->places.items[0].source);
+        ht_question_deinit(answer);
+    }
+    catalog->questions.count = 0;
+}

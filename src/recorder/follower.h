@@ -1,0 +1,39 @@
+// What the recorder keeps for an image while it follows its ledger.
+#pragma once
+
+#include "recorder/ledger_map.h"
+#include "recorder/ledger_rows.h"
+
+struct ht_follower {
+    struct ht_ledger_map map;
+    struct ht_ledger_rows rows;
+    uint32_t process;
+    int pid, parent_pid;
+    bool is_forked;
+    uint32_t notes, reaped_count; // As far as they have been read.
+
+    int64_t start_ns;
+    int64_t end_ns;       // INT64_MAX until it has gone.
+    int64_t successor_ns; // When its process started another program; else 0.
+    bool was_seen_gone;   // At an earlier tick.
+
+    // As of the tick before.
+    int64_t last_live_bytes, last_peak_bytes;
+    struct ht_usage last_usage;
+
+    // See resident.h.
+    int64_t resident_bytes, resident_high_bytes, peak_resident_bytes;
+    int64_t shared_bytes; // The part of resident_bytes that is counted under other processes.
+    bool has_been_measured;
+};
+
+typedef HT_VECTOR(struct ht_follower *) ht_followers;
+
+static inline bool ht_follower_has_gone(const struct ht_follower *follower) {
+    return follower->end_ns != INT64_MAX;
+}
+
+// A sum that was read while the program ran may have caught a block in two rows. It cannot have passed the peak.
+static inline int64_t ht_follower_live_bytes(const struct ht_follower *follower) {
+    return ht_min(follower->rows.live_bytes, follower->rows.peak_bytes);
+}

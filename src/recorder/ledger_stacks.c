@@ -1,0 +1,123 @@
+#include "recorder/ledger_stacks.h"
+
+struct ht_ledger_link {
+    uint32_t node, frame;
+};
+
+struct ht_known_slot {
+    uint32_t thread, version, renames;
+};
+
+bool ht_ledger_copy(const struct ht_ledger_memory *memory, uint64_t offset, void *copy, size_t size) {
+    if (offset < memory->records_offset || offset + size > memory->used_bytes)
+        return false;
+    memcpy(copy, (const char *)memory->header + offset, size);
+    return true;
+}
+
+void ht_ledger_stacks_deinit(struct ht_ledger_stacks *stacks) {
+    ht_map_free(&stacks->strings);
+    ht_map_free(&stacks->frames);
+    ht_map_free(&stacks->nodes);
+    ht_vector_free(&stacks->unknown);
+    ht_vector_free(&stacks->slots);
+}
+
+static size_t copy_text(struct ht_ledger_stacks *stacks, uint32_t id, char text[HT_LEDGER_TEXT_BYTES]) {
+    uint64_t offset = (uint64_t)id * HT_LEDGER_WORD;
+    uint32_t length;
+    // Real texts do not overlap, so together they are smaller than the ledger.
+    if (!ht_ledger_copy(stacks->memory, offset, &length, sizeof length) || length > HT_LEDGER_TEXT_BYTES ||
+        stacks->text_bytes + length > stacks->memory->used_bytes ||
+        !ht_ledger_copy(stacks->memory, offset + sizeof length, text, length))
+        return 0;
+    stacks->text_bytes += length;
+    return length;
+}
+
+static uint32_t string_of(struct ht_ledger_stacks *stacks, uint32_t id, bool as_hexadecimal) {
+    enum { LONGEST_BUILD_ID = 64 };
+    uint32_t *string = ht_map_place(&stacks->strings, 2 * (uint64_t)id + as_hexadecimal);
+    if (*string)
+        return *string - 1;
+    char text[HT_LEDGER_TEXT_BYTES], digits[2 * LONGEST_BUILD_ID];
+    size_t length = copy_text(stacks, id, text);
+    if (as_hexadecimal) {
+        length = ht_min(2 * length, sizeof digits);
+        for (size_t i = 0; i < length; i++)
+            digits[i] = "0123456789abcdef"[(uint8_t)text[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    }
+    *string = ht_catalog_bytes(stacks->catalog, as_hexadecimal ? digits : text, length) + 1;
+    return *string - 1;
+}
+
+static uint32_t frame_of(struct ht_ledger_stacks *stacks, uint32_t id) {
+    uint32_t frame = ht_map_get(&stacks->frames, id);
+    struct ht_ledger_frame found;
+    if (frame || !ht_ledger_copy(stacks->memory, (uint64_t)id * HT_LEDGER_WORD, &found, sizeof found) ||
+        found.kind >= HT_FRAME_KIND_COUNT)
+        return frame;
+    uint32_t name = string_of(stacks, found.name, found.kind == HT_FRAME_NATIVE),
+             place = string_of(stacks, found.place, false);
+    if (found.kind == HT_FRAME_NATIVE) {
+        struct ht_frame native = {HT_FRAME_NATIVE, .module = place, .build_id = name, .address = found.position};
+        frame = ht_catalog_native_frame(stacks->catalog, native, stacks->pid);
+    } else {
+        frame = ht_catalog_named_frame(stacks->catalog, found.kind, (struct ht_symbol){name, place, found.position});
+    }
+    return *ht_map_place(&stacks->frames, id) = frame;
+}
+
+uint32_t ht_ledger_stacks_node(struct ht_ledger_stacks *stacks, uint32_t ledger_node) {
+    // The map holds each node plus 1, since garbage may stand for the root.
+    uint32_t known = 0;
+    struct ht_ledger_node found;
+    for (uint32_t id = ledger_node; id && !(known = ht_map_get(&stacks->nodes, id));) {
+        if (!ht_ledger_copy(stacks->memory, (uint64_t)id * HT_LEDGER_WORD, &found, sizeof found))
+            break;
+        ht_vector_push(&stacks->unknown, (struct ht_ledger_link){id, found.frame});
+        id = found.parent < id ? found.parent : 0;
+    }
+    uint32_t node = known ? known - 1 : 0;
+    while (stacks->unknown.count) {
+        struct ht_ledger_link link = stacks->unknown.items[--stacks->unknown.count];
+        uint32_t frame = frame_of(stacks, link.frame);
+        node = frame ? ht_catalog_node(stacks->catalog, node, frame) : node;
+        *ht_map_place(&stacks->nodes, link.node) = node + 1;
+    }
+    return node;
+}
+
+static void read_name(struct ht_ledger_stacks *stacks, size_t slot) {
+    struct ht_known_slot *known = &stacks->slots.items[slot];
+    const struct ht_ledger_slot *entry = &stacks->memory->header->slots[slot];
+    known->version = ht_acquire(entry->version);
+    char name[HT_THREAD_NAME_BYTES];
+    memcpy(name, entry->name, sizeof name);
+    stacks->catalog->capture->threads.items[known->thread].name = ht_catalog_bytes(stacks->catalog, name, sizeof name);
+    ht_writer_touch(stacks->catalog->writer, HT_TABLE_THREADS, known->thread);
+}
+
+uint32_t ht_ledger_stacks_thread(struct ht_ledger_stacks *stacks, uint16_t slot) {
+    if (slot >= stacks->slots.count)
+        ht_vector_resize(&stacks->slots, (size_t)slot + 1);
+    struct ht_known_slot *known = &stacks->slots.items[slot];
+    if (!known->thread) {
+        known->thread = (uint32_t)ht_vector_push(&stacks->catalog->capture->threads, (struct ht_capture_thread){0});
+        read_name(stacks, slot);
+    }
+    return known->thread;
+}
+
+void ht_ledger_stacks_update_names(struct ht_ledger_stacks *stacks, bool is_final) {
+    // A thread that takes a new name for each request would otherwise add strings without end.
+    enum { MOST_RENAMES = 16 };
+    for (size_t slot = 0; slot < stacks->slots.count; slot++) {
+        struct ht_known_slot *known = &stacks->slots.items[slot];
+        if (known->thread && (is_final || known->renames < MOST_RENAMES) &&
+            known->version != ht_load(stacks->memory->header->slots[slot].version)) {
+            known->renames++;
+            read_name(stacks, slot);
+        }
+    }
+}

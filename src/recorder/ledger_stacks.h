@@ -1,0 +1,34 @@
+// Copies the stacks and thread names of one ledger into the capture. Any byte of the ledger may be garbage.
+#pragma once
+
+#include "ledger/ledger.h"
+#include "recorder/catalog.h"
+
+// The part of a ledger that may be read. It covers the header and the dirty map at least.
+struct ht_ledger_memory {
+    struct ht_ledger_header *header;
+    uint64_t records_offset, used_bytes;
+};
+
+// Copies a record that lies within the ledger's records, or returns false.
+bool ht_ledger_copy(const struct ht_ledger_memory *memory, uint64_t offset, void *copy, size_t size);
+
+struct ht_ledger_stacks {
+    struct ht_catalog *catalog;
+    const struct ht_ledger_memory *memory;
+    int pid;
+    struct ht_map strings, frames, nodes; // From the ledger's ids to the capture's.
+    uint64_t text_bytes;
+    HT_VECTOR(struct ht_ledger_link) unknown;
+    HT_VECTOR(struct ht_known_slot) slots;
+};
+
+void ht_ledger_stacks_deinit(struct ht_ledger_stacks *stacks);
+
+// The capture's node. A part of the stack that makes no sense is left out.
+uint32_t ht_ledger_stacks_node(struct ht_ledger_stacks *stacks, uint32_t ledger_node);
+
+// The capture's thread for a slot below HT_LEDGER_SLOTS.
+uint32_t ht_ledger_stacks_thread(struct ht_ledger_stacks *stacks, uint16_t slot);
+
+void ht_ledger_stacks_update_names(struct ht_ledger_stacks *stacks, bool is_final);

@@ -1,0 +1,94 @@
+#include "recorder/listener.h"
+
+#include <errno.h>
+#include <sys/random.h>
+
+// Anybody may connect, so neither silent connections nor a stream of them may hold the recorder up.
+enum { MOST_SILENT = 256, MOST_AT_ONCE = 8192 };
+
+bool ht_listener_init(struct ht_listener *listener, struct ht_settings *settings, struct ht_error *error) {
+    uint64_t random[3];
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return ht_fail_os(error, errno, "cannot get random bytes");
+    settings->version = HT_LEDGER_VERSION;
+    settings->recorder_uid = geteuid();
+    settings->socket_id = random[2];
+    memcpy(settings->token, random, sizeof settings->token);
+
+    struct sockaddr_un address;
+    socklen_t length = ht_socket_address(settings, &address);
+    ht_auto_close int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) || listen(fd, MOST_AT_ONCE))
+        return ht_fail_os(error, errno, "cannot listen on a Unix socket");
+    *listener = (struct ht_listener){.fd = ht_take_fd(&fd), .token = {random[0], random[1]}};
+    return true;
+}
+
+void ht_listener_deinit(struct ht_listener *listener) {
+    ht_close_at(&listener->fd);
+    ht_vector_each (connection, &listener->silent)
+        close(*connection);
+    ht_vector_free(&listener->silent);
+}
+
+void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds) {
+    if (!listener->is_starved)
+        ht_vector_push(fds, (struct pollfd){listener->fd, POLLIN});
+    ht_vector_each (connection, &listener->silent)
+        ht_vector_push(fds, (struct pollfd){*connection, POLLIN});
+}
+
+// Returns false if the connection has sent nothing yet. Otherwise it is closed.
+static bool hear(const struct ht_listener *listener, int connection, ht_arrivals *arrivals) {
+    struct ht_arrival arrival = {.fd = -1};
+    struct ht_greeting_message message;
+    ht_greeting_message_init(&message, &arrival.greeting);
+    ssize_t length = recvmsg(connection, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (length < 0 && errno == EAGAIN)
+        return false;
+    const struct cmsghdr *control = length < 0 ? NULL : CMSG_FIRSTHDR(&message.header);
+    if (control && control->cmsg_type == SCM_RIGHTS && control->cmsg_len == CMSG_LEN(sizeof arrival.fd))
+        memcpy(&arrival.fd, CMSG_DATA(control), sizeof arrival.fd);
+
+    struct ucred peer;
+    socklen_t peer_length = sizeof peer;
+    const uint64_t *token = arrival.greeting.token;
+    if (length == sizeof arrival.greeting && !((token[0] ^ listener->token[0]) | (token[1] ^ listener->token[1])) &&
+        arrival.greeting.version == HT_LEDGER_VERSION &&
+        !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_length)) {
+        arrival.pid = peer.pid;
+        ht_vector_push(arrivals, arrival);
+    } else {
+        ht_close_at(&arrival.fd);
+    }
+    close(connection);
+    return true;
+}
+
+// In the order of connecting, so that the ledgers of one process arrive in the order of its programs.
+static void hear_silent(struct ht_listener *listener, ht_arrivals *arrivals) {
+    size_t kept = 0, excess = listener->silent.count > MOST_SILENT ? listener->silent.count - MOST_SILENT : 0;
+    for (size_t i = 0; i < listener->silent.count; i++) {
+        int connection = listener->silent.items[i];
+        if (hear(listener, connection, arrivals))
+            continue;
+        if (i < excess)
+            close(connection);
+        else
+            listener->silent.items[kept++] = connection;
+    }
+    listener->silent.count = kept;
+}
+
+void ht_listener_receive(struct ht_listener *listener, ht_arrivals *arrivals) {
+    enum { BATCH = 32 };
+    int connection = 0;
+    for (size_t accepted = 1; connection >= 0 && accepted <= MOST_AT_ONCE; accepted++) {
+        connection = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+        listener->is_starved = connection < 0 && errno != EAGAIN;
+        if (connection >= 0)
+            ht_vector_push(&listener->silent, connection);
+        if (connection < 0 || accepted % BATCH == 0)
+            hear_silent(listener, arrivals);
+    }
+}

@@ -1,0 +1,34 @@
+// Receives the ledgers of the run's processes. See ledger/handshake.h.
+#pragma once
+
+#include <poll.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "ledger/handshake.h"
+
+struct ht_arrival {
+    struct ht_greeting greeting;
+    int pid; // As the recorder sees it.
+    int fd;  // The ledger, or -1 if the recorder has run out of descriptors.
+};
+
+typedef HT_VECTOR(struct ht_arrival) ht_arrivals;
+typedef HT_VECTOR(struct pollfd) ht_pollfds;
+
+struct ht_listener {
+    int fd;
+    bool is_starved; // The last connection could not be accepted.
+    uint64_t token[2];
+    HT_VECTOR(int) silent; // Connections that have not sent anything yet, oldest first.
+};
+
+// Fills in the parts of `settings` that lead to this listener.
+bool ht_listener_init(struct ht_listener *listener, struct ht_settings *settings, struct ht_error *error);
+void ht_listener_deinit(struct ht_listener *listener);
+
+// Appends the descriptors that become readable when there is more to receive.
+void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds);
+
+// Never waits. Appends only what came with the run's token; the caller closes the descriptors.
+void ht_listener_receive(struct ht_listener *listener, ht_arrivals *arrivals);

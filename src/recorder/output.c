@@ -1,0 +1,79 @@
+#include "recorder/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+
+static bool create_new(struct ht_output *output) {
+    output->fd = open(output->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (output->fd >= 0)
+        output->real_path = ht_copy_text(output->path);
+    return output->fd >= 0;
+}
+
+// In a container the command has the same pid at every start.
+static bool create_default(struct ht_output *output, const char *name, int pid, bool overwrite) {
+    output->path = ht_format("%s-%d.heaptide", name, pid);
+    for (unsigned number = 2; !create_new(output); number++) {
+        if (errno != EEXIST || overwrite)
+            return false;
+        free(output->path);
+        output->path = ht_format("%s-%d-%u.heaptide", name, pid, number);
+    }
+    return true;
+}
+
+static bool open_existing(struct ht_output *output, bool overwrite, struct ht_error *error) {
+    struct stat status;
+    if (stat(output->path, &status))
+        return ht_fail_os(error, errno, "cannot follow the link %s", output->path);
+    if (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode)) {
+        // Not waiting for a reader turns a hang into an error.
+        output->fd = open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+        if (output->fd >= 0 && !isatty(output->fd) && !fcntl(output->fd, F_SETFL, 0))
+            return true;
+        return ht_fail(error, "cannot write a capture to %s: it is a terminal, or nothing reads it", output->path);
+    }
+    if (!S_ISREG(status.st_mode))
+        return ht_fail(error, "cannot write %s: it is %s", output->path,
+                       S_ISDIR(status.st_mode) ? "a directory" : "no file");
+    if (!overwrite)
+        return ht_fail(error, "%s already exists; -f overwrites it", output->path);
+    output->real_path = realpath(output->path, NULL);
+    if (output->real_path && !access(output->real_path, W_OK))
+        output->fd = ht_create_beside(output->real_path, &output->temporary);
+    return output->fd >= 0 || ht_fail_os(error, errno, "cannot overwrite %s", output->path);
+}
+
+bool ht_output_create(struct ht_output *output, const char *path, const char *name, int pid, bool overwrite,
+                      struct ht_error *error) {
+    *output = (struct ht_output){.fd = -1, .path = path ? ht_copy_text(path) : NULL};
+    if (path && strcmp(path, "-") == 0)
+        return ht_fail(error, "-o - is not possible: standard output is the program's");
+    if (path ? create_new(output) : create_default(output, name, pid, overwrite))
+        return true;
+    return errno == EEXIST ? open_existing(output, overwrite, error)
+                           : ht_fail_os(error, errno, "cannot create %s", output->path);
+}
+
+bool ht_output_keep(struct ht_output *output, struct ht_error *error) {
+    if (!output->temporary || !rename(output->temporary, output->real_path))
+        return true;
+    ht_fail_os(error, errno, "cannot overwrite %s", output->path);
+    ht_output_discard(output);
+    return false;
+}
+
+void ht_output_discard(const struct ht_output *output) {
+    if (output->real_path)
+        unlink(output->temporary ? output->temporary : output->real_path);
+}
+
+void ht_output_deinit(struct ht_output *output) {
+    free(output->path);
+    free(output->real_path);
+    free(output->temporary);
+}

@@ -1,0 +1,32 @@
+#include "recorder/pending.h"
+
+void ht_pending_deinit(struct ht_pending *pending) {
+    ht_vector_free(&pending->changes);
+    ht_vector_free(&pending->unsettled);
+    ht_vector_free(&pending->rows);
+}
+
+struct ht_change *ht_pending_change(struct ht_pending *pending, uint32_t row) {
+    if (row >= pending->rows.count)
+        ht_vector_resize(&pending->rows, pending->capture->rows.count);
+    struct ht_pending_row *state = &pending->rows.items[row];
+    if (!state->change)
+        state->change = (uint32_t)ht_vector_push(&pending->changes, (struct ht_change){.row = row}) + 1;
+    if (!state->is_unsettled)
+        ht_vector_push(&pending->unsettled, row);
+    state->is_unsettled = true;
+    return &pending->changes.items[state->change - 1];
+}
+
+struct ht_tally ht_pending_live(const struct ht_pending *pending, uint32_t row) {
+    struct ht_tally live = pending->capture->rows.items[row].live;
+    uint32_t change = row < pending->rows.count ? pending->rows.items[row].change : 0;
+    return change ? ht_tally_plus(live, pending->changes.items[change - 1].live) : live;
+}
+
+void ht_pending_commit(struct ht_pending *pending, struct ht_usage usage) {
+    ht_timeline_add_tick(pending->capture, usage, &pending->changes);
+    ht_vector_each (change, &pending->changes)
+        pending->rows.items[change->row].change = 0;
+    pending->changes.count = 0;
+}

@@ -1,0 +1,27 @@
+// Gathers what the ledgers say during one tick, and keeps track of the rows that a new tree peak would have to visit.
+// Until the tick is committed, the `live` of the capture's rows is that of the tick before.
+#pragma once
+
+#include "capture/timeline.h"
+#include "capture/writer.h"
+
+struct ht_pending {
+    struct ht_capture *capture;
+    struct ht_writer *writer;
+    ht_changes changes;
+    ht_ids unsettled; // Has every row whose `tree_peak`, `live` and, in a running image, `peak` are not all equal.
+    HT_VECTOR(struct ht_pending_row {
+        uint32_t change; // Its index in `changes` plus 1.
+        bool is_unsettled;
+    }) rows;
+};
+
+void ht_pending_deinit(struct ht_pending *pending);
+
+// The row's change in this tick, to add to. Call it also for a row whose `peak` changes. Valid until the next call.
+struct ht_change *ht_pending_change(struct ht_pending *pending, uint32_t row);
+
+// With this tick's change.
+struct ht_tally ht_pending_live(const struct ht_pending *pending, uint32_t row);
+
+void ht_pending_commit(struct ht_pending *pending, struct ht_usage usage);

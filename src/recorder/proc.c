@@ -1,0 +1,57 @@
+#include "recorder/proc.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/proc_text.h"
+
+static bool shows_our_namespace(void) {
+    static enum { UNKNOWN, OURS, OTHER } proc;
+    if (proc == UNKNOWN) {
+        char link[32] = "";
+        const char *digits = link;
+        bool is_ours =
+            readlink("/proc/self", link, sizeof link - 1) > 0 && (int)ht_scan_number(&digits, 10) == getpid();
+        proc = is_ours ? OURS : OTHER;
+    }
+    return proc == OURS;
+}
+
+size_t ht_proc_read(int pid, const char *name, char *text, size_t capacity) {
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    *text = '\0';
+    return shows_our_namespace() ? ht_read_text_at(AT_FDCWD, path, text, capacity) : 0;
+}
+
+bool ht_proc_status(int pid, struct ht_proc_status *status) {
+    char text[8192];
+    size_t length = ht_proc_read(pid, "status", text, sizeof text);
+    *status = (struct ht_proc_status){.process = (int)ht_labelled_number(text, "\nTgid:"),
+                                      .parent = (int)ht_labelled_number(text, "\nPPid:"),
+                                      .resident_bytes = (int64_t)(ht_labelled_number(text, "\nVmRSS:") * HT_KIB),
+                                      .peak_resident_bytes = (int64_t)(ht_labelled_number(text, "\nVmHWM:") * HT_KIB)};
+    return length;
+}
+
+int64_t ht_proc_proportional_bytes(int pid) {
+    char text[512];
+    ht_proc_read(pid, "smaps_rollup", text, sizeof text);
+    return (int64_t)(ht_labelled_number(text, "\nPss:") * HT_KIB);
+}
+
+static int last_number_in(const char *path) {
+    char text[128];
+    ht_read_text_at(AT_FDCWD, path, text, sizeof text);
+    const char *space = strrchr(text, ' '), *digits = space ? space + 1 : text;
+    return (int)ht_scan_number(&digits, 10);
+}
+
+int ht_proc_newest_pid(void) {
+    return last_number_in("/proc/loadavg");
+}
+
+int ht_proc_pid_limit(void) {
+    return last_number_in("/proc/sys/kernel/pid_max");
+}

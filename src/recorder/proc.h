@@ -1,0 +1,21 @@
+// What /proc says of other processes. Where /proc is missing or shows another namespace, it says nothing.
+#pragma once
+
+#include "base/compiler.h"
+
+struct ht_proc_status {
+    int process, parent; // `process` differs from the id that was asked for if that is a thread's.
+    int64_t resident_bytes, peak_resident_bytes; // 0 for a process that has given up its memory.
+};
+
+// Returns the length of the text: 0 on failure.
+size_t ht_proc_read(int pid, const char *name, char *text, size_t capacity);
+
+bool ht_proc_status(int pid, struct ht_proc_status *status);
+
+// Resident memory, with each shared page divided among its users. It is slow: several milliseconds a GiB. 0 on failure.
+int64_t ht_proc_proportional_bytes(int pid);
+
+// The id of the newest process or thread, and the number at which ids wrap. 0 if unknown.
+int ht_proc_newest_pid(void);
+int ht_proc_pid_limit(void);

@@ -1,0 +1,33 @@
+// The capture's table of processes: which ledgers belong to one process, and how each process ended.
+#pragma once
+
+#include "recorder/catalog.h"
+#include "recorder/listener.h"
+
+struct ht_processes {
+    struct ht_catalog *catalog;
+    struct ht_map by_pid, by_own_pid; // The latest process with each id: as we see it, and as it sees itself.
+    HT_VECTOR(struct ht_process_state {
+        uint64_t start_ticks;
+        uint32_t image_count;
+        int32_t own_pid;
+        bool was_reaped;
+    }) states;
+};
+
+void ht_processes_deinit(struct ht_processes *processes);
+
+// For changing a process's record.
+struct ht_process *ht_processes_edit(struct ht_processes *processes, uint32_t process);
+
+uint32_t ht_processes_add(struct ht_processes *processes, int pid, int parent_pid, int64_t start_ns);
+
+// The process that sent a ledger: one that is known if it has only called exec, or else a new one.
+uint32_t ht_processes_admit(struct ht_processes *processes, const struct ht_arrival *arrival, int64_t start_ns);
+
+// What a process said of itself as it exited. What its parent saw counts for more.
+void ht_processes_note_exit(struct ht_processes *processes, uint32_t process, int status);
+
+// `reaper` is the process that waited and `pid` is as it sees it; 0 stands for the recorder.
+void ht_processes_note_reaped(struct ht_processes *processes, uint32_t reaper, int pid, int wait_status,
+                              int64_t time_ns);

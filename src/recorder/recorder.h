@@ -1,0 +1,36 @@
+// Turns the ledgers of a process tree into a capture, one tick at a time. It reads no clock, and never waits.
+// Times are nanoseconds since the run began.
+#pragma once
+
+#include "recorder/follower.h"
+#include "recorder/processes.h"
+#include "recorder/resident.h"
+#include "recorder/strays.h"
+#include "recorder/tree_peak.h"
+
+struct ht_recorder {
+    struct ht_capture *capture;
+    int64_t origin_ns; // When the run began, on the clock that the agents read.
+    struct ht_catalog catalog;
+    struct ht_pending pending;
+    struct ht_processes processes;
+    struct ht_strays strays;
+    struct ht_resident resident;
+    struct ht_tree_peak peak;
+    ht_followers followers; // In the order of their arrival.
+    HT_VECTOR(struct ht_reaping) reapings;
+};
+
+// `resolver` may be NULL. The recorder must not be moved afterwards, and owns none of its arguments.
+void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
+                      struct ht_resolver *resolver, int64_t origin_ns);
+void ht_recorder_deinit(struct ht_recorder *recorder);
+
+// Closes the arrival's descriptor.
+void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival, int64_t now_ns);
+
+// Admit all that have arrived first.
+void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns);
+
+// The last tick. Afterwards `followers` holds the images that are still running.
+void ht_recorder_finish(struct ht_recorder *recorder, int64_t now_ns);

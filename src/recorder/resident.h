@@ -1,0 +1,14 @@
+// The resident memory of each image, and of the tree with shared pages counted once.
+//
+// Proportional sizes are too slow to read at every tick. They are read in rounds that take a small share of the time,
+// and between rounds each process is assumed to share as much as it did.
+#pragma once
+
+#include "recorder/follower.h"
+
+struct ht_resident {
+    int64_t next_round_ns;
+};
+
+// Updates the followers, and fills in the resident part of `usage`.
+void ht_resident_measure(struct ht_resident *resident, const ht_followers *followers, struct ht_usage *usage);

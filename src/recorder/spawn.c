@@ -1,0 +1,77 @@
+#include "recorder/spawn.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include "base/memory.h"
+#include "recorder/preload.h"
+
+void ht_reserve_standard_fds(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+__attribute__((noreturn)) static void become_command(int fd, char *const *command, const struct ht_settings *settings,
+                                                     const char *preload, const struct ht_relay *relay) {
+    char text[HT_SETTINGS_TEXT_BYTES], go;
+    ht_settings_format(settings, text);
+    if (recv(fd, &go, sizeof go, 0) == sizeof go) {
+        ht_relay_restore(relay);
+        if (!setenv(HT_SETTINGS_VARIABLE, text, true) && !setenv("LD_PRELOAD", preload, true))
+            execvp(command[0], command);
+        send(fd, &errno, sizeof errno, MSG_NOSIGNAL);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+bool ht_spawn_prepare(struct ht_spawn *spawn, char *const *command, struct ht_settings settings, bool is_alone,
+                      const struct ht_relay *relay, struct ht_error *error) {
+    ht_auto_free char *preload = ht_preload_list(error);
+    if (!preload)
+        return false;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return ht_fail_os(error, errno, "cannot start a process");
+    ht_auto_close int ours = ends[0], theirs = ends[1];
+    int pid = fork();
+    if (pid < 0)
+        return ht_fail_os(error, errno, "cannot start a process");
+    if (!pid) {
+        close(ours);
+        settings.only_pid = is_alone ? (uint64_t)getpid() : 0;
+        become_command(theirs, command, &settings, preload, relay);
+    }
+    *spawn = (struct ht_spawn){pid, ht_take_fd(&ours)};
+    return true;
+}
+
+int ht_spawn_execute(struct ht_spawn *spawn) {
+    int failure = 0;
+    if (send(spawn->fd, "", 1, MSG_NOSIGNAL) == 1 && recv(spawn->fd, &failure, sizeof failure, MSG_WAITALL) > 0)
+        ht_spawn_cancel(spawn);
+    ht_close_at(&spawn->fd);
+    return failure;
+}
+
+void ht_spawn_cancel(struct ht_spawn *spawn) {
+    ht_close_at(&spawn->fd);
+    kill(spawn->pid, SIGKILL);
+    waitpid(spawn->pid, NULL, 0);
+}
+
+void ht_drop_inherited_fds(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        const char *digits = entry->d_name;
+        int fd = (int)ht_scan_number(&digits, 10);
+        // All of the recorder's own close at exec.
+        if (!*digits && fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+            close(fd);
+    }
+    if (folder)
+        closedir(folder);
+    ht_reserve_standard_fds();
+}

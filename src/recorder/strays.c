@@ -1,0 +1,92 @@
+#include "recorder/strays.h"
+
+#include "recorder/proc.h"
+
+struct ht_suspect {
+    int pid;
+    unsigned sightings;
+    int64_t peak_resident_bytes;
+    size_t arguments_length;
+    char arguments[256];
+};
+
+static struct ht_suspect *find(const struct ht_strays *strays, int pid) {
+    ht_vector_each (suspect, &strays->suspects)
+        if (suspect->pid == pid)
+            return suspect;
+    return NULL;
+}
+
+void ht_strays_suspect(struct ht_strays *strays, int pid) {
+    if (!find(strays, pid))
+        ht_vector_push(&strays->suspects, (struct ht_suspect){.pid = pid});
+}
+
+void ht_strays_clear(struct ht_strays *strays, int pid) {
+    struct ht_suspect *suspect = find(strays, pid);
+    if (suspect)
+        *suspect = strays->suspects.items[--strays->suspects.count];
+}
+
+void ht_strays_warn(struct ht_strays *strays, int pid, uint32_t command, int64_t resident_bytes) {
+    ht_catalog_warn(strays->catalog,
+                    "process %d (%.200s) was not recorded, and had %.1f MiB resident: it is static or set-id, or its "
+                    "environment was cleared",
+                    pid, ht_capture_string(strays->catalog->capture, command), (double)resident_bytes / (double)HT_MIB);
+}
+
+// One sighting may be of a child between vfork and exec.
+static void conclude(struct ht_strays *strays, const struct ht_suspect *suspect) {
+    if (suspect->sightings > 1)
+        ht_strays_warn(strays, suspect->pid,
+                       ht_catalog_command(strays->catalog, suspect->arguments, suspect->arguments_length),
+                       suspect->peak_resident_bytes);
+}
+
+static bool observe(struct ht_suspect *suspect) {
+    struct ht_proc_status status;
+    if (!ht_proc_status(suspect->pid, &status) || !status.resident_bytes)
+        return false;
+    char arguments[sizeof suspect->arguments];
+    size_t length = ht_proc_read(suspect->pid, "cmdline", arguments, sizeof arguments);
+    if (length && (length != suspect->arguments_length || memcmp(arguments, suspect->arguments, length) != 0)) {
+        memcpy(suspect->arguments, arguments, length);
+        suspect->arguments_length = length;
+        suspect->peak_resident_bytes = 0; // That was another program's.
+    }
+    suspect->peak_resident_bytes = ht_max(suspect->peak_resident_bytes, status.peak_resident_bytes);
+    suspect->sightings++;
+    return true;
+}
+
+// Ids are given out in order, so only those since the last look can be new.
+static void look_for_new(struct ht_strays *strays, bool has_ledger(const void *context, int pid), const void *context) {
+    int newest = ht_proc_newest_pid(), limit = newest < strays->newest_pid ? ht_proc_pid_limit() : INT32_MAX;
+    for (int pid = strays->newest_pid; newest && newest < limit && pid != newest;) {
+        pid = pid + 1 < limit ? pid + 1 : 1;
+        struct ht_proc_status status;
+        if (!has_ledger(context, pid) && ht_proc_status(pid, &status) && status.process == pid &&
+            (has_ledger(context, status.parent) || find(strays, status.parent)))
+            ht_strays_suspect(strays, pid);
+    }
+    strays->newest_pid = newest;
+}
+
+void ht_strays_look(struct ht_strays *strays, bool has_ledger(const void *context, int pid), const void *context) {
+    if (strays->newest_pid)
+        look_for_new(strays, has_ledger, context);
+    size_t kept = 0;
+    ht_vector_each (suspect, &strays->suspects) {
+        if (observe(suspect))
+            strays->suspects.items[kept++] = *suspect;
+        else
+            conclude(strays, suspect);
+    }
+    strays->suspects.count = kept;
+}
+
+void ht_strays_finish(struct ht_strays *strays) {
+    ht_vector_each (suspect, &strays->suspects)
+        conclude(strays, suspect);
+    ht_vector_free(&strays->suspects);
+}
