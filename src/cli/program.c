@@ -9,15 +9,13 @@
 
 static bool is_in_path(const char *name) {
     const char *folders = getenv("PATH");
-    for (const char *folder = folders ? folders : "/bin:/usr/bin";; folder++) {
-        int length = (int)strcspn(folder, ":");
-        ht_auto_free char *path = ht_format("%.*s%s%s", length, folder, length ? "/" : "", name);
+    ht_auto_free char *list = ht_copy_text(folders ? folders : "/bin:/usr/bin");
+    for (char *rest = list, *folder; (folder = strsep(&rest, ":"));) {
+        ht_auto_free char *path = ht_format("%s/%s", *folder ? folder : ".", name);
         if (access(path, X_OK) == 0)
             return true;
-        folder += length;
-        if (!*folder)
-            return false;
     }
+    return false;
 }
 
 // A script that the shell would run as typed keeps the interpreter that it names.

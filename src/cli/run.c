@@ -20,7 +20,8 @@ static bool read_level(const struct ht_arguments *arguments, struct ht_run_optio
     unsigned native = is_exact ? HT_NATIVE_WITHOUT_PYTHON : HT_NATIVE_ALWAYS;
     if (!ht_argument_choice(arguments, HT_SET_NATIVE, natives, HT_COUNT(natives), &native, error))
         return false;
-    options->level = is_exact ? HT_LEVEL_EXACT : HT_LEVEL_SAMPLE;
+    if (is_exact)
+        options->level = HT_LEVEL_EXACT;
     options->native_frames = native;
     return true;
 }
@@ -29,6 +30,7 @@ static bool read_options(const struct ht_arguments *arguments, struct ht_run_opt
     *options = (struct ht_run_options){
         .output = ht_argument(arguments, HT_SET_OUTPUT),
         .overwrite = ht_argument(arguments, HT_SET_FORCE),
+        .level = HT_LEVEL_SAMPLE,
         .sample_bytes = 64 * HT_KIB,
         .track_above_bytes = 256 * HT_KIB,
         .depth = 512,

@@ -70,6 +70,7 @@ static void find_main_places(struct grouper *grouper, ht_groups *groups, size_t 
         grouper->groups[groups->items[index].member] = index + 1;
     ht_auto_map struct ht_map sum_ids = {0};
     ht_auto_vector HT_VECTOR(int64_t) sums = {0};
+    ht_vector_resize(&sums, 1);
     ht_auto_free int64_t *most = ht_new(int64_t, described);
     for (size_t row = 1; row < profile->capture->rows.count; row++) {
         if (!profile->values[row].bytes)
@@ -80,8 +81,8 @@ static void find_main_places(struct grouper *grouper, ht_groups *groups, size_t 
         uint32_t place = main_place_of(grouper, profile->capture->rows.items[row].node);
         uint32_t *id = ht_map_place(&sum_ids, ht_pair(index, place));
         if (!*id)
-            *id = (uint32_t)ht_vector_push(&sums, 0) + 1;
-        int64_t *sum = &sums.items[*id - 1];
+            *id = (uint32_t)ht_vector_push(&sums, 0);
+        int64_t *sum = &sums.items[*id];
         *sum = ht_plus(*sum, profile->values[row].bytes);
         if (*sum > most[index]) {
             most[index] = *sum;

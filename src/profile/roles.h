@@ -8,8 +8,8 @@ enum ht_role {
     HT_ROLE_PLUMBING = 1, // Allocators, heaptide, and what starts a process or a thread.
     HT_ROLE_INTERPRETER,  // CPython's native code, and the import system.
     HT_ROLE_LIBRARY,
-    HT_ROLE_OWN_BINARY, // The user's, but without lines.
     HT_ROLE_OWN_STRING, // From <string> or <stdin>, which libraries generate too.
+    HT_ROLE_OWN_BINARY, // The user's, but without lines.
     HT_ROLE_OWN,
 };
 

@@ -30,46 +30,59 @@ bool *ht_selection_threads(const struct ht_selection *selection, const struct ht
     return is_selected;
 }
 
-static bool fail_naming(struct ht_error *error, const char *kind, const char *wanted,
-                        const struct ht_dictionary *known) {
+static int alphabetically(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+ht_thread_names ht_selection_thread_names(const struct ht_selection *selection, const struct ht_capture *capture) {
+    ht_auto_free bool *has_rows = ht_new(bool, capture->threads.count);
+    ht_vector_each (row, &capture->rows)
+        has_rows[row->thread] |= ht_selection_has_image(selection, capture, row->image);
+    HT_AUTO_DICTIONARY struct ht_dictionary seen = {0};
+    ht_thread_names names = {0};
+    for (size_t thread = 1; thread < capture->threads.count; thread++)
+        if (has_rows[thread] && ht_dictionary_add(&seen, thread_name(capture, thread)) > names.count)
+            ht_vector_push(&names, thread_name(capture, thread));
+    ht_vector_sort(&names, alphabetically);
+    return names;
+}
+
+// `known` has the first MOST_NAMED of `count` names.
+static bool fail_naming(struct ht_error *error, const char *wanted, const char *const *known, size_t count) {
     char list[MOST_NAMED * 64] = "none";
-    size_t named = ht_min(known->texts.count, MOST_NAMED), length = 0;
-    for (size_t i = 0; i < named; i++)
-        length += (size_t)sprintf(list + length, "%s%.56s", i ? ", " : "", known->texts.items[i]);
-    if (named < known->texts.count)
-        sprintf(list + length, " and %zu more", known->texts.count - named);
-    return ht_fail(error, "no %s %.100s was recorded; there %s %s", kind, wanted, named > 1 ? "are" : "is", list);
+    size_t length = 0;
+    for (size_t i = 0; i < ht_min(count, MOST_NAMED); i++)
+        length += (size_t)sprintf(list + length, "%s%.56s", i ? ", " : "", known[i]);
+    if (count > MOST_NAMED)
+        sprintf(list + length, " and %zu more", count - MOST_NAMED);
+    return ht_fail(error, "no %.100s was recorded; there %s %s", wanted, count > 1 ? "are" : "is", list);
 }
 
 static bool check_process(const struct ht_selection *selection, const struct ht_capture *capture,
                           struct ht_error *error) {
     if (!selection->pid || ht_selection_process(selection, capture)->pid)
         return true;
-    HT_AUTO_DICTIONARY struct ht_dictionary known = {0};
-    for (size_t id = 1; id < capture->processes.count; id++) {
-        ht_auto_free char *pid = ht_format("%u", capture->processes.items[id].pid);
-        ht_dictionary_add(&known, pid);
+    size_t count = capture->processes.count - 1;
+    char pids[MOST_NAMED][sizeof "4294967295"];
+    const char *known[MOST_NAMED];
+    for (size_t i = 0; i < ht_min(count, MOST_NAMED); i++) {
+        sprintf(pids[i], "%u", capture->processes.items[i + 1].pid);
+        known[i] = pids[i];
     }
-    ht_auto_free char *wanted = ht_format("%u", selection->pid);
-    return fail_naming(error, "process", wanted, &known);
+    ht_auto_free char *wanted = ht_format("process %u", selection->pid);
+    return fail_naming(error, wanted, known, count);
 }
 
 static bool check_thread(const struct ht_selection *selection, const struct ht_capture *capture,
                          struct ht_error *error) {
     if (!selection->thread)
         return true;
-    HT_AUTO_DICTIONARY struct ht_dictionary known = {0};
-    ht_auto_free bool *is_seen = ht_new(bool, capture->threads.count);
-    ht_vector_each (row, &capture->rows) {
-        if (is_seen[row->thread] || !ht_selection_has_image(selection, capture, row->image))
-            continue;
-        if (strcmp(thread_name(capture, row->thread), selection->thread) == 0)
+    ht_auto_vector ht_thread_names known = ht_selection_thread_names(selection, capture);
+    ht_vector_each (name, &known)
+        if (strcmp(*name, selection->thread) == 0)
             return true;
-        is_seen[row->thread] = true;
-        ht_dictionary_add(&known, thread_name(capture, row->thread));
-    }
-    ht_auto_free char *wanted = ht_format("'%s'", selection->thread);
-    return fail_naming(error, "thread named", wanted, &known);
+    ht_auto_free char *wanted = ht_format("thread named '%s'", selection->thread);
+    return fail_naming(error, wanted, known.items, known.count);
 }
 
 static bool check_time(const struct ht_selection *selection, const struct ht_capture *capture, struct ht_error *error) {

@@ -52,7 +52,7 @@ struct ht_stack_filter ht_stack_filter(const struct ht_stacks *stacks, uint32_t 
     if (!best)
         return (struct ht_stack_filter){HT_ROLE_PLUMBING, HT_PLACE_NO_STACK};
     if (stacks->frames == HT_FRAMES_MINE && best_role > HT_ROLE_LIBRARY)
-        return (struct ht_stack_filter){best_role};
+        return (struct ht_stack_filter){ht_min(best_role, HT_ROLE_OWN_BINARY)};
     if (stacks->frames == HT_FRAMES_MINE)
         return (struct ht_stack_filter){HT_ROLE_OWN, HT_PLACE_OTHER_CODE};
     if (stacks->frames == HT_FRAMES_ALL || best_role <= HT_ROLE_PLUMBING)

@@ -78,20 +78,11 @@ static void write_top(struct ht_json *json, const struct ht_query *query, const 
     ht_json_close(json, ']');
 }
 
-// By all that they allocated, since a thread may hold nothing in the view and still be worth selecting.
-static void write_threads(struct ht_json *json, const struct ht_query *query, const struct ht_stacks *stacks) {
-    const struct ht_capture *capture = query->capture;
-    HT_AUTO_PROFILE struct ht_profile allocated;
-    ht_profile_init(&allocated, capture, &query->selection, HT_VIEW_ALLOCATED);
-    ht_auto_vector ht_groups groups = ht_groups_of(&allocated, stacks, HT_BY_THREAD, 0);
+static void write_threads(struct ht_json *json, const struct ht_query *query) {
+    ht_auto_vector ht_thread_names names = ht_selection_thread_names(&query->selection, query->capture);
     ht_json_open(json, "threads", '[');
-    ht_vector_each (group, &groups) {
-        ht_json_open(json, NULL, '{');
-        ht_json_string(json, "name", ht_capture_string(capture, capture->threads.items[group->member].name));
-        ht_json_integer(json, "allocated_bytes", group->amount.tally.bytes);
-        ht_json_integer(json, "allocation_count", ht_block_count(group->amount.tally));
-        ht_json_close(json, '}');
-    }
+    ht_vector_each (name, &names)
+        ht_json_string(json, NULL, *name);
     ht_json_close(json, ']');
 }
 
@@ -110,6 +101,6 @@ void ht_write_summary_json(FILE *out, const struct ht_query *query) {
     write_remarks(&json, capture, &overview);
     write_top(&json, query, &profile, &stacks);
     ht_json_processes(&json, capture);
-    write_threads(&json, query, &stacks);
+    write_threads(&json, query);
     ht_json_close(&json, '}');
 }
