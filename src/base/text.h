@@ -36,3 +36,9 @@ static inline const char *ht_base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
+
+// The rest of a path that lies under `folder`, or NULL.
+static inline const char *ht_path_within(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return length && strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length + 1 : NULL;
+}

@@ -29,7 +29,8 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_RECORD, HT_SET_NO_SOURCE, "no-source", NULL, "store no source lines in the capture"},
     {HT_GROUP_RECORD, HT_SET_QUIET, "quiet", NULL, "print no summary at the end", .letter = 'q'},
     {HT_GROUP_RECORD, HT_SET_NOTHING, "follow-fork", NULL, "accepted for memray's users; it is the default"},
-    {HT_GROUP_RECORD, HT_SET_NOTHING, "trace-python-allocators", NULL, "likewise"},
+    {HT_GROUP_RECORD, HT_SET_NOTHING, "trace-python-allocators", NULL,
+     "accepted for memray's users; it is the default"},
 
     {HT_GROUP_SUMMARY, HT_SET_JSON, "json", NULL, "write JSON instead of text"},
     {HT_GROUP_SUMMARY, HT_SET_TOP, "top", "N", "the rows to show (default up to 10, or 100 in JSON)"},
@@ -39,7 +40,7 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_EXPORT, HT_SET_FORCE, "force", NULL, "overwrite OUT if it exists", .letter = 'f'},
 
     {HT_GROUP_SELECT, HT_SET_VIEW, "view", "VIEW",
-     "live at the peak (default) or at the end, or all that was allocated"},
+     "peak (default) or end for what was live then, or allocated for all"},
     {HT_GROUP_SELECT, HT_SET_AT, "at", "TIME", "what was live at this moment, such as 12s"},
     {HT_GROUP_SELECT, HT_SET_FROM, "from", "TIME", "take the view within a window that starts here"},
     {HT_GROUP_SELECT, HT_SET_TO, "to", "TIME", "take the view within a window that ends here"},

@@ -4,13 +4,15 @@
 #define LEAST_UNTOUCHED_SHARE 0.25
 #define LEAST_UNTOUCHED_BYTES ((int64_t)(16 * HT_MIB))
 
-static struct ht_amount total_of(const struct ht_capture *capture, const struct ht_selection *selection,
+static struct ht_amount total_of(const struct ht_profile *shown, const struct ht_selection *selection,
                                  enum ht_view view, int64_t *time_ns) {
-    HT_AUTO_PROFILE struct ht_profile profile;
-    ht_profile_init(&profile, capture, selection, view);
+    HT_AUTO_PROFILE struct ht_profile other = {0};
+    if (view != shown->view)
+        ht_profile_init(&other, shown->capture, selection, view);
+    const struct ht_profile *profile = view == shown->view ? shown : &other;
     if (time_ns)
-        *time_ns = profile.time_ns;
-    return profile.total;
+        *time_ns = profile->time_ns;
+    return profile->total;
 }
 
 static int64_t peak_resident_bytes(const struct ht_capture *capture, const struct ht_selection *selection) {
@@ -24,11 +26,12 @@ static int64_t peak_resident_bytes(const struct ht_capture *capture, const struc
     return most;
 }
 
-struct ht_overview ht_overview_of(const struct ht_capture *capture, const struct ht_selection *selection) {
-    struct ht_overview overview = {.end = total_of(capture, selection, HT_VIEW_END, NULL),
-                                   .allocated = total_of(capture, selection, HT_VIEW_ALLOCATED, NULL),
+struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct ht_selection *selection) {
+    const struct ht_capture *capture = shown->capture;
+    struct ht_overview overview = {.end = total_of(shown, selection, HT_VIEW_END, NULL),
+                                   .allocated = total_of(shown, selection, HT_VIEW_ALLOCATED, NULL),
                                    .peak_resident_bytes = peak_resident_bytes(capture, selection)};
-    overview.peak = total_of(capture, selection, HT_VIEW_PEAK, &overview.peak_ns);
+    overview.peak = total_of(shown, selection, HT_VIEW_PEAK, &overview.peak_ns);
 
     int64_t peak_bytes = overview.peak.tally.bytes;
     overview.is_too_small_to_sample =

@@ -12,7 +12,8 @@ struct ht_overview {
     int64_t untouched_bytes;     // At least this much of the peak was never resident. 0 unless that is much of it.
 };
 
-struct ht_overview ht_overview_of(const struct ht_capture *capture, const struct ht_selection *selection);
+// `shown` is any view of the selection, and is not worked out again.
+struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct ht_selection *selection);
 
 // The peak heap of each process, by its id. The caller frees it.
 int64_t *ht_process_peaks(const struct ht_capture *capture);

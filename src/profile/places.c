@@ -27,7 +27,7 @@ static uint32_t name_of(struct builder *builder, uint32_t string) {
     return *name;
 }
 
-static uint32_t role_of(struct builder *builder, uint32_t string, enum use use) {
+static uint8_t role_of(struct builder *builder, uint32_t string, enum use use) {
     static enum ht_role (*const judges[USE_COUNT])(const char *) = {ht_role_of_python_file, ht_role_of_native_file,
                                                                     ht_role_of_module, ht_role_of_native_function};
     uint8_t *role = &builder->strings[string].roles[use];
@@ -36,10 +36,10 @@ static uint32_t role_of(struct builder *builder, uint32_t string, enum use use) 
     return *role;
 }
 
-static uint32_t native_role(struct builder *builder, const struct ht_frame *frame, uint32_t function, uint32_t file) {
-    uint32_t by_module = role_of(builder, frame->module, AS_MODULE), by_file = role_of(builder, file, AS_NATIVE_FILE);
-    uint32_t by_function = role_of(builder, function, AS_NATIVE_FUNCTION);
-    uint32_t role = ht_min(by_module, ht_min(by_file, by_function));
+static uint8_t native_role(struct builder *builder, const struct ht_frame *frame, uint32_t function, uint32_t file) {
+    uint8_t by_module = role_of(builder, frame->module, AS_MODULE), by_file = role_of(builder, file, AS_NATIVE_FILE);
+    uint8_t by_function = role_of(builder, function, AS_NATIVE_FUNCTION);
+    uint8_t role = ht_min(by_module, ht_min(by_file, by_function));
     // A library without lines in some lib folder came with an environment, such as conda's.
     if (role == HT_ROLE_OWN_BINARY && strstr(ht_capture_string(builder->places->capture, frame->module), "/lib/lib"))
         return HT_ROLE_LIBRARY;
@@ -65,6 +65,7 @@ static uint32_t place_of(struct builder *builder, const struct ht_frame *frame, 
         place->module = name_of(builder, frame->module);
         place->address = place->function ? 0 : frame->address;
         place->role = native_role(builder, frame, symbol->function, place->file ? symbol->file : 0);
+        place->is_standard = role_of(builder, symbol->function, AS_NATIVE_FUNCTION) == HT_ROLE_LIBRARY;
     }
     uint32_t *id = ht_map_place_by_hash(&builder->ids, ht_hash_bytes(place, IDENTITY_BYTES), is_wanted, builder);
     if (!*id)

@@ -94,16 +94,17 @@ static void take_allocated(struct ht_profile *profile, const struct ht_selection
 // s*s*(1-p)/p, which is s/(exp(s/R) - 1) for each of its bytes.
 static double variance_of(struct ht_tally value, double sample_bytes) {
     double bytes = (double)value.bytes;
-    double relative_size = value.blocks ? bytes * HT_ONE_BLOCK / (double)value.blocks / sample_bytes : 0;
-    return bytes * sample_bytes * (relative_size > 0 ? relative_size / expm1(relative_size) : 1);
+    double x = value.blocks ? bytes * HT_ONE_BLOCK / ((double)value.blocks * sample_bytes) : 0;
+    // The series of x/(exp(x) - 1) is good to 0.3% up to 1, and spares nearly every row the exponential.
+    return bytes * sample_bytes * (x < 1 ? 1 - x / 2 + x * x * (1.0 / 12) : x / expm1(x));
 }
 
 void ht_profile_add_row(const struct ht_profile *profile, size_t row, struct ht_amount *sum) {
-    struct ht_amount amount = {profile->values[row]};
+    struct ht_tally value = profile->values[row];
+    sum->tally = ht_tally_plus(sum->tally, value);
     int64_t sample_bytes = ht_capture_run(profile->capture)->sample_bytes;
-    if (amount.tally.bytes && sample_bytes > 0 && profile->capture->rows.items[row].size_class)
-        amount.variance = profile->variance_factor * variance_of(amount.tally, (double)sample_bytes);
-    ht_amount_add(sum, amount);
+    if (value.bytes && sample_bytes > 0 && profile->capture->rows.items[row].size_class)
+        sum->variance += profile->variance_factor * variance_of(value, (double)sample_bytes);
 }
 
 // Clears the rows that are not selected and sums the rest. Returns how many times over the run allocated the sampled
@@ -131,7 +132,7 @@ static double sum_selected(struct ht_profile *profile, const struct ht_selection
 
 void ht_profile_init(struct ht_profile *profile, const struct ht_capture *capture, const struct ht_selection *selection,
                      enum ht_view view) {
-    *profile = (struct ht_profile){capture, ht_new(struct ht_tally, capture->rows.count), .variance_factor = 1};
+    *profile = (struct ht_profile){capture, view, ht_new(struct ht_tally, capture->rows.count), .variance_factor = 1};
     if (view == HT_VIEW_PEAK)
         take_peak(profile, selection);
     else if (view == HT_VIEW_END)

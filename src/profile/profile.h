@@ -13,6 +13,7 @@ struct ht_amount {
 
 struct ht_profile {
     const struct ht_capture *capture;
+    enum ht_view view;
     struct ht_tally *values; // For each row. Never negative, and zero if the row is not selected.
     struct ht_amount total;
     int64_t time_ns;        // When the blocks were live, if at one moment.

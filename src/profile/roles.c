@@ -17,9 +17,9 @@ static const char *const allocator_functions[] = {
     "__rust_alloc*", "__rust_realloc", "__rdl_*", "__rustc::*", "alloc::alloc::*", "<alloc::alloc::Global*",
     "std::sys::alloc::*", NULL};
 
-static const char *const start_functions[] = {"_start",       "__libc_start_*", "_dl_start*", "_dl_sysdep_start",
-                                              "start_thread", "clone",          "clone3",     "__clone",
-                                              "__clone3",     "__GI___clone*",  NULL};
+static const char *const start_functions[] = {
+    "_start", "__libc_start_*", "_dl_start*", "_dl_init",      "call_init", "_dl_sysdep_start", "start_thread", "clone",
+    "clone3", "__clone",        "__clone3",   "__GI___clone*", NULL};
 
 // Where CPython is linked into a program of another name, its module does not give it away.
 static const char *const interpreter_functions[] = {"_Py*", "PyEval_*", "PyObject_*", "PyMem_*", NULL};
@@ -128,9 +128,9 @@ static char *python_package(const char *file, const char *run_folder) {
         return copy_until(within, "/.");
     if (ht_starts_with(file, "<frozen "))
         return copy_until(file + strlen("<frozen "), ".>");
-    size_t length = strlen(run_folder);
-    if (strncmp(file, run_folder, length) == 0 && file[length] == '/')
-        file += length + 1;
+    within = ht_path_within(file, run_folder);
+    if (within)
+        return copy_until(within, "/.");
     return copy_until(*file == '/' || *file == '.' ? ht_base_name(file) : file, "/.");
 }
 

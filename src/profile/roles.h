@@ -16,7 +16,7 @@ enum ht_role {
 enum ht_role ht_role_of_python_file(const char *path);
 enum ht_role ht_role_of_native_file(const char *path);
 enum ht_role ht_role_of_module(const char *path);
-enum ht_role ht_role_of_native_function(const char *name);
+enum ht_role ht_role_of_native_function(const char *name); // A name alone tells only of the standard libraries.
 
 // Whether this names python, python3.14t or the like.
 bool ht_is_python_program(const char *path);

@@ -2,13 +2,15 @@
 
 const char *const ht_frames_names[HT_FRAMES_COUNT] = {"useful", "mine", "all"};
 
-// A Python function says more than the native helpers under it, and a name says more than an address.
-static int how_telling(const struct ht_place *place) {
-    if (place->kind == HT_FRAME_PYTHON)
-        return 3;
-    if (place->kind == HT_FRAME_NATIVE)
-        return place->function ? 2 : 1;
-    return 0;
+// How much a place says about what was allocated, in rising order.
+enum worth { AS_MARKER, AS_ADDRESS, AS_STANDARD_FUNCTION, AS_NATIVE_FUNCTION, AS_PYTHON_FUNCTION };
+
+static enum worth worth_of(const struct ht_place *place) {
+    if (place->kind != HT_FRAME_NATIVE)
+        return place->kind == HT_FRAME_PYTHON ? AS_PYTHON_FUNCTION : AS_MARKER;
+    if (!place->function)
+        return AS_ADDRESS;
+    return place->is_standard ? AS_STANDARD_FUNCTION : AS_NATIVE_FUNCTION;
 }
 
 static bool makes_better_leaf(const struct ht_stacks *stacks, const struct ht_place *place, uint32_t leaf) {
@@ -16,12 +18,24 @@ static bool makes_better_leaf(const struct ht_stacks *stacks, const struct ht_pl
         return true;
     if (stacks->frames == HT_FRAMES_ALL)
         return place->role > HT_ROLE_PLUMBING;
-    return place->role >= HT_ROLE_LIBRARY && how_telling(place) >= how_telling(ht_place_at(&stacks->places, leaf));
+    enum worth worth = worth_of(place), to_beat = worth_of(ht_place_at(&stacks->places, leaf));
+    // Of equals the inner one wins, but vector::push_back says more than the helpers that it calls.
+    return place->role >= HT_ROLE_LIBRARY && (worth == AS_STANDARD_FUNCTION ? worth > to_beat : worth >= to_beat);
+}
+
+// As site.py does with the lines of .pth files, and dataclasses with the methods that it writes.
+static bool is_executed_by_library(const struct ht_places *places, const struct ht_place *place,
+                                   const struct ht_place *caller) {
+    return place->role == HT_ROLE_OWN_STRING && caller->role == HT_ROLE_LIBRARY && caller->kind == HT_FRAME_PYTHON &&
+           strcmp(ht_places_name(places, place->function), "<module>") == 0;
 }
 
 static void descend(const struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32_t id) {
-    const struct ht_place *place = ht_place_at(&stacks->places, id);
-    if (place->role >= ht_place_at(&stacks->places, ends->best)->role)
+    const struct ht_places *places = &stacks->places;
+    const struct ht_place *place = ht_place_at(places, id), *best = ht_place_at(places, ends->best);
+    if (is_executed_by_library(places, place, best))
+        return;
+    if (place->role >= best->role)
         ends->best = id;
     if (ends->best == id && place->role > HT_ROLE_LIBRARY)
         ends->leaf = 0;

@@ -98,14 +98,16 @@ static void show_figures(struct ht_screen *screen, const struct ht_query *query,
 
     if (query->selection.view == HT_VIEW_MOMENT) {
         ht_auto_free char *live = with_error(screen, profile->total);
-        ht_screen_phrase(screen, HT_TONE_STRONG, "at %s %s", ht_duration_figure(profile->time_ns).text, live);
+        ht_screen_phrase(screen, HT_TONE_STRONG, "heap %s at %s", live, ht_duration_figure(profile->time_ns).text);
+        ht_screen_new_line(screen);
     }
     ht_auto_free char *end = with_error(screen, overview->end);
     ht_auto_free char *allocated = with_error(screen, overview->allocated);
     int64_t blocks = ht_block_count(overview->allocated.tally);
     ht_screen_phrase(screen, HT_TONE_PLAIN, "at the end %s", end);
-    ht_screen_phrase(screen, HT_TONE_PLAIN, "allocated %s in %s block%s", allocated, ht_count_figure(blocks).text,
-                     blocks == 1 ? "" : "s");
+    ht_screen_phrase(screen, HT_TONE_PLAIN, "allocated %s", allocated);
+    ht_auto_free char *count = ht_format("in %s block%s", ht_count_figure(blocks).text, blocks == 1 ? "" : "s");
+    ht_screen_words(screen, HT_TONE_PLAIN, HT_MARGIN, count);
     ht_screen_new_line(screen);
 }
 
@@ -154,12 +156,9 @@ static char *as_shell_word(const char *path) {
     return ht_format("'%s%s'", start, inside);
 }
 
-static void show_next_step(struct ht_screen *screen, const struct ht_query *query, const struct ht_summary_style *style,
+static void show_next_step(struct ht_screen *screen, const struct ht_query *query, const char *path,
                            uint32_t largest_pid) {
-    ht_screen_new_line(screen);
-    if (style->was_just_saved)
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "saved %s", style->path);
-    ht_auto_free char *file = as_shell_word(style->path);
+    ht_auto_free char *file = as_shell_word(path);
     ht_auto_free char *process = query->selection.pid ? ht_format(" --pid %u", query->selection.pid) : ht_copy_text("");
     enum ht_view view = query->selection.view;
     if (largest_pid)
@@ -169,15 +168,14 @@ static void show_next_step(struct ht_screen *screen, const struct ht_query *quer
                          ht_view_names[view == HT_VIEW_PEAK ? HT_VIEW_END : HT_VIEW_ALLOCATED]);
     else
         ht_screen_phrase(screen, HT_TONE_FAINT, "next: heaptide export %s%s --format collapsed", file, process);
-    ht_screen_new_line(screen);
 }
 
 void ht_write_summary(FILE *out, const struct ht_query *query, const struct ht_summary_style *style) {
     const struct ht_capture *capture = query->capture;
     struct ht_screen screen = {out, style->terminal};
-    struct ht_overview overview = ht_overview_of(capture, &query->selection);
     HT_AUTO_PROFILE struct ht_profile profile;
     ht_profile_init(&profile, capture, &query->selection, query->selection.view);
+    struct ht_overview overview = ht_overview_of(&profile, &query->selection);
 
     show_title(&screen, query);
     show_narrowing(&screen, query);
@@ -193,6 +191,12 @@ void ht_write_summary(FILE *out, const struct ht_query *query, const struct ht_s
         largest_pid = ht_show_processes(&screen, capture);
     }
     show_remarks(&screen, capture, &overview);
-    if (style->path)
-        show_next_step(&screen, query, style, largest_pid);
+    if (!style->path || (!style->was_just_saved && !overview.allocated.tally.bytes))
+        return;
+    ht_screen_new_line(&screen);
+    if (style->was_just_saved)
+        ht_screen_phrase(&screen, HT_TONE_PLAIN, "saved %s", style->path);
+    if (overview.allocated.tally.bytes)
+        show_next_step(&screen, query, style->path, largest_pid);
+    ht_screen_new_line(&screen);
 }

@@ -88,9 +88,9 @@ static void write_threads(struct ht_json *json, const struct ht_query *query) {
 
 void ht_write_summary_json(FILE *out, const struct ht_query *query) {
     const struct ht_capture *capture = query->capture;
-    struct ht_overview overview = ht_overview_of(capture, &query->selection);
     HT_AUTO_PROFILE struct ht_profile profile;
     ht_profile_init(&profile, capture, &query->selection, query->selection.view);
+    struct ht_overview overview = ht_overview_of(&profile, &query->selection);
     HT_AUTO_STACKS struct ht_stacks stacks;
     ht_stacks_init(&stacks, capture, query->frames);
 

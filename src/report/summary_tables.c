@@ -5,7 +5,7 @@
 #include "report/table.h"
 #include "report/wording.h"
 
-enum { USUAL_ROWS = 10, LEAST_ROWS = 3, MOST_PROCESSES = 8 };
+enum { USUAL_ROWS = 10, LEAST_ROWS = 3 };
 
 // Past the first few, smaller rows would only bury the answer.
 #define LEAST_SHARE 0.005
@@ -26,21 +26,45 @@ static char *joined(const char *first, const char *second) {
     return ht_format("%s%s%s", first, *first && *second ? " " : "", second);
 }
 
+// The file's name and its folder say the most, and would be the first to be cut.
+static const char *last_two_parts(const char *path) {
+    const char *slash = memrchr(path, '/', ht_max((size_t)(ht_base_name(path) - path), 1) - 1);
+    return slash ? slash + 1 : path;
+}
+
 // etl.py:31 enrich
 static char *line_name(const struct ht_places *places, const struct ht_place *place) {
+    const char *path = ht_place_path(places, place), *name = ht_base_name(path);
+    const char *start = ht_starts_with(name, "__") ? last_two_parts(path) : name;
     ht_auto_free char *position = ht_place_position(places, place);
+    ht_auto_free char *with_folder = ht_format("%.*s%s", (int)(name - start), start, position);
     ht_auto_free char *function = ht_place_short_function(places, place);
-    return joined(position, function);
+    return joined(with_folder, function);
+}
+
+// HashMap::insert, since everyone knows where that lives.
+static const char *without_namespaces(const char *function) {
+    const char *previous = function, *last = function;
+    for (const char *next = strstr(last, "::"); next; next = strstr(last, "::")) {
+        previous = last;
+        last = next + strlen("::");
+    }
+    return *function == '<' ? function : previous;
 }
 
 // pandas take_nd
 static char *leaf_name(const struct ht_places *places, const struct ht_place *place) {
-    char *package = ht_place_package(places, place);
-    if (!place->function || place->kind == HT_FRAME_MARKER)
-        return package;
-    ht_auto_free char *owned_package = package;
+    ht_auto_free char *package = ht_place_package(places, place);
     ht_auto_free char *function = ht_place_short_function(places, place);
-    return joined(ht_starts_with(function, "std::") ? "" : package, function);
+    if (!place->function || place->kind == HT_FRAME_MARKER)
+        return ht_copy_text(package);
+    if (place->kind == HT_FRAME_NATIVE)
+        return place->is_standard ? ht_copy_text(without_namespaces(function)) : joined(package, function);
+    if (strcmp(function, "<module>") == 0 && place->role == HT_ROLE_LIBRARY)
+        return joined("import", package);
+    // A method's own name will do, unless it is one that every class has.
+    const char *dot = strrchr(function, '.');
+    return joined(package, dot && !ht_starts_with(dot, ".__") ? dot + 1 : function);
 }
 
 static char *file_name(const struct ht_places *places, const struct ht_place *place) {
@@ -48,12 +72,8 @@ static char *file_name(const struct ht_places *places, const struct ht_place *pl
     const char *folder = ht_capture_string(places->capture, ht_capture_run(places->capture)->folder);
     if (!*path)
         return ht_place_function(places, place);
-    size_t length = strlen(folder);
-    if (length && strncmp(path, folder, length) == 0 && path[length] == '/')
-        return ht_copy_text(path + length + 1);
-    // The name and its folder say the most, and would be the first to be cut.
-    const char *last_two = memrchr(path, '/', ht_max((size_t)(ht_base_name(path) - path), 1) - 1);
-    return ht_copy_text(last_two ? last_two + 1 : path);
+    const char *within = ht_path_within(path, folder);
+    return ht_copy_text(within && place->role > HT_ROLE_LIBRARY ? within : last_two_parts(path));
 }
 
 static char *place_group_name(const struct ht_places *places, enum ht_grouping by, struct ht_place place) {
@@ -74,7 +94,7 @@ static char *group_name(const struct ht_places *places, enum ht_grouping by, uin
     }
     if (by == HT_BY_PROCESS) {
         const struct ht_process *process = &capture->processes.items[member];
-        return ht_format("%u %s", process->pid, ht_capture_string(capture, process->command));
+        return ht_format("%u %s", process->pid, ht_short_command(capture, process));
     }
     return place_group_name(places, by, *ht_place_at(places, member));
 }
@@ -92,7 +112,7 @@ static void add_group(struct ht_text_table *table, const struct ht_places *place
     const struct ht_place *main_place = ht_place_at(places, group->main_place);
     ht_text_table_take(table, group_name(places, by, group->member));
     ht_text_table_add(table, source + strspn(source, " \t"));
-    if (!group->main_place)
+    if (!group->main_place || (by >= HT_BY_PACKAGE && main_place->kind == HT_FRAME_MARKER))
         ht_text_table_add(table, "");
     else
         ht_text_table_take(table, by >= HT_BY_PACKAGE ? line_name(places, main_place) : leaf_name(places, main_place));
@@ -142,9 +162,9 @@ void ht_show_top(struct ht_screen *screen, const struct ht_query *query, const s
     struct ht_text_table table = {
         .columns = {{amounts, HT_TONE_STRONG, .is_figure = true},
                     {.is_figure = true, .is_close = true},
-                    {names, HT_TONE_ACCENT, .weight = 5},
-                    {.weight = 5},
-                    {query->by >= HT_BY_PACKAGE ? "mostly from" : "allocated in", HT_TONE_FAINT, .weight = 3}},
+                    {names, HT_TONE_ACCENT, .weight = 8},
+                    {.weight = 10},
+                    {query->by >= HT_BY_PACKAGE ? "mostly from" : "allocated in", HT_TONE_FAINT, .weight = 5}},
         .column_count = 5};
     for (size_t i = 0; i < shown; i++) {
         add_amount(&table, groups.items[i].amount.tally.bytes, total_bytes);
@@ -153,64 +173,4 @@ void ht_show_top(struct ht_screen *screen, const struct ht_query *query, const s
     if (shown < groups.count)
         add_rest(&table, query->by, &groups, shown, total_bytes);
     ht_text_table_finish(&table, screen);
-}
-
-struct ranked_process {
-    const struct ht_process *process;
-    int64_t peak_bytes;
-};
-
-static int highest_first(const void *a, const void *b) {
-    const struct ranked_process *first = a, *second = b;
-    int order = ht_order(second->peak_bytes, first->peak_bytes);
-    return order ? order : ht_order(first->process, second->process);
-}
-
-static char *short_ending(const struct ht_process *process) {
-    if (process->ending == HT_ENDING_KILLED)
-        return ht_signal_name(process->code);
-    if (process->ending == HT_ENDING_EXITED)
-        return ht_format("exit %u", process->code);
-    return ht_copy_text(process->end_ns ? "unknown" : "running");
-}
-
-static void show_other_processes(struct ht_screen *screen, const struct ranked_process *others, size_t count) {
-    size_t killed = 0;
-    for (size_t i = 0; i < count; i++)
-        killed += others[i].process->ending == HT_ENDING_KILLED;
-    ht_auto_free char *deaths = ht_format(", %zu killed by a signal", killed);
-    ht_auto_free char *text = ht_format("%s more processes, none above %s%s", ht_count_figure((int64_t)count).text,
-                                        ht_size_figure(others[0].peak_bytes).text, killed ? deaths : "");
-    ht_screen_words(screen, HT_TONE_FAINT, HT_MARGIN, text);
-    ht_screen_new_line(screen);
-}
-
-uint32_t ht_show_processes(struct ht_screen *screen, const struct ht_capture *capture) {
-    size_t count = capture->processes.count - 1;
-    ht_auto_free int64_t *peaks = ht_process_peaks(capture);
-    ht_auto_free struct ranked_process *ranked = ht_new(struct ranked_process, count);
-    for (size_t i = 0; i < count; i++)
-        ranked[i] = (struct ranked_process){&capture->processes.items[i + 1], peaks[i + 1]};
-    qsort(ranked, count, sizeof *ranked, highest_first);
-
-    struct ht_text_table table = {.columns = {{"own peak", HT_TONE_STRONG, .is_figure = true},
-                                              {"resident", .is_figure = true},
-                                              {"pid", HT_TONE_ACCENT, .is_figure = true},
-                                              {"ending", .weight = 1},
-                                              {"command", .weight = 1}},
-                                  .column_count = 5};
-    size_t shown = count <= MOST_PROCESSES + 1 ? count : MOST_PROCESSES;
-    for (size_t i = 0; i < shown; i++) {
-        const struct ht_process *process = ranked[i].process;
-        ht_text_table_add(&table, ht_size_figure(ranked[i].peak_bytes).text);
-        ht_text_table_add(&table,
-                          process->peak_resident_bytes ? ht_size_figure(process->peak_resident_bytes).text : "");
-        ht_text_table_take(&table, ht_format("%u", process->pid));
-        ht_text_table_take(&table, short_ending(process));
-        ht_text_table_add(&table, ht_capture_string(capture, process->command));
-    }
-    ht_text_table_finish(&table, screen);
-    if (shown < count)
-        show_other_processes(screen, ranked + shown, count - shown);
-    return count ? ranked[0].process->pid : 0;
 }

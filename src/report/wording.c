@@ -16,27 +16,49 @@ char *ht_place_label(const struct ht_places *places, const struct ht_place *plac
     return *position ? ht_format("%s (%s)", function, position) : ht_copy_text(function);
 }
 
-char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place) {
-    char *name = ht_place_function(places, place), *kept = name;
-    if (place->kind != HT_FRAME_NATIVE)
-        return name;
-    // Rust's <T as Trait>::method starts with a bracket that must stay, and an operator's name may hold odd ones.
-    const char *next = name + (*name == '<'), *last_part = strstr(name, "::operator");
+static void remove_all(char *text, const char *part) {
+    size_t length = strlen(part);
+    for (char *found = text; (found = strstr(found, part));)
+        memmove(found, found + length, strlen(found + length) + 1);
+}
+
+// NULL if the brackets do not pair up.
+static char *without_template_arguments(const char *name) {
+    // An operator's name may hold odd brackets, and Rust's <T as Trait>::method starts with one that must stay.
+    const char *next = name, *last_part = strstr(name, "::operator");
+    char *result = ht_copy_text(name), *kept = result;
     size_t depth = 0;
-    for (kept += next - name; *next && (depth || next != last_part); next++) {
-        if (*next == '<')
+    for (; *next && (depth || next != last_part); next++) {
+        if (*next == '<' && next != name)
             depth++;
         else if (*next == '>' && depth)
             depth -= next[-1] != '-';
         else if (!depth)
             *kept++ = *next;
     }
-    if (depth) {
-        free(name);
-        return ht_place_function(places, place);
-    }
-    memmove(kept, next, strlen(next) + 1);
-    return name;
+    memcpy(kept, next, strlen(next) + 1);
+    if (!depth)
+        return result;
+    free(result);
+    return NULL;
+}
+
+char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place) {
+    static const char *const noise[] = {".<locals>",  ".<listcomp>", ".<dictcomp>", ".<setcomp>",
+                                        ".<genexpr>", "__cxx11::",   "__1::",       "(anonymous namespace)::"};
+    ht_auto_free char *name = ht_place_function(places, place);
+    char *shorter = place->kind == HT_FRAME_NATIVE ? without_template_arguments(name) : NULL;
+    if (!shorter)
+        shorter = ht_copy_text(name);
+    for (size_t i = 0; i < HT_COUNT(noise); i++)
+        remove_all(shorter, noise[i]);
+    return shorter;
+}
+
+const char *ht_short_command(const struct ht_capture *capture, const struct ht_process *process) {
+    const char *command = ht_capture_string(capture, process->command);
+    const char *slash = memrchr(command, '/', strcspn(command, " '"));
+    return slash ? slash + 1 : command;
 }
 
 #define NAMED(signal) [signal] = #signal

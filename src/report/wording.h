@@ -10,8 +10,11 @@ char *ht_place_position(const struct ht_places *places, const struct ht_place *p
 // Table.load (db.py:40), name (libfoo.so), 0x1234 (libfoo.so) or [truncated].
 char *ht_place_label(const struct ht_places *places, const struct ht_place *place);
 
-// The function without the arguments of its templates: std::vector::push_back.
+// The function as people would say it: std::vector::push_back, or load for load.<locals>.<listcomp>.
 char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place);
+
+// Without the program's folder. Unlike the others, this is the capture's own text.
+const char *ht_short_command(const struct ht_capture *capture, const struct ht_process *process);
 
 // SIGKILL, or for a number without a name, signal 40.
 char *ht_signal_name(uint32_t number);

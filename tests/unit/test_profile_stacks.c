@@ -59,7 +59,8 @@ static void code_from_a_string_is_mine_only_for_want_of_better(void **state) {
     uint32_t command = python(0, "<module>", "<string>", 1);
     hold(python(command, "loads", STANDARD "json/__init__.py", 3), 5);
     hold(python(python(command, "main", "app.py", 2), "__init__", "<string>", 4), 60);
-    assert_collapsed(HT_FRAMES_MINE, "<module> (<string>:1) 5\nmain (app.py:2) 60\n");
+    hold(python(python(0, "addpackage", "<frozen site>", 8), "<module>", "<string>", 1), 7);
+    assert_collapsed(HT_FRAMES_MINE, "<module> (<string>:1) 5\n[other code] 7\nmain (app.py:2) 60\n");
     assert_top(HT_BY_LINE, 60, "main (app.py:2)", "__init__ (<string>:4)");
 }
 
@@ -67,9 +68,11 @@ static void inlined_calls_are_frames_of_their_own(void **state) {
     (void)state;
     uint32_t symbol = add_symbol("main", "/home/me/main.cpp", 9, 0);
     symbol = add_symbol("std::vector<int>::reserve", "/usr/include/c++/12/vector", 70, symbol);
+    symbol = add_symbol("std::_grow", "/usr/include/c++/12/vector", 5, symbol);
     symbol = add_symbol("std::allocator<int>::allocate", "/usr/include/c++/12/allocator.h", 18, symbol);
     hold(call(0, (struct ht_frame){HT_FRAME_NATIVE, symbol, add_string("/home/me/server")}), 8);
-    assert_collapsed(HT_FRAMES_USEFUL, "main (main.cpp:9);std::vector<int>::reserve (vector:70) 8\n");
+    assert_collapsed(HT_FRAMES_USEFUL,
+                     "main (main.cpp:9);std::vector<int>::reserve (vector:70);std::_grow (vector:5) 8\n");
     assert_top(HT_BY_LINE, 8, "main (main.cpp:9)", "std::vector<int>::reserve (vector:70)");
 }
 
@@ -149,6 +152,7 @@ static void short_names_drop_template_arguments_and_nothing_else(void **state) {
     static const char *const cases[][2] = {{"std::map<int, std::pair<a, b> >::operator[]", "std::map::operator[]"},
                                            {"Log<char>::operator<<", "Log::operator<<"},
                                            {"operator<", "operator<"},
+                                           {"std::__cxx11::list<int>::list", "std::list::list"},
                                            {"<Vec<T> as Clone>::clone", "<Vec as Clone>::clone"}};
     for (size_t i = 0; i < HT_COUNT(cases); i++) {
         native(0, cases[i][0], "server");

@@ -118,12 +118,23 @@ static void the_summary_tells_of_the_oom_killer(void **state) {
 static void the_summary_of_many_processes_and_warnings_stays_short(void **state) {
     (void)state;
     for (uint32_t pid = 101; pid < 2100; pid++) {
-        add_process(pid);
+        uint32_t image = add_process(pid);
+        capture.images.items[image].peak_bytes = pid;
         ht_vector_push(&capture.warnings, (struct ht_warning){add_string("mind this")});
     }
     assert_summary_has("(2,000 processes)");
     assert_summary_has("1,992 more processes");
     assert_summary_has("and 1991 more");
+}
+
+static void the_summary_lists_no_process_that_is_dwarfed(void **state) {
+    (void)state;
+    capture.images.items[1].peak_bytes = HT_GIB;
+    for (uint32_t pid = 101; pid < 104; pid++) {
+        uint32_t image = add_process(pid);
+        capture.images.items[image].peak_bytes = HT_MIB;
+    }
+    assert_summary_has("3 more processes, none above 1.00 MiB\n");
 }
 
 // Under UBSan this shows that no figure can overflow or divide by zero.
@@ -163,6 +174,7 @@ int main(void) {
         CAPTURE_TEST(a_peak_is_less_sure_the_more_the_heap_turned_over),
         CAPTURE_TEST(the_summary_tells_of_the_oom_killer),
         CAPTURE_TEST(the_summary_of_many_processes_and_warnings_stays_short),
+        CAPTURE_TEST(the_summary_lists_no_process_that_is_dwarfed),
         CAPTURE_TEST(every_report_bears_absurd_numbers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
