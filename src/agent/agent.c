@@ -10,6 +10,7 @@
 #include "agent/pages.h"
 #include "agent/python.h"
 #include "agent/ranges.h"
+#include "agent/row_memo.h"
 #include "agent/rows.h"
 #include "agent/shadow.h"
 #include "agent/slots.h"
@@ -63,8 +64,8 @@ static bool start_recording(void) {
     ht_block_table_start();
     ht_ranges_start();
     ht_walkers_start();
-    if (!ht_stack_table_start() || !ht_rows_start() || !ht_slots_start() || !ht_modules_start() ||
-        (ht_settings.level == HT_LEVEL_EXACT && !ht_shadow_start()) || !ht_threads_start())
+    if (!ht_stack_table_start() || !ht_rows_start() || !ht_row_memo_start() || !ht_slots_start() ||
+        !ht_modules_start() || (ht_settings.level == HT_LEVEL_EXACT && !ht_shadow_start()) || !ht_threads_start())
         return false;
     if (ht_next.is_bypassed)
         ht_ledger_note(HT_NOTE_OWN_MALLOC);

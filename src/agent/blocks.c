@@ -19,10 +19,9 @@ HT_INLINE uint32_t count_here(struct ht_tally weight, enum ht_allocator allocato
     struct ht_thread *thread = ht_thread_for_allocation();
     if (ht_unlikely(!thread))
         return 0;
-    uint32_t row = ht_row_for((union ht_row_key){.node = ht_walk(thread, hook_frame, thread->origin),
-                                                 .slot = thread->slot,
-                                                 .allocator = (uint8_t)allocator,
-                                                 .size_class = size_class});
+    union ht_row_key key = {.word =
+                                (uint64_t)thread->slot << 32 | (uint64_t)allocator << 48 | (uint64_t)size_class << 56};
+    uint32_t row = ht_walk_to_row(thread, hook_frame, key);
     if (ht_likely(row))
         ht_row_add(thread, row, weight);
     ht_thread_after_allocation();

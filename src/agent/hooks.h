@@ -9,7 +9,7 @@ void ht_hook_allocator_extensions(void);
 void ht_hook_exit(void);
 
 // Hooks CPython's three allocator domains. Returns false if the module lacks the functions for that.
-bool ht_hook_python_allocators(const struct ht_object *python);
+bool ht_hook_python_allocators(const struct ht_object *python, unsigned minor);
 
 // Whether a mapping made from `caller` is capacity of the allocator that is built into free-threaded Python.
 bool ht_is_python_capacity(uintptr_t caller, const void *hint, int flags);

@@ -173,7 +173,7 @@ static void free_arena(void *context, void *arena, size_t size) {
     arenas.free(context, arena, size);
 }
 
-bool ht_hook_python_allocators(const struct ht_object *object) {
+bool ht_hook_python_allocators(const struct ht_object *object, unsigned minor) {
     void (*get_arenas)(struct arena_allocator *) = ht_address_in(object->map, "PyObject_GetArenaAllocator");
     void (*set_arenas)(struct arena_allocator *) = ht_address_in(object->map, "PyObject_SetArenaAllocator");
     python.allocator_name = ht_address_in(object->map, "_PyMem_GetCurrentAllocatorName");
@@ -182,7 +182,11 @@ bool ht_hook_python_allocators(const struct ht_object *object) {
     if (!get_arenas || !set_arenas || !python.allocator_name || !python.get_allocator || !python.set_allocator)
         return false;
     python.object = *object;
-    hook_domains();
+    // Until 3.12 has started, the lock that it takes to name its allocator does not exist. The first arena is soon
+    // enough.
+    int (*is_initialized)(void) = ht_address_in(object->map, "Py_IsInitialized");
+    if (minor != 12 || (is_initialized && is_initialized()))
+        hook_domains();
     get_arenas(&arenas);
     set_arenas(&(struct arena_allocator){arenas.context, allocate_arena, free_arena});
     return true;

@@ -21,7 +21,7 @@ bool ht_index_init(struct ht_index *index) {
 }
 
 static void place(struct ht_index_table *table, uint32_t id, uint64_t hash) {
-    size_t at = hash >> 32;
+    size_t at = ht_index_home(hash, table->mask);
     while (table->ids[at & table->mask])
         at++;
     // Release, with the acquire in ht_index_find: whoever sees the id sees the record.

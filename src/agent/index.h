@@ -17,12 +17,16 @@ struct ht_index {
 
 bool ht_index_init(struct ht_index *index);
 
+HT_INLINE size_t ht_index_home(uint64_t hash, size_t mask) {
+    return (hash >> 32) * (mask + 1) >> 32;
+}
+
 // Returns 0 if there is none.
 HT_INLINE uint32_t ht_index_find(const struct ht_index *index, uint64_t hash,
                                  bool matches(uint32_t id, const void *key), const void *key) {
     const struct ht_index_table *table = ht_acquire(index->table);
     size_t mask = ht_load(table->mask);
-    for (size_t at = hash >> 32;; at++) {
+    for (size_t at = ht_index_home(hash, mask);; at++) {
         uint32_t id = ht_acquire(table->ids[at & mask]);
         if (ht_likely(!id || matches(id, key)))
             return id;

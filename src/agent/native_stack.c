@@ -61,7 +61,8 @@ HT_INLINE bool add_proofs(struct ht_stack_proof *proofs, struct ht_native_call *
 // Puts the fresh calls after the first `kept`. Returns whether all of them can be proven later.
 HT_INLINE bool adopt(struct ht_native_stack *stack, size_t kept, size_t fresh_count, bool is_truncated) {
     struct ht_path *path = &stack->path;
-    size_t count = kept + fresh_count, same = kept;
+    size_t count = kept + fresh_count;
+    uint64_t hash = ht_path_hash_at(path, kept);
     bool is_provable = true;
     for (size_t at = kept; at < count; at++) {
         struct ht_native_call *call = &stack->calls[at];
@@ -69,10 +70,9 @@ HT_INLINE bool adopt(struct ht_native_stack *stack, size_t kept, size_t fresh_co
         *call = (struct ht_native_call){fresh->registers, fresh->site};
         if (ht_likely(at))
             is_provable &= add_proofs(stack->proofs, call, call - 1);
-        same += same == at && path->steps[at].frame == call->site.frame;
-        path->steps[at].frame = call->site.frame;
+        hash = ht_path_step_set(&path->steps[at], hash, call->site.frame);
     }
-    ht_path_change(path, ht_min(same, count), count, is_truncated);
+    ht_path_change(path, kept, count, is_truncated);
     return is_provable;
 }
 

@@ -1,4 +1,4 @@
-// A stack as a list of frames, root first, with the node of each. Only the part that changed is looked up again.
+// A stack as a list of frames, root first. Each step has a hash of the stack so far and, once asked for, its node.
 #pragma once
 
 #include "agent/stack_table.h"
@@ -11,23 +11,39 @@ struct ht_path {
     struct ht_path_step {
         uint32_t frame; // 0 for one that is left out.
         uint32_t node;
-    } *steps;
+        uint64_t hash;
+    } *steps; // steps[-1] exists, and is zero.
 };
 
-// The path now has `count` frames, of which the caller stores all but the first `kept`.
+// Stores a step after the one whose hash is given, and returns its own.
+HT_INLINE uint64_t ht_path_step_set(struct ht_path_step *step, uint64_t hash, uint32_t frame) {
+    hash = ht_hash_word(hash + frame);
+    step->frame = frame;
+    return step->hash = hash ^ hash >> 29;
+}
+
+HT_INLINE uint64_t ht_path_hash_at(const struct ht_path *path, size_t count) {
+    return (path->steps + count)[-1].hash;
+}
+
+HT_INLINE uint64_t ht_path_hash(const struct ht_path *path) {
+    return ht_path_hash_at(path, path->count) + path->is_truncated;
+}
+
+// The path now has `count` frames, of which the caller has stored all but the first `kept`.
 HT_INLINE void ht_path_change(struct ht_path *path, size_t kept, size_t count, bool is_truncated) {
     path->unchanged = ht_min(path->unchanged, (uint32_t)kept);
     path->count = (uint32_t)count;
     path->is_truncated = is_truncated;
 }
 
-HT_INLINE uint32_t ht_path_node(struct ht_path *path, uint32_t base) {
-    if (ht_unlikely(path->is_truncated))
+static inline uint32_t ht_path_node(struct ht_path *path, uint32_t base) {
+    if (path->is_truncated)
         base = ht_node_child(base, ht_markers.truncated);
     struct ht_path_step *step = path->steps + (path->base == base ? path->unchanged : 0);
     uint32_t node = step > path->steps ? step[-1].node : base;
     for (const struct ht_path_step *end = path->steps + path->count; step < end; step++) {
-        if (ht_likely(step->frame))
+        if (step->frame)
             node = ht_node_child(node, step->frame);
         step->node = node;
     }

@@ -62,7 +62,7 @@ static void adopt_interpreter(void) {
     interpreter.dict_next = ht_address_in(interpreter.map, "PyDict_Next");
     struct ht_object object;
     if (!layout || !ht_python.thread_state || !interpreter.dict_next || !ht_object_describe(interpreter.map, &object) ||
-        (!ht_next.is_bypassed && !ht_hook_python_allocators(&object))) {
+        (!ht_next.is_bypassed && !ht_hook_python_allocators(&object, layout->minor))) {
         ht_ledger_note(HT_NOTE_UNKNOWN_PYTHON);
         return;
     }

@@ -3,6 +3,8 @@
 #include "agent/native_stack.h"
 #include "agent/pages.h"
 #include "agent/python.h"
+#include "agent/row_memo.h"
+#include "agent/rows.h"
 #include "agent/system.h"
 #include "base/clock.h"
 
@@ -28,7 +30,7 @@ void ht_walkers_start(void) {
 }
 
 static struct ht_walker *create_walker(void) {
-    size_t depth = ht_settings.depth + 1;
+    size_t depth = ht_settings.depth + 2;
 #define TAKE(array, count) ((array) = ht_pages_take((count) * sizeof *(array)))
     struct ht_walker *walker;
     if (!TAKE(walker, 1) || !TAKE(walker->python.path.steps, depth) || !TAKE(walker->python.keys, depth) ||
@@ -36,6 +38,8 @@ static struct ht_walker *create_walker(void) {
         !TAKE(walker->native.calls, depth) || !TAKE(walker->native.fresh, depth) ||
         !TAKE(walker->native.proofs, HT_PROOFS_PER_CALL * depth) || !TAKE(walker->merged.steps, 2 * depth))
         return NULL;
+    walker->python.path.steps++;
+    walker->native.path.steps++;
     walker->is_taken = true;
     walker->next = ht_acquire(walkers);
     while (!ht_compare_exchange(walkers, &walker->next, walker))
@@ -83,9 +87,10 @@ HT_INLINE size_t update_python(struct python_stack *stack, const struct ht_pytho
     const struct ht_python_call *call = stack->fresh + count;
     for (; same < comparable && stack->keys[same] == call[-1].key; call--)
         same++;
+    uint64_t hash = ht_path_hash_at(&stack->path, same);
     for (size_t at = same; at < count; at++) {
         stack->keys[at] = (--call)->key;
-        stack->path.steps[at].frame = ht_python_frame(layout, generation, call);
+        hash = ht_path_step_set(&stack->path.steps[at], hash, ht_python_frame(layout, generation, call));
     }
     ht_path_change(&stack->path, same, count, found > count);
     stack->generation = generation;
@@ -130,30 +135,65 @@ static uint32_t merged_node(struct ht_walker *walker) {
     return ht_path_node(&walker->merged, 0);
 }
 
-static HT_NOINLINE uint32_t walk_both(struct ht_walker *walker, struct ht_thread *thread, const void *hook_frame,
-                                      uint32_t origin) {
-    ht_native_stack_update(&walker->native, thread, hook_frame);
-    if (ht_settings.native_frames == HT_NATIVE_ALWAYS && ht_load(ht_python.layout) && has_python_frames(walker, true))
+// What a look at the stack has found.
+struct sight {
+    bool has_python, has_native;
+};
+
+HT_INLINE struct sight look(struct ht_walker *walker, struct ht_thread *thread, const void *hook_frame) {
+    struct sight sight = {.has_python = ht_load(ht_python.layout) && has_python_frames(walker, false)};
+    sight.has_native = ht_settings.native_frames > (sight.has_python ? HT_NATIVE_WITHOUT_PYTHON : HT_NATIVE_NEVER);
+    if (sight.has_native)
+        ht_native_stack_update(&walker->native, thread, hook_frame);
+    return sight;
+}
+
+static uint32_t node_of(struct ht_walker *walker, struct sight sight, uint32_t origin) {
+    if (!sight.has_native)
+        return sight.has_python ? ht_path_node(&walker->python.path, 0) : origin;
+    if (sight.has_python && has_python_frames(walker, true))
         return merged_node(walker);
     return ht_path_node(&walker->native.path, origin);
 }
 
-HT_INLINE uint32_t walk_with(struct ht_walker *walker, struct ht_thread *thread, const void *hook_frame,
-                             uint32_t origin) {
-    if (ht_settings.native_frames != HT_NATIVE_ALWAYS && ht_load(ht_python.layout) && has_python_frames(walker, false))
-        return ht_path_node(&walker->python.path, 0);
-    return ht_settings.native_frames == HT_NATIVE_NEVER ? origin : walk_both(walker, thread, hook_frame, origin);
+HT_INLINE struct ht_walker *begin_walk(struct ht_thread *thread) {
+    if (ht_unlikely(ht_settings.level != HT_LEVEL_EXACT || !thread->walker))
+        thread->walker = take_walker(thread->walker);
+    return thread->walker;
+}
+
+HT_INLINE void end_walk(struct ht_walker *walker) {
+    if (ht_unlikely(ht_settings.level != HT_LEVEL_EXACT))
+        ht_release(walker->is_taken, false);
 }
 
 uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin) {
-    bool keeps_walker = ht_settings.level == HT_LEVEL_EXACT;
-    if (ht_unlikely(!keeps_walker || !thread->walker)) {
-        thread->walker = take_walker(thread->walker);
-        if (!thread->walker)
-            return 0;
-    }
-    uint32_t node = walk_with(thread->walker, thread, hook_frame, origin);
-    if (ht_unlikely(!keeps_walker))
-        ht_release(thread->walker->is_taken, false);
+    struct ht_walker *walker = begin_walk(thread);
+    if (!walker)
+        return 0;
+    uint32_t node = node_of(walker, look(walker, thread, hook_frame), origin);
+    end_walk(walker);
     return node;
+}
+
+static HT_NOINLINE uint32_t learn_row(struct ht_thread *thread, struct sight sight, union ht_row_key key,
+                                      uint64_t hash) {
+    key.node = node_of(thread->walker, sight, thread->origin);
+    uint32_t row = ht_row_for(key);
+    ht_row_memo_put(hash, row);
+    return row;
+}
+
+uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key) {
+    struct ht_walker *walker = begin_walk(thread);
+    if (ht_unlikely(!walker))
+        return 0;
+    struct sight sight = look(walker, thread, hook_frame);
+    uint64_t hash = ht_hash_word(key.word + (sight.has_python ? ht_path_hash(&walker->python.path) : thread->origin));
+    hash = ht_hash_mix(hash + (sight.has_native ? ht_path_hash(&walker->native.path) : 0));
+    uint32_t row = ht_row_memo_get(hash);
+    if (ht_unlikely(!row))
+        row = learn_row(thread, sight, key, hash);
+    end_walk(walker);
+    return row;
 }

@@ -11,6 +11,9 @@ void ht_walkers_start(void);
 // The caller is busy, and `hook_frame` is from HT_CALLER. A stack without Python frames hangs from `origin`.
 uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin);
 
+// The same, on to the row that has this node and the rest of `key`. Returns 0 if recording has been abandoned.
+uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key);
+
 // When a thread ends.
 void ht_walker_give_up(struct ht_thread *thread);
 
