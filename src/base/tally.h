@@ -12,7 +12,7 @@ struct ht_tally {
 };
 
 // The values of these three enums are stored in captures.
-enum ht_level { HT_LEVEL_SAMPLE = 1, HT_LEVEL_EXACT = 2 };
+enum ht_level { HT_LEVEL_SAMPLE = 1, HT_LEVEL_EXACT = 2, HT_LEVEL_COUNT = 3 };
 
 enum ht_allocator {
     HT_ALLOCATOR_MALLOC,
@@ -20,6 +20,7 @@ enum ht_allocator {
     HT_ALLOCATOR_PYTHON_RAW,
     HT_ALLOCATOR_PYTHON_MEM,
     HT_ALLOCATOR_PYTHON_OBJECT,
+    HT_ALLOCATOR_POOL,
     HT_ALLOCATOR_COUNT
 };
 
@@ -29,6 +30,10 @@ enum ht_frame_kind {
     HT_FRAME_NATIVE,
     HT_FRAME_KIND_COUNT
 };
+
+// At the count level, two kinds of row without a stack make the sum of all rows exact. One has the blocks that were not
+// sampled. The other has each sample's true size minus its weight, and so is negative.
+enum { HT_SIZE_CLASS_CORRECTION = 254, HT_SIZE_CLASS_UNSAMPLED = 255 };
 
 // Sums of numbers that came from outside wrap instead of overflowing, which would be undefined.
 HT_INLINE int64_t ht_plus(int64_t a, int64_t b) {

@@ -40,7 +40,7 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
         PLAIN(ht_row, end.bytes), PLAIN(ht_row, end.blocks)}},
     [HT_TABLE_WARNINGS] = {TABLE(warnings), .fields = {ID(ht_warning, text, STRINGS)}},
     [HT_TABLE_RUNS] = {TABLE(runs), .fields = {
-        ID(ht_run, command, STRINGS), ID(ht_run, folder, STRINGS), BELOW(ht_run, level, HT_LEVEL_EXACT + 1),
+        ID(ht_run, command, STRINGS), ID(ht_run, folder, STRINGS), BELOW(ht_run, level, HT_LEVEL_COUNT + 1),
         BELOW(ht_run, complete, 2), ID(ht_run, first_process, PROCESSES), PLAIN(ht_run, sample_bytes),
         PLAIN(ht_run, track_above_bytes), PLAIN(ht_run, start_unix_ns), PLAIN(ht_run, duration_ns),
         PLAIN(ht_run, peak_bytes), PLAIN(ht_run, peak_ns), PLAIN(ht_run, peak_resident_bytes),

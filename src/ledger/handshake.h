@@ -32,9 +32,28 @@ struct ht_settings {
     uint64_t native_frames;
     uint64_t depth;
     uint64_t max_ledger_bytes;
+    uint64_t logs_events;
 };
 
 enum { HT_SETTINGS_WORDS = sizeof(struct ht_settings) / 8, HT_SETTINGS_TEXT_BYTES = HT_SETTINGS_WORDS * 17 + 1 };
+
+// Any request but the first comes without a descriptor, and its sender waits for a struct ht_reply.
+enum ht_request {
+    HT_REQUEST_FOLLOW, // Here is my ledger.
+    HT_REQUEST_FLUSH,  // Bring the capture up to date, names included.
+    HT_REQUEST_STOP,   // Finish the capture. Only from the process that started the recorder; otherwise a flush.
+};
+
+// Also what `heaptide serve` sends on descriptor HT_SERVE_REPLY_FD, a packet socket, once it listens or has failed.
+struct ht_reply {
+    uint32_t has_failed;
+    int32_t os_errno;
+    struct ht_settings settings; // From `heaptide serve` only.
+    char message[1024];
+};
+
+// The library starts its own recorder as `heaptide serve --for PID [--to-fd] [RECORD OPTIONS]`.
+enum { HT_SERVE_REPLY_FD = 3, HT_SERVE_OUTPUT_FD = 4 };
 
 struct ht_greeting {
     uint64_t token[2];
@@ -42,6 +61,8 @@ struct ht_greeting {
     int64_t time_ns;
     int32_t pid, parent_pid; // As the process sees them.
     uint32_t version;
+    uint32_t request; // enum ht_request
+    uint32_t unused;
     uint32_t forked; // The ledger of a forked child, rather than of a new program.
 };
 
@@ -69,9 +90,9 @@ static inline bool ht_settings_parse(struct ht_settings *settings, const char *t
             return false;
     }
     memcpy(settings, words, sizeof words);
-    return settings->version == HT_LEDGER_VERSION &&
-           (settings->level == HT_LEVEL_SAMPLE || settings->level == HT_LEVEL_EXACT) && settings->sample_bytes &&
-           settings->depth && settings->depth <= HT_MAX_DEPTH && settings->max_ledger_bytes >= HT_LEDGER_MIN_BYTES &&
+    return settings->version == HT_LEDGER_VERSION && settings->level >= HT_LEVEL_SAMPLE &&
+           settings->level <= HT_LEVEL_COUNT && settings->sample_bytes && settings->depth &&
+           settings->depth <= HT_MAX_DEPTH && settings->max_ledger_bytes >= HT_LEDGER_MIN_BYTES &&
            settings->max_ledger_bytes <= HT_LEDGER_MAX_BYTES;
 }
 

@@ -17,6 +17,7 @@ enum {
     HT_LEDGER_WORD = 8,
     HT_LEDGER_SLOTS = 16384,
     HT_LEDGER_REAPED = 4096,
+    HT_LEDGER_EVENTS = 65536,
     HT_LEDGER_COMMAND_BYTES = 2048,
     HT_LEDGER_TEXT_BYTES = 4096,
     HT_THREAD_NAME_BYTES = 56,
@@ -92,6 +93,31 @@ struct ht_ledger_reaped {
     int64_t time_ns; // Stored last.
 };
 
+enum ht_event_kind {
+    HT_EVENT_ALLOCATE,
+    HT_EVENT_FREE,    // Of a mapping, perhaps a part.
+    HT_EVENT_RESTORE, // The block that was last freed here is live after all, since its reallocation failed.
+    HT_EVENT_END,     // Python began to finalize. It has only a time.
+    HT_EVENT_KIND_COUNT
+};
+
+struct ht_ledger_event {
+    int64_t time_ns;
+    uint64_t address, size;
+    uint32_t row;  // The one that the block is counted in.
+    uint16_t slot; // Of the thread that made the call.
+    uint16_t kind;
+};
+
+// A ring, in the order in which the rows changed. The agent waits while it is full.
+struct ht_ledger_events {
+    uint64_t written; // The agent raises it after it has stored the event.
+    char apart[56];
+    uint64_t taken;     // The recorder raises it after it has copied the events.
+    uint64_t is_closed; // The recorder sets it when it wants no more.
+    struct ht_ledger_event ring[HT_LEDGER_EVENTS];
+};
+
 struct ht_ledger_header {
     // The largest live total so far. It only grows, so it also numbers the peaks.
     int64_t peak_bytes;
@@ -100,9 +126,11 @@ struct ht_ledger_header {
     _Alignas(64) uint64_t used_bytes; // The records end here.
     uint32_t notes;
     uint32_t end_entries, end_entry_count;
+    uint32_t events; // The struct ht_ledger_events, if they are logged.
     uint32_t reaped_count;
     int32_t exit_status;
     int64_t exit_time_ns; // 0 unless the process called exit or _exit.
+    int64_t stop_time_ns; // 0 unless the process has stopped recording, and goes on. The ledger is then final.
     uint64_t exit_resident_bytes, exit_peak_resident_bytes;
     uint32_t command_length;
     char command[HT_LEDGER_COMMAND_BYTES];            // Arguments, each ended by a zero byte.
@@ -118,7 +146,7 @@ _Static_assert(sizeof(struct ht_ledger_row) == 64, "a row is one cache line");
 // Beyond the user's cap, the file has room for the header and for the rows that each slot falls back on when the ledger
 // is full. Untouched room costs no memory.
 static inline uint64_t ht_ledger_file_bytes(uint64_t max_ledger_bytes) {
-    return ht_round_up(max_ledger_bytes + max_ledger_bytes / 256 + 8 * HT_MIB, HT_MIB);
+    return ht_round_up(max_ledger_bytes + max_ledger_bytes / 256 + 12 * HT_MIB, HT_MIB);
 }
 
 static inline uint64_t ht_ledger_records_offset(uint64_t file_bytes) {
