@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.18)
 project(heaptide VERSION 0.1.0 LANGUAGES C)
 
-option(HEAPTIDE_TESTS "Build the C tests and the fuzzers" OFF)
+option(HEAPTIDE_TESTS "Build the C tests" OFF)
+option(HEAPTIDE_SANITIZE "Build with sanitizers, and build the fuzzers; needs clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -19,7 +20,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prot
 if(HEAPTIDE_TESTS)
     add_compile_options(-Werror)
 endif()
-include_directories(src)
+include_directories(src include)
 
 function(sources_in variable)
     list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.c" OUTPUT_VARIABLE patterns)
@@ -54,6 +55,15 @@ add_dependencies(heaptide agent)
 
 install(TARGETS heaptide agent RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 
-if(HEAPTIDE_TESTS)
+if(HEAPTIDE_SANITIZE)
+    set(SANITIZERS -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+    target_compile_options(core PUBLIC ${SANITIZERS})
+    target_link_options(core PUBLIC ${SANITIZERS})
+    # The agent cannot bring a sanitizer's runtime into a program, so it traps instead.
+    target_compile_options(agent PRIVATE -fsanitize=undefined -fsanitize-trap=undefined)
+    add_subdirectory(tests/fuzz)
+endif()
+
+if(HEAPTIDE_TESTS OR HEAPTIDE_SANITIZE)
     add_subdirectory(tests/unit)
 endif()

@@ -1,6 +1,7 @@
 """Runs the heaptide command as a user would, and parses what it prints."""
 
 import contextlib
+import functools
 import json
 import math
 import os
@@ -22,6 +23,7 @@ HEAPTIDE = BUILD / "bin" / "heaptide"
 AGENT = BUILD / "lib" / "libheaptide.so"
 PYTHONS = Path(os.environ.get("HEAPTIDE_PYTHONS", Path.home() / ".cache" / "heaptide" / "pythons"))
 PYTHON_VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
+UNIT_TESTS = sorted(source.stem for source in (ROOT / "tests" / "unit").glob("test_*.c"))
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PAGE = 4 * KIB
@@ -48,7 +50,8 @@ def need(tool):
 
 def need_python(version):
     __tracebackhide__ = True
-    return shutil.which(PYTHONS / version / "bin" / "python") or lacking(f"CPython {version} (tools/install-pythons)")
+    python = PYTHONS / version / "bin" / "python"
+    return python if python.exists() else lacking(f"CPython {version} (tools/install-pythons)")
 
 
 def need_root():
@@ -153,6 +156,7 @@ class Frame(NamedTuple):
     line: int | None
 
     @classmethod
+    @functools.cache
     def parse(cls, text):
         match = re.fullmatch(r"(.*) \(([^()]*?)(?::(\d+))?\)", text)
         return cls(match[1], match[2], match[3] and int(match[3])) if match else cls(text, "", None)
@@ -192,12 +196,15 @@ class Capture:
     def timeline(self, **select):
         return json.loads(self.export("json", **select))["timeline"]
 
-    def stacks(self, **select):
-        return [Stack.parse(line) for line in self.export("collapsed", **select).splitlines()]
+    def stacks(self, *functions, **select):
+        """The stacks that pass through all these functions, in this order."""
+        lines = self.export("collapsed", **select).splitlines()
+        candidates = (Stack.parse(line) for line in lines if all(function in line for function in functions))
+        return [stack for stack in candidates if stack.has(*functions)]
 
     def owned(self, *functions, **select):
-        """The bytes of the stacks that pass through all these functions, in this order."""
-        return sum(stack.bytes for stack in self.stacks(**select) if stack.has(*functions))
+        """The bytes of those stacks."""
+        return sum(stack.bytes for stack in self.stacks(*functions, **select))
 
     def owners(self, functions, **select):
         """What each of these functions owns, by name."""
@@ -206,10 +213,9 @@ class Capture:
 
     def heaviest(self, *functions, **select):
         """The stack with the most bytes among those that pass through these functions."""
-        stacks = self.stacks(**select)
-        matching = [stack for stack in stacks if stack.has(*functions)]
-        assert matching, f"no stack has {functions}; the largest are {sorted(stacks, key=lambda s: -s.bytes)[:3]}"
-        return max(matching, key=lambda stack: stack.bytes)
+        stacks = self.stacks(*functions, **select)
+        assert stacks, f"no stack passes through {functions}"
+        return max(stacks, key=lambda stack: stack.bytes)
 
     def assert_owns(self, expected, **select):
         """Check what each function in *expected* owns."""
@@ -243,6 +249,11 @@ class Running(Capture):
             return outcome.status == 0 and condition(summary := json.loads(outcome.stdout)) and summary
 
         return wait_until(summary_if_met)
+
+    def wait_for_ticks(self, count):
+        """Wait until the recorder has looked at least this many more times."""
+        seen = set()
+        self.wait_for(lambda summary: seen.add(summary["duration_s"]) or len(seen) > count)
 
     def finish(self, status=0):
         """End the program's input, wait until its output ends, and return the `Run`."""

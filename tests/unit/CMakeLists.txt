@@ -1,6 +1,6 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-# tests/test_units.py runs each of these.
+# tests/test_c_units.py runs each of these.
 file(GLOB UNIT_TESTS CONFIGURE_DEPENDS test_*.c)
 foreach(source ${UNIT_TESTS})
     get_filename_component(name ${source} NAME_WE)

@@ -1,0 +1,112 @@
+"""A second reader of captures, written from docs/capture-format.md alone. It keeps that document honest."""
+
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import zstandard
+
+DATA, COMMIT = 1, 2
+
+# A field marked + is stored minus the previous record's, and one marked ^ minus the field two places before it.
+USAGE = "+time_ns +heap +resident ^heap_high ^resident_high"
+TABLES = {
+    "strings": "",
+    "symbols": "+function +file +line +source inlined_into",
+    "frames": "kind +symbol module build_id address",
+    "nodes": "+parent frame",
+    "threads": "+name",
+    "processes": "+pid +parent_pid +command ending code +start_ns +end_ns peak_resident",
+    "images": "+process +command has_end left_early +start_ns +end_ns peak_bytes +peak_ns",
+    "rows": "+image +thread +node allocator size_class peak peak_blocks ^tree_peak ^tree_peak_blocks end end_blocks",
+    "warnings": "+text",
+    "runs": "+command +folder level complete +first_process sample_bytes track_above start_unix_ns duration_ns "
+    "peak_bytes peak_ns peak_resident symbols_ns cgroup_limit oom_kills",
+    "ticks": USAGE,
+    "readings": "+image " + USAGE,
+}
+
+
+def chunk(kind, payload=b"", raw_bytes=None):
+    fields = struct.pack("<3I", kind, len(payload), len(payload) if raw_bytes is None else raw_bytes)
+    return fields + struct.pack("<I", zlib.crc32(fields + payload)) + payload
+
+
+def data_chunks(path):
+    """The raw payloads of the data chunks up to the last commit."""
+    file = io.BytesIO(Path(path).read_bytes())
+    assert file.read(12) == b"HEAPTIDE\1\0\0\0"
+    waiting = []
+    while len(header := file.read(16)) == 16:
+        kind, stored_bytes, raw_bytes, _ = struct.unpack("<4I", header)
+        payload = file.read(stored_bytes)
+        if chunk(kind, payload, raw_bytes) != header + payload:
+            return
+        if kind == DATA:
+            waiting.append(payload if raw_bytes == stored_bytes else zstandard.decompress(payload))
+        elif kind == COMMIT:
+            yield from waiting
+            waiting = []
+
+
+class Numbers(io.BytesIO):
+    def has_more(self):
+        return self.tell() < len(self.getbuffer())
+
+    def unsigned(self):
+        value = shift = 0
+        while (byte := self.read(1)[0]) & 0x80:
+            value |= (byte & 0x7F) << shift
+            shift += 7
+        return value | byte << shift
+
+    def signed(self):
+        value = self.unsigned()
+        return value >> 1 ^ -(value & 1)
+
+    def run(self):
+        return self.read(self.unsigned())
+
+    def tally(self):
+        size, blocks = self.signed(), self.signed()
+        return size, (blocks >> 1) / 1024 if blocks & 1 else blocks >> 1
+
+
+def read_section(records, name, field_count, count, numbers):
+    fields = TABLES[name].split()
+    values, replaced = [0] * len(fields), 0
+    for _ in range(count):
+        step = numbers.unsigned()
+        stored = [numbers.signed() for _ in range(field_count)]
+        for i, field in enumerate(fields):
+            values[i] = stored[i] + (values[i] if field[0] == "+" else values[i - 2] if field[0] == "^" else 0)
+        record = {field.lstrip("+^"): value for field, value in zip(fields, values, strict=True)}
+        if name in ("strings", "ticks"):
+            record["bytes"] = numbers.run()
+        replaced += step
+        if step:
+            records[replaced] = record
+        else:
+            records.append(record)
+
+
+def read(path):
+    """The tables by name. Each is a list of dicts, after a None for record 0."""
+    tables = {name: [None] for name in TABLES} | {"runs": [None, None]}
+    for payload in data_chunks(path):
+        numbers = Numbers(payload)
+        while numbers.has_more():
+            table, field_count, count, body = numbers.unsigned(), numbers.unsigned(), numbers.unsigned(), numbers.run()
+            if table < len(TABLES):
+                name = list(TABLES)[table]
+                read_section(tables[name], name, field_count, count, Numbers(body))
+    return tables
+
+
+def changes(tick):
+    """Yields (row, live, total), where the last two are pairs of bytes and blocks."""
+    numbers, row = Numbers(tick["bytes"]), 0
+    while numbers.has_more():
+        row += numbers.unsigned()
+        yield row, numbers.tally(), numbers.tally()

@@ -1,0 +1,11 @@
+foreach(name fuzz_capture fuzz_ledger)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE core)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+endforeach()
+
+set(COUNTING_SOURCES ${AGENT_SOURCES})
+list(FILTER COUNTING_SOURCES EXCLUDE REGEX "/hooks_[a-z]*\\.c$")
+add_executable(counting_races counting_races.c ${COUNTING_SOURCES})
+target_compile_options(counting_races PRIVATE -fsanitize=thread -fno-strict-aliasing)
+target_link_options(counting_races PRIVATE -fsanitize=thread)

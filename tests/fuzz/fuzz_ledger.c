@@ -1,0 +1,70 @@
+// Scribbles on sound ledgers between ticks. Whatever the recorder makes of that, it must write a capture that opens.
+#include "../unit/puppet_ledger.h"
+#include "base/file.h"
+#include "capture/reader.h"
+#include "reports.h"
+
+enum { ROWS = 4 };
+
+static struct puppet start_sound(struct ht_recorder *recorder, int pid) {
+    struct puppet puppet = puppet_start(recorder, pid, 0);
+    struct ht_ledger_end_entry entry = {0, {1, 1}};
+    for (uint32_t i = 0, node = 0; i < ROWS; i++) {
+        node = puppet_node(&puppet, node, i % HT_FRAME_KIND_COUNT, i);
+        entry.row =
+            i + 1 < ROWS ? puppet_row(&puppet, node, 1) : puppet_row(&puppet, (uint32_t)entry.row, HT_SLOT_REMOTE);
+        puppet_count(&puppet, (uint32_t)entry.row, 100, 0);
+    }
+    puppet.header->end_entries = puppet_record(&puppet, &entry, sizeof entry);
+    puppet.header->end_entry_count = 1;
+    return puppet;
+}
+
+struct scribble {
+    uint8_t place, value;
+    uint16_t offset;
+};
+
+static void apply(struct scribble scribble, struct ht_ledger_header *header) {
+    size_t records = ht_ledger_records_offset(PUPPET_FILE_BYTES),
+           header_bytes = offsetof(struct ht_ledger_header, command);
+    const size_t offsets[] = {
+        records + scribble.offset % (3 * ROWS * HT_ROW_GROUP_BYTES),
+        scribble.offset % (header_bytes + 16),
+        offsetof(struct ht_ledger_header, reaped) + scribble.offset % 64,
+        offsetof(struct ht_ledger_header, slots) + scribble.offset % 128,
+    };
+    ((uint8_t *)header)[offsets[scribble.place % HT_COUNT(offsets)]] = scribble.value;
+    memset(header->dirty + records / HT_ROW_GROUP_BYTES, 1, (size_t)3 * ROWS);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
+    ht_auto_close int fd = memfd_create("capture", 0);
+    struct stage stage;
+    struct ht_error error;
+    stage_init(&stage, dup(fd), NULL, HT_KIB);
+    struct puppet puppets[] = {start_sound(&stage.recorder, PUPPET_PID), start_sound(&stage.recorder, PUPPET_PID + 1)};
+    struct scribble scribble;
+    for (size_t at = 0; at + sizeof scribble <= length; at += sizeof scribble) {
+        memcpy(&scribble, bytes + at, sizeof scribble);
+        apply(scribble, puppets[scribble.place / 4 % 2].header);
+        if (scribble.place >= 224) {
+            ht_recorder_tick(&stage.recorder, (int64_t)at + 1);
+            ht_writer_flush(stage.writer, &error);
+        }
+    }
+    puppet_end(&puppets[0]);
+    puppet_end(&puppets[1]);
+    ht_recorder_finish(&stage.recorder, (int64_t)length + 1);
+    ht_writer_flush(stage.writer, &error);
+    stage_deinit(&stage);
+
+    ht_auto_vector ht_buffer file = {0};
+    struct ht_capture capture;
+    if (lseek(fd, 0, SEEK_SET) || !ht_read_up_to(fd, &file, SIZE_MAX) ||
+        !ht_capture_parse(&capture, file.items, file.count, &error))
+        abort();
+    write_every_report(&capture, length);
+    ht_capture_deinit(&capture);
+    return 0;
+}

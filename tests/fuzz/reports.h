@@ -1,0 +1,21 @@
+// Writes every report of a capture, for the sanitizers to watch.
+#pragma once
+
+#include "report/report.h"
+
+static inline void write_every_report(const struct ht_capture *capture, size_t variant) {
+    static FILE *nowhere;
+    nowhere = nowhere ? nowhere : fopen("/dev/null", "w");
+    struct ht_query query = {.capture = capture,
+                             .selection = {.view = variant % HT_VIEW_COUNT, .at_ns = 2},
+                             .frames = variant % HT_FRAMES_COUNT,
+                             .by = variant % HT_BY_COUNT};
+    query.selection.pid = variant % 7 ? 0 : capture->processes.items[capture->processes.count - 1].pid;
+    if (!ht_selection_check(&query.selection, capture, &(struct ht_error){0}))
+        return;
+    ht_write_summary(nowhere, &query, &(struct ht_summary_style){ht_terminal_at(-1), "path"});
+    ht_write_summary_json(nowhere, &query);
+    ht_write_collapsed(nowhere, &query);
+    ht_write_stacks_json(nowhere, &query);
+    ht_write_pprof(nowhere, &query);
+}

@@ -1,0 +1,157 @@
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "capture/reader.h"
+#include "puppet_ledger.h"
+#include "unit.h"
+
+enum { CAP_BYTES = 256 << 10, TICK_NS = 1000 };
+
+static struct stage stage;
+static char path[32];
+
+static int set_up(__attribute__((unused)) void **state) {
+    memcpy(path, "capture-XXXXXX", sizeof "capture-XXXXXX");
+    int fd = mkstemp(path);
+    stage_init(&stage, fd, path, CAP_BYTES);
+    return fd < 0;
+}
+
+static int tear_down(__attribute__((unused)) void **state) {
+    stage_deinit(&stage);
+    return unlink(path);
+}
+
+static void tick(int64_t now_ns) {
+    ht_recorder_tick(&stage.recorder, now_ns);
+    assert_true(ht_writer_flush(stage.writer, &(struct ht_error){0}));
+}
+
+static struct ht_run *finish(int64_t now_ns) {
+    ht_recorder_finish(&stage.recorder, now_ns);
+    assert_true(ht_writer_flush(stage.writer, &(struct ht_error){0}));
+    return ht_capture_run(&stage.capture);
+}
+
+static uint32_t new_row(struct puppet *puppet, uint32_t line) {
+    return puppet_row(puppet, puppet_node(puppet, 0, HT_FRAME_PYTHON, line), 1);
+}
+
+static int64_t file_bytes(void) {
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    return status.st_size;
+}
+
+// Each second one of 200 sites takes or frees a block, a leak grows, and on the third day there is a brief spike.
+TEST(a_week_stays_under_the_cap_and_keeps_its_totals_and_its_peak) {
+    enum { SITES = 200, WEEK_S = 7 * 24 * 3600, SPIKE_S = 200000, SPIKE_BYTES = 1 << 30, LEAK_BYTES = 16 };
+    struct puppet puppet = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    uint32_t leak = new_row(&puppet, 1), spike = new_row(&puppet, 2), sites[SITES];
+    int64_t held[SITES] = {0}, allocated = SPIKE_BYTES, peak_bytes = 0;
+    for (uint32_t i = 0; i < SITES; i++)
+        sites[i] = new_row(&puppet, 3 + i);
+    for (int64_t second = 1; second <= WEEK_S; second++) {
+        uint64_t random = ht_hash_mix((uint64_t)second), site = random % SITES;
+        int64_t bytes = held[site] ? -held[site] : (int64_t)(random >> 48) + 1, now_ns = second * HT_SECOND;
+        held[site] += bytes;
+        allocated += ht_max(bytes, 0) + LEAK_BYTES;
+        puppet_count(&puppet, sites[site], bytes, now_ns);
+        puppet_count(&puppet, leak, LEAK_BYTES, now_ns);
+        if (second == SPIKE_S) {
+            puppet_count(&puppet, spike, SPIKE_BYTES, now_ns);
+            peak_bytes = puppet.live_bytes;
+            puppet_count(&puppet, spike, -SPIKE_BYTES, now_ns);
+        }
+        tick(now_ns);
+        assert_true(second % 97 || file_bytes() <= CAP_BYTES);
+        assert_true(ht_timeline_bytes(&stage.capture) <= 4 * CAP_BYTES);
+    }
+    puppet_end(&puppet);
+    finish((WEEK_S + 1) * HT_SECOND);
+
+    struct ht_capture saved;
+    assert_true(ht_capture_open(&saved, path, &(struct ht_error){0}));
+    assert_int_equal(ht_capture_run(&saved)->peak_bytes, peak_bytes);
+    assert_int_equal(ht_capture_run(&saved)->peak_ns, SPIKE_S * HT_SECOND);
+    int64_t end_bytes = 0, highest = 0, longest_gap_ns = 0;
+    ht_vector_each (row, &saved.rows) {
+        allocated -= row->total.bytes;
+        end_bytes += row->end.bytes;
+    }
+    assert_int_equal(allocated, 0);
+    assert_int_equal(end_bytes, puppet.live_bytes);
+    for (const struct ht_tick *each = saved.ticks.items + 1; each < saved.ticks.items + saved.ticks.count; each++) {
+        highest = ht_max(highest, each->usage.heap_high_bytes);
+        longest_gap_ns = ht_max(longest_gap_ns, each->usage.time_ns - each[-1].usage.time_ns);
+    }
+    assert_int_equal(highest, peak_bytes);
+    assert_in_range(longest_gap_ns, 0, WEEK_S / 20 * HT_SECOND);
+    ht_capture_deinit(&saved);
+}
+
+TEST(processes_that_ran_one_after_another_within_a_tick_are_not_added_up) {
+    struct puppet parent = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    puppet_count(&parent, new_row(&parent, 1), 10, 1);
+    tick(TICK_NS);
+    for (int i = 1; i <= 3; i++) {
+        int64_t start_ns = TICK_NS + 300 * i;
+        struct puppet child = puppet_start(&stage.recorder, PUPPET_PID + i, start_ns);
+        puppet_count(&child, new_row(&child, 2), 100 + i, start_ns + 1);
+        child.header->exit_time_ns = start_ns + 2;
+        puppet_end(&child);
+    }
+    puppet_end(&parent);
+    assert_int_equal(finish(2 * TICK_NS)->peak_bytes, 10 + 103);
+    assert_int_equal(stage.capture.ticks.items[2].usage.heap_bytes, 10);
+}
+
+TEST(a_brief_peak_is_added_to_the_others_at_the_nearer_tick) {
+    struct puppet first = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    struct puppet second = puppet_start(&stage.recorder, PUPPET_PID + 1, 0);
+    uint32_t brief = new_row(&first, 1), growing = new_row(&second, 2);
+    puppet_count(&second, growing, 5, 1);
+    tick(TICK_NS);
+    puppet_count(&first, brief, 100, TICK_NS + 10);
+    puppet_count(&first, brief, -100, TICK_NS + 20);
+    puppet_count(&second, growing, 50, 2 * TICK_NS - 10);
+    tick(2 * TICK_NS);
+    assert_int_equal(ht_capture_run(&stage.capture)->peak_bytes, 105);
+    puppet_count(&first, brief, 60, 3 * TICK_NS - 10);
+    assert_int_equal(finish(3 * TICK_NS)->peak_bytes, 115);
+    puppet_end(&first);
+    puppet_end(&second);
+}
+
+TEST(a_block_that_was_counted_just_before_death_is_in_the_peak) {
+    struct puppet puppet = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    uint32_t row = new_row(&puppet, 1);
+    puppet_count(&puppet, row, 10, 1);
+    tick(TICK_NS);
+    puppet_count(&puppet, row, 5, TICK_NS + 1);
+    puppet.header->peak_bytes = 10;
+    puppet.header->dirty[row / HT_ROWS_PER_GROUP] = 0;
+    puppet_end(&puppet);
+    assert_int_equal(finish(2 * TICK_NS)->peak_bytes, 15);
+}
+
+TEST(a_ledger_that_could_shrink_is_refused) {
+    int fd = memfd_create("unsealed", MFD_ALLOW_SEALING);
+    assert_int_equal(ftruncate(fd, (off_t)PUPPET_FILE_BYTES), 0);
+    ht_recorder_admit(&stage.recorder, &(struct ht_arrival){.pid = PUPPET_PID, .fd = fd}, 0);
+    assert_int_equal(stage.recorder.followers.count, 0);
+    assert_int_equal(stage.capture.warnings.count - 1, 1);
+}
+
+int main(void) {
+#define STAGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        STAGED(a_week_stays_under_the_cap_and_keeps_its_totals_and_its_peak),
+        STAGED(processes_that_ran_one_after_another_within_a_tick_are_not_added_up),
+        STAGED(a_brief_peak_is_added_to_the_others_at_the_nearer_tick),
+        STAGED(a_block_that_was_counted_just_before_death_is_in_the_peak),
+        STAGED(a_ledger_that_could_shrink_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
