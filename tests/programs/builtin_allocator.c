@@ -1,4 +1,5 @@
 // Has an allocator of its own, which reserves 1 GiB with no access and opens it 1 MiB at a time.
+// With AS_MALLOC defined, it is also the malloc of the whole process.
 #include "program.h"
 
 static char *base;
@@ -15,6 +16,18 @@ STEP void *pool_take(size_t size) {
         CHECK(mprotect(base + opened, MIB, PROT_READ | PROT_WRITE) == 0);
     return block;
 }
+
+#ifdef AS_MALLOC
+void *malloc(size_t size) {
+    return pool_take((size + 15) / 16 * 16);
+}
+
+void free(void *block) {
+    (void)block;
+}
+
+#define pool_take(size) keep(malloc(size))
+#endif
 
 STEP void load_rows(void) {
     for (size_t done = 0; done < 48 * MIB; done += 4096)

@@ -7,7 +7,7 @@
 
 namespace {
 
-constexpr std::align_val_t alignment{256};
+constexpr std::align_val_t alignment{64};
 const volatile std::size_t too_much = SIZE_MAX / 2;
 void *volatile last;
 

@@ -1,0 +1,232 @@
+"""Signals, terminals and all that a process inherits pass through `run` as if it were not there."""
+
+import contextlib
+import fcntl
+import os
+import select
+import shlex
+import signal
+import struct
+import termios
+from pathlib import Path
+
+import pytest
+
+import support
+from support import MIB, need, need_namespaces, output_of, process_state, wait_until
+
+# Pending signals arrive in the order of their numbers, so nothing that was sent before this one comes after it.
+FENCE = signal.SIGRTMAX
+
+
+@pytest.fixture
+def signal_log(compiled):
+    return compiled("signal_log.c")
+
+
+@pytest.fixture
+def logging(launch, signal_log):
+    running = launch(signal_log)
+    assert running.hear() == "ready"
+    return running
+
+
+@pytest.mark.parametrize("name", ["HUP", "INT", "QUIT", "ABRT", "USR1", "USR2", "ALRM", "TERM", "WINCH", "RTMIN"])
+def test_a_signal_sent_to_heaptide_reaches_the_program_once(logging, name):
+    for number in (signal.Signals[f"SIG{name}"], FENCE):
+        logging.process.send_signal(number)
+        assert int(logging.hear()) == number
+    assert logging.finish().stdout == ""
+
+
+def test_a_signal_sent_to_the_process_group_reaches_the_program_once(logging):
+    # Two of a real-time signal never merge into one.
+    os.killpg(logging.process.pid, signal.SIGRTMIN)
+    assert int(logging.hear()) == signal.SIGRTMIN
+    logging.process.send_signal(FENCE)
+    assert int(logging.hear()) == FENCE
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_signal_that_ends_the_program_ends_heaptide_after_it_has_saved(launch, compiled, number):
+    running = launch(compiled("puppet.c"))
+    running.tell(f"first malloc 0 {MIB}", "first tell_pid")
+    running.hear()
+    running.process.send_signal(number)
+    assert running.process.wait() == -number
+    assert running.endings() == [(None, number)]
+    assert running.owned("first") == MIB
+
+
+class Terminal:
+    def __init__(self):
+        self.master, self.slave = os.openpty()
+        self.unread = ""
+        modes = termios.tcgetattr(self.slave)
+        modes[3] = modes[3] & ~termios.ECHO | termios.NOFLSH
+        termios.tcsetattr(self.slave, termios.TCSANOW, modes)
+        self.popen = dict.fromkeys(["stdin", "stdout", "stderr"], self.slave)
+        self.popen["preexec_fn"] = lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+    def type(self, keys):
+        os.write(self.master, keys.encode())
+
+    def read_line(self):
+        while "\n" not in self.unread:
+            assert select.select([self.master], [], [], support.PATIENCE_S / 4)[0], "the terminal stayed silent"
+            self.unread += os.read(self.master, 4096).decode(errors="replace")
+        line, self.unread = self.unread.split("\n", 1)
+        return line.strip()
+
+    def skip_to(self, start):
+        while not (line := self.read_line()).startswith(start):
+            pass
+        return line
+
+    def hang_up(self):
+        os.close(self.master)
+        self.master = None
+
+    def close(self):
+        os.close(self.slave)
+        if self.master is not None:
+            self.hang_up()
+
+
+@pytest.fixture
+def terminal():
+    with contextlib.closing(Terminal()) as terminal:
+        yield terminal
+
+
+@pytest.mark.parametrize(("key", "number"), [("\x03", signal.SIGINT), ("\x1c", signal.SIGQUIT)], ids=["^C", "^\\"])
+def test_a_key_signals_the_program_exactly_once(launch, signal_log, terminal, key, number):
+    running = launch(signal_log, popen=terminal.popen)
+    assert terminal.read_line() == "ready"
+    for _ in range(30):
+        terminal.type(key)
+        assert int(terminal.read_line()) == number
+        running.process.send_signal(FENCE)
+        assert int(terminal.read_line()) == FENCE
+    terminal.type("\x04")
+    running.finish()
+
+
+def test_a_hangup_reaches_the_program(launch, terminal):
+    running = launch("sh", "-c", "echo ready; exec sleep 1000", popen=terminal.popen)
+    assert terminal.read_line() == "ready"
+    terminal.hang_up()
+    assert running.finish(-signal.SIGHUP).endings() == [(None, signal.SIGHUP)]
+
+
+def test_the_program_has_the_terminal_and_its_size(launch, terminal):
+    code = """
+        import os, signal
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
+        print(all(map(os.isatty, range(3))), os.tcgetpgrp(0) == os.getpgrp())
+        signal.sigwait([signal.SIGWINCH])
+        print(*os.get_terminal_size())
+    """
+    running = launch(code=code, popen=terminal.popen)
+    assert terminal.read_line() == "True True"
+    fcntl.ioctl(terminal.master, termios.TIOCSWINSZ, struct.pack("4H", 40, 132, 0, 0))
+    assert terminal.read_line() == "132 40"
+    running.finish()
+
+
+@pytest.mark.parametrize("cause", ["^Z", "its own SIGSTOP"])
+def test_a_shell_sees_the_job_stop_and_can_resume_it(run_command, compiled, terminal, cause):
+    path, words = run_command(compiled("puppet.c"))
+    script = f"set -m; {shlex.join(map(str, words))}; echo stopped $?; read; fg; echo ended $?"
+    with support.started(need("bash"), "-c", script, **terminal.popen):
+        terminal.type("first tell_pid\n")
+        pid = int(terminal.read_line())
+        number = signal.SIGTSTP if cause == "^Z" else signal.SIGSTOP
+        terminal.type("\x1a" if cause == "^Z" else f"first raise {number:d}\n")
+        assert terminal.skip_to("stopped") == f"stopped {128 + number}"
+        wait_until(lambda: process_state(pid) == "T")
+        terminal.type("\n")
+        wait_until(lambda: process_state(pid) != "T")
+        terminal.type(f"first malloc 0 {MIB}\nfirst exit 4\n")
+        assert terminal.skip_to("ended") == "ended 4"
+    assert support.Capture(path).owned("first") == MIB
+
+
+SIGNAL_STATE = ["grep", "-E", "^(Sig(Ign|Blk|Cgt)|Umask|Threads|NoNewPrivs|TracerPid)", "/proc/self/status"]
+DESCRIPTORS = ["ls", "/proc/self/fd"]
+
+
+def redirected(redirections):
+    return ["sh", "-c", f'exec "$@" {redirections}', "sh"]
+
+
+INHERITED = {
+    "default signals": ([], SIGNAL_STATE),
+    "ignored signals": (["env", "--ignore-signal=HUP,INT,PIPE,CHLD,XFSZ,TSTP"], SIGNAL_STATE),
+    "blocked signals": (["env", "--block-signal=TERM,CHLD,USR1"], SIGNAL_STATE),
+    "usual descriptors": ([], DESCRIPTORS),
+    "further descriptors": (redirected("3</dev/null 7</dev/null"), DESCRIPTORS),
+    "closed descriptors": (redirected("<&- 2>&-"), DESCRIPTORS),
+    "limits": (["prlimit", "--nofile=100:", "--core=0:"], ["cat", "/proc/self/limits"]),
+    "priority": (["nice"], ["nice"]),
+}
+
+
+@pytest.mark.parametrize(("setting", "probe"), INHERITED.values(), ids=INHERITED)
+def test_the_program_inherits_what_it_would_without_heaptide(record, setting, probe):
+    run = record(*probe, under=setting)
+    assert run.stdout == output_of(*setting, *probe)
+    assert run.endings() == [(0, None)]
+
+
+def test_the_environment_gains_two_variables_and_keeps_its_preloads(record):
+    def variables(text):
+        return dict(entry.split("=", 1) for entry in text.split("\0")[:-1])
+
+    env = {"LD_PRELOAD": "libm.so.6"}
+    plain, recorded = variables(output_of("env", "-0", env=env)), variables(record("env", "-0", env=env).stdout)
+    assert {name for name in plain | recorded if plain.get(name) != recorded.get(name)} == {"HEAPTIDE_RECORDER", *env}
+    assert recorded["LD_PRELOAD"].endswith("libm.so.6")
+
+
+def test_a_reader_sees_the_output_end_when_the_program_closes_it(launch):
+    running = launch("sh", "-c", "echo last; exec >&-; read line")
+    assert running.process.stdout.read() == "last\n"
+
+
+def test_a_writer_sees_the_input_close_when_the_program_closes_it(launch):
+    running = launch("sh", "-c", "exec <&-; exec sleep 1000")
+    poll = select.poll()
+    poll.register(running.process.stdin, select.POLLERR)
+    assert poll.poll(support.PATIENCE_S * 250)
+
+
+def test_a_standard_error_that_nobody_reads_changes_no_status(launch):
+    running = launch("sh", "-c", "read line; exit 4")
+    running.process.stderr.close()
+    running.tell("go")
+    assert running.process.wait() == 4
+    assert running.summary()["complete"]
+
+
+class TestAsPid1:
+    @pytest.fixture
+    def container(self):
+        return need_namespaces("--pid", "--fork", "--mount-proc", "--kill-child")
+
+    def test_the_tree_and_the_status_are_right(self, record, compiled, container):
+        run = record("sh", "-c", f"{compiled('children.c')} by_fork; exit $((PPID + 40))", under=container, status=41)
+        assert run.endings() == [(41, None), (0, None), (3, None)]
+
+    def test_sigterm_ends_the_program_and_gives_the_status_that_a_shell_would(self, launch, container):
+        running = launch("sh", "-c", "echo ready; read line", under=container)
+        assert running.hear() == "ready"
+        pid = running.process.pid
+        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGTERM)
+        assert running.process.wait() == 128 + signal.SIGTERM
+        assert running.endings() == [(None, signal.SIGTERM)]
+
+    def test_orphans_are_reaped(self, record, container):
+        script = "orphan=$(sh -c 'exit 9' & echo $!); while [ -e /proc/$orphan ]; do sleep 0.01; done"
+        assert (9, None) in record("sh", "-c", script, under=container).endings()
