@@ -38,7 +38,13 @@ struct ht_capture_thread {
     uint32_t name;
 };
 
-enum ht_ending { HT_ENDING_UNKNOWN, HT_ENDING_EXITED, HT_ENDING_KILLED };
+enum ht_ending {
+    HT_ENDING_UNKNOWN,
+    HT_ENDING_EXITED,
+    HT_ENDING_KILLED,
+    HT_ENDING_STOPPED, // It stopped recording, and went on.
+    HT_ENDING_COUNT
+};
 
 struct ht_process {
     uint32_t pid, parent_pid;
@@ -70,6 +76,15 @@ struct ht_row {
     struct ht_tally end;
     struct ht_tally live, total; // As of the last tick: the sums of the row's changes.
 };
+
+// At the count level, a row that only makes the sum of all rows exact. Its stack is the marker [not sampled].
+static inline bool ht_row_is_balancing(const struct ht_row *row) {
+    return row->size_class >= HT_SIZE_CLASS_CORRECTION;
+}
+
+static inline bool ht_row_is_sampled(const struct ht_row *row) {
+    return row->size_class && !ht_row_is_balancing(row);
+}
 
 // Memory at one moment, and the most that there was since the moment before.
 struct ht_usage {

@@ -27,7 +27,7 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
     [HT_TABLE_THREADS] = {TABLE(threads), .fields = {ID(ht_capture_thread, name, STRINGS)}},
     [HT_TABLE_PROCESSES] = {TABLE(processes), .fields = {
         STEP(ht_process, pid), STEP(ht_process, parent_pid), ID(ht_process, command, STRINGS),
-        BELOW(ht_process, ending, HT_ENDING_KILLED + 1), PLAIN(ht_process, code), STEP(ht_process, start_ns),
+        BELOW(ht_process, ending, HT_ENDING_COUNT), PLAIN(ht_process, code), STEP(ht_process, start_ns),
         STEP(ht_process, end_ns), PLAIN(ht_process, peak_resident_bytes)}},
     [HT_TABLE_IMAGES] = {TABLE(images), .fields = {
         ID(ht_image, process, PROCESSES), ID(ht_image, command, STRINGS), BELOW(ht_image, has_end, 2),

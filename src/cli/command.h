@@ -7,16 +7,18 @@ enum { HT_EXIT_BAD_INPUT = 2 };
 
 struct ht_command {
     const char *name;
-    const char *purpose;
+    const char *purpose; // NULL for a command that help does not list.
     const char *usage;   // Lines that follow "usage: ".
     const char *details; // A paragraph.
     unsigned groups;     // Of options.
     int failure_status;
     // Returns 0, or fills `error` and returns the status to exit with.
     int (*perform)(const struct ht_arguments *arguments, struct ht_error *error);
+    // Optional. It also hears of options that could not be parsed.
+    void (*pass_on_failure)(const struct ht_error *failure);
 };
 
-extern const struct ht_command ht_run_command, ht_summary_command, ht_export_command;
+extern const struct ht_command ht_run_command, ht_summary_command, ht_export_command, ht_serve_command;
 
 // Writes "heaptide: ..." as one printable line on standard error.
 HT_PRINTF(1) void ht_tell(const char *format, ...);

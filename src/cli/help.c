@@ -25,7 +25,8 @@ void ht_write_general_help(FILE *out, const struct ht_command *const *commands) 
           "       heaptide --version\n\n",
           out);
     for (; *commands; commands++)
-        write_entry(&screen, (*commands)->name, PURPOSE_COLUMN, (*commands)->purpose);
+        if ((*commands)->purpose)
+            write_entry(&screen, (*commands)->name, PURPOSE_COLUMN, (*commands)->purpose);
     fputs("\nStart with: heaptide run python app.py\n"
           "For a command's options: heaptide COMMAND --help\n",
           out);

@@ -6,7 +6,8 @@
 #include "cli/output.h"
 #include "cli/spelling.h"
 
-static const struct ht_command *const commands[] = {&ht_run_command, &ht_summary_command, &ht_export_command, NULL};
+static const struct ht_command *const commands[] = {&ht_run_command, &ht_summary_command, &ht_export_command,
+                                                    &ht_serve_command, NULL};
 
 void ht_tell(const char *format, ...) {
     char message[2 * sizeof(struct ht_error)];
@@ -24,7 +25,8 @@ static const struct ht_command *find_command(const char *name, struct ht_error *
     for (const struct ht_command *const *command = commands; *command; command++) {
         if (strcmp((*command)->name, name) == 0)
             return *command;
-        ht_guess_offer(&guess, (*command)->name);
+        if ((*command)->purpose)
+            ht_guess_offer(&guess, (*command)->name);
     }
     const char *kind = *name == '-' ? "option" : "command";
     if (guess.best)
@@ -65,6 +67,8 @@ static int perform(const struct ht_command *command, char *const *words, struct 
         else if (show_help(command, error))
             status = 0;
     }
+    if (status && command->pass_on_failure)
+        command->pass_on_failure(error);
     ht_vector_free(&arguments.operands);
     return status;
 }

@@ -6,11 +6,16 @@
 const struct ht_option ht_options[] = {
     {HT_GROUP_RUN, HT_SET_MODULE, "module", "MODULE", "run a Python module, as python3 -m does", .letter = 'm'},
 
+    {HT_GROUP_SERVE, HT_SET_FOR, "for", "PID", "the process to record"},
+    {HT_GROUP_SERVE, HT_SET_TO_FD, "to-fd", NULL, "write the capture to descriptor 4"},
+
     {HT_GROUP_RECORD, HT_SET_OUTPUT, "output", "FILE", "where to save the capture (default NAME-PID.heaptide)",
      .letter = 'o'},
     {HT_GROUP_RECORD, HT_SET_FORCE, "force", NULL, "overwrite FILE if it exists", .letter = 'f'},
-    {HT_GROUP_RECORD, HT_SET_LEVEL, "level", "LEVEL", "sample (default), or exact to count every block"},
+    {HT_GROUP_RECORD, HT_SET_LEVEL, "level", "LEVEL",
+     "sample (default); count for exact totals; exact for a stack on every block too"},
     {HT_GROUP_RECORD, HT_SET_LEVEL, "exact", NULL, "the same as --level exact", "exact"},
+    {HT_GROUP_RECORD, HT_SET_EVENTS, "events", NULL, "also log every allocation and free; implies --exact"},
     {HT_GROUP_RECORD, HT_SET_SAMPLE_BYTES, "sample-bytes", "SIZE", "the mean gap between samples (default 64KiB)"},
     {HT_GROUP_RECORD, HT_SET_TRACK_ABOVE, "track-above", "SIZE",
      "record every block of this size or more (default 256KiB)"},
@@ -23,7 +28,7 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_RECORD, HT_SET_WAIT, "wait", NULL, "wait for daemons that outlive the first process"},
     {HT_GROUP_RECORD, HT_SET_INTERVAL, "interval", "TIME", "the finest tick of the timeline, such as 10ms"},
     {HT_GROUP_RECORD, HT_SET_MAX_SIZE, "max-size", "SIZE",
-     "thin the timeline to keep the capture this small (default 64MiB)"},
+     "thin the timeline to keep the capture this small (default 64MiB, or 4GiB with --events)"},
     {HT_GROUP_RECORD, HT_SET_MAX_LEDGER, "max-ledger", "SIZE",
      "the most memory for each process's stacks (default 256MiB)"},
     {HT_GROUP_RECORD, HT_SET_NO_SOURCE, "no-source", NULL, "store no source lines in the capture"},

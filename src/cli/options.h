@@ -11,6 +11,7 @@ enum ht_setting {
     HT_SET_FORCE,
 
     HT_SET_LEVEL,
+    HT_SET_EVENTS,
     HT_SET_SAMPLE_BYTES,
     HT_SET_TRACK_ABOVE,
     HT_SET_SEED,
@@ -24,6 +25,8 @@ enum ht_setting {
     HT_SET_NO_SOURCE,
     HT_SET_QUIET,
     HT_SET_MODULE,
+    HT_SET_FOR,
+    HT_SET_TO_FD,
 
     HT_SET_VIEW,
     HT_SET_AT,
@@ -48,6 +51,7 @@ enum ht_option_group {
     HT_GROUP_SELECT = 8,
     HT_GROUP_SUMMARY = 16,
     HT_GROUP_EXPORT = 32,
+    HT_GROUP_SERVE = 64,
 };
 
 struct ht_option {

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "profile/roles.h"
-#include "recorder/run.h"
+#include "recorder/launch/run.h"
 
 static bool is_in_path(const char *name) {
     const char *folders = getenv("PATH");

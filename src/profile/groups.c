@@ -112,6 +112,9 @@ ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks 
             grouper.groups[leader] = (uint32_t)ht_vector_push(&groups, (struct ht_group){.member = leader}) + 1;
         ht_profile_add_row(profile, row, &groups.items[grouper.groups[leader] - 1].amount);
     }
+    if (by == HT_BY_PROCESS && ht_capture_run(capture)->level == HT_LEVEL_COUNT)
+        ht_vector_each (group, &groups)
+            group->amount.variance = 0;
     ht_vector_sort(&groups, largest_first);
     if (described)
         find_main_places(&grouper, &groups, ht_min(described, groups.count));

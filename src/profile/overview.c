@@ -4,15 +4,15 @@
 #define LEAST_UNTOUCHED_SHARE 0.25
 #define LEAST_UNTOUCHED_BYTES ((int64_t)(16 * HT_MIB))
 
-static struct ht_amount total_of(const struct ht_profile *shown, const struct ht_selection *selection,
-                                 enum ht_view view, int64_t *time_ns) {
+// A profile without its values.
+static struct ht_profile figures_of(const struct ht_profile *shown, const struct ht_selection *selection,
+                                    enum ht_view view) {
     HT_AUTO_PROFILE struct ht_profile other = {0};
     if (view != shown->view)
         ht_profile_init(&other, shown->capture, selection, view);
-    const struct ht_profile *profile = view == shown->view ? shown : &other;
-    if (time_ns)
-        *time_ns = profile->time_ns;
-    return profile->total;
+    struct ht_profile figures = view == shown->view ? *shown : other;
+    figures.values = NULL;
+    return figures;
 }
 
 static int64_t peak_resident_bytes(const struct ht_capture *capture, const struct ht_selection *selection) {
@@ -28,15 +28,16 @@ static int64_t peak_resident_bytes(const struct ht_capture *capture, const struc
 
 struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct ht_selection *selection) {
     const struct ht_capture *capture = shown->capture;
-    struct ht_overview overview = {.end = total_of(shown, selection, HT_VIEW_END, NULL),
-                                   .allocated = total_of(shown, selection, HT_VIEW_ALLOCATED, NULL),
+    struct ht_profile peak = figures_of(shown, selection, HT_VIEW_PEAK);
+    struct ht_overview overview = {.peak = peak.total,
+                                   .end = figures_of(shown, selection, HT_VIEW_END).total,
+                                   .allocated = figures_of(shown, selection, HT_VIEW_ALLOCATED).total,
+                                   .peak_ns = peak.time_ns,
                                    .peak_resident_bytes = peak_resident_bytes(capture, selection)};
-    overview.peak = total_of(shown, selection, HT_VIEW_PEAK, &overview.peak_ns);
 
     int64_t peak_bytes = overview.peak.tally.bytes;
-    overview.is_too_small_to_sample =
-        ht_capture_run(capture)->level == HT_LEVEL_SAMPLE &&
-        (!peak_bytes || ht_share(ht_amount_error(overview.peak), peak_bytes) > LARGEST_GOOD_ERROR);
+    overview.is_too_small_to_sample = peak_bytes ? ht_share(peak.stacks_error_bytes, peak_bytes) > LARGEST_GOOD_ERROR
+                                                 : ht_capture_run(capture)->level == HT_LEVEL_SAMPLE;
     int64_t excess = ht_minus(peak_bytes, overview.peak_resident_bytes);
     if (overview.peak_resident_bytes > 0 && excess >= LEAST_UNTOUCHED_BYTES &&
         ht_share(excess, peak_bytes) >= LEAST_UNTOUCHED_SHARE)

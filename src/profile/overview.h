@@ -8,7 +8,7 @@ struct ht_overview {
     struct ht_amount peak, end, allocated;
     int64_t peak_ns;
     int64_t peak_resident_bytes;
-    bool is_too_small_to_sample; // The peak's error is over a tenth of it.
+    bool is_too_small_to_sample; // The error of the peak's stacks is over a tenth of it.
     int64_t untouched_bytes;     // At least this much of the peak was never resident. 0 unless that is much of it.
 };
 

@@ -1,6 +1,7 @@
 #include "profile/profile.h"
 
 #include "capture/timeline.h"
+#include "profile/balance.h"
 #include "profile/history.h"
 
 // The selected image in which the int64_t at `offset` is greatest; the last of them if several tie.
@@ -103,27 +104,41 @@ void ht_profile_add_row(const struct ht_profile *profile, size_t row, struct ht_
     struct ht_tally value = profile->values[row];
     sum->tally = ht_tally_plus(sum->tally, value);
     int64_t sample_bytes = ht_capture_run(profile->capture)->sample_bytes;
-    if (value.bytes && sample_bytes > 0 && profile->capture->rows.items[row].size_class)
+    if (value.bytes && sample_bytes > 0 && ht_row_is_sampled(&profile->capture->rows.items[row]))
         sum->variance += profile->variance_factor * variance_of(value, (double)sample_bytes);
 }
 
-// Clears the rows that are not selected and sums the rest. Returns how many times over the run allocated the sampled
-// part of the sum.
-static double sum_selected(struct ht_profile *profile, const struct ht_selection *selection) {
+static void clear_unselected(struct ht_profile *profile, const struct ht_selection *selection) {
+    const struct ht_capture *capture = profile->capture;
+    if (!selection->pid && !selection->thread)
+        return;
+    ht_auto_free bool *has_thread = ht_selection_threads(selection, capture);
+    for (size_t id = 1; id < capture->rows.count; id++) {
+        const struct ht_row *row = &capture->rows.items[id];
+        if (!has_thread[row->thread] || !ht_selection_has_image(selection, capture, row->image))
+            profile->values[id] = (struct ht_tally){0};
+    }
+}
+
+static void sum_rows(struct ht_profile *profile) {
+    for (size_t id = 1; id < profile->capture->rows.count; id++) {
+        struct ht_tally *value = &profile->values[id];
+        *value = (struct ht_tally){ht_max(value->bytes, 0), ht_max(value->blocks, 0)};
+        ht_profile_add_row(profile, id, &profile->total);
+        if (ht_row_is_balancing(&profile->capture->rows.items[id]))
+            profile->stacks_error_bytes = ht_plus(profile->stacks_error_bytes, value->bytes);
+    }
+}
+
+// How many times over the run allocated the sampled part of the profile.
+static double turnover_of(const struct ht_profile *profile, const struct ht_selection *selection) {
     const struct ht_capture *capture = profile->capture;
     ht_auto_free bool *has_thread = ht_selection_threads(selection, capture);
     double sampled_bytes = 0, sampled_total_bytes = 0;
     for (size_t id = 1; id < capture->rows.count; id++) {
         const struct ht_row *row = &capture->rows.items[id];
-        struct ht_tally *value = &profile->values[id];
-        if (!has_thread[row->thread] || !ht_selection_has_image(selection, capture, row->image)) {
-            *value = (struct ht_tally){0};
-            continue;
-        }
-        *value = (struct ht_tally){ht_max(value->bytes, 0), ht_max(value->blocks, 0)};
-        ht_profile_add_row(profile, id, &profile->total);
-        if (row->size_class) {
-            sampled_bytes += (double)value->bytes;
+        if (row->size_class && has_thread[row->thread] && ht_selection_has_image(selection, capture, row->image)) {
+            sampled_bytes += (double)profile->values[id].bytes;
             sampled_total_bytes += (double)row->total.bytes;
         }
     }
@@ -141,12 +156,19 @@ void ht_profile_init(struct ht_profile *profile, const struct ht_capture *captur
         take_allocated(profile, selection);
     else
         take_moment(profile, selection->at_ns);
-    double turnover = sum_selected(profile, selection);
-    if (view == HT_VIEW_PEAK) {
+    clear_unselected(profile, selection);
+    bool is_counted = ht_capture_run(capture)->level == HT_LEVEL_COUNT;
+    if (is_counted)
+        ht_balance_samples(capture, profile->values);
+    sum_rows(profile);
+    if (view == HT_VIEW_PEAK && !is_counted && profile->total.variance > 0) {
         // Each turnover draws the noise afresh, and the greatest of n draws is about sqrt(2 ln n) deviations high.
-        profile->variance_factor = 1 + 2 * log(turnover);
+        profile->variance_factor = 1 + 2 * log(turnover_of(profile, selection));
         profile->total.variance *= profile->variance_factor;
     }
+    profile->stacks_error_bytes = ht_plus(profile->stacks_error_bytes, ht_amount_error(profile->total));
+    if (is_counted)
+        profile->total.variance = 0;
 }
 
 void ht_profile_deinit(struct ht_profile *profile) {

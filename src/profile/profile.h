@@ -18,6 +18,8 @@ struct ht_profile {
     struct ht_amount total;
     int64_t time_ns;        // When the blocks were live, if at one moment.
     double variance_factor; // Above 1 at a peak.
+    // How much may be put down to the wrong stacks. Unlike the total's error, it is not 0 at the count level.
+    int64_t stacks_error_bytes;
 };
 
 // Shows `view`, which need not be the selection's own. The capture must outlive the profile.

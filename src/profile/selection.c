@@ -9,6 +9,13 @@ enum { MOST_NAMED = 12 };
 
 const char *const ht_view_names[HT_VIEW_COUNT] = {"peak", "end", "allocated", "moment"};
 
+// A capture that was cut before its first commit has the level 0.
+const char *const ht_level_names[HT_LEVEL_COUNT + 1] = {"sample", [HT_LEVEL_SAMPLE] = "sample",
+                                                        [HT_LEVEL_EXACT] = "exact", [HT_LEVEL_COUNT] = "count"};
+
+const char *const ht_allocator_names[HT_ALLOCATOR_COUNT] = {"malloc",     "mapping",       "python_raw",
+                                                            "python_mem", "python_object", "pool"};
+
 static const char *thread_name(const struct ht_capture *capture, size_t thread) {
     return ht_capture_string(capture, capture->threads.items[thread].name);
 }

@@ -7,6 +7,8 @@
 enum ht_view { HT_VIEW_PEAK, HT_VIEW_END, HT_VIEW_ALLOCATED, HT_VIEW_MOMENT, HT_VIEW_COUNT };
 
 extern const char *const ht_view_names[HT_VIEW_COUNT];
+extern const char *const ht_level_names[HT_LEVEL_COUNT + 1];
+extern const char *const ht_allocator_names[HT_ALLOCATOR_COUNT];
 
 // A zeroed one is the peak of the whole run.
 struct ht_selection {

@@ -67,7 +67,8 @@ struct ht_stack_filter ht_stack_filter(const struct ht_stacks *stacks, uint32_t 
         return (struct ht_stack_filter){HT_ROLE_PLUMBING, HT_PLACE_NO_STACK};
     if (stacks->frames == HT_FRAMES_MINE && best_role > HT_ROLE_LIBRARY)
         return (struct ht_stack_filter){ht_min(best_role, HT_ROLE_OWN_BINARY)};
-    if (stacks->frames == HT_FRAMES_MINE)
+    // A stack of markers alone, such as [not sampled], may well be the user's.
+    if (stacks->frames == HT_FRAMES_MINE && best_role)
         return (struct ht_stack_filter){HT_ROLE_OWN, HT_PLACE_OTHER_CODE};
     if (stacks->frames == HT_FRAMES_ALL || best_role <= HT_ROLE_PLUMBING)
         return (struct ht_stack_filter){HT_ROLE_PLUMBING};

@@ -45,6 +45,8 @@ bool ht_ledger_map_refresh(struct ht_ledger_map *map) {
     return used <= map->mapped_bytes;
 }
 
-bool ht_ledger_map_is_abandoned(const struct ht_ledger_map *map, int pid) {
+bool ht_ledger_map_is_final(const struct ht_ledger_map *map, int pid) {
+    if (ht_ledger_map_is_stopped(map))
+        return true;
     return map->fd >= 0 ? flock(map->fd, LOCK_SH | LOCK_NB) == 0 : kill(pid, 0) && errno == ESRCH;
 }

@@ -17,5 +17,10 @@ void ht_ledger_map_deinit(struct ht_ledger_map *map);
 // Brings `memory` up to date. Returns false if there is no address space for all that is in use.
 bool ht_ledger_map_refresh(struct ht_ledger_map *map);
 
-// Whether the address space that wrote the ledger has gone, by exit or by exec.
-bool ht_ledger_map_is_abandoned(const struct ht_ledger_map *map, int pid);
+// Whether the process has stopped recording, and may go on.
+static inline bool ht_ledger_map_is_stopped(const struct ht_ledger_map *map) {
+    return ht_acquire(map->memory.header->stop_time_ns);
+}
+
+// Whether it has stopped, or the address space that wrote the ledger has gone, by exit or by exec.
+bool ht_ledger_map_is_final(const struct ht_ledger_map *map, int pid);

@@ -51,7 +51,8 @@ static uint32_t recognise_own(struct ht_ledger_rows *rows, uint32_t id) {
     if (!state->row) {
         struct ht_row row = {.image = rows->image, .allocator = key.allocator, .size_class = key.size_class};
         row.thread = ht_ledger_stacks_thread(&rows->stacks, key.slot);
-        row.node = ht_ledger_stacks_node(&rows->stacks, key.node);
+        row.node = ht_row_is_balancing(&row) ? ht_catalog_marker_stack(rows->stacks.catalog, "[not sampled]")
+                                             : ht_ledger_stacks_node(&rows->stacks, key.node);
         state->row = (uint32_t)ht_vector_push(&rows->pending->capture->rows, row);
     }
     return state->row;

@@ -24,11 +24,18 @@ bool ht_listener_init(struct ht_listener *listener, struct ht_settings *settings
     return true;
 }
 
-void ht_listener_deinit(struct ht_listener *listener) {
+void ht_listener_close(struct ht_listener *listener) {
     ht_close_at(&listener->fd);
     ht_vector_each (connection, &listener->silent)
         close(*connection);
     ht_vector_free(&listener->silent);
+}
+
+void ht_listener_deinit(struct ht_listener *listener) {
+    ht_listener_close(listener);
+    ht_vector_each (caller, &listener->callers)
+        ht_close_at(&caller->connection);
+    ht_vector_free(&listener->callers);
 }
 
 void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds) {
@@ -38,8 +45,8 @@ void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds) {
         ht_vector_push(fds, (struct pollfd){*connection, POLLIN});
 }
 
-// Returns false if the connection has sent nothing yet. Otherwise it is closed.
-static bool hear(const struct ht_listener *listener, int connection, ht_arrivals *arrivals) {
+// Returns false if the connection has sent nothing yet. Otherwise it is closed, or becomes a caller's.
+static bool hear(struct ht_listener *listener, int connection, ht_arrivals *arrivals) {
     struct ht_arrival arrival = {.fd = -1};
     struct ht_greeting_message message;
     ht_greeting_message_init(&message, &arrival.greeting);
@@ -57,11 +64,16 @@ static bool hear(const struct ht_listener *listener, int connection, ht_arrivals
         arrival.greeting.version == HT_LEDGER_VERSION &&
         !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_length)) {
         arrival.pid = peer.pid;
-        ht_vector_push(arrivals, arrival);
-    } else {
-        ht_close_at(&arrival.fd);
+        if (arrival.greeting.request == HT_REQUEST_FOLLOW) {
+            ht_vector_push(arrivals, arrival);
+            arrival.fd = -1;
+        } else {
+            struct ht_caller caller = {arrival.greeting.request, peer.pid, ht_take_fd(&connection)};
+            ht_vector_push(&listener->callers, caller);
+        }
     }
-    close(connection);
+    ht_close_at(&arrival.fd);
+    ht_close_at(&connection);
     return true;
 }
 
@@ -91,4 +103,21 @@ void ht_listener_receive(struct ht_listener *listener, ht_arrivals *arrivals) {
         if (connection < 0 || accepted % BATCH == 0)
             hear_silent(listener, arrivals);
     }
+}
+
+void ht_send_reply(int connection, struct ht_settings settings, const struct ht_error *failure) {
+    struct ht_reply reply = {.has_failed = failure != NULL, .settings = settings};
+    if (failure) {
+        reply.os_errno = failure->os_errno;
+        memcpy(reply.message, failure->message, strnlen(failure->message, sizeof reply.message - 1));
+    }
+    send(connection, &reply, sizeof reply, MSG_NOSIGNAL | MSG_DONTWAIT);
+    close(connection);
+}
+
+void ht_listener_answer_all(struct ht_listener *listener, const struct ht_error *failure) {
+    ht_vector_each (caller, &listener->callers)
+        if (caller->connection >= 0)
+            ht_send_reply(caller->connection, (struct ht_settings){0}, failure);
+    listener->callers.count = 0;
 }

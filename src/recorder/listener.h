@@ -1,4 +1,4 @@
-// Receives the ledgers of the run's processes. See ledger/handshake.h.
+// Receives the ledgers and the requests of the run's processes. See ledger/handshake.h.
 #pragma once
 
 #include <poll.h>
@@ -16,19 +16,34 @@ struct ht_arrival {
 typedef HT_VECTOR(struct ht_arrival) ht_arrivals;
 typedef HT_VECTOR(struct pollfd) ht_pollfds;
 
+// A process that waits for a reply.
+struct ht_caller {
+    enum ht_request request;
+    int pid, connection;
+};
+
 struct ht_listener {
     int fd;
     bool is_starved; // The last connection could not be accepted.
     uint64_t token[2];
     HT_VECTOR(int) silent; // Connections that have not sent anything yet, oldest first.
+    HT_VECTOR(struct ht_caller) callers;
 };
 
 // Fills in the parts of `settings` that lead to this listener.
 bool ht_listener_init(struct ht_listener *listener, struct ht_settings *settings, struct ht_error *error);
 void ht_listener_deinit(struct ht_listener *listener);
 
+// Takes no more connections. Callers can still be answered.
+void ht_listener_close(struct ht_listener *listener);
+
 // Appends the descriptors that become readable when there is more to receive.
 void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds);
 
-// Never waits. Appends only what came with the run's token; the caller closes the descriptors.
+// Never waits, and takes only what came with the run's token. Requests go to `callers`, and ledgers to `arrivals`,
+// whose descriptors are then the caller's to close.
 void ht_listener_receive(struct ht_listener *listener, ht_arrivals *arrivals);
+
+// `failure` is NULL for success. These close the connections.
+void ht_listener_answer_all(struct ht_listener *listener, const struct ht_error *failure);
+void ht_send_reply(int connection, struct ht_settings settings, const struct ht_error *failure);

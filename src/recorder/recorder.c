@@ -8,12 +8,13 @@ struct ht_reaping {
 
 void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
                       struct ht_resolver *resolver, int64_t origin_ns) {
-    *recorder = (struct ht_recorder){.capture = capture,
-                                     .origin_ns = origin_ns,
-                                     .catalog = {capture, writer, resolver},
-                                     .pending = {capture, writer},
-                                     .processes = {&recorder->catalog},
-                                     .strays = {&recorder->catalog}};
+    *recorder =
+        (struct ht_recorder){.capture = capture,
+                             .origin_ns = origin_ns,
+                             .catalog = {capture, writer, resolver},
+                             .pending = {capture, writer},
+                             .processes = {&recorder->catalog},
+                             .strays = {&recorder->catalog, "it is static or set-id, or its environment was cleared"}};
 }
 
 static void destroy_follower(struct ht_follower *follower) {
@@ -61,6 +62,9 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
     struct ht_image image = {
         .process = process, .command = command_in(recorder, map.memory.header), .start_ns = start_ns};
     ht_processes_edit(&recorder->processes, process)->command = image.command;
+    struct ht_run *run = ht_capture_run(recorder->capture);
+    if (!run->command && process == run->first_process)
+        run->command = image.command;
     ht_vector_each (other, &recorder->followers)
         if ((*other)->process == process && !(*other)->successor_ns)
             (*other)->successor_ns = ht_max(start_ns, 1);
@@ -123,14 +127,15 @@ static void apply_reapings(struct ht_recorder *recorder, int64_t now_ns) {
 }
 
 // The image that may be about to end the run is kept for one more tick, since only then is it known whether it did.
+// A first process that has stopped recording does end the run, however long its request takes to come.
 static bool has_gone(const struct ht_recorder *recorder, struct ht_follower *follower, bool is_last_tick) {
     if (follower->successor_ns)
         return true;
-    if (!ht_ledger_map_is_abandoned(&follower->map, follower->pid))
+    if (!ht_ledger_map_is_final(&follower->map, follower->pid))
         return false;
-    bool may_end_run =
-        follower->process == ht_capture_run(recorder->capture)->first_process || recorder->followers.count == 1;
-    bool is_kept = may_end_run && !follower->was_seen_gone && !is_last_tick;
+    bool is_first = follower->process == ht_capture_run(recorder->capture)->first_process;
+    bool may_end_run = (is_first || recorder->followers.count == 1) && !follower->was_seen_gone;
+    bool is_kept = !is_last_tick && (may_end_run || (is_first && ht_ledger_map_is_stopped(&follower->map)));
     follower->was_seen_gone = true;
     return !is_kept;
 }
@@ -148,7 +153,8 @@ static void read_ledger(struct ht_recorder *recorder, struct ht_follower *follow
     int64_t earliest_ns = ht_min(ht_max(follower->start_ns, ht_capture_run(recorder->capture)->duration_ns), now_ns);
     if (is_gone) {
         int64_t exit_ns = ht_acquire(header->exit_time_ns);
-        follower->end_ns = exit_ns ? run_time(recorder, exit_ns, follower->start_ns, now_ns) : now_ns;
+        int64_t end_ns = exit_ns ? exit_ns : ht_acquire(header->stop_time_ns);
+        follower->end_ns = end_ns ? run_time(recorder, end_ns, follower->start_ns, now_ns) : now_ns;
         follower->end_ns = follower->successor_ns ? follower->successor_ns : follower->end_ns;
     }
     if (follower->rows.peak_bytes > follower->last_peak_bytes) {
@@ -170,6 +176,8 @@ static void end_image(struct ht_recorder *recorder, struct ht_follower *follower
     const struct ht_ledger_header *header = follower->map.memory.header;
     if (ht_acquire(header->exit_time_ns))
         ht_processes_note_exit(&recorder->processes, follower->process, header->exit_status);
+    else if (ht_ledger_map_is_stopped(&follower->map))
+        process->ending = process->ending ? process->ending : HT_ENDING_STOPPED;
     else
         ht_strays_suspect(&recorder->strays, follower->pid); // It was killed, or is starting another program.
 }

@@ -14,17 +14,18 @@ static struct ht_proc_status status_of(const struct ht_follower *follower) {
     if (ht_acquire(header->exit_time_ns)) {
         status.resident_bytes = (int64_t)(header->exit_resident_bytes % IMPOSSIBLE_BYTES);
         status.peak_resident_bytes = (int64_t)(header->exit_peak_resident_bytes % IMPOSSIBLE_BYTES);
-    } else if (!ht_follower_has_gone(follower)) {
+    } else if (!ht_follower_has_gone(follower) || ht_ledger_map_is_stopped(&follower->map)) {
         ht_proc_status(follower->pid, &status);
     }
     return status;
 }
 
-static void measure(struct ht_follower *follower, const ht_followers *followers) {
+static void measure(const struct ht_resident *resident, struct ht_follower *follower, const ht_followers *followers) {
     struct ht_proc_status status = status_of(follower);
     if (status.resident_bytes)
         follower->resident_bytes = status.resident_bytes;
-    bool has_risen = status.peak_resident_bytes > follower->peak_resident_bytes;
+    int64_t earlier_peak_bytes = follower->rows.image == 1 ? resident->earlier_peak_bytes : 0;
+    bool has_risen = status.peak_resident_bytes > ht_max(follower->peak_resident_bytes, earlier_peak_bytes);
     follower->resident_high_bytes = ht_max(follower->resident_bytes, has_risen ? status.peak_resident_bytes : 0);
     follower->peak_resident_bytes = ht_max(follower->peak_resident_bytes, follower->resident_high_bytes);
 
@@ -50,7 +51,7 @@ static void measure_sharing(struct ht_resident *resident, const ht_followers *fo
 void ht_resident_measure(struct ht_resident *resident, const ht_followers *followers, struct ht_usage *usage) {
     size_t running = 0;
     ht_vector_each (follower, followers) {
-        measure(*follower, followers);
+        measure(resident, *follower, followers);
         running += !ht_follower_has_gone(*follower);
     }
     if (running > 1 && usage->time_ns >= resident->next_round_ns)

@@ -8,6 +8,7 @@
 
 struct ht_resident {
     int64_t next_round_ns;
+    int64_t earlier_peak_bytes; // The kernel's peak for the first image, if that ran before recording began.
 };
 
 // Updates the followers, and fills in the resident part of `usage`.

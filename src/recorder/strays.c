@@ -29,10 +29,9 @@ void ht_strays_clear(struct ht_strays *strays, int pid) {
 }
 
 void ht_strays_warn(struct ht_strays *strays, int pid, uint32_t command, int64_t resident_bytes) {
-    ht_catalog_warn(strays->catalog,
-                    "process %d (%.200s) was not recorded, and had %.1f MiB resident: it is static or set-id, or its "
-                    "environment was cleared",
-                    pid, ht_capture_string(strays->catalog->capture, command), (double)resident_bytes / (double)HT_MIB);
+    ht_catalog_warn(strays->catalog, "process %d (%.200s) was not recorded, and had %.1f MiB resident: %s", pid,
+                    ht_capture_string(strays->catalog->capture, command), (double)resident_bytes / (double)HT_MIB,
+                    strays->likely_cause);
 }
 
 // One sighting may be of a child between vfork and exec.

@@ -6,6 +6,7 @@
 
 struct ht_strays {
     struct ht_catalog *catalog;
+    const char *likely_cause;
     int newest_pid; // 0 not to look for new processes.
     HT_VECTOR(struct ht_suspect) suspects;
 };

@@ -6,7 +6,7 @@ void ht_json_heading(struct ht_json *json, const struct ht_query *query, const s
     const struct ht_run *run = ht_capture_run(query->capture);
     ht_json_string(json, "command", ht_capture_string(query->capture, run->command));
     ht_json_boolean(json, "complete", run->complete);
-    ht_json_string(json, "level", run->level == HT_LEVEL_EXACT ? "exact" : "sample");
+    ht_json_string(json, "level", ht_level_names[run->level]);
     ht_json_seconds(json, "duration_s", run->duration_ns);
     ht_json_string(json, "view", ht_view_names[query->selection.view]);
     ht_json_amount(json, profile->total);

@@ -24,6 +24,8 @@ static char *short_ending(const struct ht_process *process) {
         return ht_signal_name(process->code);
     if (process->ending == HT_ENDING_EXITED)
         return ht_format("exit %u", process->code);
+    if (process->ending == HT_ENDING_STOPPED)
+        return ht_copy_text("went on");
     return ht_copy_text(process->end_ns ? "unknown" : "running");
 }
 

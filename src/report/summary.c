@@ -14,6 +14,8 @@ static char *ending_of(const struct ht_process *process, bool is_complete) {
     }
     if (process->ending == HT_ENDING_EXITED)
         return process->code ? ht_format("exited with status %u after", process->code) : ht_copy_text("finished in");
+    if (process->ending == HT_ENDING_STOPPED)
+        return ht_copy_text("was recorded for");
     if (process->end_ns)
         return ht_copy_text("ended after");
     return ht_copy_text(is_complete ? "was still running after" : "was recorded for");

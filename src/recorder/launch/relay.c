@@ -1,4 +1,4 @@
-#include "recorder/relay.h"
+#include "recorder/launch/relay.h"
 
 #include <errno.h>
 #include <poll.h>

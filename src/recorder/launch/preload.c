@@ -1,4 +1,4 @@
-#include "recorder/preload.h"
+#include "recorder/launch/preload.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,18 +1,10 @@
-#include "recorder/spawn.h"
+#include "recorder/launch/spawn.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/wait.h>
 
 #include "base/memory.h"
-#include "recorder/preload.h"
-
-void ht_reserve_standard_fds(void) {
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0)
-            (void)open("/dev/null", O_RDWR | O_CLOEXEC);
-}
+#include "recorder/launch/preload.h"
 
 __attribute__((noreturn)) static void become_command(int fd, char *const *command, const struct ht_settings *settings,
                                                      const char *preload, const struct ht_relay *relay) {
@@ -60,18 +52,4 @@ void ht_spawn_cancel(struct ht_spawn *spawn) {
     ht_close_at(&spawn->fd);
     kill(spawn->pid, SIGKILL);
     waitpid(spawn->pid, NULL, 0);
-}
-
-void ht_drop_inherited_fds(void) {
-    DIR *folder = opendir("/proc/self/fd");
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        const char *digits = entry->d_name;
-        int fd = (int)ht_scan_number(&digits, 10);
-        // All of the recorder's own close at exec.
-        if (!*digits && fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
-            close(fd);
-    }
-    if (folder)
-        closedir(folder);
-    ht_reserve_standard_fds();
 }

@@ -1,4 +1,4 @@
-#include "recorder/output.h"
+#include "recorder/destination.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,15 +7,15 @@
 
 #include "base/file.h"
 
-static bool create_new(struct ht_output *output) {
-    output->fd = open(output->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+static bool create_new(struct ht_destination *output) {
+    output->fd = open(output->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (output->fd >= 0)
         output->real_path = ht_copy_text(output->path);
     return output->fd >= 0;
 }
 
 // In a container the command has the same pid at every start.
-static bool create_default(struct ht_output *output, const char *name, int pid, bool overwrite) {
+static bool create_default(struct ht_destination *output, const char *name, int pid, bool overwrite) {
     output->path = ht_format("%s-%d.heaptide", name, pid);
     for (unsigned number = 2; !create_new(output); number++) {
         if (errno != EEXIST || overwrite)
@@ -26,7 +26,8 @@ static bool create_default(struct ht_output *output, const char *name, int pid, 
     return true;
 }
 
-static bool open_existing(struct ht_output *output, bool overwrite, struct ht_error *error) {
+static bool open_existing(struct ht_destination *output, const struct ht_destination_options *options,
+                          struct ht_error *error) {
     struct stat status;
     if (stat(output->path, &status))
         return ht_fail_os(error, errno, "cannot follow the link %s", output->path);
@@ -37,42 +38,48 @@ static bool open_existing(struct ht_output *output, bool overwrite, struct ht_er
             return true;
         return ht_fail(error, "cannot write a capture to %s: it is a terminal, or nothing reads it", output->path);
     }
-    if (!S_ISREG(status.st_mode))
-        return ht_fail(error, "cannot write %s: it is %s", output->path,
-                       S_ISDIR(status.st_mode) ? "a directory" : "no file");
-    if (!overwrite)
-        return ht_fail(error, "%s already exists; -f overwrites it", output->path);
+    if (!S_ISREG(status.st_mode)) {
+        ht_fail(error, "cannot write %s: it is %s", output->path, S_ISDIR(status.st_mode) ? "a directory" : "no file");
+        error->os_errno = S_ISDIR(status.st_mode) ? EISDIR : 0;
+        return false;
+    }
+    if (!options->overwrite) {
+        ht_fail(error, "%s already exists; %s overwrites it", output->path, options->how_to_overwrite);
+        error->os_errno = EEXIST;
+        return false;
+    }
     output->real_path = realpath(output->path, NULL);
     if (output->real_path && !access(output->real_path, W_OK))
         output->fd = ht_create_beside(output->real_path, &output->temporary);
     return output->fd >= 0 || ht_fail_os(error, errno, "cannot overwrite %s", output->path);
 }
 
-bool ht_output_create(struct ht_output *output, const char *path, const char *name, int pid, bool overwrite,
-                      struct ht_error *error) {
-    *output = (struct ht_output){.fd = -1, .path = path ? ht_copy_text(path) : NULL};
+bool ht_destination_create(struct ht_destination *output, const struct ht_destination_options *options, int pid,
+                           struct ht_error *error) {
+    const char *path = options->path;
+    *output = (struct ht_destination){.fd = -1, .path = path ? ht_copy_text(path) : NULL};
     if (path && strcmp(path, "-") == 0)
         return ht_fail(error, "-o - is not possible: standard output is the program's");
-    if (path ? create_new(output) : create_default(output, name, pid, overwrite))
+    if (path ? create_new(output) : create_default(output, options->name, pid, options->overwrite))
         return true;
-    return errno == EEXIST ? open_existing(output, overwrite, error)
+    return errno == EEXIST ? open_existing(output, options, error)
                            : ht_fail_os(error, errno, "cannot create %s", output->path);
 }
 
-bool ht_output_keep(struct ht_output *output, struct ht_error *error) {
+bool ht_destination_keep(struct ht_destination *output, struct ht_error *error) {
     if (!output->temporary || !rename(output->temporary, output->real_path))
         return true;
     ht_fail_os(error, errno, "cannot overwrite %s", output->path);
-    ht_output_discard(output);
+    ht_destination_discard(output);
     return false;
 }
 
-void ht_output_discard(const struct ht_output *output) {
+void ht_destination_discard(const struct ht_destination *output) {
     if (output->real_path)
         unlink(output->temporary ? output->temporary : output->real_path);
 }
 
-void ht_output_deinit(struct ht_output *output) {
+void ht_destination_deinit(struct ht_destination *output) {
     free(output->path);
     free(output->real_path);
     free(output->temporary);

@@ -2,14 +2,11 @@
 #pragma once
 
 #include "ledger/handshake.h"
-#include "recorder/relay.h"
+#include "recorder/launch/relay.h"
 
 struct ht_spawn {
     int pid, fd;
 };
-
-// Opens /dev/null, for the recorder alone, on those of the three standard descriptors that are closed.
-void ht_reserve_standard_fds(void);
 
 // Forks a child that waits. With `is_alone` set it is the only process to be recorded.
 bool ht_spawn_prepare(struct ht_spawn *spawn, char *const *command, struct ht_settings settings, bool is_alone,
@@ -18,6 +15,3 @@ bool ht_spawn_prepare(struct ht_spawn *spawn, char *const *command, struct ht_se
 // Either of these follows. The first returns 0 once the command runs, or else the errno of exec.
 int ht_spawn_execute(struct ht_spawn *spawn);
 void ht_spawn_cancel(struct ht_spawn *spawn);
-
-// Closes what was inherited but for standard error, so that others see the end of a pipe when the program closes it.
-void ht_drop_inherited_fds(void);

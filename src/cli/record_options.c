@@ -1,0 +1,61 @@
+#include "cli/record_options.h"
+
+#include "base/clock.h"
+#include "profile/selection.h"
+
+#define LEAST_CAPTURE_BYTES (4 * HT_KIB)
+#define MOST_SAMPLING_BYTES (1024 * HT_GIB)
+
+static bool read_level(const struct ht_arguments *arguments, struct ht_record_options *options,
+                       struct ht_error *error) {
+    const struct ht_given *given = &arguments->given[HT_SET_LEVEL];
+    unsigned index = 0;
+    if (!ht_argument_choice(arguments, HT_SET_LEVEL, ht_level_names + HT_LEVEL_SAMPLE, HT_LEVEL_COUNT, &index, error))
+        return false;
+    options->level = options->logs_events ? HT_LEVEL_EXACT : HT_LEVEL_SAMPLE + index;
+    bool is_overruled = given->is_variable && !arguments->given[HT_SET_EVENTS].is_variable;
+    if (given->text && options->level != HT_LEVEL_SAMPLE + index && !is_overruled)
+        return ht_fail(error, "events are logged only at the exact level, and not at %s", given->text);
+    return true;
+}
+
+static bool read_native(const struct ht_arguments *arguments, struct ht_record_options *options,
+                        struct ht_error *error) {
+    static const char *const names[] = {
+        [HT_NATIVE_NEVER] = "never", [HT_NATIVE_WITHOUT_PYTHON] = "without-python", [HT_NATIVE_ALWAYS] = "always"};
+    unsigned native = options->level == HT_LEVEL_EXACT ? HT_NATIVE_WITHOUT_PYTHON : HT_NATIVE_ALWAYS;
+    bool is_known = ht_argument_choice(arguments, HT_SET_NATIVE, names, HT_COUNT(names), &native, error);
+    options->native_frames = native;
+    return is_known;
+}
+
+bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_record_options *options,
+                            struct ht_error *error) {
+    *options = (struct ht_record_options){
+        .output = {ht_argument(arguments, HT_SET_OUTPUT), .overwrite = ht_argument(arguments, HT_SET_FORCE)},
+        .sample_bytes = 64 * HT_KIB,
+        .track_above_bytes = 256 * HT_KIB,
+        .depth = 512,
+        .follow_children = !ht_argument(arguments, HT_SET_NO_CHILDREN),
+        .wait_for_daemons = ht_argument(arguments, HT_SET_WAIT),
+        .store_source = !ht_argument(arguments, HT_SET_NO_SOURCE),
+        .logs_events = ht_argument(arguments, HT_SET_EVENTS),
+        // A busy program logs several MiB a second.
+        .max_capture_bytes = ht_argument(arguments, HT_SET_EVENTS) ? 4 * HT_GIB : 64 * HT_MIB,
+        .max_ledger_bytes = 256 * HT_MIB,
+    };
+    if (!ht_argument_number(arguments, HT_SET_SEED, 0, UINT64_MAX - 1, &options->seed, error))
+        return false;
+    // To the recorder 0 means a random seed, and to the user it is a seed like any other.
+    options->seed += ht_argument(arguments, HT_SET_SEED) != NULL;
+    return read_level(arguments, options, error) && read_native(arguments, options, error) &&
+           ht_argument_size(arguments, HT_SET_SAMPLE_BYTES, 1, MOST_SAMPLING_BYTES, &options->sample_bytes, error) &&
+           ht_argument_size(arguments, HT_SET_TRACK_ABOVE, 0, MOST_SAMPLING_BYTES, &options->track_above_bytes,
+                            error) &&
+           ht_argument_number(arguments, HT_SET_DEPTH, 1, HT_MAX_DEPTH, &options->depth, error) &&
+           ht_argument_duration(arguments, HT_SET_INTERVAL, HT_MILLISECOND, &options->interval_ns, error) &&
+           ht_argument_size(arguments, HT_SET_MAX_SIZE, LEAST_CAPTURE_BYTES, INT64_MAX, &options->max_capture_bytes,
+                            error) &&
+           ht_argument_size(arguments, HT_SET_MAX_LEDGER, HT_LEDGER_MIN_BYTES, HT_LEDGER_MAX_BYTES,
+                            &options->max_ledger_bytes, error);
+}

@@ -1,0 +1,9 @@
+// The record options, checked and with their defaults.
+#pragma once
+
+#include "cli/arguments.h"
+#include "recorder/session.h"
+
+// Leaves the output's `name` and `how_to_overwrite` to the caller.
+bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_record_options *options,
+                            struct ht_error *error);

@@ -1,0 +1,35 @@
+// heaptide serve, with which the library starts its own recorder.
+#include "recorder/serve.h"
+
+#include "cli/command.h"
+#include "cli/record_options.h"
+
+static int serve(const struct ht_arguments *arguments, struct ht_error *error) {
+    struct ht_record_options options;
+    uint64_t pid = 0;
+    if (!ht_read_record_options(arguments, &options, error) ||
+        !ht_argument_number(arguments, HT_SET_FOR, 1, INT32_MAX, &pid, error))
+        return HT_EXIT_BAD_INPUT;
+    if (!pid || arguments->operands.count) {
+        ht_fail(error, "serve needs --for PID, and takes no command");
+        return HT_EXIT_BAD_INPUT;
+    }
+    options.output.name = "process";
+    options.output.how_to_overwrite =
+        arguments->given[HT_SET_OUTPUT].is_variable ? "HEAPTIDE_FORCE=1" : "the `overwrite` option";
+    return ht_serve((int)pid, ht_argument(arguments, HT_SET_TO_FD), &options, error) ? 0 : HT_EXIT_BAD_INPUT;
+}
+
+static void reply_with(const struct ht_error *failure) {
+    ht_send_reply(HT_SERVE_REPLY_FD, (struct ht_settings){0}, failure);
+}
+
+const struct ht_command ht_serve_command = {
+    .name = "serve",
+    .usage = "heaptide serve --for PID [--to-fd] [OPTION...]",
+    .details = "For the library's own use: records a process that has called heaptide_start.",
+    .groups = HT_GROUP_SERVE | HT_GROUP_RECORD,
+    .failure_status = HT_EXIT_BAD_INPUT,
+    .perform = serve,
+    .pass_on_failure = reply_with,
+};

@@ -1,0 +1,152 @@
+#include "recorder/launch/run.h"
+
+#include <errno.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "recorder/descriptors.h"
+#include "recorder/launch/spawn.h"
+
+struct launch {
+    char *const *command;
+    struct ht_run_result *result;
+    struct ht_session session;
+    struct ht_relay relay;
+    struct ht_spawn program;
+    int64_t program_resident_bytes; // The kernel's peak for the program or any child that it waited for.
+    bool has_program_ended;
+};
+
+// Orphans come to us with --wait, and as PID 1. Returns whether any children are left.
+static bool reap_children(struct launch *launch) {
+    struct ht_session *session = &launch->session;
+    int status, pid;
+    struct rusage usage;
+    while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED, &usage)) > 0) {
+        bool is_program = pid == launch->relay.program;
+        if (WIFSTOPPED(status)) {
+            if (is_program)
+                ht_relay_stop_like_program(&launch->relay, WSTOPSIG(status));
+            continue;
+        }
+        ht_session_admit(session);
+        ht_processes_note_reaped(&session->recorder.processes, 0, pid, status, ht_session_elapsed_ns(session));
+        if (is_program) {
+            launch->has_program_ended = true;
+            launch->relay.program = 0;
+            launch->result->wait_status = status;
+            launch->program_resident_bytes = usage.ru_maxrss * (int64_t)HT_KIB;
+        }
+    }
+    return pid == 0;
+}
+
+static bool is_over(void *context, const struct pollfd *signals) {
+    struct launch *launch = context;
+    if (!signals->revents)
+        return false;
+    bool gives_up = ht_relay_forward(&launch->relay) && launch->has_program_ended;
+    bool has_children = reap_children(launch);
+    return launch->has_program_ended && (gives_up || !launch->session.options->wait_for_daemons || !has_children);
+}
+
+// A killed program took no last reading of itself, and one without an agent took none at all.
+static void take_in_kernel_figures(struct launch *launch) {
+    struct ht_recorder *recorder = &launch->session.recorder;
+    struct ht_run *run = ht_capture_run(recorder->capture);
+    struct ht_process *program = ht_processes_edit(&recorder->processes, run->first_process);
+    bool was_recorded = recorder->processes.states.items[run->first_process].image_count;
+    if (!was_recorded || program->ending == HT_ENDING_KILLED) {
+        run->peak_resident_bytes = ht_max(run->peak_resident_bytes, launch->program_resident_bytes);
+        if (recorder->capture->processes.count == 2)
+            program->peak_resident_bytes = run->peak_resident_bytes;
+    }
+    if (!was_recorded)
+        ht_strays_warn(&recorder->strays, launch->program.pid, run->command, launch->program_resident_bytes);
+}
+
+static int start_program(struct launch *launch, struct ht_error *error) {
+    if (launch->session.options->wait_for_daemons)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    ht_drop_inherited_fds();
+    ht_relay_start(&launch->relay, launch->program.pid);
+    int failure = ht_spawn_execute(&launch->program);
+    if (!failure)
+        return 0;
+    const char *name = launch->command[0];
+    if (failure == ENOENT && !strchr(name, '/'))
+        ht_fail(error, "%s: command not found", name);
+    else
+        ht_fail_os(error, failure, "cannot run %s", name);
+    return failure == ENOENT ? HT_EXIT_NOT_FOUND : HT_EXIT_CANNOT_EXECUTE;
+}
+
+static bool begin(struct launch *launch, const struct ht_destination *output, struct ht_error *error) {
+    struct ht_first_process first = {launch->program.pid, getpid()};
+    for (char *const *word = launch->command; *word; word++)
+        ht_put_bytes(&first.arguments, *word, strlen(*word) + 1);
+    bool has_begun = ht_session_begin(&launch->session, &launch->result->capture, output, &first, error);
+    ht_vector_free(&first.arguments);
+    launch->session.recorder.strays.newest_pid = launch->session.options->follow_children ? first.pid : 0;
+    return has_begun;
+}
+
+static void record_to_the_end(struct launch *launch, struct ht_destination *output) {
+    struct ht_run_result *result = launch->result;
+    struct ht_error keep_error;
+    bool is_kept = ht_destination_keep(output, &keep_error);
+    ht_session_follow(&launch->session,
+                      &(struct ht_session_watch){{{launch->relay.fd, POLLIN}, {-1}}, is_over, launch});
+    ht_session_end(&launch->session, "; --wait waits for such processes");
+    take_in_kernel_figures(launch);
+    result->path = ht_copy_text(output->path);
+    result->saved = ht_session_save(&launch->session, &result->save_error) && is_kept;
+    if (!is_kept)
+        result->save_error = keep_error;
+}
+
+static int record(struct launch *launch, struct ht_error *error) {
+    struct ht_destination output;
+    int status = HT_EXIT_RUN_FAILED;
+    bool is_created = ht_destination_create(&output, &launch->session.options->output, launch->program.pid, error);
+    if (is_created && begin(launch, &output, error))
+        status = start_program(launch, error);
+    else
+        ht_spawn_cancel(&launch->program);
+    if (!status)
+        record_to_the_end(launch, &output);
+    else if (is_created)
+        ht_destination_discard(&output);
+    ht_destination_deinit(&output);
+    return status;
+}
+
+int ht_run(char *const *command, const struct ht_record_options *options, struct ht_run_result *result,
+           struct ht_error *error) {
+    struct launch launch = {command, result};
+    int status = HT_EXIT_RUN_FAILED;
+    ht_reserve_standard_fds();
+    if (!ht_relay_init(&launch.relay, error))
+        return status;
+    *result = (struct ht_run_result){0};
+    ht_capture_init(&result->capture);
+    if (ht_session_init(&launch.session, options, error) &&
+        ht_spawn_prepare(&launch.program, command, launch.session.settings, !options->follow_children, &launch.relay,
+                         error))
+        status = record(&launch, error);
+    ht_session_deinit(&launch.session);
+    ht_relay_deinit(&launch.relay);
+    if (status)
+        ht_capture_deinit(&result->capture);
+    return status;
+}
+
+void ht_exit_like(int wait_status) {
+    if (!WIFSIGNALED(wait_status))
+        exit(WEXITSTATUS(wait_status));
+    // A core of ours would overwrite the program's. PID 1 cannot signal itself, and ends as a shell would report it.
+    prctl(PR_SET_DUMPABLE, 0);
+    ht_raise_default(WTERMSIG(wait_status));
+    exit(128 + WTERMSIG(wait_status));
+}

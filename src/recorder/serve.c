@@ -1,0 +1,103 @@
+#include "recorder/serve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "recorder/deathwatch.h"
+#include "recorder/descriptors.h"
+#include "recorder/proc.h"
+
+struct service {
+    int pid, signal_fd;
+    struct ht_deathwatch deathwatch;
+    struct ht_capture capture;
+    struct ht_destination output;
+    struct ht_session session;
+};
+
+// All are blocked, so that a failed write is an error rather than SIGPIPE or SIGXFSZ.
+static int watch_for_signals_to_end(void) {
+    sigset_t signals;
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+static bool is_over(void *context, const struct pollfd *fds) {
+    const struct service *service = context;
+    return fds[0].revents || ht_deathwatch_has_died(&service->deathwatch, fds[1].revents);
+}
+
+static bool take_output_fd(struct ht_destination *output, struct ht_error *error) {
+    int flags = fcntl(HT_SERVE_OUTPUT_FD, F_GETFL);
+    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || fcntl(HT_SERVE_OUTPUT_FD, F_SETFD, FD_CLOEXEC))
+        return ht_fail_os(error, EBADF, "cannot write the capture to its descriptor");
+    output->fd = HT_SERVE_OUTPUT_FD;
+    return true;
+}
+
+static bool begin(struct service *service, struct ht_error *error) {
+    struct ht_proc_status status;
+    ht_proc_status(service->pid, &status);
+    char arguments[HT_LEDGER_COMMAND_BYTES];
+    size_t length = ht_proc_read(service->pid, "cmdline", arguments, sizeof arguments);
+    struct ht_first_process first = {service->pid, status.parent, {(uint8_t *)arguments, length}};
+    if (!ht_session_begin(&service->session, &service->capture, &service->output, &first, error)) {
+        ht_destination_discard(&service->output);
+        return false;
+    }
+    struct ht_recorder *recorder = &service->session.recorder;
+    service->session.owner_pid = service->pid;
+    recorder->resident.earlier_peak_bytes = status.peak_resident_bytes;
+    recorder->strays.newest_pid = service->session.options->follow_children ? ht_proc_newest_pid() : 0;
+    recorder->strays.likely_cause = "other programs are recorded only if the `children` option is on";
+    return ht_destination_keep(&service->output, error);
+}
+
+static bool prepare(struct service *service, bool is_to_fd, const struct ht_record_options *options,
+                    struct ht_error *error) {
+    if (fcntl(HT_SERVE_REPLY_FD, F_SETFD, FD_CLOEXEC))
+        return ht_fail(error, "serve is for the library's own use; record a program with heaptide run");
+    if (is_to_fd && !take_output_fd(&service->output, error))
+        return false;
+    ht_drop_inherited_fds();
+    service->signal_fd = watch_for_signals_to_end();
+    if (service->signal_fd < 0)
+        return ht_fail_os(error, errno, "cannot watch for signals");
+    return ht_deathwatch_init(&service->deathwatch, service->pid, error) &&
+           ht_session_init(&service->session, options, error) &&
+           (is_to_fd || ht_destination_create(&service->output, &options->output, service->pid, error)) &&
+           begin(service, error);
+}
+
+static bool record(struct service *service, struct ht_error *error) {
+    struct ht_session *session = &service->session;
+    session->settings.only_pid = session->options->follow_children ? 0 : (uint64_t)service->pid;
+    ht_send_reply(HT_SERVE_REPLY_FD, session->settings, NULL);
+    struct ht_session_watch watch = {
+        {{service->signal_fd, POLLIN}, {service->deathwatch.fd, POLLIN}}, is_over, service};
+    ht_session_follow(session, &watch);
+    ht_session_end(session, "");
+    return ht_session_save(session, error);
+}
+
+bool ht_serve(int pid, bool is_to_fd, const struct ht_record_options *options, struct ht_error *error) {
+    struct service service = {
+        .pid = pid, .signal_fd = -1, .deathwatch.fd = -1, .session = {.listener.fd = -1, .stop_connection = -1}};
+    ht_capture_init(&service.capture);
+    bool has_begun = prepare(&service, is_to_fd, options, error), is_saved = has_begun && record(&service, error);
+    ht_session_deinit(&service.session);
+    // Only now is the file closed, which the reader of a pipe waits for.
+    if (service.session.stop_connection >= 0)
+        ht_send_reply(service.session.stop_connection, (struct ht_settings){0}, is_saved ? NULL : error);
+    ht_destination_deinit(&service.output);
+    ht_capture_deinit(&service.capture);
+    ht_close_at(&service.deathwatch.fd);
+    ht_close_at(&service.signal_fd);
+    return has_begun;
+}

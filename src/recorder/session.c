@@ -1,0 +1,216 @@
+#include "recorder/session.h"
+
+#include <math.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "recorder/cgroup.h"
+
+#define FINEST_TICK_NS (10 * HT_MILLISECOND)
+
+bool ht_session_init(struct ht_session *session, const struct ht_record_options *options, struct ht_error *error) {
+    *session = (struct ht_session){.options = options,
+                                   .settings = {.level = options->level,
+                                                .sample_bytes = options->sample_bytes,
+                                                .track_above_bytes = options->track_above_bytes,
+                                                .seed = options->seed,
+                                                .native_frames = options->native_frames,
+                                                .depth = options->depth,
+                                                .max_ledger_bytes = options->max_ledger_bytes,
+                                                .logs_events = options->logs_events},
+                                   .listener.fd = -1,
+                                   .stop_connection = -1};
+    return ht_listener_init(&session->listener, &session->settings, error);
+}
+
+void ht_session_deinit(struct ht_session *session) {
+    ht_listener_deinit(&session->listener);
+    if (!session->writer)
+        return;
+    ht_recorder_deinit(&session->recorder);
+    ht_resolver_destroy(session->resolver);
+    ht_writer_destroy(session->writer);
+}
+
+int64_t ht_session_elapsed_ns(const struct ht_session *session) {
+    return ht_now_ns() - session->recorder.origin_ns;
+}
+
+static struct ht_cgroup_memory own_cgroup(void) {
+    return ht_cgroup_memory("/proc/self/cgroup", "/sys/fs/cgroup");
+}
+
+static void describe_run(struct ht_session *session, const struct ht_first_process *first) {
+    const struct ht_record_options *options = session->options;
+    struct ht_recorder *recorder = &session->recorder;
+    ht_auto_free char *folder = getcwd(NULL, 0);
+    struct ht_cgroup_memory cgroup = own_cgroup();
+    session->oom_kills_before = cgroup.oom_kills;
+
+    struct ht_run *run = ht_capture_run(recorder->capture);
+    *run = (struct ht_run){.level = options->level,
+                           .sample_bytes = (int64_t)options->sample_bytes,
+                           .track_above_bytes = (int64_t)options->track_above_bytes,
+                           .start_unix_ns = ht_clock_ns(CLOCK_REALTIME),
+                           .cgroup_limit_bytes = cgroup.limit_bytes,
+                           .cgroup_oom_kills = -1};
+    run->command = ht_catalog_command(&recorder->catalog, (const char *)first->arguments.items, first->arguments.count);
+    run->folder = ht_catalog_string(&recorder->catalog, folder ? folder : "");
+    run->first_process = ht_processes_add(&recorder->processes, first->pid, first->parent_pid, 0);
+    ht_processes_edit(&recorder->processes, run->first_process)->command = run->command;
+}
+
+static void allow_many_ledgers(void) {
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_NOFILE, &limit))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, const struct ht_destination *output,
+                      const struct ht_first_process *first, struct ht_error *error) {
+    allow_many_ledgers();
+    session->writer = ht_writer_create(capture, output->fd, output->real_path, session->options->max_capture_bytes);
+    session->resolver = ht_resolver_create(session->options->store_source);
+    ht_recorder_init(&session->recorder, capture, session->writer, session->resolver, ht_now_ns());
+    describe_run(session, first);
+    return ht_writer_flush(session->writer, error);
+}
+
+void ht_session_admit(struct ht_session *session) {
+    ht_auto_vector ht_arrivals arrivals = {0};
+    ht_listener_receive(&session->listener, &arrivals);
+    ht_vector_each (arrival, &arrivals)
+        ht_recorder_admit(&session->recorder, arrival, ht_session_elapsed_ns(session));
+}
+
+// Returns how long to rest. Ticks grow apart as a run goes on, and never take more than a few percent of a core.
+static int64_t tick(struct ht_session *session) {
+    int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID), interval_ns = session->options->interval_ns;
+    struct ht_error ignored; // The capture goes on in memory, and is written again at the end.
+    ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
+    ht_writer_flush(session->writer, &ignored);
+    int64_t cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+    int64_t aged_ns = ht_min(ht_session_elapsed_ns(session) / 500, HT_SECOND);
+    int64_t wanted_ns = interval_ns ? interval_ns : ht_max(FINEST_TICK_NS, aged_ns);
+    int64_t affordable_ns = ht_min(20 * cost_ns, ht_max(HT_SECOND, 4 * cost_ns));
+    return ht_max(wanted_ns - cost_ns, affordable_ns);
+}
+
+static bool take_stop_request(struct ht_session *session) {
+    ht_vector_each (caller, &session->listener.callers)
+        if (caller->request == HT_REQUEST_STOP && session->owner_pid && caller->pid == session->owner_pid &&
+            session->stop_connection < 0)
+            session->stop_connection = ht_take_fd(&caller->connection);
+    return session->stop_connection >= 0;
+}
+
+static void flush_for_callers(struct ht_session *session) {
+    struct ht_error error;
+    ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
+    ht_catalog_resolve(&session->recorder.catalog, true);
+    bool is_written = ht_writer_flush(session->writer, &error);
+    ht_listener_answer_all(&session->listener, is_written ? NULL : &error);
+}
+
+static void sleep_until(const struct ht_session *session, const struct ht_session_watch *watch, int64_t due_ns,
+                        ht_pollfds *fds) {
+    fds->count = 0;
+    for (size_t i = 0; i < HT_COUNT(watch->fds); i++)
+        ht_vector_push(fds, watch->fds[i]);
+    ht_listener_watch(&session->listener, fds);
+    int64_t left_ns = due_ns - ht_session_elapsed_ns(session), wait_ns = ht_max(left_ns, 0);
+    ppoll(fds->items, fds->count, &(struct timespec){wait_ns / HT_SECOND, wait_ns % HT_SECOND}, NULL);
+}
+
+void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch) {
+    // The ledgers of processes that have gone are let go only at a tick.
+    enum { MOST_NEW_LEDGERS = 200 };
+    const ht_followers *followers = &session->recorder.followers;
+    ht_auto_vector ht_pollfds fds = {0};
+    int64_t interval_ns = session->options->interval_ns;
+    int64_t tick_due_ns = interval_ns ? ht_min(interval_ns, FINEST_TICK_NS) : FINEST_TICK_NS;
+    for (size_t ledgers_at_tick = 0;;) {
+        sleep_until(session, watch, tick_due_ns, &fds);
+        ht_session_admit(session);
+        if (watch->is_over(watch->context, fds.items) || take_stop_request(session))
+            return;
+        if (session->listener.callers.count)
+            flush_for_callers(session);
+        if (ht_session_elapsed_ns(session) >= tick_due_ns || followers->count > ledgers_at_tick + MOST_NEW_LEDGERS) {
+            int64_t rest_ns = tick(session);
+            tick_due_ns = ht_session_elapsed_ns(session) + rest_ns;
+            ledgers_at_tick = followers->count;
+        }
+    }
+}
+
+static bool is_survivor(const struct ht_recorder *recorder, const struct ht_follower *follower) {
+    return follower->process != ht_capture_run(recorder->capture)->first_process;
+}
+
+// Helpers such as multiprocessing's resource tracker end just after their parent.
+static void wait_for_helpers(const struct ht_recorder *recorder) {
+    int naps = 0;
+    ht_vector_each (each, &recorder->followers) {
+        const struct ht_follower *follower = *each;
+        while (is_survivor(recorder, follower) && !ht_ledger_map_is_final(&follower->map, follower->pid) &&
+               naps++ < 100)
+            nanosleep(&(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
+    }
+}
+
+static void warn_of_survivors(struct ht_recorder *recorder, const char *advice) {
+    size_t count = 0;
+    int pid = 0;
+    ht_vector_each (follower, &recorder->followers) {
+        if (is_survivor(recorder, *follower)) {
+            count++;
+            pid = (*follower)->pid;
+        }
+    }
+    if (count == 1)
+        ht_catalog_warn(&recorder->catalog, "process %d was still running at the end%s", pid, advice);
+    else if (count)
+        ht_catalog_warn(&recorder->catalog, "%zu processes were still running at the end%s", count, advice);
+}
+
+void ht_session_end(struct ht_session *session, const char *survivor_advice) {
+    ht_session_admit(session);
+    take_stop_request(session);
+    int64_t end_ns = ht_session_elapsed_ns(session);
+    ht_listener_close(&session->listener);
+    wait_for_helpers(&session->recorder);
+    ht_recorder_finish(&session->recorder, end_ns);
+    warn_of_survivors(&session->recorder, survivor_advice);
+
+    struct ht_run *run = ht_capture_run(session->recorder.capture);
+    struct ht_cgroup_memory cgroup = own_cgroup();
+    run->cgroup_limit_bytes = cgroup.limit_bytes;
+    if (cgroup.oom_kills >= 0 && session->oom_kills_before >= 0)
+        run->cgroup_oom_kills = cgroup.oom_kills - session->oom_kills_before;
+}
+
+// About as many ticks as a chart has room for, and half as many again for each tenfold of the run's length.
+static size_t ticks_to_keep(int64_t duration_ns) {
+    return (size_t)(200 * pow(1.5, log10(ht_max(ht_seconds(duration_ns) / 10, 1))));
+}
+
+bool ht_session_save(struct ht_session *session, struct ht_error *error) {
+    struct ht_capture *capture = session->recorder.capture;
+    struct ht_run *run = ht_capture_run(capture);
+    // The figures are saved before the slow part, in case whatever ended the program is about to end us.
+    if (session->recorder.catalog.questions.count)
+        ht_writer_flush(session->writer, error);
+
+    int64_t symbols_started_ns = ht_now_ns();
+    ht_catalog_resolve(&session->recorder.catalog, true);
+    run->symbols_ns = ht_now_ns() - symbols_started_ns;
+    run->complete = true;
+    bool is_appended = ht_writer_flush(session->writer, error);
+    size_t ticks = capture->ticks.count - 1, kept_ticks = ticks_to_keep(run->duration_ns);
+    if (!session->options->interval_ns && ticks > kept_ticks)
+        ht_timeline_thin(capture, kept_ticks);
+    bool is_saved = ((ticks > 1 || !is_appended) && ht_writer_rewrite(session->writer, error)) || is_appended;
+    ht_listener_answer_all(&session->listener, is_saved ? NULL : error);
+    return is_saved;
+}

@@ -1,0 +1,68 @@
+// One recording, from listening to a saved capture: what `heaptide run` and `heaptide serve` have in common.
+// Call the functions in the order in which they are declared. A session must not be moved.
+#pragma once
+
+#include "recorder/destination.h"
+#include "recorder/recorder.h"
+
+struct ht_record_options {
+    struct ht_destination_options output;
+
+    enum ht_level level;
+    enum ht_native_frames native_frames;
+    uint64_t sample_bytes, track_above_bytes;
+    uint64_t seed;  // 0 for a random one.
+    uint64_t depth; // 1 to HT_MAX_DEPTH.
+
+    bool follow_children, wait_for_daemons, store_source, logs_events;
+    int64_t interval_ns; // 0 lets the recorder choose, and thin the timeline at the end.
+    uint64_t max_capture_bytes;
+    uint64_t max_ledger_bytes; // HT_LEDGER_MIN_BYTES to HT_LEDGER_MAX_BYTES.
+};
+
+struct ht_session {
+    const struct ht_record_options *options;
+    struct ht_settings settings; // For the agents, but without `only_pid`.
+    struct ht_listener listener;
+    struct ht_writer *writer; // NULL until it has begun.
+    struct ht_resolver *resolver;
+    struct ht_recorder recorder;
+    int64_t oom_kills_before;
+    int owner_pid;       // The process that may ask it to stop, or 0.
+    int stop_connection; // Where that process waits for the outcome; -1 until it has asked.
+};
+
+// Call ht_session_deinit even after a failure.
+bool ht_session_init(struct ht_session *session, const struct ht_record_options *options, struct ht_error *error);
+
+struct ht_first_process {
+    int pid, parent_pid;
+    ht_buffer arguments; // Each ended by a zero byte.
+};
+
+// Takes over the output's descriptor, and writes the start of the capture. `capture` is empty, and stays the caller's.
+bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, const struct ht_destination *output,
+                      const struct ht_first_process *first, struct ht_error *error);
+
+// The caller's part in the loop. `is_over` is asked at every waking, before any tick.
+struct ht_session_watch {
+    struct pollfd fds[2]; // They wake the loop. One that is not needed is -1.
+    bool (*is_over)(void *context, const struct pollfd *fds);
+    void *context;
+};
+
+// Records until that says so, or the owner asks to stop.
+void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch);
+
+// Takes in the ledgers that have come. For `is_over`, before it tells the recorder of a process.
+void ht_session_admit(struct ht_session *session);
+int64_t ht_session_elapsed_ns(const struct ht_session *session);
+
+// Takes the last tick. `survivor_advice` ends the warning about processes that are still running.
+void ht_session_end(struct ht_session *session, const char *survivor_advice);
+
+// Waits for names, and completes the file.
+bool ht_session_save(struct ht_session *session, struct ht_error *error);
+
+// Closes the file. It leaves `stop_connection` to the caller.
+void ht_session_deinit(struct ht_session *session);
