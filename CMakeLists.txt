@@ -48,6 +48,13 @@ sources_in(CORE_SOURCES base capture symbols recorder profile report)
 add_library(core STATIC ${CORE_SOURCES})
 target_link_libraries(core PUBLIC ${CORE_LIBRARIES})
 
+# What the APIs load when they are asked for names or to open a capture.
+sources_in(READER_SOURCES reader)
+add_library(reader SHARED ${READER_SOURCES})
+set_target_properties(reader PROPERTIES OUTPUT_NAME heaptide-reader)
+target_link_options(reader PRIVATE LINKER:--exclude-libs,ALL,-z,nodelete,--as-needed)
+target_link_libraries(reader PRIVATE core)
+
 sources_in(CLI_SOURCES cli)
 add_executable(heaptide ${CLI_SOURCES})
 target_link_libraries(heaptide PRIVATE core)
