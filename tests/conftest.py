@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -14,6 +15,13 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 import support  # noqa: E402
+
+
+def pytest_configure():
+    # Under nohup or in a script's background these are ignored, and programs would inherit that. A handler they do not.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_report_header():

@@ -9,6 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,10 +49,19 @@ def need(tool):
     return shutil.which(tool) or lacking(tool)
 
 
+@functools.cache
+def version_of(python):
+    """As in PYTHON_VERSIONS."""
+    return output_of(python, "-c", "import sys; print('%d.%d' % sys.version_info[:2] + sys.abiflags)").strip()
+
+
 def need_python(version):
+    """The path of that CPython: the one from tools/install-pythons, or else the one that runs the tests."""
     __tracebackhide__ = True
-    python = PYTHONS / version / "bin" / "python"
-    return python if python.exists() else lacking(f"CPython {version} (tools/install-pythons)")
+    for python in (PYTHONS / version / "bin" / "python", Path(sys.executable)):
+        if shutil.which(python) and version_of(python) == version:
+            return python
+    return lacking(f"CPython {version} (tools/install-pythons)")
 
 
 def need_root():
@@ -63,7 +73,7 @@ def need_root():
 def need_namespaces(*kinds):
     """A command that runs its arguments in new namespaces, given as options of unshare(1)."""
     __tracebackhide__ = True
-    command = [need("unshare"), "--user", "--map-root-user", *kinds]
+    command = [need("unshare"), "--user", "--map-current-user", "--keep-caps", *kinds]
     return command if execute(*command, "true").status == 0 else lacking("leave to make namespaces")
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import KIB, MIB, PROGRAMS, about, execute, measured
+from support import KIB, MIB, PROGRAMS, about, execute, measured, version_of
 
 # What a Python function allocates beside its data: frames, imports, a thread's state.
 INCIDENTALS = 256 * KIB
@@ -21,7 +21,7 @@ def test_small_objects_in_reused_arenas_belong_to_whoever_made_them(record, pyth
 
 def test_a_dead_code_object_never_lends_its_name(record, python, level):
     run = record(python, PROGRAMS / "code_reuse.py", level=level)
-    assert run.stdout == "addresses reused: True\n" or "3.14t" in python.parts
+    assert run.stdout == "addresses reused: True\n" or version_of(python).endswith("t")
     made = {
         frame[:2]: stack.bytes
         for stack in run.stacks()

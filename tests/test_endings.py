@@ -48,7 +48,13 @@ def test_the_summary_has_the_cgroups_limit_and_its_oom_kills_during_the_run(reco
         echo {512 * MIB} | tee memory.max >memory/memory.limit_in_bytes && cd - >/dev/null
     """
     kills = "printf 'oom 0\\noom_kill %d\\n' {} | (cd /sys/fs/cgroup; tee memory.events >memory/memory.oom_control)"
-    under = [*need_namespaces("--mount"), "sh", "-c", f'{set_up.strip()} && {kills.format(5)} && exec "$@"', "sh"]
+    under = [
+        *need_namespaces("--mount", "--map-root-user"),
+        "sh",
+        "-c",
+        f'{set_up.strip()} && {kills.format(5)} && exec "$@"',
+        "sh",
+    ]
     run = record("sh", "-c", f"{kills.format(6)}; kill -KILL $$", under=under, status=-signal.SIGKILL)
     summary = run.summary()
     assert (summary["cgroup_limit_bytes"], summary["oom_kills"]) == (512 * MIB, 1)

@@ -55,18 +55,22 @@ def test_a_child_that_runs_a_program_has_its_own_command_peak_and_ending(record,
 
 
 def test_the_trees_peak_is_the_sum_of_what_was_live_together(launch, children, level):
-    script = f"{children} child_hold; read go; {children} child_hold"
-    code = f"""
-        import subprocess
+    code = """
+        import subprocess, sys
 
         def parent_hold():
             return bytes(32 << 20)
 
         kept = parent_hold()
-        subprocess.run({script!r}, shell=True)
+        for line in sys.stdin:
+            print(subprocess.call([sys.argv[1], "child_hold"]), flush=True)
     """
-    running = launch(code=code, level=level)
-    running.wait_for(lambda summary: any(process["exit_status"] == 3 for process in summary["processes"]))
+    running = launch(children, code=code, level=level)
+    # The others count as of the nearest tick, so the parent holds its memory from one tick before to one after.
+    running.wait_for(lambda summary: summary["end_bytes"] > 32 * MIB)
+    running.tell("one child", "and another")
+    assert [running.hear(), running.hear()] == ["3", "3"]
+    running.wait_for_ticks(2)
     run = running.finish()
     run.assert_owns({"parent_hold": about(32 * MIB), "child_hold": 8 * MIB})
     assert run.owned("child_hold", view="allocated") == 16 * MIB

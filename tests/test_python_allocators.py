@@ -57,19 +57,18 @@ def test_pythonmalloc_changes_no_total(record, name, level):
     assert_counted_once(run, level, DEBUG_PADDING if "debug" in name else 0)
 
 
-def test_development_mode_changes_no_total(record, python, tmp_path, level):
-    (tmp_path / "domains.py").write_text(textwrap.dedent(DOMAINS))
-    assert_counted_once(record(python, "-X", "dev", "domains.py", level=level), level, DEBUG_PADDING)
+def test_development_mode_changes_no_total(record, python, level):
+    assert_counted_once(record(python, "-X", "dev", "-c", textwrap.dedent(DOMAINS), level=level), level, DEBUG_PADDING)
 
 
-def test_an_interpreter_that_is_loaded_late_is_counted_the_same(record, compiled, tmp_path, level):
+def test_an_interpreter_that_is_loaded_late_is_counted_the_same(record, compiled, level):
     python = need("/usr/bin/python3")
     library = output_of(python, "-c", "import sysconfig; print(sysconfig.get_config_var('INSTSONAME'))").strip()
     if execute(python, "-c", f"import ctypes; ctypes.CDLL({library!r})").status != 0:
         lacking(library)
-    (tmp_path / "domains.py").write_text(textwrap.dedent(DOMAINS))
-    run = record(compiled("embedder.c"), library, python, "domains.py", level=level)
-    run.assert_owns(dict.fromkeys(["raw", "mem", "obj"], measured(KEPT_BY_EACH, level, 64 * KIB)))
+    assert_counted_once(
+        record(compiled("embedder.c"), library, python, "-c", textwrap.dedent(DOMAINS), level=level), level
+    )
 
 
 def test_an_object_is_not_counted_again_as_its_arena(record, python, level):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from support import KIB, MIB, about
+from support import KIB, MIB, about, version_of
 
 
 def stacks_by_mib(run):
@@ -37,7 +37,7 @@ def test_a_stack_has_qualified_names_and_lines(record, python, level):
     """
     stacks = stacks_by_mib(record(code=code, python=python, level=level))
     # Code objects have qualified names from 3.11 on.
-    load, inner = ("load", "größe") if "3.10" in python.parts else ("Table.load", "Table.load.<locals>.größe")
+    load, inner = ("load", "größe") if version_of(python) == "3.10" else ("Table.load", "Table.load.<locals>.größe")
     assert stacks[2] == [("<module>", 12), (load, 6)]
     assert stacks[3] == [("<module>", 12), (load, 9), (inner, 4)]
 
