@@ -30,12 +30,12 @@ endfunction()
 
 # The agent. It enters other people's processes, so it links libc alone, and binds at once so that no hook ever runs
 # the loader's resolver.
-sources_in(AGENT_SOURCES agent stack)
+sources_in(AGENT_SOURCES agent api stack)
 add_library(agent SHARED ${AGENT_SOURCES})
 set_target_properties(agent PROPERTIES OUTPUT_NAME heaptide)
-target_compile_options(agent PRIVATE -fno-plt -fno-stack-protector -U_FORTIFY_SOURCE -fno-strict-aliasing -fexceptions
+target_compile_options(agent PRIVATE -fno-plt -fno-stack-protector -U_FORTIFY_SOURCE -fno-strict-aliasing
                        -fasynchronous-unwind-tables)
-target_link_options(agent PRIVATE LINKER:-z,now,-z,relro,-z,nodelete,-z,defs,--as-needed,--build-id)
+target_link_options(agent PRIVATE LINKER:-z,now,-z,relro,-z,nodelete,-z,defs,-Bsymbolic-functions,--as-needed,--build-id)
 target_link_libraries(agent PRIVATE dl pthread)
 
 find_package(PkgConfig REQUIRED)

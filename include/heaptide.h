@@ -43,7 +43,7 @@ struct heaptide_error {
 /* ---- Starting and stopping ---- */
 
 enum heaptide_level {
-    HEAPTIDE_LEVEL_DEFAULT = 0, /* COUNT without an output and SAMPLE with one; EXACT with `events`. */
+    HEAPTIDE_LEVEL_DEFAULT = 0, /* COUNT; but SAMPLE with an output and no reservoir, and EXACT with `events`. */
     HEAPTIDE_LEVEL_SAMPLE = 1,  /* Estimated totals; stacks for a sample. */
     HEAPTIDE_LEVEL_EXACT = 2,   /* Exact totals; a stack for every block. */
     HEAPTIDE_LEVEL_COUNT = 3    /* Exact totals; stacks for a sample. */
@@ -67,7 +67,7 @@ struct heaptide_options {
     enum heaptide_switch children;
 
     enum heaptide_level level;
-    enum heaptide_switch stacks; /* As heaptide_set_stacks. By default on. */
+    enum heaptide_switch stacks; /* As heaptide_set_stacks. By default as they are: at first, on. */
     enum heaptide_switch native; /* Native frames. By default on, except beside Python frames at the exact level. */
     uint32_t depth;              /* Frames kept: up to 4096; by default 512. */
     uint64_t sample_bytes;       /* The mean gap between samples: up to 1 TiB; by default 64 KiB. */

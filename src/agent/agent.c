@@ -1,123 +1,85 @@
+// The agent's life. It wakes at the first allocation or in its constructor, and again in each forked child.
 #include "agent/agent.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/block_table.h"
 #include "agent/hooks.h"
-#include "agent/modules.h"
+#include "agent/ledger_file.h"
 #include "agent/next.h"
-#include "agent/pages.h"
-#include "agent/python.h"
-#include "agent/ranges.h"
-#include "agent/row_memo.h"
-#include "agent/rows.h"
-#include "agent/shadow.h"
-#include "agent/slots.h"
-#include "agent/stack_table.h"
+#include "agent/session.h"
 #include "agent/system.h"
-#include "agent/walker.h"
-#include "base/clock.h"
+#include "base/hash.h"
 
 struct ht_agent ht_agent;
 struct ht_settings ht_settings;
+bool ht_stacks_are_off;
 __thread struct ht_tls ht_tls __attribute__((tls_model("initial-exec")));
 
-// What a forked child needs from its parent.
-static struct {
-    int32_t pid; // Of the last process that started the agent; 0 in a new program.
-    uint64_t seed, forks;
-} lineage;
-
-// AddressSanitizer otherwise refuses to run a program in which it is not the first library.
-HT_EXPORT const char *__asan_default_options(void) { // NOLINT(bugprone-reserved-identifier)
-    return "verify_asan_link_order=0";
+static void wake_in_new_program(void) {
+    const char *text = ht_environment_value(HT_SETTINGS_VARIABLE);
+    struct ht_settings settings;
+    if (text && !ht_other_agent() && ht_settings_parse(&settings, text) &&
+        (!settings.only_pid || settings.only_pid == (uint64_t)ht_agent.pid) &&
+        ht_session_start(&settings, HT_OWNED_BY_LAUNCHER, 0, 0))
+        ht_hook_early();
 }
 
-// Not getenv, which the program may replace with one that is not ready yet, as bash does.
-static bool read_settings(void) {
-    for (char **entry = environ; *entry; entry++)
-        if (strncmp(*entry, HT_SETTINGS_VARIABLE "=", sizeof HT_SETTINGS_VARIABLE) == 0)
-            return ht_settings_parse(&ht_settings, *entry + sizeof HT_SETTINGS_VARIABLE);
-    return false;
+static void wake_in_forked_child(struct ht_session parent) {
+    struct ht_settings settings = ht_settings;
+    // Workers that drew alike would all err the same way.
+    settings.seed = ht_hash_mix(settings.seed + parent.forks) | 1;
+    enum ht_ownership ownership = parent.ownership == HT_OWNED_BY_LAUNCHER ? parent.ownership : HT_OWNED_BY_PROGRAM;
+    if (parent.is_recording && !settings.only_pid)
+        ht_session_start(&settings, ownership, parent.reservoir, parent.pid);
 }
 
-static void choose_seed(bool forked) {
-    if (!forked)
-        lineage.seed = ht_settings.seed;
-    else if (lineage.seed) // Workers that drew alike would all err the same way.
-        lineage.seed = ht_hash_mix(lineage.seed + lineage.forks) | 1;
-    ht_settings.seed = lineage.seed ? lineage.seed : ht_hash_mix((uint64_t)ht_now_ns()) + (uint64_t)ht_agent.pid;
-}
-
-static bool start_recording(void) {
-    int32_t parent_pid = lineage.pid;
-    bool forked = parent_pid != 0;
-    lineage.pid = ht_agent.pid = (int32_t)ht_syscall(SYS_getpid);
-    if ((!forked && !read_settings()) || (ht_settings.only_pid && ht_settings.only_pid != (uint64_t)ht_agent.pid))
-        return false;
-    choose_seed(forked);
-    ht_pages_start();
-    if (!ht_ledger_open(forked, forked ? parent_pid : (int32_t)ht_syscall(SYS_getppid)))
-        return false;
-    ht_peak_start();
-    ht_block_table_start();
-    ht_ranges_start();
-    ht_walkers_start();
-    if (!ht_stack_table_start() || !ht_rows_start() || !ht_row_memo_start() || !ht_slots_start() ||
-        !ht_modules_start() || (ht_settings.level == HT_LEVEL_EXACT && !ht_shadow_start()) || !ht_threads_start())
-        return false;
-    if (ht_next.is_bypassed)
-        ht_ledger_note(HT_NOTE_OWN_MALLOC);
-    if (forked)
-        ht_python_after_fork();
-    else
-        ht_hook_allocator_extensions();
-    ht_agent.has_shadow = ht_settings.level == HT_LEVEL_EXACT;
-    return true;
-}
-
-HT_COLD bool ht_agent_start(void) {
+HT_COLD void ht_agent_wake(void) {
     ht_next_require();
     // The loader allocates before there is an environment to read.
-    int level = HT_UNSTARTED;
-    if (ht_tls.busy || (!environ && !lineage.pid) || ht_load(ht_agent.level) != HT_UNSTARTED ||
-        !ht_compare_exchange(ht_agent.level, &level, HT_STARTING))
-        return ht_acquire(ht_agent.level) > HT_UNSTARTED;
+    uint8_t gate = HT_GATE_UNSTARTED;
+    if (ht_tls.busy || (!environ && !ht_session.pid) || !ht_compare_exchange(ht_agent.gate, &gate, HT_GATE_CLOSED))
+        return;
     ht_tls = (struct ht_tls){0};
     ht_set_busy(true);
-    int started = start_recording() ? (int)ht_settings.level : HT_DORMANT;
-    level = HT_STARTING;
-    bool records = ht_compare_exchange(ht_agent.level, &level, started) && started != HT_DORMANT;
-    ht_leave();
-    return records;
+    struct ht_session parent = ht_session;
+    ht_agent.pid = (int32_t)ht_syscall(SYS_getpid);
+    ht_session = (struct ht_session){.pid = ht_agent.pid};
+    if (parent.pid)
+        wake_in_forked_child(parent);
+    else
+        wake_in_new_program();
+    ht_set_busy(false);
 }
 
 void ht_agent_abandon(enum ht_ledger_note reason) {
     ht_ledger_note(reason);
-    ht_release(ht_agent.level, HT_DORMANT);
-    ht_store(ht_agent.has_shadow, false);
+    ht_store(ht_agent.is_abandoned, true);
+    ht_release(ht_agent.gate, HT_GATE_CLOSED);
+    ht_store(ht_agent.sees_all_frees, false);
+    ht_store(ht_agent.sees_all_sizes, 0);
 }
 
 static void before_fork(void) {
-    ht_add(lineage.forks, 1);
+    ht_add(ht_session.forks, 1);
 }
 
-// The child would start at its first sample anyway. Starting now names children that allocate little.
+// The child would wake at its first sample anyway. Waking now names children that allocate little.
 static void in_forked_child(void) {
     bool was_not_wiped = ht_agent.pid && ht_agent.pid != ht_syscall(SYS_getpid);
     if (was_not_wiped)
         ht_syscall(SYS_madvise, &ht_agent, sizeof ht_agent, MADV_DONTNEED);
-    ht_agent_start();
+    ht_agent_wake();
 }
 
 // What cannot be done from inside a hook, where libc may hold its locks.
-__attribute__((constructor)) static void on_load(void) {
-    if (!ht_agent_start())
+__attribute__((constructor(101))) static void on_load(void) {
+    ht_agent_wake();
+    if (ht_other_agent())
         return;
     ht_set_busy(true);
     pthread_atfork(before_fork, NULL, in_forked_child);
-    ht_hook_exit();
-    ht_python_look_for_interpreter();
-    ht_leave();
+    if (ht_agent.level)
+        ht_hooks_update();
+    ht_set_busy(false);
 }

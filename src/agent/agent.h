@@ -1,24 +1,37 @@
-// The state that every hook looks at first, and the agent's life: it starts at the first allocation or in its
-// constructor, starts afresh in a forked child, and stops for good if it runs into trouble.
+// The state that every hook looks at first.
 //
-// Rules for all code in src/agent: no malloc, no loader lock, no change to errno, little stack.
+// Rules for all code in src/agent that a hook can reach: no malloc, no loader lock, no change to errno, little stack.
 #pragma once
+
+#include <pthread.h>
 
 #include "arch/arch.h"
 #include "ledger/handshake.h"
 
-// Beside the levels of enum ht_level.
-enum { HT_UNSTARTED = 0, HT_DORMANT = -1, HT_STARTING = -2 };
+// Whether hooks may touch the agent's tables. See gate.h.
+enum ht_gate { HT_GATE_UNSTARTED, HT_GATE_OPEN, HT_GATE_CLOSED };
+
+// Work that is off the usual path.
+enum ht_extra { HT_EXTRA_MEASURES = 1, HT_EXTRA_RESERVOIR = 2, HT_EXTRA_EVENTS = 4 };
 
 enum { HT_FILTER_SIZE = 4 << 20, HT_FIRST_PAGES_BYTES = 2 << 20 };
 
 // The kernel zeroes this in a forked child, however the fork was made. The agent's other memory is not inherited at
-// all, so nothing else may be touched while `level` is HT_UNSTARTED.
+// all, so nothing else may be touched unless `has_tables` is set.
 struct ht_agent {
-    _Alignas(HT_PAGE_SIZE) int level;
-    bool has_shadow;            // Every free must be looked up, not just those that the filter flags.
-    uint32_t lock, ranges_lock; // See system.h.
+    _Alignas(HT_PAGE_SIZE) size_t sees_all_sizes; // All ones if every request must take the slow path; else 0.
+    bool sees_all_frees;                          // Not just those that the filter flags.
+    uint8_t gate;                                 // enum ht_gate
+    uint8_t level;                                // enum ht_level; 0 while not recording.
+    uint8_t extras;                               // enum ht_extra
+    uint32_t recording_number;
     int32_t pid;
+    bool has_tables, is_abandoned;
+
+    // In the order in which they are taken. See system.h; the first is for session.h.
+    _Alignas(64) pthread_mutex_t session_lock;
+    uint32_t ranges_lock, measures_lock, events_lock, lock;
+
     _Alignas(HT_PAGE_SIZE) uint8_t filter[HT_FILTER_SIZE]; // See block_table.h.
     char first_pages[HT_FIRST_PAGES_BYTES];                // See pages.h.
 };
@@ -26,39 +39,30 @@ struct ht_agent {
 struct ht_tls {
     uint64_t countdown, countdown_rest, random; // See sampler.h.
     struct ht_thread *thread;
+    uint32_t recording_number; // Of the recording that the countdown was drawn for.
     // Set inside the agent and inside an allocator that it has called, so that a request is counted by one layer only
     // and a signal handler never re-enters.
     volatile bool busy;
-    bool exited; // The thread's destructor has run.
+    bool is_sampled; // The request that the thread has entered for.
+    bool exited;     // The thread's destructor has run.
 };
 
 extern HT_HIDDEN struct ht_agent ht_agent;
-extern HT_HIDDEN struct ht_settings ht_settings;
+extern HT_HIDDEN struct ht_settings ht_settings; // Changed only while the gate is closed.
+extern HT_HIDDEN bool ht_stacks_are_off;
 extern HT_HIDDEN __thread struct ht_tls ht_tls __attribute__((tls_model("initial-exec")));
 
 // What the hook passes down so that the stack can start at the hook's caller.
 #define HT_CALLER() __builtin_frame_address(0)
 
-// Starts the agent if it is due to start. Returns whether it records.
-bool ht_agent_start(void);
+// In a new program or a forked child, begins to record if that is wanted. Does nothing after that.
+void ht_agent_wake(void);
 
-// Ends recording in this process, and tells the recorder why.
+// Ends recording in this process for good, and tells the recorder why.
 void ht_agent_abandon(enum ht_ledger_note reason);
 
 HT_INLINE void ht_set_busy(bool busy) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     ht_tls.busy = busy;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-}
-
-// Returns false if this call is not to be recorded. Otherwise the caller must call ht_leave.
-HT_INLINE bool ht_enter(void) {
-    if (ht_unlikely(ht_tls.busy) || (ht_unlikely(ht_load(ht_agent.level) <= HT_UNSTARTED) && !ht_agent_start()))
-        return false;
-    ht_set_busy(true);
-    return true;
-}
-
-HT_INLINE void ht_leave(void) {
-    ht_set_busy(false);
 }

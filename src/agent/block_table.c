@@ -23,6 +23,12 @@ void ht_block_table_start(void) {
     memset((void *)tiers, 0, sizeof tiers);
 }
 
+void ht_block_table_clear(void) {
+    for (unsigned tier = 0; tier < TIERS && tiers[tier]; tier++)
+        ht_pages_clear(tiers[tier], sizeof(struct bucket) << (FIRST_TIER_BITS + tier));
+    ht_pages_clear(ht_agent.filter, sizeof ht_agent.filter);
+}
+
 static struct bucket *bucket_in(unsigned tier, uint64_t hash) {
     struct bucket *buckets = tier < TIERS ? ht_acquire(tiers[tier]) : NULL;
     // The low bits, so that the blocks that overflow one bucket spread over two in the next tier.
@@ -62,7 +68,7 @@ void ht_block_table_put(uintptr_t address, uint32_t row, size_t size) {
     }
 }
 
-uint32_t ht_block_table_take(uintptr_t address, size_t *size) {
+uint32_t ht_block_table_find(uintptr_t address, size_t *size, bool takes) {
     uint64_t hash = ht_hash_mix(address);
     struct bucket *bucket;
     for (unsigned tier = 0; address && (bucket = bucket_in(tier, hash)); tier++) {
@@ -72,6 +78,8 @@ uint32_t ht_block_table_take(uintptr_t address, size_t *size) {
                 continue;
             uint32_t row = bucket->blocks[way].row;
             *size = word >> ADDRESS_BITS << 32 | bucket->blocks[way].size_low;
+            if (!takes)
+                return row;
             // Release, with the exchange in ht_block_table_put: we have read the entry before its next user writes it.
             ht_release(bucket->addresses[way], 0);
             count_in_filter(address, -1);

@@ -1,4 +1,5 @@
-// The recorded blocks that are not in shadow memory: the samples, or at the exact level the large blocks.
+// The recorded blocks that are not in shadow memory: the samples, or at the other levels the large blocks, and pools'
+// blocks.
 //
 // A byte in ht_agent.filter counts those that start in each 256 bytes of address space (modulo 1 GiB), so that one load
 // tells nearly every free that it has nothing to do. The table itself is a series of ever larger tiers of buckets; a
@@ -17,8 +18,11 @@ HT_INLINE bool ht_block_table_may_hold(uintptr_t address) {
 
 void ht_block_table_start(void);
 
+// Needs the gate closed.
+void ht_block_table_clear(void);
+
 // Only the thread that owns the block at the moment may put or take its address.
 void ht_block_table_put(uintptr_t address, uint32_t row, size_t size);
 
 // Returns the row, or 0 if the block is not here.
-uint32_t ht_block_table_take(uintptr_t address, size_t *size);
+uint32_t ht_block_table_find(uintptr_t address, size_t *size, bool takes);

@@ -1,92 +1,105 @@
 #include "agent/blocks.h"
 
 #include "agent/python.h"
-#include "agent/rows.h"
 #include "agent/shadow.h"
-#include "agent/walker.h"
 
-HT_INLINE bool is_exact(void) {
-    return ht_settings.level == HT_LEVEL_EXACT;
+HT_INLINE bool uses_shadow(void) {
+    return ht_agent.level > HT_LEVEL_SAMPLE;
 }
 
-HT_INLINE struct ht_tally weight_of(size_t size) {
-    return is_exact() ? (struct ht_tally){(int64_t)size, HT_ONE_BLOCK} : ht_sampler_weight(size);
+HT_INLINE bool is_for_shadow(uintptr_t address, size_t size) {
+    return uses_shadow() && ht_shadow_fits(address, size) && address < HT_POOL_TAG;
 }
 
-HT_INLINE uint32_t count_here(struct ht_tally weight, enum ht_allocator allocator, uint8_t size_class,
-                              const void *hook_frame) {
-    ht_python_watch();
-    struct ht_thread *thread = ht_thread_for_allocation();
-    if (ht_unlikely(!thread))
-        return 0;
-    union ht_row_key key = {.word =
-                                (uint64_t)thread->slot << 32 | (uint64_t)allocator << 48 | (uint64_t)size_class << 56};
-    uint32_t row = ht_walk_to_row(thread, hook_frame, key);
-    if (ht_likely(row))
-        ht_row_add(thread, row, weight);
-    ht_thread_after_allocation();
-    return row;
-}
-
-uint32_t ht_count_here(struct ht_tally weight, enum ht_allocator allocator, const void *hook_frame) {
-    return count_here(weight, allocator, 0, hook_frame);
-}
-
-HT_INLINE struct ht_block forget(uintptr_t address) {
+static struct ht_block find(uintptr_t address, bool takes) {
     struct ht_block block = {0};
-    uint32_t *cell = is_exact() ? ht_shadow_cell(address, false) : NULL;
+    uint32_t *cell = is_for_shadow(address, 0) ? ht_shadow_cell(address, false) : NULL;
     if (cell && ht_shadow_holds_block(cell)) {
-        block.row = ht_shadow_take(cell, &block.size);
+        block.row = ht_shadow_get(cell, &block.size);
+        *cell = takes ? 0 : *cell;
     } else if (ht_block_table_may_hold(address)) {
-        size_t size = 0;
-        block.row = ht_block_table_take(address, &size);
-        block.size = size;
-    }
-    if (block.row) {
-        ht_python_watch();
-        ht_row_subtract(ht_tls.thread, block.row, weight_of(block.size));
+        block.row = ht_block_table_find(address, &block.size, takes);
     }
     return block;
 }
 
-struct ht_block ht_block_forget(const void *address) {
-    return forget((uintptr_t)address);
+struct ht_block ht_block_find(const void *address) {
+    return find((uintptr_t)address, false);
 }
 
-void ht_block_note_free(const void *address) {
-    if (address && ht_enter()) {
-        forget((uintptr_t)address);
-        ht_leave();
-    }
+HT_NOINLINE struct ht_block ht_block_forget(const void *address) {
+    ht_python_watch();
+    struct ht_block block = find((uintptr_t)address, true);
+    if (ht_load(ht_agent.extras) & HT_EXTRA_MEASURES)
+        block.birth = ht_measures_take((uintptr_t)address, &block.size);
+    if (block.row || block.birth.era)
+        ht_count_free((uintptr_t)address, &block);
+    return block;
 }
 
-HT_INLINE uint32_t *cell_for(uintptr_t address, size_t size) {
-    return is_exact() && ht_shadow_fits(address, size) ? ht_shadow_cell(address, true) : NULL;
-}
-
-HT_INLINE void remember(uint32_t *cell, uintptr_t address, struct ht_block block) {
+static void remember(uintptr_t address, const struct ht_block *block) {
+    if (!block->row)
+        return;
+    uint32_t *cell = is_for_shadow(address, block->size) ? ht_shadow_cell(address, true) : NULL;
     if (cell)
-        ht_shadow_put(cell, block.row, block.size);
+        ht_shadow_put(cell, block->row, block->size);
     else
-        ht_block_table_put(address, block.row, block.size);
+        ht_block_table_put(address, block->row, block->size);
+}
+
+void ht_block_restore(const void *address, const struct ht_block *block) {
+    ht_count_restore((uintptr_t)address, block);
+    remember((uintptr_t)address, block);
+    if (block->birth.era)
+        ht_measures_remember((uintptr_t)address, block->size, block->birth);
+}
+
+static HT_NOINLINE void record_slowly(void *address, size_t size, enum ht_allocator allocator, const void *hook_frame) {
+    // A block that is still on record here was freed where we could not see it, as in a signal handler.
+    ht_block_forget(address);
+    struct ht_block block = ht_count_allocation((uintptr_t)address, size, allocator, hook_frame);
+    remember((uintptr_t)address, &block);
+}
+
+// The two functions below are the whole of the usual path at the count and exact levels.
+
+HT_INLINE uint32_t *usual_cell(uintptr_t address, size_t size) {
+    bool is_usual =
+        uses_shadow() && !ht_load(ht_agent.extras) && size <= HT_SHADOW_MAX_SIZE && ht_python_is_as_last_seen();
+    return ht_likely(is_usual) ? ht_shadow_usual_cell(address) : NULL;
 }
 
 void *ht_block_record(void *address, size_t size, enum ht_allocator allocator, const void *hook_frame) {
-    if (ht_unlikely(!address))
-        return NULL;
-    uint32_t *cell = cell_for((uintptr_t)address, size);
-    // A block that is still on record here was freed where we could not see it, as in a signal handler.
-    if (ht_unlikely(!cell || ht_shadow_holds_block(cell)))
-        ht_block_forget(address);
-    uint32_t row = count_here(weight_of(size), allocator, is_exact() ? 0 : ht_sampler_size_class(size), hook_frame);
-    if (ht_likely(row))
-        remember(cell, (uintptr_t)address, (struct ht_block){row, size});
+    struct ht_thread *thread = ht_tls.thread;
+    uint32_t *cell = usual_cell((uintptr_t)address, size), row = 0;
+    if (ht_likely(cell && address && ht_load(thread->has_right_slot))) {
+        bool are_off = ht_load(ht_stacks_are_off);
+        __builtin_prefetch(cell, 1);
+        if (are_off || !ht_tls.is_sampled)
+            row = ht_plain_row(thread, allocator, are_off);
+        else if (ht_agent.level == HT_LEVEL_EXACT)
+            row = ht_walk_to_row(thread, hook_frame, ht_row_key(0, thread->slot, allocator, 0));
+    }
+    if (ht_likely(row && !ht_shadow_holds_block(cell))) {
+        ht_shadow_put(cell, row, size);
+        ht_count_plain_allocation(thread, row, size);
+    } else if (address) {
+        record_slowly(address, size, allocator, hook_frame);
+    }
     return address;
 }
 
-void ht_block_restore(const void *address, struct ht_block block) {
-    if (!block.row)
+void ht_block_note_free(const void *address) {
+    if (ht_unlikely(!address || !ht_enter()))
         return;
-    ht_row_change_remotely(ht_tls.thread, block.row, weight_of(block.size));
-    remember(cell_for((uintptr_t)address, block.size), (uintptr_t)address, block);
+    uint32_t *cell = usual_cell((uintptr_t)address, 0);
+    size_t size = 0;
+    uint32_t row = ht_likely(cell && ht_shadow_holds_block(cell)) ? ht_shadow_get(cell, &size) : 0;
+    if (ht_likely(row && ht_row_is_plain(row))) {
+        *cell = 0;
+        ht_count_plain_free(ht_tls.thread, row, size);
+    } else if (row || !cell || ht_block_table_may_hold((uintptr_t)address)) {
+        ht_block_forget(address);
+    }
+    ht_leave();
 }

@@ -1,17 +1,12 @@
-// Counts a block under the caller's stack, and takes it off again when it is freed. The caller is busy.
+// Counts a block under the caller's stack, and takes it off again when it is freed. The caller is inside the gate.
 #pragma once
 
 #include "agent/block_table.h"
-#include "agent/sampler.h"
+#include "agent/counting.h"
 
-struct ht_block {
-    uint32_t row; // 0 if the block was not recorded.
-    size_t size;
-};
-
-// All that a free costs when its block was not sampled. The caller need not be busy.
+// All that a free costs when its block was not sampled. The caller need not be inside.
 HT_INLINE bool ht_block_may_be_recorded(const void *address) {
-    return ht_load(*ht_block_filter((uintptr_t)address)) | ht_load(ht_agent.has_shadow);
+    return ht_load(*ht_block_filter((uintptr_t)address)) | ht_load(ht_agent.sees_all_frees);
 }
 
 // Does nothing for a NULL address. Returns the address. `hook_frame` is from HT_CALLER.
@@ -21,10 +16,10 @@ void *ht_block_record(void *address, size_t size, enum ht_allocator allocator, c
 struct ht_block ht_block_forget(const void *address);
 
 // Undoes ht_block_forget, when a reallocation has failed.
-void ht_block_restore(const void *address, struct ht_block block);
+void ht_block_restore(const void *address, const struct ht_block *block);
 
-// The calling thread's row for its present stack, with `weight` added. Returns 0 if recording has been abandoned.
-uint32_t ht_count_here(struct ht_tally weight, enum ht_allocator allocator, const void *hook_frame);
+// The row is 0 if the ledger has no block at this address.
+struct ht_block ht_block_find(const void *address);
 
 // The body of an allocating hook's slow path: makes the call and, if the request is picked, records its result.
 #define HT_ALLOCATE(size, allocator, call)                                                                             \
@@ -38,6 +33,16 @@ uint32_t ht_count_here(struct ht_tally weight, enum ht_allocator allocator, cons
         ht_result;                                                                                                     \
     })
 
+// Evaluates a call with the layers beneath kept quiet.
+#define HT_QUIETLY(call)                                                                                               \
+    ({                                                                                                                 \
+        bool was_busy = ht_tls.busy;                                                                                   \
+        ht_set_busy(true);                                                                                             \
+        void *quiet_result = (call);                                                                                   \
+        ht_set_busy(was_busy);                                                                                         \
+        quiet_result;                                                                                                  \
+    })
+
 // A reallocation takes the old block off first, and then draws afresh on the whole new size.
 struct ht_reallocation {
     const void *old_address;
@@ -46,9 +51,11 @@ struct ht_reallocation {
 };
 
 HT_INLINE struct ht_reallocation ht_reallocation_begin(const void *address, size_t size) {
-    bool is_picked = !ht_sampler_skips(size) && ht_sampler_picks(size);
-    if (!ht_enter())
+    if (!ht_enter()) {
+        ht_sampler_passes(size);
         return (struct ht_reallocation){0};
+    }
+    bool is_picked = ht_sampler_picks(size);
     struct ht_block old = ht_block_may_be_recorded(address) ? ht_block_forget(address) : (struct ht_block){0};
     return (struct ht_reallocation){address, old, true, is_picked};
 }
@@ -59,12 +66,12 @@ HT_INLINE void *ht_reallocation_end(const struct ht_reallocation *reallocation, 
     if (!reallocation->has_entered)
         return result;
     if (ht_unlikely(!result && size))
-        ht_block_restore(reallocation->old_address, reallocation->old);
+        ht_block_restore(reallocation->old_address, &reallocation->old);
     else if (reallocation->is_picked)
         ht_block_record(result, size, allocator, hook_frame);
     ht_leave();
     return result;
 }
 
-// The first half of a freeing hook's slow path. The caller need not be busy.
+// The first half of a freeing hook's slow path. The caller need not be inside.
 void ht_block_note_free(const void *address);

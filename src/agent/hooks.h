@@ -1,15 +1,20 @@
-// The hooks that have to be installed. All others take effect by being exported under libc's names.
+// Installs the hooks that do not take effect just by being exported under libc's names. The caller is busy.
+// A copy of the agent that is built into a program has no hooks at all, and these do nothing there.
 #pragma once
 
 #include "agent/loader.h"
 
-// Redirects the C++ operators, and jemalloc's own functions, of an allocator that has replaced libc's.
-void ht_hook_allocator_extensions(void);
+// What can be done from inside a hook, when the program has been started to be recorded.
+void ht_hook_early(void);
 
-void ht_hook_exit(void);
+// Installs what the present recording and measures need, and removes what they do not.
+void ht_hooks_update(void);
 
-// Hooks CPython's three allocator domains. Returns false if the module lacks the functions for that.
+// Keeps the hooks on libc from being removed again.
+void ht_hooks_keep(void);
+
+// Makes the call while no library can be loaded or unloaded, if ht_hooks_update might need that.
+void ht_hooks_prepare_and_call(void call(void *context), void *context);
+
+// Returns false if the module lacks the functions that hooking CPython's three allocator domains takes.
 bool ht_hook_python_allocators(const struct ht_object *python, unsigned minor);
-
-// Whether a mapping made from `caller` is capacity of the allocator that is built into free-threaded Python.
-bool ht_is_python_capacity(uintptr_t caller, const void *hint, int flags);

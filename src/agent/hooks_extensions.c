@@ -6,9 +6,7 @@
 #include <stdlib.h>
 
 #include "agent/blocks.h"
-#include "agent/hooks.h"
-#include "agent/next.h"
-#include "agent/redirect.h"
+#include "agent/hooks_parts.h"
 
 static struct {
     void *(*new)(size_t);
@@ -91,7 +89,7 @@ static void hook_sdallocx(void *block, size_t size, int flags) {
 #define JEMALLOC(name) {#name, hook_##name, (void **)&original.name}
 
 // clang-format off
-static const struct ht_redirection redirections[] = {
+static struct ht_redirection redirections[] = {
     NEW("", new), NEW("RKSt9nothrow_t", new_nothrow),
     NEW("St11align_val_t", new_aligned), NEW("St11align_val_tRKSt9nothrow_t", new_aligned_nothrow),
     DELETE(""), DELETE("m"), DELETE("RKSt9nothrow_t"),
@@ -100,9 +98,7 @@ static const struct ht_redirection redirections[] = {
 };
 // clang-format on
 
-void ht_hook_allocator_extensions(void) {
-    // A sanitizer checks that each block is freed the way it was made, which the operators above do not keep to.
-    const struct ht_object *allocator = &ht_next.allocator;
-    if (allocator->end && !ht_next.is_bypassed && !ht_symbol_in(allocator->map, "__sanitizer_print_stack_trace"))
-        ht_redirect(allocator, redirections, HT_COUNT(redirections));
+size_t ht_allocator_extensions(struct ht_redirection **list) {
+    *list = redirections;
+    return HT_COUNT(redirections);
 }

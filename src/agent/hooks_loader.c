@@ -1,7 +1,7 @@
 // Once a library has been unloaded, its addresses may come to mean another's.
 #include <dlfcn.h>
 
-#include "agent/agent.h"
+#include "agent/gate.h"
 #include "agent/modules.h"
 #include "agent/next.h"
 #include "agent/python.h"

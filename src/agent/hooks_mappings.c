@@ -4,11 +4,10 @@
 #include <sys/mman.h>
 
 #include "agent/blocks.h"
-#include "agent/hooks.h"
+#include "agent/hooks_parts.h"
 #include "agent/next.h"
 #include "agent/python.h"
 #include "agent/ranges.h"
-#include "agent/rows.h"
 #include "agent/system.h"
 
 #ifndef MREMAP_DONTUNMAP
@@ -21,10 +20,6 @@ struct span {
 
 static struct span pages(const void *address, size_t length) {
     return (struct span){(uintptr_t)address, (uintptr_t)address + ht_round_up(length, HT_PAGE_SIZE)};
-}
-
-static struct ht_tally weight_of(uintptr_t start, uintptr_t end) {
-    return (struct ht_tally){(int64_t)(end - start), HT_ONE_BLOCK};
 }
 
 static bool begin(void) {
@@ -44,10 +39,10 @@ static void end(void) {
 }
 
 static void split(struct ht_range *range, uintptr_t address) {
-    uintptr_t old_end = range->end;
-    range->end = address;
-    if (ht_range_insert(address, old_end, range->row) && range->row)
-        ht_row_change_remotely(ht_tls.thread, range->row, (struct ht_tally){0, HT_ONE_BLOCK});
+    struct ht_range upper = *range;
+    upper.start = range->end = address;
+    if (ht_range_insert(&upper) && range->is_heap)
+        ht_count_split(&range->block);
 }
 
 enum wanted { ANY, HEAP, RESERVED };
@@ -57,7 +52,7 @@ static struct ht_range *next_piece(struct span *span, enum wanted wanted) {
     for (struct ht_range *range; span->start < span->end && (range = ht_range_from(span->start));) {
         if (range->start >= span->end)
             break;
-        if (wanted != ANY && (wanted == HEAP) != (range->row != 0)) {
+        if (wanted != ANY && (wanted == HEAP) != range->is_heap) {
             span->start = range->end;
         } else if (range->start < span->start) {
             split(range, span->start);
@@ -71,10 +66,16 @@ static struct ht_range *next_piece(struct span *span, enum wanted wanted) {
     return NULL;
 }
 
+static void count(struct ht_range *range, const void *hook_frame) {
+    range->block = ht_count_mapping(range->start, range->end - range->start, hook_frame);
+    range->is_heap = true;
+}
+
 static void uncount(struct ht_range *range) {
-    if (range->row)
-        ht_row_subtract(ht_tls.thread, range->row, weight_of(range->start, range->end));
-    range->row = 0;
+    range->block.size = range->end - range->start;
+    if (range->is_heap)
+        ht_count_free(range->start, &range->block);
+    range->is_heap = false;
 }
 
 static void clear(struct span span) {
@@ -85,8 +86,10 @@ static void clear(struct span span) {
 }
 
 static void add(struct span span, bool is_heap, const void *hook_frame) {
-    struct ht_tally weight = weight_of(span.start, span.end);
-    ht_range_insert(span.start, span.end, is_heap ? ht_count_here(weight, HT_ALLOCATOR_MAPPING, hook_frame) : 0);
+    struct ht_range range = {.start = span.start, .end = span.end};
+    if (is_heap)
+        count(&range, hook_frame);
+    ht_range_insert(&range);
 }
 
 // What an allocator maps is capacity: the blocks that it carves out are counted instead.
@@ -154,11 +157,14 @@ HT_EXPORT void *mremap(void *address, size_t old_length, size_t length, int flag
     if (result != MAP_FAILED) {
         clear(pages(result, length));
         if (taken.end)
-            add(pages(result, length), taken.row, HT_CALLER());
+            add(pages(result, length), taken.is_heap, HT_CALLER());
     } else if (taken.end && !(flags & MREMAP_DONTUNMAP)) {
         clear(old);
-        if (ht_range_insert(old.start, old.end, taken.row) && taken.row)
-            ht_row_change_remotely(ht_tls.thread, taken.row, weight_of(old.start, old.end));
+        taken.start = old.start;
+        taken.end = old.end;
+        taken.block.size = old.end - old.start;
+        if (ht_range_insert(&taken) && taken.is_heap)
+            ht_count_restore(old.start, &taken.block);
     }
     end();
     return result;
@@ -175,7 +181,7 @@ HT_EXPORT int mprotect(void *address, size_t length, int protection) {
     struct span span = pages(address, length);
     for (struct ht_range *range; (range = next_piece(&span, opens ? RESERVED : HEAP));) {
         if (opens)
-            range->row = ht_count_here(weight_of(range->start, range->end), HT_ALLOCATOR_MAPPING, HT_CALLER());
+            count(range, HT_CALLER());
         else
             uncount(range);
     }

@@ -10,6 +10,7 @@
 
 #include "agent/blocks.h"
 #include "agent/hooks.h"
+#include "agent/hooks_parts.h"
 #include "agent/python.h"
 
 enum domain { RAW, MEM, OBJECT, DOMAINS };
@@ -34,30 +35,28 @@ static struct {
     const char *(*allocator_name)(void); // NULL once anything has hooked a domain.
     void (*get_allocator)(enum domain, struct allocator *);
     void (*set_allocator)(enum domain, struct allocator *);
+    int (*is_initialized)(void);
     struct ht_object object;
+    unsigned minor;
+    const struct allocator *hooks; // Those that are installed, perhaps beneath somebody else's; or NULL.
     bool is_mimalloc, has_checked_hooks;
 } python;
 
 static struct allocator beneath[DOMAINS];
 static struct arena_allocator arenas;
 
-// A sampled small object is requested at this size. From 513 bytes it comes from malloc, whose hook then sees it freed,
-// so that pymalloc's free needs no hook at all. It is 0 where samples are too frequent to afford the memory.
-static size_t padded_size;
+// A small object that is requested at 513 bytes comes from malloc, whose hook then sees it freed. Where samples are
+// rare they are padded so, and pymalloc's free needs no hook at all.
+static bool pads_samples, hooks_free;
+
+HT_INLINE size_t size_to_request(size_t size) {
+    bool is_padded = !ht_load(hooks_free) || (ht_load(pads_samples) && ht_tls.is_sampled);
+    return is_padded ? ht_max(size, LARGEST_SMALL + 1) : size;
+}
 
 static enum ht_allocator allocator_of(enum domain domain) {
     return (enum ht_allocator)(HT_ALLOCATOR_PYTHON_RAW + domain);
 }
-
-// Evaluates a call with the layers beneath kept quiet.
-#define QUIETLY(call)                                                                                                  \
-    ({                                                                                                                 \
-        bool was_busy = ht_tls.busy;                                                                                   \
-        ht_set_busy(true);                                                                                             \
-        void *quiet_result = (call);                                                                                   \
-        ht_set_busy(was_busy);                                                                                         \
-        quiet_result;                                                                                                  \
-    })
 
 HT_INLINE void *allocate(enum domain domain, void *context, size_t size, bool zeroed) {
     return zeroed ? beneath[domain].calloc(context, 1, size) : beneath[domain].malloc(context, size);
@@ -65,8 +64,8 @@ HT_INLINE void *allocate(enum domain domain, void *context, size_t size, bool ze
 
 static HT_NOINLINE void *allocate_slowly(void *context, size_t size, enum domain domain, bool zeroed) {
     if (!ht_enter_for(size))
-        return QUIETLY(allocate(domain, context, size, zeroed));
-    void *block = allocate(domain, context, ht_max(size, padded_size), zeroed);
+        return HT_QUIETLY(allocate(domain, context, size, zeroed));
+    void *block = allocate(domain, context, size_to_request(size), zeroed);
     ht_block_record(block, size, allocator_of(domain), HT_CALLER());
     ht_leave();
     return block;
@@ -80,20 +79,20 @@ HT_INLINE void *small_allocate(enum domain domain, void *context, size_t size, b
 
 HT_INLINE void *any_allocate(enum domain domain, void *context, size_t size, bool zeroed) {
     if (ht_likely(ht_sampler_skips(size)))
-        return QUIETLY(allocate(domain, context, size, zeroed));
+        return HT_QUIETLY(allocate(domain, context, size, zeroed));
     return allocate_slowly(context, size, domain, zeroed);
 }
 
 static HT_NOINLINE void *realloc_slowly(void *context, void *block, size_t size, enum domain domain) {
     struct ht_reallocation reallocation = ht_reallocation_begin(block, size);
-    void *result = beneath[domain].realloc(context, block, reallocation.is_picked ? ht_max(size, padded_size) : size);
+    void *result = beneath[domain].realloc(context, block, reallocation.is_picked ? size_to_request(size) : size);
     return ht_reallocation_end(&reallocation, result, size, allocator_of(domain), HT_CALLER());
 }
 
 // A block may move between pymalloc and malloc here, so this owns requests of every size.
 HT_INLINE void *any_realloc(enum domain domain, void *context, void *block, size_t size) {
     if (ht_likely(!ht_block_may_be_recorded(block) && ht_sampler_skips(size)))
-        return QUIETLY(beneath[domain].realloc(context, block, size));
+        return HT_QUIETLY(beneath[domain].realloc(context, block, size));
     return realloc_slowly(context, block, size, domain);
 }
 
@@ -135,23 +134,50 @@ DEFINE_HOOKS(any, OBJECT)
 static const struct allocator small_hooks[DOMAINS] = {HOOKS(small, MEM), HOOKS(small, OBJECT)};
 static const struct allocator any_hooks[DOMAINS] = {HOOKS(any, RAW), HOOKS(any, MEM), HOOKS(any, OBJECT)};
 
+// `name` is NULL if something else has hooked the domains, and hides what is beneath it.
+static void choose_hooks(const char *name) {
+    python.hooks = any_hooks;
+    if (name && strcmp(name, "malloc") == 0)
+        python.hooks = NULL;
+    else if (name && strcmp(name, "pymalloc") == 0)
+        python.hooks = small_hooks;
+    python.is_mimalloc = name ? strncmp(name, "mimalloc", strlen("mimalloc")) == 0 : python.is_mimalloc;
+    for (enum domain domain = RAW; domain < DOMAINS; domain++)
+        python.get_allocator(domain, &beneath[domain]);
+}
+
+static bool are_on_top(void) {
+    struct allocator top;
+    python.get_allocator(OBJECT, &top);
+    return python.hooks && top.malloc == python.hooks[OBJECT].malloc;
+}
+
 static void hook_domains(void) {
     const char *name = python.allocator_name();
-    if (!name || strcmp(name, "malloc") == 0)
+    bool is_wanted = ht_load(ht_agent.gate) == HT_GATE_OPEN, may_change = name || !python.hooks || are_on_top();
+    if (name || !python.hooks)
+        choose_hooks(name);
+    ht_store(pads_samples, python.hooks == small_hooks && ht_agent.level == HT_LEVEL_SAMPLE &&
+                               ht_settings.sample_bytes >= 16 * HT_KIB &&
+                               ht_settings.track_above_bytes > LARGEST_SMALL);
+    if (!python.hooks || !may_change)
         return;
-    bool is_pymalloc = strcmp(name, "pymalloc") == 0;
-    bool samples_are_rare = ht_settings.level == HT_LEVEL_SAMPLE && ht_settings.sample_bytes >= 16 * HT_KIB &&
-                            ht_settings.track_above_bytes > LARGEST_SMALL;
-    padded_size = is_pymalloc && samples_are_rare ? LARGEST_SMALL + 1 : 0;
-    python.is_mimalloc = strncmp(name, "mimalloc", strlen("mimalloc")) == 0;
-    for (enum domain domain = is_pymalloc ? MEM : RAW; domain < DOMAINS; domain++) {
-        python.get_allocator(domain, &beneath[domain]);
-        struct allocator hooks = (is_pymalloc ? small_hooks : any_hooks)[domain];
+    bool needs_free = !pads_samples || ht_agent.sees_all_frees;
+    ht_store(hooks_free, hooks_free && needs_free);
+    for (enum domain domain = python.hooks == small_hooks ? MEM : RAW; domain < DOMAINS; domain++) {
+        struct allocator hooks = is_wanted ? python.hooks[domain] : beneath[domain];
         hooks.context = beneath[domain].context;
-        if (padded_size)
-            hooks.free = beneath[domain].free;
+        hooks.free = needs_free ? hooks.free : beneath[domain].free;
         python.set_allocator(domain, &hooks);
     }
+    ht_store(hooks_free, needs_free);
+    python.hooks = is_wanted ? python.hooks : NULL;
+}
+
+void ht_python_hooks_update(void) {
+    // Unless 3.12 is running, the lock that it takes to name its allocator does not exist.
+    if (python.minor && (python.minor != 12 || python.is_initialized()))
+        hook_domains();
 }
 
 // Arenas, and the chunks that hold frames, are capacity. PYTHONMALLOC and -X dev discard the domains' hooks during
@@ -159,7 +185,7 @@ static void hook_domains(void) {
 static void *allocate_arena(void *context, size_t size) {
     if (!ht_load(python.has_checked_hooks) && !ht_exchange(python.has_checked_hooks, true))
         hook_domains();
-    return QUIETLY(arenas.allocate(context, size));
+    return HT_QUIETLY(arenas.allocate(context, size));
 }
 
 // Finalization frees the frames of daemon threads through here, perhaps before any sampled block.
@@ -179,14 +205,14 @@ bool ht_hook_python_allocators(const struct ht_object *object, unsigned minor) {
     python.allocator_name = ht_address_in(object->map, "_PyMem_GetCurrentAllocatorName");
     python.get_allocator = ht_address_in(object->map, "PyMem_GetAllocator");
     python.set_allocator = ht_address_in(object->map, "PyMem_SetAllocator");
-    if (!get_arenas || !set_arenas || !python.allocator_name || !python.get_allocator || !python.set_allocator)
+    python.is_initialized = ht_address_in(object->map, "Py_IsInitialized");
+    if (!get_arenas || !set_arenas || !python.allocator_name || !python.get_allocator || !python.set_allocator ||
+        !python.is_initialized)
         return false;
     python.object = *object;
-    // Until 3.12 has started, the lock that it takes to name its allocator does not exist. The first arena is soon
-    // enough.
-    int (*is_initialized)(void) = ht_address_in(object->map, "Py_IsInitialized");
-    if (minor != 12 || (is_initialized && is_initialized()))
-        hook_domains();
+    python.minor = minor;
+    python.has_checked_hooks = python.is_initialized();
+    ht_python_hooks_update();
     get_arenas(&arenas);
     set_arenas(&(struct arena_allocator){arenas.context, allocate_arena, free_arena});
     return true;

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <sys/prctl.h>
 
+#include "agent/gate.h"
 #include "agent/next.h"
 #include "agent/python.h"
 #include "agent/stack_table.h"
@@ -14,24 +15,26 @@ static void *run_thread(void *record) {
     struct ht_thread *thread = record;
     void *(*routine)(void *) = thread->routine;
     void *argument = thread->argument;
-    if (ht_enter()) {
+    ht_set_busy(true);
+    if (ht_tls.thread) // A signal handler got here first.
+        ht_thread_discard(thread);
+    else
         ht_thread_attach(thread);
-        ht_leave();
-    }
+    ht_set_busy(false);
     return routine(argument);
 }
 
 static struct ht_thread *prepare_new_thread(const void *hook_frame) {
     ht_python_watch();
-    struct ht_thread *creator = ht_thread_for_allocation(), *thread = creator ? ht_thread_create() : NULL;
+    struct ht_thread *creator = ht_tls.thread, *thread = ht_thread_create();
     if (thread) {
         uint8_t depth = creator->origin_depth % MAX_ORIGIN_DEPTH;
         thread->origin =
-            ht_node_child(ht_walk(creator, hook_frame, depth ? creator->origin : 0), ht_markers.thread_start);
+            ht_node_child(ht_walk(creator, hook_frame, depth ? creator->origin : 0, ht_settings.native_frames),
+                          ht_markers.thread_start);
         thread->origin_depth = depth + 1;
         ht_python_name_new_thread(thread->name, sizeof thread->name);
     }
-    ht_thread_after_allocation();
     return thread;
 }
 
@@ -50,14 +53,12 @@ HT_EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes
     thread->argument = argument;
     uint64_t serial = thread->serial;
     int error = ht_next.pthread_create(handle, attributes, run_thread, thread);
-    if (ht_enter()) {
-        // The caller may name the thread before it has begun to run.
-        if (error)
-            ht_thread_discard(thread);
-        else
-            ht_thread_set_handle(thread, serial, handle);
-        ht_leave();
-    }
+    ht_set_busy(true);
+    if (error)
+        ht_thread_discard(thread);
+    else // The caller may name the thread before it has begun to run.
+        ht_thread_set_handle(thread, serial, handle);
+    ht_set_busy(false);
     return error;
 }
 

@@ -7,112 +7,109 @@
 
 #include "agent/agent.h"
 #include "agent/pages.h"
+#include "agent/recorder_link.h"
 #include "agent/system.h"
-#include "base/clock.h"
 
 struct ht_ledger_view ht_ledger;
 
+enum { MOST_VIEWS = 16 };
+
 // Under the lock. Nothing here is read back from the ledger, where a stray write could have changed it.
-static struct {
+static struct room {
     uint64_t file_bytes, mapped_bytes, used_bytes;
-    uint64_t budget_bytes, charged_bytes;
+    uint64_t capacity_bytes, budget_bytes, charged_bytes;
     uint32_t next_row; // In the current group; a multiple of HT_ROWS_PER_GROUP when that is used up.
     bool is_full;
+    size_t view_count;
+    struct iovec views[MOST_VIEWS]; // Each is at least twice the one before.
 } room;
 
 // Growing a file past RLIMIT_FSIZE would kill the program with SIGXFSZ.
-static uint64_t affordable_budget(void) {
+static uint64_t affordable(uint64_t bytes) {
     struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
     ht_syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
-    uint64_t budget = ht_settings.max_ledger_bytes;
-    while (budget >= HT_LEDGER_MIN_BYTES && ht_ledger_file_bytes(budget) > limit.rlim_cur)
-        budget /= 2;
-    return budget >= HT_LEDGER_MIN_BYTES ? budget : 0;
+    while (bytes >= HT_LEDGER_MIN_BYTES && ht_ledger_file_bytes(bytes) > limit.rlim_cur)
+        bytes /= 2;
+    return bytes >= HT_LEDGER_MIN_BYTES ? bytes : 0;
 }
 
-static bool map_ledger(int fd) {
-    if (!room.budget_bytes || ht_syscall(SYS_ftruncate, fd, room.file_bytes) ||
+static struct ht_ledger_header *map_ledger(int fd) {
+    if (!room.capacity_bytes || affordable(room.capacity_bytes) != room.capacity_bytes ||
+        ht_syscall(SYS_ftruncate, fd, room.file_bytes) ||
         ht_syscall(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ||
         ht_syscall(SYS_flock, fd, LOCK_EX | LOCK_NB))
-        return false;
+        return NULL;
     long address = ht_syscall(SYS_mmap, NULL, room.mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (address < 0)
-        return false;
+        return NULL;
     ht_pages_keep_from_children((void *)address, room.mapped_bytes);
-    ht_ledger = (struct ht_ledger_view){(struct ht_ledger_header *)address, (char *)address};
-    ht_ledger.header->used_bytes = room.used_bytes;
-    return true;
+    return (struct ht_ledger_header *)address;
 }
 
 // Returns the start time, and copies the command line from where the kernel says that it is.
-static uint64_t describe_process(void) {
+static uint64_t describe_process(struct ht_ledger_header *header) {
     static char stat[1024];
     ht_read_small_file("/proc/self/stat", stat, sizeof stat);
     uintptr_t start = ht_stat_number(stat, HT_STAT_ARGUMENTS_START), end = ht_stat_number(stat, HT_STAT_ARGUMENTS_END);
     size_t length = end > start ? ht_min(end - start, (size_t)HT_LEDGER_COMMAND_BYTES) : 0;
     if (length && ht_is_readable(start & -HT_PAGE_SIZE) && ht_is_readable((start + length - 1) & -HT_PAGE_SIZE)) {
-        memcpy(ht_ledger.header->command, (const char *)start, length);
-        ht_ledger.header->command_length = (uint32_t)length;
+        memcpy(header->command, (const char *)start, length);
+        header->command_length = (uint32_t)length;
     }
     return ht_stat_number(stat, HT_STAT_START_TIME);
 }
 
-// Once the recorder has gone, anybody could take its address.
-static bool is_our_recorder(long connection) {
-    struct ucred peer = {0};
-    socklen_t length = sizeof peer;
-    return ht_syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-           peer.uid == ht_settings.recorder_uid;
+static bool hand_over(struct ht_ledger_header *header, int fd, int32_t parent_pid) {
+    struct ht_greeting greeting = {.start_ticks = describe_process(header),
+                                   .parent_pid = parent_pid ? parent_pid : (int32_t)ht_syscall(SYS_getppid),
+                                   .forked = parent_pid != 0};
+    return ht_recorder_send_ledger(&greeting, fd);
 }
 
-static bool send_ledger(long connection, int fd, struct ht_greeting *greeting) {
-    struct ht_greeting_message message;
-    ht_greeting_message_init(&message, greeting);
-    struct cmsghdr *control = (struct cmsghdr *)message.control;
-    control->cmsg_len = CMSG_LEN(sizeof fd);
-    control->cmsg_level = SOL_SOCKET;
-    control->cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(control), &fd, sizeof fd);
-    return ht_syscall(SYS_sendmsg, connection, &message.header, MSG_NOSIGNAL) == sizeof *greeting;
+static void copy_records(struct ht_ledger_header *header) {
+    uint64_t start = ht_ledger_records_offset(room.file_bytes);
+    memcpy((char *)header + start, ht_ledger.base + start, room.used_bytes - start);
+    for (size_t slot = 1; slot < HT_LEDGER_SLOTS && ht_ledger.header->slots[slot].version; slot++)
+        header->slots[slot] = ht_ledger.header->slots[slot];
+    for (size_t i = 0; i < room.view_count; i++)
+        ht_syscall(SYS_munmap, room.views[i].iov_base, room.views[i].iov_len);
 }
 
-static bool create_and_send(long connection, struct ht_greeting *greeting) {
+// The recorder reads no record until a row is dirty, so the ledger can be sent before it is filled.
+static bool create(int32_t parent_pid) {
     int fd = (int)ht_syscall(SYS_memfd_create, "heaptide-ledger", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return false;
-    bool sent = false;
-    if (map_ledger(fd)) {
-        greeting->start_ticks = describe_process();
-        sent = send_ledger(connection, fd, greeting);
-        if (!sent)
-            ht_syscall(SYS_munmap, ht_ledger.base, room.mapped_bytes);
-    }
+    struct ht_ledger_header *header = map_ledger(fd);
+    bool is_sent = header && (!ht_settings.socket_id || hand_over(header, fd, parent_pid));
     ht_syscall(SYS_close, fd);
-    return sent;
+    if (!is_sent) {
+        if (header)
+            ht_syscall(SYS_munmap, header, room.mapped_bytes);
+        return false;
+    }
+    if (room.view_count)
+        copy_records(header);
+    ht_release(header->used_bytes, room.used_bytes);
+    ht_ledger = (struct ht_ledger_view){header, (char *)header};
+    room.views[0] = (struct iovec){header, room.mapped_bytes};
+    room.view_count = 1;
+    room.budget_bytes = ht_min(ht_settings.max_ledger_bytes, room.capacity_bytes);
+    room.is_full = false;
+    return true;
 }
 
-bool ht_ledger_open(bool forked, int32_t parent_pid) {
-    memset(&room, 0, sizeof room);
-    room.budget_bytes = affordable_budget();
-    room.file_bytes = ht_ledger_file_bytes(room.budget_bytes);
+bool ht_ledger_open(bool is_restartable, int32_t parent_pid) {
+    room = (struct room){.capacity_bytes =
+                             affordable(is_restartable ? HT_LEDGER_MAX_BYTES : ht_settings.max_ledger_bytes)};
+    room.file_bytes = ht_ledger_file_bytes(room.capacity_bytes);
     room.used_bytes = ht_ledger_records_offset(room.file_bytes);
     room.mapped_bytes = room.used_bytes + HT_MIB;
-    struct ht_greeting greeting = {.token = {ht_settings.token[0], ht_settings.token[1]},
-                                   .time_ns = ht_now_ns(),
-                                   .pid = ht_agent.pid,
-                                   .parent_pid = parent_pid,
-                                   .version = HT_LEDGER_VERSION,
-                                   .forked = forked};
+    return create(parent_pid);
+}
 
-    long connection = ht_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (connection < 0)
-        return false;
-    struct sockaddr_un address;
-    socklen_t length = ht_socket_address(&ht_settings, &address);
-    bool sent = ht_syscall(SYS_connect, connection, &address, length) == 0 && is_our_recorder(connection) &&
-                create_and_send(connection, &greeting);
-    ht_syscall(SYS_close, connection);
-    return sent;
+bool ht_ledger_renew(void) {
+    return create(0);
 }
 
 // An old size of 0 asks mremap for a second view of a shared mapping, which needs no descriptor.
@@ -128,12 +125,13 @@ static bool map_through(uint64_t end) {
     // A page that is mapped twice would count twice in the program's resident size.
     ht_syscall(SYS_madvise, old, room.mapped_bytes, MADV_DONTNEED);
     room.mapped_bytes = size;
+    room.views[room.view_count++] = (struct iovec){(void *)address, size};
     return true;
 }
 
 static bool charge(size_t size, enum ht_claim claim) {
-    if (claim == HT_CLAIM_PROMISED)
-        return true;
+    if (claim == HT_CLAIM_PROMISED || claim == HT_CLAIM_NOTHING)
+        return claim == HT_CLAIM_PROMISED;
     uint64_t limit = room.budget_bytes - (claim == HT_CLAIM_NEW_STACK ? room.budget_bytes / 8 : 0);
     if (room.charged_bytes + size > limit || (claim == HT_CLAIM_NEW_STACK && room.is_full)) {
         ht_store(room.is_full, true);
@@ -168,8 +166,18 @@ uint32_t ht_ledger_take_row(enum ht_claim claim) {
     return room.next_row ? room.next_row++ : 0;
 }
 
-bool ht_ledger_is_full(void) {
-    return ht_load(room.is_full);
+double ht_ledger_reserve_left(void) {
+    uint64_t left = room.budget_bytes - ht_min(room.charged_bytes, room.budget_bytes);
+    return 8 * (double)left / (double)room.budget_bytes;
+}
+
+bool ht_ledger_has_record(uint32_t id) {
+    uint64_t offset = (uint64_t)id * HT_LEDGER_WORD;
+    return offset >= ht_ledger_records_offset(room.file_bytes) && offset < room.used_bytes;
+}
+
+uint64_t ht_ledger_bytes(void) {
+    return room.used_bytes - ht_ledger_records_offset(room.file_bytes);
 }
 
 void ht_ledger_note(enum ht_ledger_note note) {

@@ -12,8 +12,12 @@ struct ht_ledger_view {
 
 extern HT_HIDDEN struct ht_ledger_view ht_ledger;
 
-// Creates the ledger and sends it to the recorder. Leaves no descriptor open.
-bool ht_ledger_open(bool forked, int32_t parent_pid);
+// Creates the ledger, and sends it to the recorder if ht_settings names one. Leaves no descriptor open.
+// `parent_pid` is not 0 in a forked child. A ledger that `is_restartable` can be renewed with any cap.
+bool ht_ledger_open(bool is_restartable, int32_t parent_pid);
+
+// The same for a new recording: the new ledger has the old one's records and names. Needs the gate closed.
+bool ht_ledger_renew(void);
 
 // Call it after obtaining the id, so that the view is new enough to hold the record.
 HT_INLINE void *ht_ledger_record(uint32_t id) {
@@ -26,6 +30,7 @@ HT_INLINE struct ht_ledger_row *ht_ledger_row(uint32_t id) {
 
 // Who is asking for room. Each kind can still be served when those before it are refused.
 enum ht_claim {
+    HT_CLAIM_NOTHING, // For looking without adding.
     HT_CLAIM_NEW_STACK,
     HT_CLAIM_FULL_STACK, // A known stack under the [ledger full] frame.
     HT_CLAIM_PROMISED,   // Room that was set aside: remote rows, the end entries, and each slot's fallback rows.
@@ -35,7 +40,11 @@ enum ht_claim {
 uint32_t ht_ledger_take_record(size_t size, enum ht_claim claim);
 uint32_t ht_ledger_take_row(enum ht_claim claim);
 
-// Whether a new stack has been refused. No later one is accepted.
-bool ht_ledger_is_full(void);
+// Once a new stack has been refused, no later one is accepted, and a reserve remains. This is the share of it left.
+double ht_ledger_reserve_left(void);
+
+// These two need the lock.
+bool ht_ledger_has_record(uint32_t id);
+uint64_t ht_ledger_bytes(void);
 
 void ht_ledger_note(enum ht_ledger_note note);

@@ -77,12 +77,14 @@ struct symbol_search {
     const ElfW(Sym) *symbols;
     const ElfW(Half) *versions;
     const char *names, *wanted;
+    uintptr_t value; // 0 for the default version, whatever its value.
 };
 
 static bool is_wanted(const struct symbol_search *search, uint32_t index) {
     enum { HIDDEN_VERSION = 0x8000 };
     const ElfW(Sym) *symbol = &search->symbols[index];
-    return symbol->st_shndx != SHN_UNDEF && !(search->versions && search->versions[index] & HIDDEN_VERSION) &&
+    bool is_default = !(search->versions && search->versions[index] & HIDDEN_VERSION);
+    return symbol->st_shndx != SHN_UNDEF && (search->value ? symbol->st_value == search->value : is_default) &&
            strcmp(search->names + symbol->st_name, search->wanted) == 0;
 }
 
@@ -113,11 +115,12 @@ static uint32_t search_sysv_table(const uint32_t *table, const struct symbol_sea
     return index;
 }
 
-const ElfW(Sym) *ht_symbol_in(const struct link_map *map, const char *name) {
+const ElfW(Sym) *ht_symbol_valued(const struct link_map *map, const char *name, uintptr_t value) {
     struct symbol_search search = {.symbols = (const ElfW(Sym) *)ht_dynamic_address(map, DT_SYMTAB),
                                    .versions = (const ElfW(Half) *)ht_dynamic_address(map, DT_VERSYM),
                                    .names = (const char *)ht_dynamic_address(map, DT_STRTAB),
-                                   .wanted = name};
+                                   .wanted = name,
+                                   .value = value};
     if (!search.symbols || !search.names)
         return NULL;
     const uint32_t *table = (const uint32_t *)ht_dynamic_address(map, DT_GNU_HASH);
@@ -148,4 +151,15 @@ const struct link_map *ht_own_link(void) {
         if (map->l_ld == _DYNAMIC)
             return map;
     return NULL;
+}
+
+const struct link_map *ht_other_agent(void) {
+    static const struct link_map *other;
+    static bool is_known;
+    if (!ht_acquire(is_known)) {
+        const struct link_map *first = ht_definer_of(_r_debug.r_map, "heaptide_start");
+        ht_store(other, first == ht_own_link() ? NULL : first);
+        ht_release(is_known, true);
+    }
+    return ht_load(other);
 }

@@ -28,11 +28,23 @@ const ElfW(Phdr) *ht_object_segment(const struct ht_object *object, uint32_t typ
 uintptr_t ht_dynamic_value(const struct link_map *map, int64_t tag);
 uintptr_t ht_dynamic_address(const struct link_map *map, int64_t tag);
 
-// The default version of a symbol that the object itself defines, or NULL.
-const ElfW(Sym) *ht_symbol_in(const struct link_map *map, const char *name);
+// Any version of a symbol that the object itself defines with this value, or the default one if that is 0; else NULL.
+const ElfW(Sym) *ht_symbol_valued(const struct link_map *map, const char *name, uintptr_t value);
+
+static inline const ElfW(Sym) *ht_symbol_in(const struct link_map *map, const char *name) {
+    return ht_symbol_valued(map, name, 0);
+}
+
+// NULL if `map` is, or does not define the name.
 void *ht_address_in(const struct link_map *map, const char *name);
 
 // The first object from `first` on that defines `name`, or NULL.
 const struct link_map *ht_definer_of(const struct link_map *first, const char *name);
 
 const struct link_map *ht_own_link(void);
+
+// The copy of libheaptide.so that was loaded before this one, which then does all the work. Usually NULL.
+const struct link_map *ht_other_agent(void);
+
+// A statically linked program may have none.
+extern ElfW(Dyn) _DYNAMIC[] __attribute__((weak)); // NOLINT

@@ -11,17 +11,25 @@
 
 struct ht_modules ht_modules;
 
+// A copy of the agent that is built into a program shares its module with the user's own code.
+#ifdef HT_WITHOUT_HOOKS
+#define IS_OWN_LIBRARY false
+#else
+#define IS_OWN_LIBRARY true
+#endif
+
 enum { REMEMBERED_MODULES = 256 };
 
 struct module {
     struct ht_object object;
     const uint8_t *eh_frame_hdr;
     uint32_t path, build_id; // Texts.
+    uintptr_t base;
+    uint64_t generation;
 };
 
 // Under the lock.
 static struct known {
-    uint64_t generation;
     size_t count;
     char line[2 * HT_LEDGER_TEXT_BYTES];
     struct module modules[REMEMBERED_MODULES]; // A ring.
@@ -38,7 +46,7 @@ struct found_object {
 static int (*find_object)(uintptr_t address, struct found_object *result);
 
 bool ht_modules_start(void) {
-    unsigned set_bits = ht_settings.level == HT_LEVEL_EXACT ? 14 : 11;
+    unsigned set_bits = ht_settings.level != HT_LEVEL_SAMPLE ? 14 : 11;
     if (!known)
         find_object = ht_address_in(ht_definer_of(_r_debug.r_map, "_dl_find_object"), "_dl_find_object");
     ht_modules.closing = 0;
@@ -117,11 +125,8 @@ static uint32_t intern_path(const struct ht_object *object) {
 }
 
 static const struct module *module_at(uint64_t generation, uintptr_t address) {
-    if (known->generation != generation)
-        known->count = 0;
-    known->generation = generation;
     for (size_t i = 0; i < ht_min(known->count, (size_t)REMEMBERED_MODULES); i++)
-        if (ht_object_holds(&known->modules[i].object, address))
+        if (known->modules[i].generation == generation && ht_object_holds(&known->modules[i].object, address))
             return &known->modules[i];
 
     struct ht_object object;
@@ -132,8 +137,11 @@ static const struct module *module_at(uint64_t generation, uintptr_t address) {
     *module = (struct module){.object = object,
                               .eh_frame_hdr = tables ? (const uint8_t *)(object.map->l_addr + tables->p_vaddr) : NULL,
                               .path = intern_path(&object),
-                              .build_id = intern_build_id(&object)};
-    ht_python_consider(object.map);
+                              .build_id = intern_build_id(&object),
+                              .base = object.map->l_addr,
+                              .generation = generation};
+    if (IS_OWN_LIBRARY)
+        ht_python_consider(object.map);
     return module;
 }
 
@@ -144,7 +152,7 @@ HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t ret
         return site;
     const struct module *module = module_at(generation, call);
     site.rule = ht_cfi_rule(module ? module->eh_frame_hdr : NULL, call);
-    if (module && module->object.map->l_ld == _DYNAMIC)
+    if (module && module->object.map->l_ld == _DYNAMIC && IS_OWN_LIBRARY)
         site.frame = 0;
     else if (module)
         site.frame = ht_frame_intern((struct ht_ledger_frame){HT_FRAME_NATIVE, module->build_id, module->path,
@@ -152,4 +160,14 @@ HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t ret
     ht_cache_put(&ht_modules.sites, generation, return_address, site.word);
     ht_unlock();
     return site;
+}
+
+uintptr_t ht_frame_address(const struct ht_ledger_frame *frame) {
+    for (size_t i = 0; i < ht_min(known->count, (size_t)REMEMBERED_MODULES); i++) {
+        const struct module *module = &known->modules[i];
+        if (module->path == frame->place && module->build_id == frame->name &&
+            module->generation == ht_load(ht_modules.sites.generation))
+            return module->base + frame->position;
+    }
+    return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/cache.h"
+#include "ledger/ledger.h"
 #include "stack/cfi.h"
 
 union ht_code_site {
@@ -36,3 +37,6 @@ HT_INLINE union ht_code_site ht_code_site(uint64_t generation, uintptr_t return_
         return site;
     return ht_code_site_learn(generation, return_address);
 }
+
+// Where a native frame is in memory, or 0 if its module may have gone. Needs the lock.
+uintptr_t ht_frame_address(const struct ht_ledger_frame *frame);

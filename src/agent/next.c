@@ -7,11 +7,10 @@ static void resolve_and_free(void *block) {
 
 struct ht_next ht_next = {.free = resolve_and_free};
 
-// Threads that race here all store the same values.
-HT_COLD void ht_next_resolve(void) {
-    const struct link_map *own = ht_own_link();
-    const struct link_map *first = own && ht_definer_of(own->l_next, "malloc") ? own->l_next : _r_debug.r_map;
 #define RESOLVE(name) ht_next.name = (__typeof__(ht_next.name))ht_address_in(ht_definer_of(first, #name), #name)
+#define LIBC_ONLY "gnu_get_libc_version"
+
+void ht_next_resolve_allocator(const struct link_map *first) {
     RESOLVE(malloc);
     RESOLVE(free);
     RESOLVE(calloc);
@@ -21,6 +20,19 @@ HT_COLD void ht_next_resolve(void) {
     RESOLVE(posix_memalign);
     RESOLVE(valloc);
     RESOLVE(pvalloc);
+    const struct link_map *allocator = ht_definer_of(first, "malloc");
+    if (allocator && !ht_symbol_in(allocator, LIBC_ONLY))
+        ht_object_describe(allocator, &ht_next.allocator);
+}
+
+// Threads that race here all store the same values.
+HT_COLD void ht_next_resolve(void) {
+    const struct link_map *own = ht_own_link(), *first_malloc = ht_definer_of(_r_debug.r_map, "malloc");
+    ht_next.is_before_libc = own && ht_definer_of(own->l_next, LIBC_ONLY);
+    ht_next.is_first_malloc = first_malloc == own;
+    ht_next.is_bypassed = first_malloc == _r_debug.r_map && own != first_malloc;
+    const struct link_map *first = own && ht_next.is_before_libc ? own->l_next : _r_debug.r_map;
+    ht_next_resolve_allocator(first);
     RESOLVE(mmap);
     RESOLVE(munmap);
     RESOLVE(mremap);
@@ -33,10 +45,5 @@ HT_COLD void ht_next_resolve(void) {
     RESOLVE(waitid);
     RESOLVE(_exit);
     RESOLVE(dlclose);
-
-    const struct link_map *allocator = ht_definer_of(first, "malloc");
-    if (!ht_symbol_in(allocator, "gnu_get_libc_version"))
-        ht_object_describe(allocator, &ht_next.allocator);
-    ht_next.is_bypassed = ht_definer_of(_r_debug.r_map, "malloc") != own;
     ht_release(ht_next.is_ready, true);
 }

@@ -35,7 +35,8 @@ struct ht_next {
     int (*dlclose)(void *);
 
     struct ht_object allocator; // The library that has replaced libc's malloc. It holds no address if none has.
-    bool is_bypassed;           // The program defines malloc itself, so calls do not come to us.
+    bool is_before_libc, is_first_malloc;
+    bool is_bypassed; // The program defines malloc itself, so calls do not come to us.
     bool is_ready;
 };
 
@@ -43,7 +44,10 @@ extern HT_HIDDEN struct ht_next ht_next;
 
 void ht_next_resolve(void);
 
-// A hook's slow path calls this before it uses ht_next, unless it has called ht_enter or ht_sampler_picks. A thread's
+// Takes the malloc family from the first object that has it, from `first` on.
+void ht_next_resolve_allocator(const struct link_map *first);
+
+// A hook's slow path calls this before it uses ht_next, unless it has called ht_enter. A thread's
 // first allocation always takes the slow path, and `free` may be used at any time.
 HT_INLINE void ht_next_require(void) {
     if (ht_unlikely(!ht_acquire(ht_next.is_ready)))

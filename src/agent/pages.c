@@ -15,9 +15,24 @@ static struct chunk {
 
 static bool forks_wipe_agent;
 
+// Each mapping starts with one of these.
+static struct mapping {
+    _Alignas(CACHE_LINE) struct mapping *next;
+    size_t size;
+} *mappings;
+
+static uint64_t borrowed_bytes;
+
+void ht_pages_wipe_on_fork(void) {
+    if (!ht_load(forks_wipe_agent))
+        ht_store(forks_wipe_agent, ht_syscall(SYS_madvise, &ht_agent, sizeof ht_agent, MADV_WIPEONFORK) == 0);
+}
+
 void ht_pages_start(void) {
-    forks_wipe_agent = forks_wipe_agent || ht_syscall(SYS_madvise, &ht_agent, sizeof ht_agent, MADV_WIPEONFORK) == 0;
+    ht_pages_wipe_on_fork();
     chunk = (struct chunk *)ht_agent.first_pages;
+    mappings = NULL;
+    borrowed_bytes = 0;
 }
 
 void ht_pages_keep_from_children(void *address, size_t size) {
@@ -26,17 +41,58 @@ void ht_pages_keep_from_children(void *address, size_t size) {
         ht_syscall(SYS_madvise, address, size, MADV_DONTFORK);
 }
 
-static void *map(size_t size) {
+static void *map_pages(size_t size) {
     long address =
         ht_syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (address < 0) {
-        ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
+    if (address < 0)
         return NULL;
-    }
     ht_pages_keep_from_children((void *)address, size);
     // Our tables are sparse, so a huge page would be mostly waste.
     ht_syscall(SYS_madvise, address, size, MADV_NOHUGEPAGE);
     return (void *)address;
+}
+
+static void *map(size_t size) {
+    struct mapping *mapping = map_pages(sizeof *mapping + size);
+    if (!mapping) {
+        ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
+        return NULL;
+    }
+    *mapping = (struct mapping){ht_acquire(mappings), sizeof *mapping + size};
+    while (!ht_compare_exchange(mappings, &mapping->next, mapping))
+        continue;
+    return mapping + 1;
+}
+
+void *ht_pages_borrow(size_t size) {
+    void *address = map_pages(size);
+    ht_add(borrowed_bytes, address ? size : 0);
+    return address;
+}
+
+void ht_pages_return(void *address, size_t size) {
+    if (address && !ht_syscall(SYS_munmap, address, size))
+        ht_add(borrowed_bytes, -size);
+}
+
+static uint64_t resident_bytes_in(const void *start, size_t size) {
+    uint8_t pages[512];
+    uint64_t count = 0;
+    for (size_t at = 0; at < size; at += sizeof pages * HT_PAGE_SIZE) {
+        size_t length = ht_min(size - at, sizeof pages * HT_PAGE_SIZE);
+        memset(pages, 0, sizeof pages);
+        ht_syscall(SYS_mincore, (const char *)start + at, length, pages);
+        for (size_t i = 0; i < sizeof pages; i++)
+            count += pages[i] & 1;
+    }
+    return count * HT_PAGE_SIZE;
+}
+
+uint64_t ht_pages_resident_bytes(void) {
+    uint64_t bytes = ht_load(borrowed_bytes) + resident_bytes_in(&ht_agent, sizeof ht_agent);
+    for (const struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)
+        bytes += resident_bytes_in(mapping, mapping->size);
+    return bytes;
 }
 
 void *ht_pages_take(size_t size) {
@@ -59,4 +115,15 @@ void ht_pages_discard(void *table, size_t size) {
     uintptr_t start = ht_round_up((uintptr_t)table, HT_PAGE_SIZE), end = ((uintptr_t)table + size) & -HT_PAGE_SIZE;
     if (start < end)
         ht_syscall(SYS_madvise, start, end - start, MADV_DONTNEED);
+}
+
+void ht_pages_clear(void *table, size_t size) {
+    uintptr_t start = ht_round_up((uintptr_t)table, HT_PAGE_SIZE), end = ((uintptr_t)table + size) & -HT_PAGE_SIZE;
+    // The kernel refuses to discard locked memory.
+    if (start >= end || ht_syscall(SYS_madvise, start, end - start, MADV_DONTNEED)) {
+        memset(table, 0, size);
+        return;
+    }
+    memset(table, 0, start - (uintptr_t)table);
+    memset((void *)end, 0, (uintptr_t)table + size - end);
 }

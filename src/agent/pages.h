@@ -12,5 +12,18 @@ void *ht_pages_take(size_t size);
 // Returns the memory behind a table that has been replaced. It may read as zeros from then on.
 void ht_pages_discard(void *table, size_t size);
 
+// Zeroes a table, and returns what it can of its memory.
+void ht_pages_clear(void *table, size_t size);
+
+// Memory that is only used under a lock, and so can be given back. On failure the first just returns NULL.
+void *ht_pages_borrow(size_t size);
+void ht_pages_return(void *address, size_t size);
+
+// How much of ht_pages_take's memory is resident, with how much is borrowed.
+uint64_t ht_pages_resident_bytes(void);
+
+// Has the kernel zero ht_agent in forked children.
+void ht_pages_wipe_on_fork(void);
+
 // Keeps a mapping of ours out of forked children.
 void ht_pages_keep_from_children(void *address, size_t size);

@@ -1,5 +1,6 @@
 #include "agent/peak.h"
 
+#include "agent/agent.h"
 #include "base/clock.h"
 
 struct ht_peak ht_peak;
@@ -19,6 +20,12 @@ void ht_peak_start(void) {
     turns = (__typeof__(turns)){0};
 }
 
+void ht_peak_renew(void) {
+    ht_peak = (struct ht_peak){0};
+    for (struct ht_share *share = turns.shares; share; share = share->next)
+        *share = (struct ht_share){.next = share->next};
+}
+
 void ht_peak_register(struct ht_share *share) {
     share->next = turns.shares;
     ht_release(turns.shares, share);
@@ -29,16 +36,27 @@ static void move_into_total(struct ht_share *share) {
     int64_t live = ht_load(share->live);
     if (live != ht_load(share->settled))
         ht_add(ht_peak.total, live - ht_exchange(share->settled, live));
+    int64_t blocks = ht_load(share->live_blocks);
+    if (blocks != ht_load(share->settled_blocks))
+        ht_add(ht_peak.total_blocks, blocks - ht_exchange(share->settled_blocks, blocks));
+}
+
+static void move_all_into_total(void) {
+    for (struct ht_share *share = ht_acquire(turns.shares); share; share = share->next)
+        move_into_total(share);
+}
+
+void ht_peak_reset(void) {
+    move_all_into_total();
+    ht_peak_raise((struct ht_tally){ht_load(ht_peak.total), ht_load(ht_peak.total_blocks)});
 }
 
 static void hand_baton_to(struct ht_share *share) {
     struct ht_share *last = ht_exchange(ht_peak.baton, share);
-    if (last == HT_PEAK_PARALLEL) {
-        for (struct ht_share *other = ht_acquire(turns.shares); other; other = other->next)
-            move_into_total(other);
-    } else if (last) {
+    if (last == HT_PEAK_PARALLEL)
+        move_all_into_total();
+    else if (last)
         move_into_total(last);
-    }
 }
 
 static bool handovers_are_quick(void) {
@@ -60,8 +78,10 @@ static bool is_alone_again(struct ht_share *share) {
 
 static void check_peak(void) {
     int64_t total = ht_load(ht_peak.total);
+    if (total > ht_load(ht_peak.high.bytes))
+        ht_peak_raise((struct ht_tally){total, ht_load(ht_peak.total_blocks)});
     // The holder of the baton may have raised the peak to this already, without stopping to read the clock.
-    if (ht_peak_raise(total) || total == ht_peak_epoch())
+    if (total == ht_peak_epoch())
         ht_store(ht_ledger.header->peak_time_ns, ht_now_ns());
 }
 
@@ -71,7 +91,8 @@ void ht_peak_settle(struct ht_share *share) {
         if (is_alone_again(share))
             hand_baton_to(share);
     } else if (baton != share) {
-        hand_baton_to(handovers_are_quick() ? HT_PEAK_PARALLEL : share);
+        // The event log has threads take turns under its lock, so the peak can stay exact.
+        hand_baton_to(!ht_settings.logs_events && handovers_are_quick() ? HT_PEAK_PARALLEL : share);
     }
     move_into_total(share);
     check_peak();
@@ -81,9 +102,4 @@ void ht_peak_retire(struct ht_share *share) {
     hand_baton_to(NULL);
     move_into_total(share);
     check_peak();
-}
-
-void ht_peak_subtract_directly(int64_t bytes) {
-    check_peak();
-    ht_add(ht_peak.total, -bytes);
 }

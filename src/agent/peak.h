@@ -11,8 +11,9 @@
 #define HT_PEAK_SLACK ((int64_t)(32 * HT_KIB))
 
 struct ht_share {
-    int64_t live;     // Only the owner writes it.
-    int64_t settled;  // The part of `live` that is in the total. Any thread may exchange it.
+    int64_t live;    // Only the owner writes it.
+    int64_t settled; // The part of `live` that is in the total. Any thread may exchange it.
+    int64_t live_blocks, settled_blocks;
     int32_t patience; // Calls left, while running in parallel, before the next look at the others.
     uint32_t last_visit;
     struct ht_share *next;
@@ -20,7 +21,8 @@ struct ht_share {
 
 struct ht_peak {
     _Alignas(64) struct ht_share *baton;
-    int64_t total;
+    int64_t total, total_blocks;
+    struct ht_tally high; // The peak since ht_peak_reset, which is never above the ledger's.
 };
 
 extern HT_HIDDEN struct ht_peak ht_peak;
@@ -29,6 +31,12 @@ extern HT_HIDDEN struct ht_peak ht_peak;
 #define HT_PEAK_PARALLEL ((struct ht_share *)1)
 
 void ht_peak_start(void);
+
+// Forgets all counts. Needs the gate closed.
+void ht_peak_renew(void);
+
+// Lowers ht_peak.high to what is live.
+void ht_peak_reset(void);
 
 // Needs the lock. A share is registered once, and passes from thread to thread.
 void ht_peak_register(struct ht_share *share);
@@ -43,35 +51,41 @@ HT_INLINE int64_t ht_peak_epoch(void) {
     return ht_load(ht_ledger.header->peak_bytes);
 }
 
-HT_INLINE bool ht_peak_raise(int64_t total) {
-    // A plain store could lower the peak, if this thread was descheduled after reading it.
-    for (int64_t peak = ht_peak_epoch(); total > peak;)
-        if (ht_compare_exchange(ht_ledger.header->peak_bytes, &peak, total))
-            return true;
-    return false;
+HT_INLINE void ht_peak_raise(struct ht_tally total) {
+    ht_store(ht_peak.high.bytes, total.bytes);
+    ht_store(ht_peak.high.blocks, total.blocks);
+    // A plain store could lower the ledger's peak, if this thread was descheduled after reading it.
+    int64_t peak = ht_peak_epoch();
+    while (total.bytes > peak && !ht_compare_exchange(ht_ledger.header->peak_bytes, &peak, total.bytes))
+        continue;
 }
 
 // Call it after the row has changed.
-HT_INLINE void ht_peak_add(struct ht_share *share, int64_t bytes) {
-    int64_t live = share->live + bytes, pending = live - ht_load(share->settled);
+HT_INLINE void ht_peak_add(struct ht_share *share, struct ht_tally weight) {
+    int64_t live = share->live + weight.bytes, pending = live - ht_load(share->settled);
+    int64_t blocks = share->live_blocks + weight.blocks;
     struct ht_share *baton = ht_load(ht_peak.baton);
     ht_store(share->live, live);
-    if (ht_likely(baton == share && pending <= HT_PEAK_SLACK))
-        ht_peak_raise(ht_load(ht_peak.total) + pending);
-    else if (baton != HT_PEAK_PARALLEL || pending > HT_PEAK_SLACK || --share->patience < 0)
+    ht_store(share->live_blocks, blocks);
+    if (ht_likely(baton == share && pending <= HT_PEAK_SLACK)) {
+        int64_t total = ht_load(ht_peak.total) + pending;
+        if (total > ht_load(ht_peak.high.bytes))
+            ht_peak_raise(
+                (struct ht_tally){total, ht_load(ht_peak.total_blocks) + blocks - ht_load(share->settled_blocks)});
+    } else if (baton != HT_PEAK_PARALLEL || pending > HT_PEAK_SLACK || --share->patience < 0) {
         ht_peak_settle(share);
+    }
 }
 
 // Call it before the row changes, so that a peak which another thread has reached is marked while the block is live.
-HT_INLINE void ht_peak_subtract(struct ht_share *share, int64_t bytes) {
+HT_INLINE void ht_peak_subtract(struct ht_share *share, struct ht_tally weight) {
     struct ht_share *baton = ht_load(ht_peak.baton);
-    bool is_far = share->live - bytes - ht_load(share->settled) < -HT_PEAK_SLACK;
+    int64_t live = share->live - weight.bytes;
+    bool is_far = live - ht_load(share->settled) < -HT_PEAK_SLACK;
     if (ht_unlikely(is_far || (baton != share && (baton != HT_PEAK_PARALLEL || --share->patience < 0))))
         ht_peak_settle(share);
-    ht_store(share->live, share->live - bytes);
+    ht_store(share->live, live);
+    ht_store(share->live_blocks, share->live_blocks - weight.blocks);
     if (ht_unlikely(is_far))
         ht_peak_settle(share);
 }
-
-// For a thread that has no share.
-void ht_peak_subtract_directly(int64_t bytes);

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "agent/events.h"
 #include "agent/hooks.h"
 #include "agent/next.h"
 #include "agent/pages.h"
@@ -44,10 +45,10 @@ static const struct ht_python_layout *identify(const char *runtime, const char *
 }
 
 static bool take_tables(void) {
-    unsigned set_bits = ht_settings.level == HT_LEVEL_EXACT ? 12 : 10;
+    unsigned set_bits = ht_settings.level != HT_LEVEL_SAMPLE ? 12 : 10;
     ht_cache_init(&ht_python.frames, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
     interpreter.text = ht_pages_take(HT_LEDGER_TEXT_BYTES);
-    if (!interpreter.came_late)
+    if (!interpreter.came_late && ht_syscall(SYS_gettid) == ht_agent.pid)
         ht_thread_rename(pthread_self(), "MainThread");
     return ht_python.frames.entries && interpreter.text;
 }
@@ -80,6 +81,8 @@ static void adopt_interpreter(void) {
 }
 
 void ht_python_look_for_interpreter(void) {
+    if (interpreter.was_looked_for)
+        return;
     interpreter.map = ht_definer_of(_r_debug.r_map, "Py_GetVersion");
     if (interpreter.map && ht_symbol_in(interpreter.map, "_PyRuntime"))
         adopt_interpreter();
@@ -99,9 +102,15 @@ void ht_python_pin_interpreter(void) {
         dlopen(interpreter.map->l_name, RTLD_LAZY | RTLD_NOLOAD);
 }
 
-void ht_python_after_fork(void) {
-    if (interpreter.layout)
-        take_tables();
+bool ht_python_start(void) {
+    return !interpreter.layout || take_tables();
+}
+
+static void mark_end(void) {
+    if (!ht_events_begin())
+        return;
+    ht_rows_mark_end();
+    ht_events_end((struct ht_ledger_event){.kind = HT_EVENT_END});
 }
 
 HT_COLD void ht_python_catch_up(void) {
@@ -114,9 +123,9 @@ HT_COLD void ht_python_catch_up(void) {
     // Finalization frees the states of daemon threads, which may still be allocating.
     uintptr_t finalizing = ht_load(*watched);
     ht_release(ht_python.layout, finalizing ? NULL : interpreter.layout);
-    if (finalizing && !interpreter.came_late)
-        ht_rows_mark_end();
-    else
+    if (finalizing && !interpreter.came_late && ht_agent.level)
+        mark_end();
+    else if (ht_agent.level)
         ht_rows_unmark_end();
     if (finalizing)
         ht_walkers_wait_for_python();

@@ -17,7 +17,7 @@ struct ht_python {
 
 extern HT_HIDDEN struct ht_python ht_python;
 
-// Among the objects that the program started with.
+// Among the objects that are loaded now. Needs the tables.
 void ht_python_look_for_interpreter(void);
 
 // For each library that shows up in a stack, in case it is an interpreter that was loaded later. Needs the lock.
@@ -26,13 +26,18 @@ void ht_python_consider(const struct link_map *map);
 // Keeps such a library loaded, since we hold pointers into it.
 void ht_python_pin_interpreter(void);
 
-void ht_python_after_fork(void);
+// Makes its tables again in a forked child.
+bool ht_python_start(void);
 
 void ht_python_catch_up(void);
 
-// Call it before counting anything, while busy and without the lock.
+HT_INLINE bool ht_python_is_as_last_seen(void) {
+    return ht_load(*ht_load(ht_python.watched)) == ht_load(ht_python.last_seen);
+}
+
+// Call it before counting anything, from inside the gate and without a lock.
 HT_INLINE void ht_python_watch(void) {
-    if (ht_unlikely(ht_load(*ht_load(ht_python.watched)) != ht_load(ht_python.last_seen)))
+    if (ht_unlikely(!ht_python_is_as_last_seen()))
         ht_python_catch_up();
 }
 

@@ -25,12 +25,13 @@ struct ht_range *ht_range_from(uintptr_t address) {
     return best;
 }
 
-bool ht_range_insert(uintptr_t start, uintptr_t end, uint32_t row) {
+bool ht_range_insert(const struct ht_range *model) {
+    uintptr_t start = model->start;
     struct ht_range *range = unused ? unused : ht_pages_take(sizeof *range);
     if (!range)
         return false;
     unused = range->lower;
-    *range = (struct ht_range){.start = start, .end = end, .row = row};
+    *range = *model;
 
     struct ht_range **link = &root, **lower = &range->lower, **higher = &range->higher;
     while (*link && rank(*link) > rank(range))
@@ -61,4 +62,14 @@ void ht_range_remove(struct ht_range *range) {
     *link = lower ? lower : higher;
     range->lower = unused;
     unused = range;
+}
+
+void ht_ranges_forget(void) {
+    while (root)
+        ht_range_remove(root);
+}
+
+void ht_ranges_forget_rows(void) {
+    for (struct ht_range *range = ht_range_from(0); range; range = ht_range_from(range->end))
+        range->block.row = 0;
 }

@@ -1,20 +1,25 @@
 // The program's anonymous mappings, as ranges of addresses that do not overlap. All of this needs ht_agent.ranges_lock.
 #pragma once
 
-#include "base/compiler.h"
+#include "agent/counting.h"
 
 struct ht_range {
     uintptr_t start, end;
-    uint32_t row; // 0 for a reservation, which is not heap.
+    bool is_heap;          // Rather than a reservation.
+    struct ht_block block; // What it is counted as, if it is heap. Its size is not kept up.
     struct ht_range *lower, *higher;
 };
 
 void ht_ranges_start(void);
 
-// The lowest range that ends above `address`, or NULL. Its row may be changed, and its end lowered.
+// The lowest range that ends above `address`, or NULL. It may be changed, but for its start, and its end only lowered.
 struct ht_range *ht_range_from(uintptr_t address);
 
 // Returns false if recording has been abandoned.
-bool ht_range_insert(uintptr_t start, uintptr_t end, uint32_t row);
+bool ht_range_insert(const struct ht_range *model);
 
 void ht_range_remove(struct ht_range *range);
+
+// These two need the gate closed instead.
+void ht_ranges_forget(void);
+void ht_ranges_forget_rows(void);

@@ -1,4 +1,7 @@
 // Sends the calls of a library's function to one of ours, without exporting its name.
+//
+// It rewrites the calls that are bound already, in every object's GOT, and the library's own symbol table, so that the
+// loader binds all later ones to us too. So dlopen needs no hook, and finds libraries as it always did.
 #pragma once
 
 #include "agent/loader.h"
@@ -6,9 +9,12 @@
 struct ht_redirection {
     const char *name;
     void *hook;
-    void **original; // May be NULL.
+    void **original_place; // May be NULL.
+
+    const struct link_map *library; // Found the first time. NULL if nothing defines the name.
+    void *original;
 };
 
-// Covers the calls that are bound already, and those that the loader binds later. Names that `library` does not define
-// are skipped.
-void ht_redirect(const struct ht_object *library, const struct ht_redirection *redirections, size_t count);
+// Redirects the functions of `library`, or with NULL those of each name's first definer; or undoes that.
+// No other thread may be loading a library meanwhile.
+void ht_redirect(struct ht_redirection *list, size_t count, const struct link_map *library, bool on);

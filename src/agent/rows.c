@@ -16,6 +16,22 @@ static uint64_t row_hash(uint32_t id) {
     return ht_hash_word(ht_ledger_row(id)->key.word);
 }
 
+#define each_row(id) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                                  \
+    for (const uint32_t *id = ht_row_index.table->ids; id <= ht_row_index.table->ids + ht_row_index.table->mask; id++) \
+        if (*(id))
+
+void ht_rows_renew(void) {
+    each_row (id)
+        *ht_ledger_row(*id) = (struct ht_ledger_row){.key = ht_ledger_row(*id)->key};
+}
+
+void ht_rows_visit(void visit(void *context, union ht_row_key key, const struct ht_ledger_row *row), void *context) {
+    each_row (id) {
+        const struct ht_ledger_row *row = ht_ledger_row(*id);
+        visit(context, row->key.slot == HT_SLOT_REMOTE ? ht_ledger_row(row->key.node)->key : row->key, row);
+    }
+}
+
 static uint32_t find_or_add(union ht_row_key key, enum ht_claim claim) {
     uint32_t id = ht_index_find(&ht_row_index, ht_hash_word(key.word), ht_row_matches, &key.word);
     if (id)
@@ -29,33 +45,38 @@ static uint32_t find_or_add(union ht_row_key key, enum ht_claim claim) {
     return id;
 }
 
-static uint32_t fallback_row(uint16_t slot, bool sampled) {
-    union ht_row_key key = {.node = ht_node_of_last_resort(), .slot = slot, .size_class = sampled};
-    return find_or_add(key, HT_CLAIM_PROMISED);
+// The reserve goes to whole stacks at first, and then to ever shallower callers, of which there are few.
+static uint32_t row_in_full_ledger(union ht_row_key key) {
+    size_t depth = 0;
+    for (uint32_t node = key.node; node; node = ht_node_parent(node))
+        depth++;
+    size_t affordable_depth = 1 + (size_t)(2 * ht_ledger_reserve_left() * (double)depth);
+    uint32_t id = affordable_depth > depth ? find_or_add(key, HT_CLAIM_FULL_STACK) : 0;
+    for (uint32_t caller = key.node; !id && caller; caller = ht_node_parent(caller), depth--) {
+        enum ht_claim claim = depth <= affordable_depth ? HT_CLAIM_FULL_STACK : HT_CLAIM_NOTHING;
+        key.node = ht_node_full_under(caller, claim);
+        id = key.node ? find_or_add(key, claim) : 0;
+    }
+    key = (union ht_row_key){.node = ht_markers.full_node, .slot = key.slot, .size_class = key.size_class != 0};
+    return id ? id : find_or_add(key, HT_CLAIM_PROMISED);
 }
 
 HT_NOINLINE uint32_t ht_row_create(union ht_row_key key) {
     if (!ht_lock())
         return 0;
-    enum ht_claim claim = ht_ledger_is_full() ? HT_CLAIM_FULL_STACK : HT_CLAIM_NEW_STACK;
-    uint32_t id = find_or_add(key, key.slot == HT_SLOT_REMOTE ? HT_CLAIM_PROMISED : claim);
-    if (!id && key.slot != HT_SLOT_REMOTE) {
-        id = find_or_add(key, HT_CLAIM_FULL_STACK);
-        id = id ? id : fallback_row(key.slot, key.size_class);
-    }
+    bool is_promised =
+        key.slot == HT_SLOT_REMOTE || key.node == ht_markers.unsampled_node || key.node == ht_markers.off_node;
+    uint32_t id = find_or_add(key, is_promised ? HT_CLAIM_PROMISED : HT_CLAIM_NEW_STACK);
+    if (!id && !is_promised)
+        id = row_in_full_ledger(key);
     ht_unlock();
     return id;
 }
 
-void ht_row_change_remotely(struct ht_thread *thread, uint32_t id, struct ht_tally change) {
+void ht_row_change_remotely(uint32_t id, struct ht_tally change) {
     uint32_t remote_id = ht_row_for((union ht_row_key){.node = id, .slot = HT_SLOT_REMOTE});
     if (!remote_id)
         return;
-    if (change.bytes < 0 && thread)
-        ht_peak_subtract(&thread->share, -change.bytes);
-    else if (change.bytes < 0)
-        ht_peak_subtract_directly(-change.bytes);
-
     struct ht_ledger_row *row = ht_ledger_row(remote_id);
     int64_t epoch = ht_peak_epoch(), seen = ht_acquire(row->epoch);
     if (seen < epoch) {
@@ -69,11 +90,6 @@ void ht_row_change_remotely(struct ht_thread *thread, uint32_t id, struct ht_tal
     ht_add(row->live.bytes, change.bytes);
     ht_add(row->live.blocks, change.blocks);
     ht_row_mark_dirty(remote_id);
-
-    if (change.bytes > 0 && thread)
-        ht_peak_add(&thread->share, change.bytes);
-    else if (change.bytes > 0)
-        ht_peak_subtract_directly(-change.bytes);
 }
 
 static void write_end_entries(void) {
@@ -81,15 +97,12 @@ static void write_end_entries(void) {
     if (!first)
         return;
     struct ht_ledger_end_entry *entries = ht_ledger_record(first);
-    const struct ht_index_table *table = ht_row_index.table;
     uint32_t count = 0;
-    for (size_t at = 0; at <= table->mask; at++) {
-        if (!table->ids[at])
-            continue;
-        const struct ht_ledger_row *row = ht_ledger_row(table->ids[at]);
+    each_row (id) {
+        const struct ht_ledger_row *row = ht_ledger_row(*id);
         struct ht_tally live = {ht_load(row->live.bytes), ht_load(row->live.blocks)};
         if (!ht_tally_is_zero(live))
-            entries[count++] = (struct ht_ledger_end_entry){table->ids[at], live};
+            entries[count++] = (struct ht_ledger_end_entry){*id, live};
     }
     ht_ledger.header->end_entry_count = count;
     ht_release(ht_ledger.header->end_entries, first);

@@ -1,4 +1,4 @@
-// Counts blocks in the ledger's rows. The caller is busy, and an adding thread holds a slot.
+// Counts blocks in the ledger's rows. The caller is inside the gate, and keeps the peak in step.
 #pragma once
 
 #include "agent/index.h"
@@ -9,6 +9,12 @@
 extern HT_HIDDEN struct ht_index ht_row_index;
 
 bool ht_rows_start(void);
+
+// Zeroes the counts of all rows. Needs the gate closed.
+void ht_rows_renew(void);
+
+// Needs the lock. A remote row is given with the key of the row whose blocks it frees.
+void ht_rows_visit(void visit(void *context, union ht_row_key key, const struct ht_ledger_row *row), void *context);
 
 HT_INLINE bool ht_row_matches(uint32_t id, const void *key) {
     return ht_ledger_row(id)->key.word == *(const uint64_t *)key;
@@ -42,26 +48,25 @@ HT_INLINE void ht_row_change_live(struct ht_ledger_row *row, int64_t bytes, int6
     ht_release(row->live.blocks, ht_plus(live.blocks, blocks));
 }
 
-HT_INLINE void ht_row_add(struct ht_thread *thread, uint32_t id, struct ht_tally weight) {
+// The row is the calling thread's own.
+HT_INLINE void ht_row_add(uint32_t id, struct ht_tally weight) {
     struct ht_ledger_row *row = ht_ledger_row(id);
-    row->total = ht_tally_plus(row->total, weight);
+    ht_store(row->total.bytes, ht_plus(row->total.bytes, weight.bytes));
+    ht_store(row->total.blocks, ht_plus(row->total.blocks, weight.blocks));
     ht_row_change_live(row, weight.bytes, weight.blocks);
     ht_row_mark_dirty(id);
-    ht_peak_add(&thread->share, weight.bytes);
 }
 
-// Changes the live tally of any row from any thread. `thread` may be NULL.
-void ht_row_change_remotely(struct ht_thread *thread, uint32_t id, struct ht_tally change);
+void ht_row_change_remotely(uint32_t id, struct ht_tally change);
 
-// `thread` may be NULL.
-HT_INLINE void ht_row_subtract(struct ht_thread *thread, uint32_t id, struct ht_tally weight) {
+// Changes the live tally of any thread's row.
+HT_INLINE void ht_row_change(const struct ht_thread *thread, uint32_t id, struct ht_tally change) {
     struct ht_ledger_row *row = ht_ledger_row(id);
-    if (ht_unlikely(!thread || row->key.slot != thread->slot)) {
-        ht_row_change_remotely(thread, id, (struct ht_tally){-weight.bytes, -weight.blocks});
+    if (ht_unlikely(row->key.slot != thread->slot)) {
+        ht_row_change_remotely(id, change);
         return;
     }
-    ht_peak_subtract(&thread->share, weight.bytes);
-    ht_row_change_live(row, -weight.bytes, -weight.blocks);
+    ht_row_change_live(row, change.bytes, change.blocks);
     ht_row_mark_dirty(id);
 }
 

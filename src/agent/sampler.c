@@ -1,6 +1,5 @@
 #include "agent/sampler.h"
 
-#include "base/clock.h"
 #include "base/hash.h"
 
 // The two functions below stand in for libm, which would add a library to the start of every process.
@@ -31,42 +30,70 @@ static double chance_within(double x) {
     return chance;
 }
 
+static uint64_t next_random(void) {
+    return ht_hash_mix(ht_tls.random += HT_GOLDEN_RATIO);
+}
+
 static uint64_t draw_gap(void) {
-    ht_tls.random += HT_GOLDEN_RATIO;
-    double uniform = (double)(int64_t)((ht_hash_mix(ht_tls.random) >> 11) + 1) * 0x1p-53;
-    double gap = -natural_log(uniform) * (double)ht_settings.sample_bytes;
+    double uniform = (double)(int64_t)((next_random() >> 11) + 1) * 0x1p-53;
+    double gap = -natural_log(uniform) * (double)ht_load(ht_settings.sample_bytes);
     return gap > 0 ? (uint64_t)gap : 0;
 }
 
 static void set_gap(uint64_t gap) {
-    ht_tls.countdown = ht_min(gap, ht_settings.track_above_bytes);
+    uint64_t track_above_bytes = ht_load(ht_settings.track_above_bytes);
+    ht_tls.countdown = ht_min(gap, track_above_bytes);
     ht_tls.countdown_rest = gap - ht_tls.countdown;
 }
 
-void ht_sampler_seed(uint64_t seed) {
-    ht_tls.random = ht_hash_mix(seed) | 1;
-    set_gap(ht_settings.level == HT_LEVEL_SAMPLE ? draw_gap() : 0);
+// Each thread has its own sequence of draws in each recording.
+static void seed_if_due(void) {
+    if (ht_likely(ht_tls.recording_number == ht_agent.recording_number))
+        return;
+    ht_tls.recording_number = ht_agent.recording_number;
+    ht_tls.random = ht_hash_mix(ht_settings.seed + ht_hash_word(ht_tls.thread->serial));
+    set_gap(draw_gap());
 }
 
-bool ht_sampler_decides_for(size_t size) {
-    if (ht_unlikely(ht_load(ht_agent.level) != HT_LEVEL_SAMPLE)) {
-        bool records = ht_agent_start();
-        if (ht_load(ht_agent.level) == HT_DORMANT)
-            ht_tls.countdown = UINT64_MAX;
-        if (!records || ht_settings.level == HT_LEVEL_EXACT)
-            return records;
-    }
-    if (size >= ht_settings.track_above_bytes)
-        return true;
-    if (ht_unlikely(!ht_tls.random)) // A thread that libc started for itself.
-        ht_sampler_seed((uint64_t)ht_now_ns() ^ (uintptr_t)&ht_tls);
+uint64_t ht_sampler_random(void) {
+    seed_if_due();
+    return next_random();
+}
+
+static bool exhausts_gap(size_t size) {
     uint64_t gap = ht_tls.countdown + ht_tls.countdown_rest;
     set_gap(size < gap ? gap - size - 1 : draw_gap());
     return size >= gap;
 }
 
+// A dormant thread looks this often whether recording has begun at the sample level.
+enum { DORMANT_COUNTDOWN = 4096 };
+
+bool ht_sampler_decides_for(size_t size) {
+    if (!ht_agent.level) {
+        ht_tls.countdown = DORMANT_COUNTDOWN;
+        return false;
+    }
+    seed_if_due();
+    return size >= ht_settings.track_above_bytes || exhausts_gap(size);
+}
+
+void ht_sampler_passes(size_t size) {
+    if (ht_load(ht_agent.gate) == HT_GATE_CLOSED && !ht_tls.busy) {
+        ht_tls.countdown = DORMANT_COUNTDOWN;
+        ht_tls.recording_number = 0;
+    } else if (!ht_sampler_counts_down(size, 0) && ht_tls.recording_number &&
+               size < ht_load(ht_settings.track_above_bytes)) {
+        exhausts_gap(size);
+    }
+}
+
+static bool is_certain(size_t size) {
+    return ht_settings.level == HT_LEVEL_EXACT || size >= ht_settings.track_above_bytes;
+}
+
 struct ht_tally ht_sampler_weight(size_t size) {
-    if (ht_sampler_is_certain(size))
+    if (is_certain(size))
         return (struct ht_tally){(int64_t)size, HT_ONE_BLOCK};
     double blocks = 1 / chance_within((double)(size + 1) / (double)ht_settings.sample_bytes);
     return (struct ht_tally){(int64_t)(blocks * (double)size + 0.5), (int64_t)(blocks * HT_ONE_BLOCK + 0.5)};
@@ -74,5 +101,5 @@ struct ht_tally ht_sampler_weight(size_t size) {
 
 uint8_t ht_sampler_size_class(size_t size) {
     enum { LAST_CLASS = 8 };
-    return ht_sampler_is_certain(size) ? 0 : (uint8_t)ht_min(1 + 2 * size / ht_settings.sample_bytes, LAST_CLASS);
+    return is_certain(size) ? 0 : (uint8_t)ht_min(1 + 2 * size / ht_settings.sample_bytes, LAST_CLASS);
 }

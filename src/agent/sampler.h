@@ -3,40 +3,52 @@
 // docs/sampling.md has the mathematics.
 #pragma once
 
-#include "agent/agent.h"
+#include "agent/gate.h"
 
-// The whole cost of a request that is not sampled. The countdown never exceeds the size from which all blocks are
-// tracked, and stays 0 at the exact level, so this one comparison covers those too.
-HT_INLINE bool ht_sampler_skips(size_t size) {
+HT_INLINE bool ht_sampler_counts_down(size_t size, size_t sees_all_sizes) {
     uint64_t countdown = ht_tls.countdown;
-    if (ht_unlikely(size >= countdown))
+    if (ht_unlikely((size | sees_all_sizes) >= countdown))
         return false;
     ht_tls.countdown = countdown - size - 1;
     return true;
 }
 
-// For a request that ht_sampler_skips did not skip, at any level but exact: whether it is to be recorded.
+// The whole cost of a request that is not recorded. The countdown never exceeds the size from which all blocks are
+// tracked, so this one comparison covers those too.
+HT_INLINE bool ht_sampler_skips(size_t size) {
+    return ht_sampler_counts_down(size, ht_load(ht_agent.sees_all_sizes));
+}
+
+// For a request that the countdown does not cover: whether it gets a stack.
 bool ht_sampler_decides_for(size_t size);
 
-// After ht_sampler_skips has returned false: whether to record the request.
+// For a request that was not skipped, from inside the gate: sets ht_tls.is_sampled, and returns whether to record it.
 HT_INLINE bool ht_sampler_picks(size_t size) {
-    return ht_load(ht_agent.level) == HT_LEVEL_EXACT || ht_sampler_decides_for(size);
+    ht_tls.is_sampled =
+        ht_load(ht_agent.level) == HT_LEVEL_EXACT || (!ht_sampler_counts_down(size, 0) && ht_sampler_decides_for(size));
+    return ht_load(ht_agent.sees_all_sizes) || ht_tls.is_sampled;
 }
 
-// The same. If it returns true, the caller must call ht_leave.
+// For one that was not skipped and cannot be recorded. Keeping a countdown because it is short would be a bias.
+void ht_sampler_passes(size_t size);
+
+// After ht_sampler_skips has returned false: whether to record the request. If so, the caller must call ht_leave.
 HT_INLINE bool ht_enter_for(size_t size) {
-    return ht_sampler_picks(size) && ht_enter();
+    if (ht_unlikely(!ht_enter())) {
+        ht_sampler_passes(size);
+        return false;
+    }
+    if (ht_likely(ht_sampler_picks(size)))
+        return true;
+    ht_leave();
+    return false;
 }
 
-// Gives the calling thread its own sequence of draws.
-void ht_sampler_seed(uint64_t seed);
+// The calling thread's next random number, from inside the gate.
+uint64_t ht_sampler_random(void);
 
-HT_INLINE bool ht_sampler_is_certain(size_t size) {
-    return ht_settings.level == HT_LEVEL_EXACT || size >= ht_settings.track_above_bytes;
-}
-
-// What a recorded block of this size stands for. It depends on the size alone, so a free takes off the same.
+// What a sampled block of this size stands for. It depends on the size alone, so a free takes off the same.
 struct ht_tally ht_sampler_weight(size_t size);
 
-// For ht_row_key.size_class.
+// For ht_row_key.size_class: 0 if the block was sure to be sampled.
 uint8_t ht_sampler_size_class(size_t size);

@@ -11,15 +11,29 @@ struct ht_shadow_leaf *ht_shadow_leaves;
 
 static size_t leaf_count; // Under the lock.
 
-bool ht_shadow_start(void) {
+// One spare cell, for the size of a block that starts in the last.
+#define LEAF_BYTES ((((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE + 1) * sizeof(uint32_t))
+
+void ht_shadow_start(void) {
     leaf_count = 0;
-    ht_shadow_leaves = ht_pages_take(HT_SHADOW_LEAVES * sizeof *ht_shadow_leaves);
+    ht_shadow_leaves = NULL;
+}
+
+bool ht_shadow_require(void) {
+    if (!ht_shadow_leaves)
+        ht_shadow_leaves = ht_pages_take(HT_SHADOW_LEAVES * sizeof *ht_shadow_leaves);
     return ht_shadow_leaves;
+}
+
+void ht_shadow_clear(void) {
+    for (size_t i = 0; leaf_count && i < HT_SHADOW_LEAVES; i++)
+        if (ht_shadow_leaves[i].key)
+            ht_pages_clear(ht_shadow_leaves[i].cells, LEAF_BYTES);
 }
 
 // The leaf with this key, or the empty place where it belongs.
 static struct ht_shadow_leaf *probe(uintptr_t key, bool *found) {
-    for (uintptr_t at = key;; at += HT_SHADOW_LEAVES / 2 + 1) {
+    for (size_t at = ht_shadow_home(key);; at += HT_SHADOW_LEAVES / 4 + 1) {
         struct ht_shadow_leaf *leaf = &ht_shadow_leaves[at % HT_SHADOW_LEAVES];
         uintptr_t held = ht_acquire(leaf->key);
         *found = held == key;
@@ -37,8 +51,7 @@ HT_NOINLINE uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create) {
     if (!found && leaf_count == HT_SHADOW_LEAVES - 1) {
         ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
     } else if (!found) {
-        // One spare cell, for the size of a block that starts in the last.
-        leaf->cells = ht_pages_take((((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE + 1) * sizeof(uint32_t));
+        leaf->cells = ht_pages_take(LEAF_BYTES);
         if (leaf->cells) {
             leaf_count++;
             ht_release(leaf->key, key);

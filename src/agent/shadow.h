@@ -1,4 +1,4 @@
-// At the exact level, maps a block's address to its row and size with two loads, no lock and no resizing.
+// At the count and exact levels, maps a block's address to its row and size with two loads, no lock and no resizing.
 //
 // Each 16 bytes of address space have a 4-byte cell. The cell where a block starts holds its row and, up to 16 bytes,
 // its size; a larger block covers the next cell too, and keeps its size there. Addresses that are odd multiples of 8
@@ -24,7 +24,11 @@ struct ht_shadow_leaf {
 // An open hash table, in which the first place tried is nearly always right.
 extern HT_HIDDEN struct ht_shadow_leaf *ht_shadow_leaves;
 
-bool ht_shadow_start(void);
+void ht_shadow_start(void);
+
+// These two need the gate closed.
+bool ht_shadow_require(void);
+void ht_shadow_clear(void);
 
 uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create);
 
@@ -32,12 +36,30 @@ HT_INLINE bool ht_shadow_fits(uintptr_t address, size_t size) {
     return size <= HT_SHADOW_MAX_SIZE && address % 8 == 0;
 }
 
+// The two alignments of one stretch of addresses have places half the table apart.
+HT_INLINE size_t ht_shadow_home(uintptr_t key) {
+    return (key + (key >> 63) * (HT_SHADOW_LEAVES / 2)) % HT_SHADOW_LEAVES;
+}
+
+HT_INLINE uintptr_t ht_shadow_key(uintptr_t address) {
+    return (address >> HT_SHADOW_LEAF_BITS) + (address << 60) + 1;
+}
+
+HT_INLINE uint32_t *ht_shadow_cell_in(uint32_t *cells, uintptr_t address) {
+    return cells + address % ((uintptr_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE;
+}
+
+// NULL unless the leaf is at the first place tried. An address that does not fit has no leaf.
+HT_INLINE uint32_t *ht_shadow_usual_cell(uintptr_t address) {
+    uintptr_t key = ht_shadow_key(address);
+    const struct ht_shadow_leaf *leaf = &ht_shadow_leaves[ht_shadow_home(key)];
+    return ht_likely(ht_acquire(leaf->key) == key) ? ht_shadow_cell_in(leaf->cells, address) : NULL;
+}
+
 // NULL if the leaf is missing and is not to be created, or cannot be.
-HT_INLINE uint32_t *ht_shadow_cell(uintptr_t address, bool create) {
-    uintptr_t key = (address >> HT_SHADOW_LEAF_BITS) + ((address & 15) << 48) + 1;
-    const struct ht_shadow_leaf *leaf = &ht_shadow_leaves[key % HT_SHADOW_LEAVES];
-    uint32_t *cells = ht_likely(ht_acquire(leaf->key) == key) ? leaf->cells : ht_shadow_find_leaf(key, create);
-    return ht_likely(cells) ? cells + address % ((uintptr_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE : NULL;
+static inline uint32_t *ht_shadow_cell(uintptr_t address, bool create) {
+    uint32_t *cells = ht_shadow_find_leaf(ht_shadow_key(address), create);
+    return cells ? ht_shadow_cell_in(cells, address) : NULL;
 }
 
 HT_INLINE bool ht_shadow_holds_block(const uint32_t *cell) {
@@ -53,10 +75,9 @@ HT_INLINE void ht_shadow_put(uint32_t *cell, uint32_t row, size_t size) {
     }
 }
 
-// Empties a cell that holds a block, and returns the row.
-HT_INLINE uint32_t ht_shadow_take(uint32_t *cell, size_t *size) {
+// For a cell that holds a block. Returns the row.
+HT_INLINE uint32_t ht_shadow_get(const uint32_t *cell, size_t *size) {
     uint32_t first = cell[0], tag = first & HT_SHADOW_SIZE_FOLLOWS;
     *size = tag == HT_SHADOW_SIZE_FOLLOWS ? cell[1] >> HT_SHADOW_TAG_BITS : tag - 1;
-    cell[0] = 0;
     return first >> HT_SHADOW_TAG_BITS;
 }

@@ -6,7 +6,6 @@ struct ht_markers ht_markers;
 struct ht_index ht_node_index;
 
 static struct ht_index text_index, frame_index;
-static uint32_t last_resort;
 
 struct text_key {
     const void *bytes;
@@ -79,20 +78,31 @@ static uint32_t find_or_add_node(uint32_t parent, uint32_t frame, enum ht_claim 
 _Static_assert(offsetof(struct ht_ledger_node, parent) == 0 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "a node is its own key");
 
-HT_NOINLINE uint32_t ht_node_add(uint32_t parent, uint32_t frame) {
-    if (parent && ht_node_key(parent) >> 32 == ht_markers.full)
-        return parent;
-    if (!ht_lock())
-        return last_resort;
-    uint32_t node = find_or_add_node(parent, frame, HT_CLAIM_NEW_STACK);
-    if (!node)
-        node = find_or_add_node(parent, ht_markers.full, HT_CLAIM_FULL_STACK);
-    ht_unlock();
-    return node ? node : last_resort;
+static bool is_full_node(uint32_t id) {
+    return id && ht_node_key(id) >> 32 == ht_markers.full;
 }
 
-uint32_t ht_node_of_last_resort(void) {
-    return last_resort;
+uint32_t ht_node_full_under(uint32_t caller, enum ht_claim claim) {
+    return is_full_node(caller) ? caller : find_or_add_node(caller, ht_markers.full, claim);
+}
+
+HT_NOINLINE uint32_t ht_node_add(uint32_t parent, uint32_t frame) {
+    if (is_full_node(parent))
+        return parent;
+    if (!ht_lock())
+        return ht_markers.full_node;
+    uint32_t node = find_or_add_node(parent, frame, HT_CLAIM_NEW_STACK);
+    for (; !node && parent; parent = ht_node_parent(parent))
+        node = ht_node_full_under(parent, HT_CLAIM_FULL_STACK);
+    ht_unlock();
+    return node ? node : ht_markers.full_node;
+}
+
+bool ht_node_exists(uint32_t id) {
+    if (!ht_ledger_has_record(id))
+        return false;
+    uint64_t key = ht_node_key(id);
+    return ht_index_find(&ht_node_index, ht_hash_word(key), ht_node_matches, &key) == id;
 }
 
 static uint32_t marker(const char *words) {
@@ -106,6 +116,8 @@ bool ht_stack_table_start(void) {
                                      .truncated = marker("[truncated]"),
                                      .thread_start = marker("[new thread]"),
                                      .unknown_code = marker("[unknown code]")};
-    last_resort = find_or_add_node(0, ht_markers.full, HT_CLAIM_PROMISED);
+    ht_markers.full_node = find_or_add_node(0, ht_markers.full, HT_CLAIM_PROMISED);
+    ht_markers.unsampled_node = find_or_add_node(0, marker("[not sampled]"), HT_CLAIM_PROMISED);
+    ht_markers.off_node = find_or_add_node(0, marker("[stacks off]"), HT_CLAIM_PROMISED);
     return true;
 }

@@ -5,9 +5,10 @@
 #include "agent/ledger_file.h"
 #include "base/hash.h"
 
-// Frames that exist from the start.
+// Frames, and stacks of one frame, that exist from the start.
 struct ht_markers {
     uint32_t full, truncated, thread_start, unknown_code;
+    uint32_t full_node, unsampled_node, off_node;
 };
 
 extern HT_HIDDEN struct ht_markers ht_markers;
@@ -21,6 +22,14 @@ uint32_t ht_frame_intern(struct ht_ledger_frame frame);
 
 HT_INLINE uint64_t ht_node_key(uint32_t id) {
     return *(const uint64_t *)ht_ledger_record(id);
+}
+
+HT_INLINE uint32_t ht_node_parent(uint32_t id) {
+    return (uint32_t)ht_node_key(id);
+}
+
+HT_INLINE const struct ht_ledger_frame *ht_node_frame(uint32_t id) {
+    return ht_ledger_record((uint32_t)(ht_node_key(id) >> 32));
 }
 
 HT_INLINE bool ht_node_matches(uint32_t id, const void *key) {
@@ -37,5 +46,8 @@ HT_INLINE uint32_t ht_node_child(uint32_t parent, uint32_t frame) {
     return ht_likely(node) ? node : ht_node_add(parent, frame);
 }
 
-// The [ledger full] node at the root, which exists from the start.
-uint32_t ht_node_of_last_resort(void);
+// Needs the lock. The [ledger full] node under `caller`, or 0.
+uint32_t ht_node_full_under(uint32_t caller, enum ht_claim claim);
+
+// Whether any number is a node's id. Needs the lock.
+bool ht_node_exists(uint32_t id);

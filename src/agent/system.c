@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "agent/agent.h"
 
@@ -23,6 +24,19 @@ bool ht_is_readable(uintptr_t address) {
     return address >= HT_PAGE_SIZE && ht_syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) == -EINVAL;
 }
 
+void ht_nap(unsigned microseconds) {
+    ht_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = microseconds * 1000L}, NULL);
+}
+
+// Not getenv, which the program may replace with one that is not ready yet, as bash does.
+const char *ht_environment_value(const char *name) {
+    size_t length = strlen(name);
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return *entry + length + 1;
+    return NULL;
+}
+
 enum { UNLOCKED, LOCKED, WAITED_FOR, SPINS = 200, NAPS = 500, NAP_NS = 10000000 };
 
 static HT_COLD bool wait_for(uint32_t *lock) {
@@ -37,7 +51,7 @@ static HT_COLD bool wait_for(uint32_t *lock) {
         naps += ht_syscall(SYS_futex, lock, FUTEX_WAIT_PRIVATE, WAITED_FOR, &nap) == -ETIMEDOUT;
         if (naps == NAPS)
             ht_agent_abandon(HT_NOTE_STUCK_LOCK);
-        if (ht_load(ht_agent.level) == HT_DORMANT)
+        if (ht_load(ht_agent.is_abandoned))
             return false;
     }
     return true;

@@ -15,12 +15,17 @@ size_t ht_read_small_file(const char *path, char *text, size_t capacity);
 
 bool ht_is_readable(uintptr_t address);
 
+// For less than a second.
+void ht_nap(unsigned microseconds);
+
+const char *ht_environment_value(const char *name);
+
 // The agent's lock, for everything that is added rarely. Only a busy thread takes it, so never recursively.
 // A holder can be frozen for good, as when a collector stops the world and then calls mmap. After waiting for five
 // seconds, ht_lock therefore abandons recording and returns false.
 __attribute__((warn_unused_result)) bool ht_lock(void);
 void ht_unlock(void);
 
-// The same for a lock in another word. The mappings' ranges have one, which is taken before the agent's.
+// The same for a lock in another word. agent.h lists them.
 __attribute__((warn_unused_result)) bool ht_lock_at(uint32_t *lock);
 void ht_unlock_at(uint32_t *lock);

@@ -2,12 +2,11 @@
 
 #include <sys/prctl.h>
 
+#include "agent/gate.h"
 #include "agent/pages.h"
-#include "agent/sampler.h"
 #include "agent/slots.h"
 #include "agent/system.h"
 #include "agent/walker.h"
-#include "base/hash.h"
 
 extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier): the loader's name for it.
 
@@ -28,7 +27,7 @@ struct ht_thread *ht_thread_create(void) {
         unused_threads = thread->next_unused;
     } else if ((thread = ht_pages_take(sizeof *thread))) { // NOLINT(bugprone-assignment-in-if-condition)
         thread->next = threads;
-        threads = thread;
+        ht_release(threads, thread);
         ht_peak_register(&thread->share);
     }
     if (thread) {
@@ -43,11 +42,13 @@ struct ht_thread *ht_thread_create(void) {
 void ht_thread_discard(struct ht_thread *thread) {
     if (!ht_lock())
         return;
+    ht_walker_give_up(thread);
     ht_slot_release(thread->slot);
     thread->slot = 0;
     ht_store(thread->has_right_slot, false);
     thread->handle = 0;
     thread->serial = 0;
+    ht_release(thread->is_inside, false);
     thread->next_unused = unused_threads;
     unused_threads = thread;
     ht_unlock();
@@ -64,24 +65,29 @@ void ht_thread_set_handle(struct ht_thread *thread, uint64_t serial, const pthre
 void ht_thread_attach(struct ht_thread *thread) {
     // glibc puts a thread's descriptor at the top of its stack.
     pthread_t self = pthread_self();
-    thread->stack_top = self == main_thread ? (uintptr_t)__libc_stack_end + sizeof(void *) : (uintptr_t)self;
+    if (!ht_load(main_thread) && self < (uintptr_t)__builtin_frame_address(0) && ht_syscall(SYS_gettid) == ht_agent.pid)
+        ht_store(main_thread, self);
+    thread->stack_top = self == ht_load(main_thread) ? (uintptr_t)__libc_stack_end + sizeof(void *) : (uintptr_t)self;
     thread->stack_low = thread->stack_top;
     thread->stack_floor = thread->stack_top - ht_min(thread->stack_top, HT_GIB);
     ht_thread_set_handle(thread, thread->serial, &self);
     ht_tls.thread = thread;
-    if (!ht_tls.exited) {
+    if (!ht_tls.exited)
         pthread_setspecific(exit_key, thread);
-        ht_sampler_seed(ht_settings.seed + ht_hash_word(thread->serial));
-    }
+}
+
+struct ht_thread *ht_thread_require(void) {
+    struct ht_thread *created = ht_tls.thread ? NULL : ht_thread_create();
+    if (created)
+        ht_thread_attach(created);
+    return ht_tls.thread;
 }
 
 void ht_thread_detach(void) {
     struct ht_thread *thread = ht_tls.thread;
-    if (!thread)
-        return;
     ht_tls.thread = NULL;
-    ht_peak_retire(&thread->share);
-    ht_walker_give_up(thread);
+    if (thread->is_inside)
+        ht_peak_retire(&thread->share);
     ht_thread_discard(thread);
 }
 
@@ -91,34 +97,36 @@ static void on_thread_exit(void *value) {
     uintptr_t round = (uintptr_t)value <= ROUNDS ? (uintptr_t)value + 1 : 1;
     if (round < ROUNDS) {
         pthread_setspecific(exit_key, (void *)round);
-    } else if (ht_enter()) {
-        ht_tls.exited = true;
-        ht_thread_detach();
-        ht_leave();
+        return;
     }
+    if (!ht_enter())
+        ht_set_busy(true);
+    ht_tls.exited = true;
+    if (ht_tls.thread)
+        ht_thread_detach();
+    ht_set_busy(false);
 }
 
 bool ht_threads_start(void) {
+    static bool has_key;
     threads = unused_threads = NULL;
     serials = 0;
-    if (!main_thread) {
-        main_thread = pthread_self();
-        if (pthread_key_create(&exit_key, on_thread_exit))
-            return false;
-    }
-    struct ht_thread *thread = ht_thread_create();
-    if (thread)
-        ht_thread_attach(thread);
-    return thread;
+    has_key = has_key || pthread_key_create(&exit_key, on_thread_exit) == 0;
+    return has_key && ht_thread_require();
+}
+
+struct ht_thread *ht_threads(void) {
+    return ht_acquire(threads);
+}
+
+bool ht_threads_are_inside(void) {
+    for (const struct ht_thread *thread = ht_threads(); thread; thread = thread->next)
+        if (thread != ht_tls.thread && ht_acquire(thread->is_inside))
+            return true;
+    return false;
 }
 
 HT_COLD struct ht_thread *ht_thread_prepare(void) {
-    if (!ht_tls.thread) {
-        struct ht_thread *created = ht_thread_create();
-        if (!created)
-            return NULL;
-        ht_thread_attach(created);
-    }
     struct ht_thread *thread = ht_tls.thread;
     if (!ht_lock())
         return NULL;
@@ -126,6 +134,7 @@ HT_COLD struct ht_thread *ht_thread_prepare(void) {
         ht_syscall(SYS_prctl, PR_GET_NAME, thread->name);
     ht_slot_release(thread->slot);
     thread->slot = ht_slot_acquire(thread->name);
+    memset(thread->plain_rows, 0, sizeof thread->plain_rows);
     ht_store(thread->has_right_slot, thread->slot != 0);
     ht_unlock();
     return thread->slot ? thread : NULL;

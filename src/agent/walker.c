@@ -6,7 +6,6 @@
 #include "agent/row_memo.h"
 #include "agent/rows.h"
 #include "agent/system.h"
-#include "base/clock.h"
 
 struct python_stack {
     struct ht_path path;
@@ -24,13 +23,26 @@ struct ht_walker {
 };
 
 static struct ht_walker *walkers;
+static size_t walker_depth;
+
+static void make_room_for_depth(void) {
+    for (walker_depth = ht_max(walker_depth, 64); walker_depth < ht_settings.depth; walker_depth *= 2)
+        walkers = NULL;
+}
 
 void ht_walkers_start(void) {
     walkers = NULL;
+    make_room_for_depth();
+}
+
+void ht_walkers_renew(void) {
+    for (struct ht_thread *thread = ht_threads(); thread; thread = thread->next)
+        ht_walker_give_up(thread);
+    make_room_for_depth();
 }
 
 static struct ht_walker *create_walker(void) {
-    size_t depth = ht_settings.depth + 2;
+    size_t depth = walker_depth + 2;
 #define TAKE(array, count) ((array) = ht_pages_take((count) * sizeof *(array)))
     struct ht_walker *walker;
     if (!TAKE(walker, 1) || !TAKE(walker->python.path.steps, depth) || !TAKE(walker->python.keys, depth) ||
@@ -61,8 +73,9 @@ static HT_NOINLINE struct ht_walker *take_walker(struct ht_walker *preferred) {
 }
 
 void ht_walker_give_up(struct ht_thread *thread) {
-    if (thread->walker && ht_settings.level == HT_LEVEL_EXACT)
+    if (thread->holds_walker)
         ht_release(thread->walker->is_taken, false);
+    thread->holds_walker = false;
     thread->walker = NULL;
 }
 
@@ -70,7 +83,7 @@ void ht_walkers_wait_for_python(void) {
     unsigned naps = 0;
     for (const struct ht_walker *walker = ht_acquire(walkers); walker; walker = walker->next)
         while (ht_acquire(walker->is_reading_python) && naps++ < 1000)
-            ht_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
+            ht_nap(1000);
 }
 
 // Returns how many calls are in `fresh`, which is one more than the path has if the stack is too deep.
@@ -140,9 +153,10 @@ struct sight {
     bool has_python, has_native;
 };
 
-HT_INLINE struct sight look(struct ht_walker *walker, struct ht_thread *thread, const void *hook_frame) {
+HT_INLINE struct sight look(struct ht_walker *walker, struct ht_thread *thread, const void *hook_frame,
+                            uint64_t native_frames) {
     struct sight sight = {.has_python = ht_load(ht_python.layout) && has_python_frames(walker, false)};
-    sight.has_native = ht_settings.native_frames > (sight.has_python ? HT_NATIVE_WITHOUT_PYTHON : HT_NATIVE_NEVER);
+    sight.has_native = native_frames > (sight.has_python ? HT_NATIVE_WITHOUT_PYTHON : HT_NATIVE_NEVER);
     if (sight.has_native)
         ht_native_stack_update(&walker->native, thread, hook_frame);
     return sight;
@@ -157,22 +171,25 @@ static uint32_t node_of(struct ht_walker *walker, struct sight sight, uint32_t o
 }
 
 HT_INLINE struct ht_walker *begin_walk(struct ht_thread *thread) {
-    if (ht_unlikely(ht_settings.level != HT_LEVEL_EXACT || !thread->walker))
+    if (ht_unlikely(!thread->holds_walker)) {
         thread->walker = take_walker(thread->walker);
+        thread->holds_walker = thread->walker && ht_agent.level == HT_LEVEL_EXACT;
+    }
     return thread->walker;
 }
 
-HT_INLINE void end_walk(struct ht_walker *walker) {
-    if (ht_unlikely(ht_settings.level != HT_LEVEL_EXACT))
-        ht_release(walker->is_taken, false);
+HT_INLINE void end_walk(const struct ht_thread *thread) {
+    if (ht_unlikely(!thread->holds_walker))
+        ht_release(thread->walker->is_taken, false);
 }
 
-uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin) {
+uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin,
+                 enum ht_native_frames native_frames) {
     struct ht_walker *walker = begin_walk(thread);
     if (!walker)
         return 0;
-    uint32_t node = node_of(walker, look(walker, thread, hook_frame), origin);
-    end_walk(walker);
+    uint32_t node = node_of(walker, look(walker, thread, hook_frame, native_frames), origin);
+    end_walk(thread);
     return node;
 }
 
@@ -188,12 +205,12 @@ uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union 
     struct ht_walker *walker = begin_walk(thread);
     if (ht_unlikely(!walker))
         return 0;
-    struct sight sight = look(walker, thread, hook_frame);
+    struct sight sight = look(walker, thread, hook_frame, ht_settings.native_frames);
     uint64_t hash = ht_hash_word(key.word + (sight.has_python ? ht_path_hash(&walker->python.path) : thread->origin));
     hash = ht_hash_mix(hash + (sight.has_native ? ht_path_hash(&walker->native.path) : 0));
     uint32_t row = ht_row_memo_get(hash);
     if (ht_unlikely(!row))
         row = learn_row(thread, sight, key, hash);
-    end_walk(walker);
+    end_walk(thread);
     return row;
 }

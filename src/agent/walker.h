@@ -8,13 +8,18 @@
 
 void ht_walkers_start(void);
 
-// The caller is busy, and `hook_frame` is from HT_CALLER. A stack without Python frames hangs from `origin`.
-uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin);
+// For a new recording, with its own depth. Needs the gate closed, and the lock.
+void ht_walkers_renew(void);
 
-// The same, on to the row that has this node and the rest of `key`. Returns 0 if recording has been abandoned.
+// The caller is inside the gate, and `hook_frame` is from HT_CALLER. A stack without Python frames hangs from `origin`.
+uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin,
+                 enum ht_native_frames native_frames);
+
+// The same as ht_settings says, and on to the row that has this node and the rest of `key`. Returns 0 if recording has
+// been abandoned.
 uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key);
 
-// When a thread ends.
+// When a thread ends. Needs the lock.
 void ht_walker_give_up(struct ht_thread *thread);
 
 // Waits, for a second at most, until no other thread is reading Python's frames.

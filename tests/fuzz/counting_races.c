@@ -4,25 +4,12 @@
 #include <stdio.h>
 
 #include "agent/blocks.h"
-#include "agent/hooks.h"
-#include "agent/thread.h"
 #include "base/hash.h"
 
 enum { THREADS = 4, GENERATIONS = 3, ROUNDS = 20000, SHELVES = 64, SPACING = 128 };
 
 static uintptr_t shelves[SHELVES], next_address = (uintptr_t)1 << 40;
 static size_t allocated_bytes, freed_bytes;
-
-void ht_hook_allocator_extensions(void) {
-}
-
-void ht_hook_exit(void) {
-}
-
-bool ht_hook_python_allocators(__attribute__((unused)) const struct ht_object *python,
-                               __attribute__((unused)) unsigned minor) {
-    return false;
-}
 
 // Now and then a block is too large for shadow memory.
 static size_t size_at(uintptr_t address) {

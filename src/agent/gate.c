@@ -1,0 +1,42 @@
+#include "agent/gate.h"
+
+#include <linux/membarrier.h>
+
+#include "agent/next.h"
+#include "agent/system.h"
+
+HT_NOINLINE bool ht_enter_slowly(void) {
+    ht_next_require();
+    if (ht_unlikely(ht_load(ht_agent.gate) == HT_GATE_UNSTARTED))
+        ht_agent_wake();
+    if (ht_tls.busy || ht_acquire(ht_agent.gate) != HT_GATE_OPEN)
+        return false;
+    ht_set_busy(true);
+    struct ht_thread *thread = ht_thread_require();
+    ht_set_busy(false);
+    return thread && ht_step_inside(thread);
+}
+
+// Afterwards, a thread that has missed our store to the gate has made its own store visible to us.
+static void fence_all_threads(void) {
+    if (!ht_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) ||
+        (!ht_syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
+         !ht_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED)))
+        return;
+    // Where the kernel will not do it: no processor holds a store back for nearly this long.
+    ht_nap(1000);
+}
+
+bool ht_gate_close(void) {
+    enum { NAP_US = 100, MOST_NAPS = 50000 };
+    if (ht_exchange(ht_agent.gate, HT_GATE_CLOSED) == HT_GATE_OPEN)
+        fence_all_threads();
+    for (unsigned naps = 0; ht_agent.has_tables && ht_threads_are_inside(); naps++) {
+        if (naps == MOST_NAPS) {
+            ht_agent_abandon(HT_NOTE_STUCK_LOCK);
+            break;
+        }
+        ht_nap(NAP_US);
+    }
+    return !ht_load(ht_agent.is_abandoned);
+}

@@ -1,0 +1,38 @@
+// Every use of the agent's tables from a hook lies between ht_enter and ht_leave. Whoever starts or stops recording
+// closes the gate, waits for the threads inside to leave, and then has the tables alone.
+// Passing costs a thread two plain stores: it is the closer who pays for the memory barrier.
+#pragma once
+
+#include "agent/thread.h"
+
+bool ht_enter_slowly(void);
+
+HT_INLINE void ht_leave(void) {
+    if (ht_unlikely(ht_tls.exited)) // It has no other chance to return its record.
+        ht_thread_detach();
+    else
+        ht_release(ht_tls.thread->is_inside, false);
+    ht_set_busy(false);
+}
+
+HT_INLINE bool ht_step_inside(struct ht_thread *thread) {
+    ht_set_busy(true);
+    ht_store(thread->is_inside, true);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (ht_likely(ht_acquire(ht_agent.gate) == HT_GATE_OPEN))
+        return true;
+    ht_store(thread->is_inside, false);
+    ht_set_busy(false);
+    return false;
+}
+
+// Returns false if this call is not to be recorded. Otherwise the thread is busy, has a record, and must call ht_leave.
+HT_INLINE bool ht_enter(void) {
+    struct ht_thread *thread = ht_tls.thread;
+    if (ht_unlikely(ht_tls.busy || !thread || ht_load(ht_agent.gate) != HT_GATE_OPEN))
+        return ht_enter_slowly();
+    return ht_step_inside(thread);
+}
+
+// Returns false, having abandoned recording, if a thread is still inside after five seconds.
+bool ht_gate_close(void);

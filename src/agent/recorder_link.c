@@ -1,0 +1,68 @@
+#include "agent/recorder_link.h"
+
+#include <errno.h>
+
+#include "agent/agent.h"
+#include "agent/system.h"
+#include "base/clock.h"
+
+// Once the recorder has gone, anybody could take its address.
+static bool is_our_recorder(long connection) {
+    struct ucred peer = {0};
+    socklen_t length = sizeof peer;
+    return ht_syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+           peer.uid == ht_settings.recorder_uid;
+}
+
+// Returns the descriptor, or -errno.
+static long connect_to_recorder(int flags) {
+    long connection = ht_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0), result;
+    if (connection < 0)
+        return connection;
+    struct sockaddr_un address;
+    socklen_t length = ht_socket_address(&ht_settings, &address);
+    while ((result = ht_syscall(SYS_connect, connection, &address, length)) == -EINTR)
+        continue;
+    if (!result && is_our_recorder(connection))
+        return connection;
+    ht_syscall(SYS_close, connection);
+    return result ? result : -ECONNREFUSED;
+}
+
+static bool greet(long connection, struct ht_greeting *greeting, int fd) {
+    memcpy(greeting->token, ht_settings.token, sizeof greeting->token);
+    greeting->time_ns = ht_now_ns();
+    greeting->pid = ht_agent.pid;
+    greeting->version = HT_LEDGER_VERSION;
+    struct ht_greeting_message message;
+    ht_greeting_message_init(&message, greeting);
+    struct cmsghdr *control = (struct cmsghdr *)message.control;
+    control->cmsg_len = CMSG_LEN(sizeof fd);
+    control->cmsg_level = SOL_SOCKET;
+    control->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(control), &fd, sizeof fd);
+    message.header.msg_controllen = fd < 0 ? 0 : control->cmsg_len;
+    return ht_syscall(SYS_sendmsg, connection, &message.header, MSG_NOSIGNAL) == sizeof *greeting;
+}
+
+bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd) {
+    long connection = connect_to_recorder(SOCK_NONBLOCK);
+    bool is_sent = connection >= 0 && greet(connection, greeting, fd);
+    ht_syscall(SYS_close, connection);
+    return is_sent;
+}
+
+bool ht_recorder_ask(enum ht_request request, struct ht_reply *reply) {
+    long connection = connect_to_recorder(0), length = 0;
+    if (connection >= 0 && greet(connection, &(struct ht_greeting){.request = request}, -1))
+        while ((length = ht_syscall(SYS_read, connection, reply, sizeof *reply)) == -EINTR)
+            continue;
+    ht_syscall(SYS_close, connection);
+    return length == sizeof *reply;
+}
+
+bool ht_recorder_is_there(void) {
+    long connection = connect_to_recorder(SOCK_NONBLOCK);
+    ht_syscall(SYS_close, connection);
+    return connection >= 0 || connection == -EAGAIN;
+}

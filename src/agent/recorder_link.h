@@ -1,0 +1,13 @@
+// The agent's messages to the recorder that ht_settings names. Each has a connection of its own, closed at once.
+// These make only system calls, so a hook or a signal handler may use them.
+#pragma once
+
+#include "ledger/handshake.h"
+
+// Completes the greeting. Never waits.
+bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd);
+
+// Waits for the reply. Returns false if the recorder has gone.
+bool ht_recorder_ask(enum ht_request request, struct ht_reply *reply);
+
+bool ht_recorder_is_there(void);

@@ -1,0 +1,120 @@
+#include "agent/session.h"
+
+#include "agent/block_table.h"
+#include "agent/events.h"
+#include "agent/gate.h"
+#include "agent/measures.h"
+#include "agent/modules.h"
+#include "agent/next.h"
+#include "agent/pages.h"
+#include "agent/python.h"
+#include "agent/ranges.h"
+#include "agent/reservoir.h"
+#include "agent/row_memo.h"
+#include "agent/rows.h"
+#include "agent/shadow.h"
+#include "agent/slots.h"
+#include "agent/stack_table.h"
+#include "agent/system.h"
+#include "agent/walker.h"
+#include "base/clock.h"
+
+struct ht_session ht_session;
+
+const struct ht_settings ht_default_settings = {.version = HT_LEDGER_VERSION,
+                                                .level = HT_LEVEL_COUNT,
+                                                .sample_bytes = 64 * HT_KIB,
+                                                .track_above_bytes = 256 * HT_KIB,
+                                                .native_frames = HT_NATIVE_ALWAYS,
+                                                .depth = 512,
+                                                .max_ledger_bytes = 256 * HT_MIB};
+
+static bool make_tables(bool is_restartable, int32_t parent_pid) {
+    ht_pages_start();
+    if (!ht_ledger_open(is_restartable, parent_pid))
+        return false;
+    ht_peak_start();
+    ht_block_table_start();
+    ht_shadow_start();
+    ht_ranges_start();
+    ht_walkers_start();
+    ht_events_start();
+    ht_measures_start();
+    ht_reservoir_start();
+    ht_agent.has_tables = ht_stack_table_start() && ht_rows_start() && ht_row_memo_start() && ht_slots_start() &&
+                          ht_modules_start() && ht_threads_start() && ht_python_start();
+    return ht_agent.has_tables;
+}
+
+static bool renew_tables(void) {
+    if (!ht_lock())
+        return false;
+    bool is_renewed = ht_ledger_renew();
+    if (is_renewed) {
+        ht_rows_renew();
+        ht_peak_renew();
+        ht_walkers_renew();
+    }
+    ht_unlock();
+    return is_renewed;
+}
+
+bool ht_session_require_tables(void) {
+    if (ht_agent.has_tables || ht_agent.is_abandoned)
+        return !ht_agent.is_abandoned;
+    ht_settings = ht_default_settings;
+    return make_tables(true, 0);
+}
+
+void ht_session_apply(void) {
+    bool is_measuring = ht_agent.extras & HT_EXTRA_MEASURES, is_abandoned = ht_load(ht_agent.is_abandoned);
+    bool sees_all = !is_abandoned && (is_measuring || (ht_agent.level && ht_agent.level != HT_LEVEL_SAMPLE));
+    ht_store(ht_agent.sees_all_frees, sees_all);
+    ht_store(ht_agent.sees_all_sizes, sees_all ? SIZE_MAX : 0);
+    if (!is_abandoned && (is_measuring || ht_agent.level))
+        ht_release(ht_agent.gate, HT_GATE_OPEN);
+    else if (ht_gate_close() && ht_agent.has_tables)
+        ht_ranges_forget(); // They would go out of date.
+}
+
+bool ht_session_start(const struct ht_settings *settings, enum ht_ownership ownership, uint64_t reservoir,
+                      int32_t parent_pid) {
+    if (!ht_gate_close())
+        return false;
+    const struct ht_settings last = ht_settings;
+    ht_settings = *settings;
+    if (!ht_settings.seed)
+        ht_settings.seed = ht_hash_mix((uint64_t)ht_now_ns()) + (uint64_t)ht_agent.pid;
+    bool has_ledger = ht_agent.has_tables ? renew_tables() : make_tables(ownership != HT_OWNED_BY_LAUNCHER, parent_pid);
+    bool is_started = has_ledger && (ht_settings.level == HT_LEVEL_SAMPLE || ht_shadow_require()) &&
+                      ht_reservoir_open(reservoir) && (!ht_settings.logs_events || ht_events_open());
+    if (is_started) {
+        if (ht_next.is_bypassed)
+            ht_ledger_note(HT_NOTE_OWN_MALLOC);
+        ht_agent.extras |= (reservoir ? HT_EXTRA_RESERVOIR : 0) | (ht_settings.logs_events ? HT_EXTRA_EVENTS : 0);
+        ht_store(ht_agent.recording_number, ht_agent.recording_number + 1);
+        ht_store(ht_agent.level, (uint8_t)ht_settings.level);
+        ht_tls.countdown = 0;
+        ht_session.ownership = ownership;
+        ht_session.reservoir = reservoir;
+        ht_release(ht_session.is_recording, true);
+    } else if (!has_ledger) {
+        ht_settings = last;
+    }
+    ht_session_apply();
+    return is_started;
+}
+
+void ht_session_stop(void) {
+    ht_release(ht_session.is_recording, false);
+    bool is_alone = ht_gate_close();
+    ht_store(ht_agent.level, 0);
+    ht_agent.extras &= HT_EXTRA_MEASURES;
+    ht_release(ht_ledger.header->stop_time_ns, ht_now_ns());
+    if (is_alone) {
+        ht_block_table_clear();
+        ht_shadow_clear();
+        ht_ranges_forget_rows();
+    }
+    ht_session_apply();
+}

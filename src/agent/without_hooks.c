@@ -1,0 +1,27 @@
+// For a copy of the agent that is built into a program, and counts only what it is told of.
+#include "agent/hooks.h"
+
+#ifdef HT_WITHOUT_HOOKS
+
+#include "agent/ending.h"
+
+void ht_hook_early(void) {
+}
+
+void ht_hooks_update(void) {
+    ht_watch_for_exit();
+}
+
+void ht_hooks_keep(void) {
+}
+
+void ht_hooks_prepare_and_call(void call(void *context), void *context) {
+    call(context);
+}
+
+bool ht_hook_python_allocators(__attribute__((unused)) const struct ht_object *python,
+                               __attribute__((unused)) unsigned minor) {
+    return false;
+}
+
+#endif

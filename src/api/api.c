@@ -1,0 +1,109 @@
+#include "api/api.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "agent/heap.h"
+#include "agent/pages.h"
+
+struct ht_call ht_call_begin(void) {
+    ht_agent_wake();
+    ht_pages_wipe_on_fork(); // Before any lock is taken that a child could inherit.
+    struct ht_call call = {ht_tls.busy, .saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &call.cancel_state);
+    ht_set_busy(true);
+    return call;
+}
+
+void ht_call_end(const struct ht_call *call) {
+    ht_set_busy(call->was_busy);
+    pthread_setcancelstate(call->cancel_state, &(int){0});
+    errno = call->saved_errno;
+}
+
+enum heaptide_code ht_api_fail(struct heaptide_error *error, enum heaptide_code code, int os_errno, const char *format,
+                               ...) {
+    if (!error)
+        return code;
+    *error = (struct heaptide_error){code, os_errno};
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+    return code;
+}
+
+enum heaptide_code ht_api_fail_abandoned(struct heaptide_error *error) {
+    return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, 0,
+                       "heaptide has given up in this process: it ran out of memory, or a thread was frozen inside it");
+}
+
+enum heaptide_code ht_api_copy_in(void *ours, size_t size, const void *theirs, struct heaptide_error *error) {
+    enum { LARGEST_STRUCT = 4096 };
+    size_t their_size = theirs ? *(const size_t *)theirs : 0;
+    if (theirs && (their_size < sizeof their_size || their_size > LARGEST_STRUCT))
+        return ht_api_fail(error, HEAPTIDE_BAD_ARGUMENT, 0, "struct_size is %zu, and must be the size of the struct",
+                           their_size);
+    for (size_t at = size; at < their_size; at++)
+        if (((const char *)theirs)[at])
+            return ht_api_fail(error, HEAPTIDE_BAD_ARGUMENT, 0, "an option is set that this version of heaptide lacks");
+    ht_api_copy_out(ours, size, theirs ? theirs : "", their_size);
+    return HEAPTIDE_OK;
+}
+
+void ht_api_copy_out(void *theirs, size_t their_size, const void *ours, size_t size) {
+    memset(theirs, 0, their_size);
+    memcpy(theirs, ours, ht_min(size, their_size));
+}
+
+void ht_api_fill(void *theirs, const void *ours, size_t size) {
+    size_t their_size = *(size_t *)theirs;
+    ht_api_copy_out(theirs, their_size, ours, size);
+    *(size_t *)theirs = their_size;
+}
+
+size_t ht_api_rank_stacks(const struct ht_word_table *table,
+                          struct ht_tally value_of(const void *record, const void *context), const void *context,
+                          struct heaptide_stack *stacks, size_t capacity, size_t item_size) {
+    struct ht_heap heap = {.capacity = stacks ? ht_min(capacity, table->count) : 0};
+    heap.items = heap.capacity ? ht_pages_borrow(heap.capacity * sizeof *heap.items) : NULL;
+    for (size_t at = 0; heap.items && at < table->capacity; at++) {
+        const uint64_t *record = ht_word_table_at(table, at);
+        struct ht_tally value = *record ? value_of(record, context) : (struct ht_tally){0};
+        if (ht_api_bytes(value) || ht_api_count(value))
+            ht_heap_offer(&heap,
+                          (struct ht_heap_item){~ht_api_bytes(value), ht_api_count(value), (uint32_t)(*record - 1)});
+    }
+    size_t filled = heap.count;
+    while (heap.count) {
+        ht_heap_pop(&heap);
+        const struct ht_heap_item *item = &heap.items[heap.count];
+        struct heaptide_stack stack = {item->node, ~item->key, item->size};
+        ht_api_copy_out((char *)stacks + heap.count * item_size, item_size, &stack, sizeof stack);
+    }
+    ht_pages_return(heap.items, heap.capacity * sizeof *heap.items);
+    return filled;
+}
+
+// A relative one is resolved at once, since the program may change its folder later.
+static char own_path[4096];
+
+__attribute__((constructor(102))) static void find_own_path(void) {
+    const struct link_map *own = ht_own_link();
+    if (!own || *own->l_name == '/' || !*own->l_name)
+        return;
+    HT_UNCOUNTED();
+    if (!realpath(own->l_name, own_path))
+        *own_path = '\0';
+}
+
+char *ht_api_path_beside(const char *relative) {
+    const struct link_map *own = ht_own_link();
+    char *library = realpath(*own_path || !own ? own_path : own->l_name, NULL), *path = NULL;
+    if (library && asprintf(&path, "%.*s/%s", (int)(strrchr(library, '/') - library), library, relative) < 0)
+        path = NULL;
+    free(library);
+    return path;
+}
