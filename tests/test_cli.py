@@ -78,7 +78,7 @@ def test_the_manual_has_every_option_that_help_has(command, name):
         ("summary -", "standard input: it is empty"),
         ("summary /dev/zero", "not a heaptide capture"),
         ("export", "needs a --format"),
-        ("export --format svg", "'svg' is not collapsed, json or pprof"),
+        ("export --format svg", "'svg' is not collapsed, events, json or pprof"),
     ],
 )
 def test_bad_usage_or_input_is_status_2(command, words, phrase):

@@ -108,6 +108,12 @@ struct ht_warning {
     uint32_t text;
 };
 
+enum ht_log {
+    HT_LOG_NONE,
+    HT_LOG_WHOLE, // So far, if the run is not complete.
+    HT_LOG_CUT,   // It ends before the run does, and a warning says why.
+};
+
 // There is one, with the id 1.
 struct ht_run {
     uint32_t command;  // String: as it was typed, quoted as for a shell.
@@ -122,6 +128,16 @@ struct ht_run {
     int64_t symbols_ns;          // Spent on names after the program had ended.
     int64_t cgroup_limit_bytes;  // 0 if there is none.
     int64_t cgroup_oom_kills;    // During the run; -1 if the system does not say.
+    uint32_t log;                // enum ht_log: of events. See events.h.
+    int64_t event_count;
+};
+
+// Where the event log of a capture that was read is. One that is being recorded does not keep its log.
+struct ht_log_source {
+    bool is_in_file;
+    int fd;
+    uint64_t start;   // Of the file's first chunk.
+    ht_buffer chunks; // If there is no file to go back to.
 };
 
 struct ht_capture {
@@ -139,6 +155,7 @@ struct ht_capture {
     HT_VECTOR(struct ht_reading) readings;
     HT_VECTOR(struct ht_warning) warnings;
     HT_VECTOR(struct ht_run) runs;
+    struct ht_log_source log_source;
 };
 
 // An empty capture, with record 0 of each table and a zeroed run.

@@ -8,6 +8,7 @@ void ht_encoder_deinit(struct ht_encoder *encoder) {
     ht_vector_free(&encoder->out);
     ht_vector_free(&encoder->sections);
     ht_vector_free(&encoder->records);
+    ht_batch_encoder_deinit(&encoder->batches);
     ZSTD_freeCCtx(encoder->compressor);
 }
 
@@ -59,6 +60,12 @@ void ht_encode_end_chunk(struct ht_encoder *encoder) {
 void ht_encode_mark(struct ht_encoder *encoder, enum ht_chunk_type type) {
     ht_encode_end_chunk(encoder);
     put_chunk(encoder, type);
+}
+
+void ht_encode_events(struct ht_encoder *encoder, const ht_events *events) {
+    ht_encode_end_chunk(encoder);
+    ht_batch_encode(&encoder->batches, events, &encoder->sections);
+    put_chunk(encoder, HT_CHUNK_EVENTS);
 }
 
 struct section {

@@ -3,12 +3,14 @@
 
 #include <zstd.h>
 
+#include "capture/event_batch.h"
 #include "capture/format.h"
 #include "capture/tables.h"
 
 struct ht_encoder {
     ht_buffer out; // Finished chunks.
     ht_buffer sections, records;
+    struct ht_batch_encoder batches;
     ZSTD_CCtx *compressor;
 };
 
@@ -25,3 +27,6 @@ void ht_encode_end_chunk(struct ht_encoder *encoder);
 
 // The same, followed by a chunk without a payload.
 void ht_encode_mark(struct ht_encoder *encoder, enum ht_chunk_type type);
+
+// The same, followed by a chunk with these events. See ht_batch_encode.
+void ht_encode_events(struct ht_encoder *encoder, const ht_events *events);

@@ -19,6 +19,7 @@ enum ht_chunk_type {
     HT_CHUNK_DATA = 1,     // Sections of records.
     HT_CHUNK_COMMIT = 2,   // The chunks so far describe one consistent moment.
     HT_CHUNK_REPLACED = 3, // The capture goes on in a new file under the same name.
+    HT_CHUNK_EVENTS = 4,   // A batch of the event log.
 };
 
 struct ht_chunk_header {

@@ -2,16 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <zstd.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
-#include "capture/format.h"
+#include "capture/chunk.h"
 #include "capture/tables.h"
 #include "capture/timeline.h"
 
 struct section {
     enum ht_table table;
-    uint64_t extra_fields, last_replaced;
+    uint64_t field_count, last_replaced;
     int64_t values[HT_MAX_FIELDS];
     struct ht_cursor bytes;
 };
@@ -27,7 +27,9 @@ static bool is_allowed(const struct ht_capture *capture, enum ht_table table, co
 
 static bool read_fields(const struct ht_capture *capture, struct section *section, uint64_t id, char *record) {
     const struct ht_field *fields = ht_tables[section->table].fields;
-    for (size_t i = 0; fields[i].size; i++) {
+    size_t i = 0;
+    // An earlier release wrote fewer fields, and a later one may write more.
+    for (; i < section->field_count && fields[i].size; i++) {
         int64_t value = ht_plus(ht_get_signed(&section->bytes), ht_field_base(&fields[i], section->values, i));
         if (!is_allowed(capture, section->table, &fields[i], id, (uint64_t)value))
             return false;
@@ -37,7 +39,7 @@ static bool read_fields(const struct ht_capture *capture, struct section *sectio
         else
             *(uint32_t *)(record + fields[i].offset) = (uint32_t)value;
     }
-    for (uint64_t i = 0; i < section->extra_fields && !section->bytes.overran; i++)
+    for (; i < section->field_count && !section->bytes.overran; i++)
         ht_get_varint(&section->bytes);
     return !section->bytes.overran;
 }
@@ -75,13 +77,12 @@ static bool read_record(struct ht_capture *capture, struct section *section) {
 static bool read_sections(struct ht_capture *capture, struct ht_cursor chunk, struct ht_error *error) {
     while (ht_cursor_left(&chunk)) {
         uint64_t table = ht_get_varint(&chunk), fields = ht_get_varint(&chunk), count = ht_get_varint(&chunk);
-        struct section section = {.table = (enum ht_table)table, .bytes = ht_get_run(&chunk)};
+        struct section section = {.table = (enum ht_table)table, .field_count = fields, .bytes = ht_get_run(&chunk)};
         if (chunk.overran)
             return ht_fail(error, "a section runs past the end of its chunk");
         if (table >= HT_TABLE_COUNT)
             continue;
-        bool is_sound = fields >= ht_table_field_count(section.table) && count <= ht_cursor_left(&section.bytes);
-        section.extra_fields = fields - ht_table_field_count(section.table);
+        bool is_sound = count <= ht_cursor_left(&section.bytes);
         for (uint64_t i = 0; is_sound && i < count; i++)
             is_sound = read_record(capture, &section);
         if (!is_sound)
@@ -92,14 +93,9 @@ static bool read_sections(struct ht_capture *capture, struct ht_cursor chunk, st
 
 static bool read_data(struct ht_capture *capture, const struct ht_chunk_header *header, const uint8_t *payload,
                       struct ht_error *error) {
-    if (header->raw_bytes == header->stored_bytes)
-        return read_sections(capture, (struct ht_cursor){payload, payload + header->raw_bytes}, error);
-    if (header->raw_bytes > ht_min((uint64_t)header->stored_bytes * HT_CHUNK_MAX_RATIO, HT_CHUNK_MAX_RAW_BYTES))
-        return ht_fail(error, "a chunk of %u bytes claims to hold %u", header->stored_bytes, header->raw_bytes);
-    ht_auto_free uint8_t *raw = ht_reallocate(NULL, header->raw_bytes, 1);
-    if (ZSTD_decompress(raw, header->raw_bytes, payload, header->stored_bytes) != header->raw_bytes)
-        return ht_fail(error, "a chunk does not decompress");
-    return read_sections(capture, (struct ht_cursor){raw, raw + header->raw_bytes}, error);
+    ht_auto_vector ht_buffer room = {0};
+    struct ht_cursor raw;
+    return ht_chunk_unpack(header, payload, &room, &raw, error) && read_sections(capture, raw, error);
 }
 
 // Returns the payload, or NULL if the chunk is not all there.
@@ -142,9 +138,12 @@ static bool read_chunks(struct ht_capture *capture, struct ht_cursor file, struc
     bool is_damaged = false;
     file.end = committed_end(file, &is_damaged);
     struct ht_chunk_header header;
-    for (const uint8_t *payload; (payload = next_chunk(&file, &header));)
+    for (const uint8_t *payload; (payload = next_chunk(&file, &header));) {
         if (header.type == HT_CHUNK_DATA && !read_data(capture, &header, payload, error))
             return false;
+        if (header.type == HT_CHUNK_EVENTS)
+            ht_put_bytes(&capture->log_source.chunks, payload - sizeof header, sizeof header + header.stored_bytes);
+    }
     if (!chains_fit(capture, HT_TABLE_NODES, offsetof(struct ht_node, parent), HT_CAPTURE_MAX_DEPTH))
         return ht_fail(error, "a stack is more than %d frames deep", HT_CAPTURE_MAX_DEPTH);
     if (!chains_fit(capture, HT_TABLE_SYMBOLS, offsetof(struct ht_symbol, inlined_into), HT_CAPTURE_MAX_INLINED))
@@ -181,14 +180,48 @@ bool ht_capture_parse(struct ht_capture *capture, const uint8_t *bytes, size_t l
     return ht_fail_while(error, "it is damaged");
 }
 
+// Appends the rest of a file that can be read again, but for its chunks of events.
+static bool read_around_events(int fd, ht_buffer *bytes) {
+    struct ht_chunk_header header;
+    for (size_t at = bytes->count;;) {
+        if (at + sizeof header > bytes->count && !ht_read_up_to(fd, bytes, at - bytes->count + 16 * HT_KIB))
+            return false;
+        if (at + sizeof header > bytes->count)
+            return true;
+        memcpy(&header, bytes->items + at, sizeof header);
+        size_t end = at + sizeof header + header.stored_bytes, held = ht_min(end, bytes->count);
+        if (header.type != HT_CHUNK_EVENTS) {
+            at = end;
+            continue;
+        }
+        memmove(bytes->items + at, bytes->items + held, bytes->count - held);
+        bytes->count -= held - at;
+        if (lseek(fd, (off_t)(end - held), SEEK_CUR) < 0)
+            return false;
+    }
+}
+
+// The offset at which a regular file is open, or -1 for anything else.
+static off_t offset_in_file(int fd) {
+    struct stat status;
+    return fstat(fd, &status) || !S_ISREG(status.st_mode) ? -1 : lseek(fd, 0, SEEK_CUR);
+}
+
 bool ht_capture_open(struct ht_capture *capture, const char *path, struct ht_error *error) {
     bool is_input = strcmp(path, "-") == 0;
     const char *name = is_input ? "standard input" : path;
     ht_auto_close int fd = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     ht_auto_vector ht_buffer bytes = {0};
     // The header comes first, so that a huge or endless file of another kind is refused at once.
-    if (fd < 0 || !ht_read_up_to(fd, &bytes, sizeof(struct ht_file_header)) ||
-        (check_header(bytes.items, bytes.count, error) && !ht_read_up_to(fd, &bytes, SIZE_MAX)))
+    if (fd < 0 || !ht_read_up_to(fd, &bytes, sizeof(struct ht_file_header)))
         return ht_fail_os(error, errno, "cannot read %s", name);
-    return ht_capture_parse(capture, bytes.items, bytes.count, error) || ht_fail_while(error, "cannot read %s", name);
+    off_t start = offset_in_file(fd);
+    if (check_header(bytes.items, bytes.count, error) &&
+        !(start < 0 ? ht_read_up_to(fd, &bytes, SIZE_MAX) : read_around_events(fd, &bytes)))
+        return ht_fail_os(error, errno, "cannot read %s", name);
+    if (!ht_capture_parse(capture, bytes.items, bytes.count, error))
+        return ht_fail_while(error, "cannot read %s", name);
+    if (start >= 0 && ht_capture_run(capture)->event_count)
+        capture->log_source = (struct ht_log_source){true, ht_take_fd(&fd), (uint64_t)start};
+    return true;
 }

@@ -44,7 +44,8 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
         BELOW(ht_run, complete, 2), ID(ht_run, first_process, PROCESSES), PLAIN(ht_run, sample_bytes),
         PLAIN(ht_run, track_above_bytes), PLAIN(ht_run, start_unix_ns), PLAIN(ht_run, duration_ns),
         PLAIN(ht_run, peak_bytes), PLAIN(ht_run, peak_ns), PLAIN(ht_run, peak_resident_bytes),
-        PLAIN(ht_run, symbols_ns), PLAIN(ht_run, cgroup_limit_bytes), PLAIN(ht_run, cgroup_oom_kills)}},
+        PLAIN(ht_run, symbols_ns), PLAIN(ht_run, cgroup_limit_bytes), PLAIN(ht_run, cgroup_oom_kills),
+        BELOW(ht_run, log, HT_LOG_CUT + 1), PLAIN(ht_run, event_count)}},
     [HT_TABLE_TICKS] = {TABLE(ticks), .has_bytes = true, .fields = {USAGE(ht_tick)}},
     [HT_TABLE_READINGS] = {TABLE(readings), .fields = {ID(ht_reading, image, IMAGES), USAGE(ht_reading)}},
 };

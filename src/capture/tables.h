@@ -37,7 +37,7 @@ struct ht_field {
     uint8_t coding, check, bound;
 };
 
-enum { HT_MAX_FIELDS = 16 };
+enum { HT_MAX_FIELDS = 20 };
 
 struct ht_table_shape {
     const char *name;

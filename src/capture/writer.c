@@ -3,20 +3,27 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "capture/encoder.h"
 #include "capture/timeline.h"
 
+struct extent {
+    uint64_t start, end;
+};
+
 struct ht_writer {
     struct ht_capture *capture;
     struct ht_encoder encoder;
     int fd;
     char *path;
-    uint64_t max_bytes, file_bytes;
-    uint64_t file_limit_bytes;   // Above max_bytes only if what is never thinned exceeds that.
-    uint64_t memory_limit_bytes; // For the timeline.
+    uint64_t max_bytes, file_bytes; // Without the event log.
+    uint64_t max_log_bytes, log_bytes;
+    HT_VECTOR(struct extent) log_extents; // Where the log is in the file, for copying it to the next.
+    uint64_t file_limit_bytes;            // Above max_bytes only if what is never thinned exceeds that.
+    uint64_t memory_limit_bytes;          // For the timeline.
     bool has_failed;
     struct ht_error failure;
     struct progress {
@@ -52,6 +59,7 @@ void ht_writer_destroy(struct ht_writer *writer) {
         ht_vector_free(&writer->tables[table].touched);
         ht_vector_free(&writer->tables[table].is_touched);
     }
+    ht_vector_free(&writer->log_extents);
     ht_encoder_deinit(&writer->encoder);
     ht_close_at(&writer->fd);
     free(writer->path);
@@ -140,13 +148,40 @@ static bool owns_path(const struct ht_writer *writer) {
     return named.st_dev == ours.st_dev && named.st_ino == ours.st_ino;
 }
 
+static void note_extent(struct ht_writer *writer, uint64_t start, uint64_t length) {
+    size_t count = writer->log_extents.count;
+    if (count && writer->log_extents.items[count - 1].end == start)
+        writer->log_extents.items[count - 1].end += length;
+    else if (writer->path)
+        ht_vector_push(&writer->log_extents, (struct extent){start, start + length});
+}
+
+static bool copy_log(const struct ht_writer *writer, int fd) {
+    ht_vector_each (extent, &writer->log_extents) {
+        for (off_t at = (off_t)extent->start; (uint64_t)at < extent->end;) {
+            errno = ENODATA; // If someone has cut the file short.
+            if (sendfile(fd, writer->fd, &at, extent->end - (uint64_t)at) <= 0)
+                return false;
+        }
+    }
+    return true;
+}
+
+// The log goes between the header and the rest of what has been encoded.
+static bool write_with_log(const struct ht_writer *writer, int fd) {
+    const ht_buffer *out = &writer->encoder.out;
+    size_t header_bytes = sizeof(struct ht_file_header);
+    return ht_write_all(fd, out->items, header_bytes) && copy_log(writer, fd) &&
+           ht_write_all(fd, out->items + header_bytes, out->count - header_bytes);
+}
+
 static bool replace_file(struct ht_writer *writer, double share) {
     encode_everything(writer, share);
     mark_written(writer);
     const ht_buffer *out = &writer->encoder.out;
     ht_auto_free char *temporary = NULL;
     ht_auto_close int fd = ht_create_beside(writer->path, &temporary);
-    if (fd < 0 || !ht_write_all(fd, out->items, out->count) || rename(temporary, writer->path)) {
+    if (fd < 0 || !write_with_log(writer, fd) || rename(temporary, writer->path)) {
         fail(writer, errno);
         if (fd >= 0)
             unlink(temporary);
@@ -155,6 +190,8 @@ static bool replace_file(struct ht_writer *writer, double share) {
     writer->file_bytes = out->count;
     writer->file_limit_bytes = out->count <= writer->max_bytes ? writer->max_bytes : out->count + out->count / 2;
     writer->has_failed = false;
+    writer->log_extents.count = 0;
+    note_extent(writer, sizeof(struct ht_file_header), writer->log_bytes);
 
     writer->encoder.out.count = 0;
     ht_encode_mark(&writer->encoder, HT_CHUNK_REPLACED);
@@ -198,4 +235,35 @@ bool ht_writer_rewrite(struct ht_writer *writer, struct ht_error *error) {
     if (owns_path(writer))
         replace_file(writer, 1);
     return outcome(writer, error);
+}
+
+void ht_writer_start_log(struct ht_writer *writer) {
+    uint64_t rest_bytes = ht_min(writer->max_bytes / 4, 64 * HT_MIB);
+    writer->max_log_bytes = writer->max_bytes - rest_bytes;
+    writer->max_bytes = writer->file_limit_bytes = rest_bytes;
+    writer->memory_limit_bytes = MEMORY_RATIO * rest_bytes;
+    ht_capture_run(writer->capture)->log = HT_LOG_WHOLE;
+}
+
+// A batch fits whole or not at all, so a small cap needs small ones.
+size_t ht_writer_batch_events(const struct ht_writer *writer) {
+    return ht_min(writer->max_log_bytes / 32 + 1, (uint64_t)HT_BATCH_MAX_EVENTS);
+}
+
+bool ht_writer_log(struct ht_writer *writer, const ht_events *events, struct ht_error *error) {
+    if (!outcome(writer, error))
+        return false;
+    ht_buffer *out = &writer->encoder.out;
+    out->count = 0;
+    ht_encode_events(&writer->encoder, events);
+    if (writer->log_bytes + out->count > writer->max_log_bytes)
+        return ht_fail(error, "it has reached the capture's size cap; raise --max-size");
+    if (!ht_write_all(writer->fd, out->items, out->count)) {
+        fail(writer, errno);
+        return outcome(writer, error);
+    }
+    note_extent(writer, writer->file_bytes + writer->log_bytes, out->count);
+    writer->log_bytes += out->count;
+    ht_capture_run(writer->capture)->event_count += (int64_t)events->count;
+    return true;
 }

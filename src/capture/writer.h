@@ -2,13 +2,13 @@
 #pragma once
 
 #include "base/error.h"
-#include "capture/capture.h"
+#include "capture/events.h"
 #include "capture/tables.h"
 
 struct ht_writer;
 
-// Takes over `fd`, which is empty and open at `path`. With a NULL path, as for a pipe, the file is only appended to:
-// it is neither thinned nor capped. Writes nothing yet.
+// Takes over `fd`, which is empty and open at `path` for reading and writing. With a NULL path, as for a pipe, the file
+// is only appended to: only its event log is capped. Writes nothing yet.
 struct ht_writer *ht_writer_create(struct ht_capture *capture, int fd, const char *path, uint64_t max_bytes);
 void ht_writer_destroy(struct ht_writer *writer);
 
@@ -21,3 +21,13 @@ bool ht_writer_flush(struct ht_writer *writer, struct ht_error *error);
 
 // Replaces the file, atomically, with the capture in its most compact form.
 bool ht_writer_rewrite(struct ht_writer *writer, struct ht_error *error);
+
+// Sets most of the cap aside for an event log. Call it before the first flush.
+void ht_writer_start_log(struct ht_writer *writer);
+
+// How many events to gather for one call of ht_writer_log.
+size_t ht_writer_batch_events(const struct ht_writer *writer);
+
+// Appends one image's events at once, and keeps none in memory. They count from the next flush, and there must have
+// been an earlier one. Fails if they do not fit under the cap, or cannot be written.
+bool ht_writer_log(struct ht_writer *writer, const ht_events *events, struct ht_error *error);

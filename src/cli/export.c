@@ -1,14 +1,16 @@
 // heaptide export
+#include "capture/events.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/output.h"
 
 static const struct format {
     const char *name;
-    void (*write)(FILE *out, const struct ht_query *query);
+    void (*write)(FILE *out, const struct ht_query *query); // NULL for the event log, which is no view.
     bool is_binary;
 } formats[] = {
     {"collapsed", ht_write_collapsed},
+    {"events"},
     {"json", ht_write_stacks_json},
     {"pprof", ht_write_pprof, .is_binary = true},
 };
@@ -18,13 +20,32 @@ static bool choose_format(const struct ht_arguments *arguments, unsigned *index,
     for (size_t i = 0; i < HT_COUNT(formats); i++)
         names[i] = formats[i].name;
     if (!ht_argument(arguments, HT_SET_FORMAT))
-        return ht_fail(error, "export needs a --format: collapsed, json or pprof");
+        return ht_fail(error, "export needs a --format: collapsed, events, json or pprof");
     return ht_argument_choice(arguments, HT_SET_FORMAT, names, HT_COUNT(names), index, error);
+}
+
+static bool check_events(const struct ht_arguments *arguments, const struct ht_capture *capture,
+                         struct ht_error *error) {
+    if (ht_argument(arguments, HT_SET_VIEW) || ht_argument(arguments, HT_SET_AT))
+        return ht_fail(error, "events have no --view or --at; narrow them with --from and --to");
+    return ht_events_check(capture, error);
+}
+
+static bool write_events(struct ht_output *output, const struct ht_query *query, struct ht_error *error) {
+    if (!ht_write_events(output->stream, query, error)) {
+        ht_output_abandon(output);
+        return false;
+    }
+    if (ht_capture_run(query->capture)->log == HT_LOG_CUT)
+        ht_tell("the event log ends before the run does; heaptide summary says why");
+    return ht_output_close(output, error);
 }
 
 static bool write_export(const struct ht_arguments *arguments, const struct format *format,
                          const struct ht_input *input, struct ht_error *error) {
     struct ht_output output;
+    if (!format->write && !check_events(arguments, &input->capture, error))
+        return false;
     if (!ht_output_open(&output, ht_argument(arguments, HT_SET_OUTPUT), ht_argument(arguments, HT_SET_FORCE),
                         input->path, error))
         return false;
@@ -32,6 +53,8 @@ static bool write_export(const struct ht_arguments *arguments, const struct form
         ht_output_close(&output, error);
         return ht_fail(error, "%s is binary, and not for a terminal; name a file with -o", format->name);
     }
+    if (!format->write)
+        return write_events(&output, &input->query, error);
     format->write(output.stream, &input->query);
     return ht_output_close(&output, error);
 }
@@ -50,7 +73,8 @@ const struct ht_command ht_export_command = {
     .name = "export",
     .purpose = "write a capture's stacks for flame graphs, pprof or your own scripts",
     .usage = "heaptide export [FILE] --format FORMAT [-o OUT] [OPTION...]",
-    .details = "Writes the stacks of one view in another tool's format. FILE is by default the newest *.heaptide in "
+    .details = "Writes the stacks of one view in another tool's format, or the log of events. FILE is by default the "
+               "newest *.heaptide in "
                "this folder, and - is standard input.",
     .groups = HT_GROUP_EXPORT | HT_GROUP_SELECT,
     .failure_status = HT_EXIT_BAD_INPUT,

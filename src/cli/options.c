@@ -28,7 +28,7 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_RECORD, HT_SET_WAIT, "wait", NULL, "wait for daemons that outlive the first process"},
     {HT_GROUP_RECORD, HT_SET_INTERVAL, "interval", "TIME", "the finest tick of the timeline, such as 10ms"},
     {HT_GROUP_RECORD, HT_SET_MAX_SIZE, "max-size", "SIZE",
-     "thin the timeline to keep the capture this small (default 64MiB, or 4GiB with --events)"},
+     "thin the timeline to keep the capture this small (default 64MiB, or 1GiB with --events)"},
     {HT_GROUP_RECORD, HT_SET_MAX_LEDGER, "max-ledger", "SIZE",
      "the most memory for each process's stacks (default 256MiB)"},
     {HT_GROUP_RECORD, HT_SET_NO_SOURCE, "no-source", NULL, "store no source lines in the capture"},
@@ -40,7 +40,7 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_SUMMARY, HT_SET_JSON, "json", NULL, "write JSON instead of text"},
     {HT_GROUP_SUMMARY, HT_SET_TOP, "top", "N", "the rows to show (default up to 10, or 100 in JSON)"},
 
-    {HT_GROUP_EXPORT, HT_SET_FORMAT, "format", "FORMAT", "collapsed, json or pprof"},
+    {HT_GROUP_EXPORT, HT_SET_FORMAT, "format", "FORMAT", "collapsed, events, json or pprof"},
     {HT_GROUP_EXPORT, HT_SET_OUTPUT, "output", "OUT", "write to this file instead of standard output", .letter = 'o'},
     {HT_GROUP_EXPORT, HT_SET_FORCE, "force", NULL, "overwrite OUT if it exists", .letter = 'f'},
 

@@ -124,3 +124,9 @@ bool ht_output_close(struct ht_output *output, struct ht_error *error) {
     free(output->path);
     return !cause || cause == EPIPE || ht_fail_os(error, cause, "cannot write %s", output->name);
 }
+
+void ht_output_abandon(struct ht_output *output) {
+    fflush(output->stream);
+    output->write_errno = ECANCELED;
+    ht_output_close(output, &(struct ht_error){0});
+}

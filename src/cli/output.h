@@ -26,3 +26,6 @@ bool ht_output_open(struct ht_output *output, const char *path, bool may_overwri
 
 // A reader that went away is no failure.
 bool ht_output_close(struct ht_output *output, struct ht_error *error);
+
+// Closes it, and leaves no file behind.
+void ht_output_abandon(struct ht_output *output);

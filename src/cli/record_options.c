@@ -41,7 +41,7 @@ bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_reco
         .store_source = !ht_argument(arguments, HT_SET_NO_SOURCE),
         .logs_events = ht_argument(arguments, HT_SET_EVENTS),
         // A busy program logs several MiB a second.
-        .max_capture_bytes = ht_argument(arguments, HT_SET_EVENTS) ? 4 * HT_GIB : 64 * HT_MIB,
+        .max_capture_bytes = ht_argument(arguments, HT_SET_EVENTS) ? HT_GIB : 64 * HT_MIB,
         .max_ledger_bytes = 256 * HT_MIB,
     };
     if (!ht_argument_number(arguments, HT_SET_SEED, 0, UINT64_MAX - 1, &options->seed, error))

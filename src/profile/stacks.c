@@ -75,6 +75,23 @@ struct ht_stack_filter ht_stack_filter(const struct ht_stacks *stacks, uint32_t 
     return (struct ht_stack_filter){HT_ROLE_LIBRARY, best_role == HT_ROLE_INTERPRETER ? HT_PLACE_INTERPRETER : 0};
 }
 
+void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *places) {
+    const struct ht_node *nodes = stacks->places.capture->nodes.items;
+    struct ht_stack_filter filter = ht_stack_filter(stacks, node);
+    places->count = 0;
+    if (filter.stand_in)
+        ht_vector_push(places, filter.stand_in);
+    for (; node; node = nodes[node].parent)
+        for (struct ht_place_span span = ht_places_of_frame(&stacks->places, nodes[node].frame); span.end > span.first;)
+            if (ht_place_is_shown(ht_place_at(&stacks->places, *--span.end), filter.least_role))
+                ht_vector_push(places, *span.end);
+    for (size_t i = 0; i < places->count / 2; i++) {
+        uint32_t inner = places->items[i];
+        places->items[i] = places->items[places->count - 1 - i];
+        places->items[places->count - 1 - i] = inner;
+    }
+}
+
 uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node) {
     struct ht_stack_ends ends = stacks->ends[node];
     uint32_t stand_in = ht_stack_filter(stacks, node).stand_in;

@@ -36,6 +36,9 @@ static inline bool ht_place_is_shown(const struct ht_place *place, enum ht_role 
     return place->kind == HT_FRAME_MARKER || place->role >= least_role;
 }
 
+// Replaces `places` with those that a stack shows, root first.
+void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *places);
+
 // The place that a stack's bytes are put down to: the user's innermost line, or failing that its most telling frame.
 // Never 0.
 uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node);

@@ -1,12 +1,12 @@
 // What the recorder keeps for an image while it follows its ledger.
 #pragma once
 
-#include "recorder/ledger_map.h"
-#include "recorder/ledger_rows.h"
+#include "recorder/ledger_events.h"
 
 struct ht_follower {
     struct ht_ledger_map map;
     struct ht_ledger_rows rows;
+    struct ht_ledger_ring ring;
     uint32_t process;
     int pid, parent_pid;
     bool is_forked;

@@ -38,7 +38,6 @@ static struct ht_row_state *state_of(struct ht_ledger_rows *rows, uint32_t id) {
     return &rows->states.items[*first - 1 + id % HT_ROWS_PER_GROUP];
 }
 
-// The capture's row for a thread's own row, or 0.
 static uint32_t recognise_own(struct ht_ledger_rows *rows, uint32_t id) {
     const struct ht_ledger_row *found = ledger_row(rows, id);
     union ht_row_key key = {.word = found ? ht_acquire(found->key.word) : 0};
@@ -56,6 +55,12 @@ static uint32_t recognise_own(struct ht_ledger_rows *rows, uint32_t id) {
         state->row = (uint32_t)ht_vector_push(&rows->pending->capture->rows, row);
     }
     return state->row;
+}
+
+uint32_t ht_ledger_rows_find(struct ht_ledger_rows *rows, uint32_t id) {
+    // Reading the key of a known row would take its cache line away from the program.
+    uint32_t row = ledger_row(rows, id) ? state_of(rows, id)->row : 0;
+    return row ? row : recognise_own(rows, id);
 }
 
 static void recognise(struct ht_ledger_rows *rows, uint32_t id) {

@@ -18,6 +18,7 @@ void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, 
 }
 
 static void destroy_follower(struct ht_follower *follower) {
+    ht_ledger_ring_deinit(&follower->ring);
     ht_ledger_rows_deinit(&follower->rows);
     ht_ledger_map_deinit(&follower->map);
     free(follower);
@@ -65,9 +66,12 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
     struct ht_run *run = ht_capture_run(recorder->capture);
     if (!run->command && process == run->first_process)
         run->command = image.command;
-    ht_vector_each (other, &recorder->followers)
-        if ((*other)->process == process && !(*other)->successor_ns)
+    ht_vector_each (other, &recorder->followers) {
+        if ((*other)->process == process && !(*other)->successor_ns) {
             (*other)->successor_ns = ht_max(start_ns, 1);
+            ht_ledger_ring_flush(&(*other)->ring, now_ns); // Before any event of the new program.
+        }
+    }
 
     struct ht_follower *follower = ht_new(struct ht_follower, 1);
     *follower = (struct ht_follower){
@@ -75,6 +79,7 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
         .rows = {.stacks = {&recorder->catalog, &follower->map.memory, arrival->pid},
                  .pending = &recorder->pending,
                  .image = (uint32_t)ht_vector_push(&recorder->capture->images, image)},
+        .ring = {&follower->map, &follower->rows, recorder->origin_ns, .time_ns = start_ns},
         .process = process,
         .pid = arrival->pid,
         .parent_pid = (int)recorder->capture->processes.items[process].parent_pid,
@@ -142,6 +147,7 @@ static bool has_gone(const struct ht_recorder *recorder, struct ht_follower *fol
 
 static void read_ledger(struct ht_recorder *recorder, struct ht_follower *follower, int64_t now_ns, bool is_last_tick) {
     bool is_gone = has_gone(recorder, follower, is_last_tick);
+    ht_ledger_ring_flush(&follower->ring, now_ns);
     bool is_whole = ht_ledger_map_refresh(&follower->map);
     const struct ht_ledger_header *header = follower->map.memory.header;
     follower->last_live_bytes = ht_follower_live_bytes(follower);
@@ -257,6 +263,15 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
 
     ht_strays_look(&recorder->strays, has_ledger, recorder);
     drop_those_gone(&recorder->followers);
+}
+
+size_t ht_recorder_drain_events(struct ht_recorder *recorder, int64_t now_ns) {
+    size_t most = 0;
+    ht_vector_each (follower, &recorder->followers) {
+        size_t count = ht_ledger_ring_drain(&(*follower)->ring, now_ns);
+        most = ht_max(most, count);
+    }
+    return most;
 }
 
 void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns) {

@@ -29,6 +29,9 @@ void ht_recorder_deinit(struct ht_recorder *recorder);
 // Closes the arrival's descriptor.
 void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival, int64_t now_ns);
 
+// For between ticks, which do it too. Returns the most events that any one ring held.
+size_t ht_recorder_drain_events(struct ht_recorder *recorder, int64_t now_ns);
+
 // Admit all that have arrived first.
 void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns);
 

@@ -12,6 +12,7 @@
 struct service {
     int pid, signal_fd;
     struct ht_deathwatch deathwatch;
+    bool has_died;
     struct ht_capture capture;
     struct ht_destination output;
     struct ht_session session;
@@ -29,8 +30,9 @@ static int watch_for_signals_to_end(void) {
 }
 
 static bool is_over(void *context, const struct pollfd *fds) {
-    const struct service *service = context;
-    return fds[0].revents || ht_deathwatch_has_died(&service->deathwatch, fds[1].revents);
+    struct service *service = context;
+    service->has_died = ht_deathwatch_has_died(&service->deathwatch, fds[1].revents);
+    return fds[0].revents || service->has_died;
 }
 
 static bool take_output_fd(struct ht_destination *output, struct ht_error *error) {
@@ -83,6 +85,11 @@ static bool record(struct service *service, struct ht_error *error) {
         {{service->signal_fd, POLLIN}, {service->deathwatch.fd, POLLIN}}, is_over, service};
     ht_session_follow(session, &watch);
     ht_session_end(session, "");
+    struct ht_run *run = ht_capture_run(&service->capture);
+    struct ht_process *owner = ht_processes_edit(&session->recorder.processes, run->first_process);
+    // It may have become a program that has no ledger.
+    if (service->has_died && !owner->ending)
+        owner->end_ns = run->duration_ns;
     return ht_session_save(session, error);
 }
 

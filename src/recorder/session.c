@@ -73,6 +73,8 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
     session->resolver = ht_resolver_create(session->options->store_source);
     ht_recorder_init(&session->recorder, capture, session->writer, session->resolver, ht_now_ns());
     describe_run(session, first);
+    if (session->options->logs_events)
+        ht_writer_start_log(session->writer);
     return ht_writer_flush(session->writer, error);
 }
 
@@ -94,6 +96,14 @@ static int64_t tick(struct ht_session *session) {
     int64_t wanted_ns = interval_ns ? interval_ns : ht_max(FINEST_TICK_NS, aged_ns);
     int64_t affordable_ns = ht_min(20 * cost_ns, ht_max(HT_SECOND, 4 * cost_ns));
     return ht_max(wanted_ns - cost_ns, affordable_ns);
+}
+
+// Returns how long to rest: not at all while a ring fills fast, and longer each time that all are empty.
+static int64_t drain_events(struct ht_session *session, int64_t last_rest_ns) {
+    size_t most = ht_recorder_drain_events(&session->recorder, ht_session_elapsed_ns(session));
+    if (most)
+        return most > HT_LEDGER_EVENTS / 2 ? 0 : HT_MILLISECOND;
+    return ht_min(last_rest_ns + HT_MILLISECOND, FINEST_TICK_NS);
 }
 
 static bool take_stop_request(struct ht_session *session) {
@@ -129,11 +139,16 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
     ht_auto_vector ht_pollfds fds = {0};
     int64_t interval_ns = session->options->interval_ns;
     int64_t tick_due_ns = interval_ns ? ht_min(interval_ns, FINEST_TICK_NS) : FINEST_TICK_NS;
+    int64_t drain_rest_ns = HT_MILLISECOND;
     for (size_t ledgers_at_tick = 0;;) {
-        sleep_until(session, watch, tick_due_ns, &fds);
+        int64_t drain_due_ns =
+            session->options->logs_events ? ht_session_elapsed_ns(session) + drain_rest_ns : INT64_MAX;
+        sleep_until(session, watch, ht_min(tick_due_ns, drain_due_ns), &fds);
         ht_session_admit(session);
         if (watch->is_over(watch->context, fds.items) || take_stop_request(session))
             return;
+        if (session->options->logs_events)
+            drain_rest_ns = drain_events(session, drain_rest_ns);
         if (session->listener.callers.count)
             flush_for_callers(session);
         if (ht_session_elapsed_ns(session) >= tick_due_ns || followers->count > ledgers_at_tick + MOST_NEW_LEDGERS) {

@@ -27,3 +27,6 @@ void ht_write_summary_json(FILE *out, const struct ht_query *query);
 void ht_write_collapsed(FILE *out, const struct ht_query *query);
 void ht_write_stacks_json(FILE *out, const struct ht_query *query);
 void ht_write_pprof(FILE *out, const struct ht_query *query);
+
+// Fails if the log is damaged, having written the events before the damage.
+bool ht_write_events(FILE *out, const struct ht_query *query, struct ht_error *error);

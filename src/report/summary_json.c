@@ -17,6 +17,7 @@ static void write_figures(struct ht_json *json, const struct ht_capture *capture
     ht_json_integer(json, "allocation_count", ht_block_count(overview->allocated.tally));
     ht_json_integer_if(json, "cgroup_limit_bytes", run->cgroup_limit_bytes > 0, run->cgroup_limit_bytes);
     ht_json_integer_if(json, "oom_kills", run->cgroup_oom_kills >= 0, run->cgroup_oom_kills);
+    ht_json_integer_if(json, "event_count", run->log, run->event_count);
     ht_json_seconds(json, "symbols_s", run->symbols_ns);
     ht_json_integer(json, "stack_nodes", (int64_t)capture->nodes.count - 1);
 }
