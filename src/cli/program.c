@@ -1,6 +1,7 @@
 #include "cli/program.h"
 
 #include <fcntl.h>
+#include <limits.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -53,16 +54,33 @@ static void choose_name(struct ht_program *program) {
     snprintf(program->name, sizeof program->name, "%.*s", length ? length : INT32_MAX, length ? name : "run");
 }
 
+// The wheel's launcher names the Python that it was installed for, which need not be in PATH. The program must not see
+// that.
+static const char *take_launcher_python(void) {
+    static const char name[] = "HEAPTIDE_LAUNCHER_PYTHON";
+    static char python[PATH_MAX];
+    const char *value = getenv(name);
+    snprintf(python, sizeof python, "%s", value ? value : "");
+    unsetenv(name);
+    return *python ? python : NULL;
+}
+
+static const char *python_in_path(void) {
+    if (is_in_path("python3"))
+        return "python3";
+    return is_in_path("python") ? "python" : NULL;
+}
+
 int ht_program_init(struct ht_program *program, const struct ht_arguments *arguments, struct ht_error *error) {
     *program = (struct ht_program){0};
-    const char *module = ht_argument(arguments, HT_SET_MODULE);
+    const char *module = ht_argument(arguments, HT_SET_MODULE), *launcher_python = take_launcher_python();
     if (!module && !arguments->operands.count) {
         ht_fail(error, "run needs a command, as in: heaptide run python app.py");
         return HT_EXIT_RUN_FAILED;
     }
     if (module || needs_python(arguments->operands.items[0])) {
-        const char *python = is_in_path("python3") ? "python3" : "python";
-        if (!is_in_path(python)) {
+        const char *python = launcher_python ? launcher_python : python_in_path();
+        if (!python) {
             ht_fail(error, "cannot run %s: there is no python3 or python in PATH",
                     module ? module : arguments->operands.items[0]);
             return HT_EXIT_NOT_FOUND;
