@@ -7,7 +7,7 @@ from pathlib import Path
 
 import zstandard
 
-DATA, COMMIT = 1, 2
+DATA, COMMIT, EVENTS = 1, 2, 4
 
 # A field marked + is stored minus the previous record's, and one marked ^ minus the field two places before it.
 USAGE = "+time_ns +heap +resident ^heap_high ^resident_high"
@@ -22,7 +22,7 @@ TABLES = {
     "rows": "+image +thread +node allocator size_class peak peak_blocks ^tree_peak ^tree_peak_blocks end end_blocks",
     "warnings": "+text",
     "runs": "+command +folder level complete +first_process sample_bytes track_above start_unix_ns duration_ns "
-    "peak_bytes peak_ns peak_resident symbols_ns cgroup_limit oom_kills",
+    "peak_bytes peak_ns peak_resident symbols_ns cgroup_limit oom_kills log event_count",
     "ticks": USAGE,
     "readings": "+image " + USAGE,
 }
@@ -33,8 +33,8 @@ def chunk(kind, payload=b"", raw_bytes=None):
     return fields + struct.pack("<I", zlib.crc32(fields + payload)) + payload
 
 
-def data_chunks(path):
-    """The raw payloads of the data chunks up to the last commit."""
+def data_chunks(path, wanted=DATA):
+    """The raw payloads of the data chunks, or those of another type, up to the last commit."""
     file = io.BytesIO(Path(path).read_bytes())
     assert file.read(12) == b"HEAPTIDE\1\0\0\0"
     waiting = []
@@ -43,7 +43,7 @@ def data_chunks(path):
         payload = file.read(stored_bytes)
         if chunk(kind, payload, raw_bytes) != header + payload:
             return
-        if kind == DATA:
+        if kind == wanted:
             waiting.append(payload if raw_bytes == stored_bytes else zstandard.decompress(payload))
         elif kind == COMMIT:
             yield from waiting
@@ -79,7 +79,7 @@ def read_section(records, name, field_count, count, numbers):
     for _ in range(count):
         step = numbers.unsigned()
         stored = [numbers.signed() for _ in range(field_count)]
-        for i, field in enumerate(fields):
+        for i, field in enumerate(fields[:field_count]):
             values[i] = stored[i] + (values[i] if field[0] == "+" else values[i - 2] if field[0] == "^" else 0)
         record = {field.lstrip("+^"): value for field, value in zip(fields, values, strict=True)}
         if name in ("strings", "ticks"):
@@ -110,3 +110,40 @@ def changes(tick):
     while numbers.has_more():
         row += numbers.unsigned()
         yield row, numbers.tally(), numbers.tally()
+
+
+def batch(payload):
+    """The events of one chunk, as dicts."""
+    numbers = Numbers(payload)
+    image, count = numbers.unsigned(), numbers.unsigned()
+    heads, distances, addresses, times = (Numbers(numbers.run()) for _ in range(4))
+    events, thread, time_us, lanes = [], 0, 0, [[0] * 34, [0] * 34]
+    for _ in range(count):
+        head = heads.unsigned()
+        kind = head & 3
+        if head & 16:
+            thread = heads.unsigned()
+        earlier = events[-distances.unsigned()] if head & 4 else None
+        row, size = (earlier["row"], earlier["size"]) if head & 8 else (heads.unsigned(), heads.unsigned())
+        if earlier:
+            address = earlier["address"]
+        else:
+            lane = min((size + 15) // 16, 33)
+            address = lanes[kind != 0][lane] = (lanes[kind != 0][lane] + addresses.signed()) % 2**64
+        time_us += times.unsigned()
+        events.append(
+            {
+                "image": image,
+                "kind": kind,
+                "thread": thread,
+                "row": row,
+                "size": size,
+                "address": address,
+                "time_us": time_us,
+            }
+        )
+    return events
+
+
+def events(path, count):
+    return [event for payload in data_chunks(path, EVENTS) for event in batch(payload)][:count]

@@ -102,7 +102,7 @@ static int64_t tick(struct ht_session *session) {
 static int64_t drain_events(struct ht_session *session, int64_t last_rest_ns) {
     size_t most = ht_recorder_drain_events(&session->recorder, ht_session_elapsed_ns(session));
     if (most)
-        return most > HT_LEDGER_EVENTS / 2 ? 0 : HT_MILLISECOND;
+        return most > HT_LEDGER_EVENTS / 4 ? 0 : HT_MILLISECOND;
     return ht_min(last_rest_ns + HT_MILLISECOND, FINEST_TICK_NS);
 }
 

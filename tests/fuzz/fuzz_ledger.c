@@ -17,6 +17,10 @@ static struct puppet start_sound(struct ht_recorder *recorder, int pid) {
     }
     puppet.header->end_entries = puppet_record(&puppet, &entry, sizeof entry);
     puppet.header->end_entry_count = 1;
+    struct ht_ledger_events *ring = puppet_ring(&puppet);
+    for (uint16_t kind = 0; kind < HT_EVENT_KIND_COUNT; kind++)
+        puppet_log(ring,
+                   (struct ht_ledger_event){kind, 16, 100, (uint32_t)entry.row - HT_ROWS_PER_GROUP * kind, 1, kind});
     return puppet;
 }
 
@@ -25,7 +29,7 @@ struct scribble {
     uint16_t offset;
 };
 
-static void apply(struct scribble scribble, struct ht_ledger_header *header) {
+static void apply(struct scribble scribble, struct ht_ledger_header *header, size_t ring) {
     size_t records = ht_ledger_records_offset(PUPPET_FILE_BYTES),
            header_bytes = offsetof(struct ht_ledger_header, command);
     const size_t offsets[] = {
@@ -33,6 +37,7 @@ static void apply(struct scribble scribble, struct ht_ledger_header *header) {
         scribble.offset % (header_bytes + 16),
         offsetof(struct ht_ledger_header, reaped) + scribble.offset % 64,
         offsetof(struct ht_ledger_header, slots) + scribble.offset % 128,
+        ring + scribble.offset % (offsetof(struct ht_ledger_events, ring) + 8 * sizeof(struct ht_ledger_event)),
     };
     ((uint8_t *)header)[offsets[scribble.place % HT_COUNT(offsets)]] = scribble.value;
     memset(header->dirty + records / HT_ROW_GROUP_BYTES, 1, (size_t)3 * ROWS);
@@ -43,11 +48,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     struct stage stage;
     struct ht_error error;
     stage_init(&stage, dup(fd), NULL, HT_KIB);
+    ht_capture_run(&stage.capture)->level = length % 2 ? HT_LEVEL_COUNT : HT_LEVEL_SAMPLE;
+    ht_writer_start_log(stage.writer);
+    ht_writer_flush(stage.writer, &error);
     struct puppet puppets[] = {start_sound(&stage.recorder, PUPPET_PID), start_sound(&stage.recorder, PUPPET_PID + 1)};
+    size_t ring = (size_t)puppets[0].header->events * HT_LEDGER_WORD;
     struct scribble scribble;
     for (size_t at = 0; at + sizeof scribble <= length; at += sizeof scribble) {
         memcpy(&scribble, bytes + at, sizeof scribble);
-        apply(scribble, puppets[scribble.place / 4 % 2].header);
+        apply(scribble, puppets[scribble.place % 2].header, ring);
         if (scribble.place >= 224) {
             ht_recorder_tick(&stage.recorder, (int64_t)at + 1);
             ht_writer_flush(stage.writer, &error);
@@ -64,6 +73,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     if (lseek(fd, 0, SEEK_SET) || !ht_read_up_to(fd, &file, SIZE_MAX) ||
         !ht_capture_parse(&capture, file.items, file.count, &error))
         abort();
+    struct ht_event_reader reader = {&capture};
+    while (ht_event_reader_next(&reader))
+        continue;
+    if (reader.has_failed)
+        abort();
+    ht_event_reader_deinit(&reader);
     write_every_report(&capture, length);
     ht_capture_deinit(&capture);
     return 0;

@@ -18,4 +18,5 @@ static inline void write_every_report(const struct ht_capture *capture, size_t v
     ht_write_collapsed(nowhere, &query);
     ht_write_stacks_json(nowhere, &query);
     ht_write_pprof(nowhere, &query);
+    ht_write_events(nowhere, &query, &(struct ht_error){0});
 }

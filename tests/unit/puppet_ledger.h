@@ -78,6 +78,18 @@ static inline void puppet_count(struct puppet *puppet, uint32_t id, int64_t byte
     }
 }
 
+// Returns the ring. Its room comes after the records that there are.
+static inline struct ht_ledger_events *puppet_ring(struct puppet *puppet) {
+    uint64_t offset = puppet->header->used_bytes;
+    puppet->header->used_bytes += sizeof(struct ht_ledger_events);
+    puppet->header->events = (uint32_t)(offset / HT_LEDGER_WORD);
+    return (struct ht_ledger_events *)((char *)puppet->header + offset);
+}
+
+static inline void puppet_log(struct ht_ledger_events *ring, struct ht_ledger_event event) {
+    ring->ring[ring->written++ % HT_LEDGER_EVENTS] = event;
+}
+
 struct stage {
     struct ht_capture capture;
     struct ht_writer *writer;

@@ -136,6 +136,74 @@ TEST(a_block_that_was_counted_just_before_death_is_in_the_peak) {
     assert_int_equal(finish(2 * TICK_NS)->peak_bytes, 15);
 }
 
+TEST(a_first_process_that_stopped_recording_keeps_its_end_however_late_it_asks) {
+    struct puppet puppet = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    puppet_count(&puppet, new_row(&puppet, 1), 10, 1);
+    puppet.header->stop_time_ns = 2;
+    for (int64_t i = 1; i <= 3; i++)
+        tick(i * TICK_NS);
+    finish(4 * TICK_NS);
+    assert_int_equal(stage.capture.processes.items[1].ending, HT_ENDING_STOPPED);
+    assert_int_equal(stage.capture.processes.items[1].end_ns, 2);
+    assert_false(stage.capture.images.items[1].left_early);
+    assert_int_equal(stage.recorder.followers.count, 0);
+    puppet_end(&puppet);
+}
+
+static struct ht_ledger_event nth_event(uint32_t row, int64_t n) {
+    uint64_t random = ht_hash_mix((uint64_t)n);
+    return (struct ht_ledger_event){n * HT_MICROSECOND,
+                                    ht_hash_mix(random % 16),
+                                    random % 3 ? 24 : random % 5 - 1,
+                                    row,
+                                    1,
+                                    (uint16_t)(random % 7 % HT_EVENT_END)};
+}
+
+TEST(the_event_log_survives_rewrites_and_ends_under_the_cap) {
+    enum { TICKS = 6000, EVENTS_PER_TICK = 4 };
+    ht_writer_start_log(stage.writer);
+    tick(0);
+    struct puppet puppet = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    uint32_t row = new_row(&puppet, 1);
+    struct ht_ledger_events *ring = puppet_ring(&puppet);
+    for (int64_t n = 1; n <= TICKS * EVENTS_PER_TICK; n++) {
+        puppet_log(ring, nth_event(row, n));
+        if (n % EVENTS_PER_TICK == 0)
+            tick(n * HT_MICROSECOND);
+        assert_true(n % 97 || file_bytes() <= CAP_BYTES);
+    }
+    assert_true(ring->is_closed);
+    puppet_end(&puppet);
+    assert_int_equal(finish(HT_SECOND)->log, HT_LOG_CUT);
+
+    struct ht_capture saved;
+    assert_true(ht_capture_open(&saved, path, &(struct ht_error){0}));
+    struct ht_event_reader reader = {&saved};
+    int64_t count = 0;
+    for (const struct ht_event *event; (event = ht_event_reader_next(&reader));) {
+        struct ht_ledger_event logged = nth_event(row, ++count);
+        struct ht_event expected = {logged.time_ns, logged.address, logged.size, 1, 1, 1, logged.kind};
+        assert_memory_equal(event, &expected, sizeof expected);
+    }
+    assert_false(reader.has_failed);
+    assert_in_range(count, TICKS, TICKS * EVENTS_PER_TICK);
+    ht_event_reader_deinit(&reader);
+    ht_capture_deinit(&saved);
+}
+
+TEST(a_ring_that_claims_too_much_ends_the_log_with_a_warning) {
+    ht_writer_start_log(stage.writer);
+    struct puppet puppet = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    struct ht_ledger_events *ring = puppet_ring(&puppet);
+    ring->written = HT_LEDGER_EVENTS + 1;
+    tick(TICK_NS);
+    assert_true(ring->is_closed);
+    assert_int_equal(ht_capture_run(&stage.capture)->log, HT_LOG_CUT);
+    assert_int_equal(stage.capture.warnings.count - 1, 1);
+    puppet_end(&puppet);
+}
+
 TEST(a_ledger_that_could_shrink_is_refused) {
     int fd = memfd_create("unsealed", MFD_ALLOW_SEALING);
     assert_int_equal(ftruncate(fd, (off_t)PUPPET_FILE_BYTES), 0);
@@ -151,6 +219,9 @@ int main(void) {
         STAGED(processes_that_ran_one_after_another_within_a_tick_are_not_added_up),
         STAGED(a_brief_peak_is_added_to_the_others_at_the_nearer_tick),
         STAGED(a_block_that_was_counted_just_before_death_is_in_the_peak),
+        STAGED(a_first_process_that_stopped_recording_keeps_its_end_however_late_it_asks),
+        STAGED(the_event_log_survives_rewrites_and_ends_under_the_cap),
+        STAGED(a_ring_that_claims_too_much_ends_the_log_with_a_warning),
         STAGED(a_ledger_that_could_shrink_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
