@@ -277,15 +277,15 @@ def test_symbols_are_shown_as_their_source_names_them(look_up, tmp_path):
     assert past_the_end == []
 
 
-def test_libc_has_public_names_and_lines_from_its_debug_package(look_up):
+def test_libc_has_public_names_from_its_debug_package_but_no_lines(look_up):
     libc = os.path.realpath(tool("gcc", "-print-file-name=libc.so.6").strip())
     build_id = build_id_of(libc)
     if not os.path.exists(f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"):
         support.lacking("libc6-dbg")
     addresses = [addresses_of(function, libc, "-D").start for function in ("strdup", "__libc_start_main")]
     for file in libc, "/gone/libc.so.6":
-        (strdup,), start_up = look_up(addresses, file, build_id=build_id)
-        assert (strdup.function, os.path.basename(strdup.file)) == ("strdup", "strdup.c")
+        strdup, start_up = look_up(addresses, file, build_id=build_id)
+        assert strdup == [Frame("strdup", "", 0)]
         assert start_up == [Frame("__libc_start_main", "", 0)]
 
 

@@ -87,22 +87,14 @@ static void keep_to_budget(struct ht_symbolizer *symbolizer, const struct ht_mod
     }
 }
 
-// These are at the root of every stack. Their lines tell nobody anything, and would cost every run the 60 ms that it
-// takes to decompress libc's debug file.
-static bool is_start_up(const struct ht_module *module, const char *symbol) {
-    static const char *const routines[] = {
-        "_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3", "__clone3",
-    };
-    const char *file_name = basename(module->path);
-    if (strncmp(file_name, "ld-linux", 8) == 0 || strncmp(file_name, "ld-2.", 5) == 0)
-        return true;
-    if (strncmp(file_name, "libc.so", 7) != 0 && strncmp(file_name, "libc-2.", 7) != 0 &&
-        strncmp(file_name, "libpthread", 10) != 0)
-        return strcmp(symbol, "_start") == 0;
-    for (size_t i = 0; i < HT_COUNT(routines); i++)
-        if (strcmp(symbol, routines[i]) == 0)
+// The C library is in every stack. Its lines tell its users little, and would cost every run the 60 ms that it takes to
+// decompress its debug file.
+static bool is_named_without_lines(const struct ht_module *module, const char *symbol) {
+    static const char *const starts[] = {"ld-linux", "ld-2.", "libc.so", "libc-2.", "libpthread"};
+    for (size_t i = 0; i < HT_COUNT(starts); i++)
+        if (strncmp(basename(module->path), starts[i], strlen(starts[i])) == 0)
             return true;
-    return false;
+    return strcmp(symbol, "_start") == 0;
 }
 
 static const char *symbol_name_at(struct ht_symbolizer *symbolizer, struct ht_module *module, uint64_t address) {
@@ -129,7 +121,7 @@ static void add_from_debug_info(struct ht_symbolizer *symbolizer, struct ht_debu
 static void find_locations(struct ht_symbolizer *symbolizer, struct ht_module *module, uint64_t address,
                            ht_locations *locations) {
     const char *symbol = symbol_name_at(symbolizer, module, address);
-    struct ht_debug_info *info = is_start_up(module, symbol) ? NULL : ht_module_debug_info(module);
+    struct ht_debug_info *info = is_named_without_lines(module, symbol) ? NULL : ht_module_debug_info(module);
     locations->count = 0;
     if (info)
         add_from_debug_info(symbolizer, info, address, locations);
