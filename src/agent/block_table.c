@@ -70,8 +70,8 @@ void ht_block_table_put(uintptr_t address, uint32_t row, size_t size) {
 
 uint32_t ht_block_table_find(uintptr_t address, size_t *size, bool takes) {
     uint64_t hash = ht_hash_mix(address);
-    struct bucket *bucket;
-    for (unsigned tier = 0; address && (bucket = bucket_in(tier, hash)); tier++) {
+    for (unsigned tier = 0; address && bucket_in(tier, hash); tier++) {
+        struct bucket *bucket = bucket_in(tier, hash);
         for (size_t way = 0; way < WAYS; way++) {
             uintptr_t word = ht_load(bucket->addresses[way]);
             if ((word ^ address) & ADDRESS_MASK)

@@ -15,12 +15,9 @@
 #include "agent/python.h"
 
 // AddressSanitizer otherwise refuses to run a program in which it is not the first library.
-HT_EXPORT const char *__asan_default_options(void) { // NOLINT(bugprone-reserved-identifier)
+HT_EXPORT const char *__asan_default_options(void) { // NOLINT(bugprone-reserved-identifier,misc-use-internal-linkage)
     return "verify_asan_link_order=0";
 }
-
-void free_sized(void *block, size_t size);
-void free_aligned_sized(void *block, size_t alignment, size_t size);
 
 // The linker binds these names to our own definitions.
 #define HOOK(name) {#name, (void *)(name)}
@@ -120,7 +117,9 @@ HT_EXPORT void heaptide_under_loader_lock(void) __attribute__((ifunc("run_errand
 
 void ht_hooks_prepare_and_call(void call(void *context), void *context) {
     errand = &(struct errand){call, context};
+    bool has_run = false;
     if ((!ht_next.is_first_malloc || ht_next.allocator.map) && !(ht_load(are_kept) && ht_load(are_redirections_on)))
-        (void)dlsym((void *)ht_own_link(), "heaptide_under_loader_lock");
-    run_errand();
+        has_run = dlsym((void *)ht_own_link(), "heaptide_under_loader_lock");
+    if (!has_run)
+        run_errand();
 }

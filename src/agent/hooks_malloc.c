@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "agent/blocks.h"
+#include "agent/hooks_parts.h"
 #include "agent/next.h"
 
 static HT_NOINLINE void *malloc_slowly(size_t size) {
@@ -90,8 +91,13 @@ HT_EXPORT void *pvalloc(size_t size) {
     return HOOK(size, ht_next.pvalloc(size));
 }
 
+static void *align_or_fail(void **result, size_t alignment, size_t size, int *error) {
+    *error = ht_next.posix_memalign(result, alignment, size);
+    return *error ? NULL : *result;
+}
+
 HT_EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
     int error = 0;
-    (void)HOOK(size, (error = ht_next.posix_memalign(result, alignment, size)) ? NULL : *result);
+    (void)HOOK(size, align_or_fail(result, alignment, size, &error));
     return error;
 }

@@ -49,8 +49,9 @@ enum wanted { ANY, HEAP, RESERVED };
 
 // The next wanted range in the span, cut to lie within it. Moves the span's start past it.
 static struct ht_range *next_piece(struct span *span, enum wanted wanted) {
-    for (struct ht_range *range; span->start < span->end && (range = ht_range_from(span->start));) {
-        if (range->start >= span->end)
+    while (span->start < span->end) {
+        struct ht_range *range = ht_range_from(span->start);
+        if (!range || range->start >= span->end)
             break;
         if (wanted != ANY && (wanted == HEAP) != range->is_heap) {
             span->start = range->end;

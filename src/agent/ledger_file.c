@@ -52,7 +52,8 @@ static uint64_t describe_process(struct ht_ledger_header *header) {
     ht_read_small_file("/proc/self/stat", stat, sizeof stat);
     uintptr_t start = ht_stat_number(stat, HT_STAT_ARGUMENTS_START), end = ht_stat_number(stat, HT_STAT_ARGUMENTS_END);
     size_t length = end > start ? ht_min(end - start, (size_t)HT_LEDGER_COMMAND_BYTES) : 0;
-    if (length && ht_is_readable(start & -HT_PAGE_SIZE) && ht_is_readable((start + length - 1) & -HT_PAGE_SIZE)) {
+    if (start && length && ht_is_readable(start & -HT_PAGE_SIZE) &&
+        ht_is_readable((start + length - 1) & -HT_PAGE_SIZE)) {
         memcpy(header->command, (const char *)start, length);
         header->command_length = (uint32_t)length;
     }

@@ -9,9 +9,9 @@
 // library's base or, if that was linked for another address, somewhere below its symbols.
 static const ElfW(Ehdr) *find_header(const struct link_map *map) {
     uintptr_t symbols = ht_dynamic_address(map, DT_SYMTAB) & -HT_PAGE_SIZE;
-    if (ht_is_readable(map->l_addr) && memcmp((const void *)map->l_addr, ELFMAG, SELFMAG) == 0)
+    if (map->l_addr && ht_is_readable(map->l_addr) && memcmp((const void *)map->l_addr, ELFMAG, SELFMAG) == 0)
         return (const ElfW(Ehdr) *)map->l_addr;
-    for (uintptr_t page = symbols; ht_is_readable(page); page -= HT_PAGE_SIZE)
+    for (uintptr_t page = symbols; page && ht_is_readable(page); page -= HT_PAGE_SIZE)
         if (memcmp((const void *)page, ELFMAG, SELFMAG) == 0)
             return (const ElfW(Ehdr) *)page;
     return NULL;

@@ -101,10 +101,10 @@ static uint32_t intern_mapped_path(uintptr_t address) {
     uint32_t path = 0;
     char *text = known->line;
     for (size_t kept = 0; !path && (got = ht_syscall(SYS_read, fd, text + kept, sizeof known->line - kept)) > 0;) {
-        char *line = text, *end = text + kept + got, *newline;
-        for (; !path && (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
+        char *line = text, *end = text + kept + got;
+        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
             *newline = '\0';
-            path = intern_path_if_mapped_at(line, address);
+            path = path ? path : intern_path_if_mapped_at(line, address);
         }
         kept = (size_t)(end - line);
         memmove(text, line, kept);

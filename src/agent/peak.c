@@ -8,7 +8,7 @@ struct ht_peak ht_peak;
 enum { PATIENCE = 512, QUICK_HANDOVER_NS = 20000, QUICK_HANDOVERS = 32 };
 
 // Relaxed throughout: these only steer when shares are settled, and a lost update costs one more or one fewer.
-static struct {
+static struct turns {
     _Alignas(64) struct ht_share *shares;
     int64_t last_handover_ns;
     uint32_t quick_handovers;
@@ -17,7 +17,7 @@ static struct {
 
 void ht_peak_start(void) {
     ht_peak = (struct ht_peak){0};
-    turns = (__typeof__(turns)){0};
+    turns = (struct turns){0};
 }
 
 void ht_peak_renew(void) {

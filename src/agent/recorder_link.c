@@ -6,12 +6,30 @@
 #include "agent/system.h"
 #include "base/clock.h"
 
+// The recorder's uid as this process's user namespace shows it. Each line of the map is "inner outer count".
+static uint64_t recorder_uid_here(void) {
+    enum { UNMAPPED_UID = 65534 };
+    char map[256];
+    if (!ht_read_small_file("/proc/self/uid_map", map, sizeof map))
+        return ht_settings.recorder_uid;
+    for (const char *next = map; *next;) {
+        uint64_t numbers[3];
+        for (size_t i = 0; i < HT_COUNT(numbers); i++) {
+            next += strcspn(next, "0123456789");
+            numbers[i] = ht_scan_number(&next, 10);
+        }
+        if (ht_settings.recorder_uid - numbers[1] < numbers[2])
+            return numbers[0] + ht_settings.recorder_uid - numbers[1];
+    }
+    return UNMAPPED_UID;
+}
+
 // Once the recorder has gone, anybody could take its address.
 static bool is_our_recorder(long connection) {
     struct ucred peer = {0};
     socklen_t length = sizeof peer;
     return ht_syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-           peer.uid == ht_settings.recorder_uid;
+           (peer.uid == ht_settings.recorder_uid || peer.uid == recorder_uid_here());
 }
 
 // Returns the descriptor, or -errno.

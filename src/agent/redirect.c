@@ -18,13 +18,14 @@ static int protection_at(const struct ht_object *object, uintptr_t address) {
     return protection;
 }
 
-static void overwrite(const struct ht_object *object, const void *word, uintptr_t value) {
+static bool overwrite(const struct ht_object *object, const void *word, uintptr_t value) {
     uintptr_t page = (uintptr_t)word & -HT_PAGE_SIZE;
     int protection = protection_at(object, (uintptr_t)word);
     if (ht_syscall(SYS_mprotect, page, HT_PAGE_SIZE, protection | PROT_WRITE))
-        return;
+        return false;
     ht_release(*(uintptr_t *)word, value);
     ht_syscall(SYS_mprotect, page, HT_PAGE_SIZE, protection);
+    return true;
 }
 
 struct plan {
@@ -73,11 +74,11 @@ static void find_original(struct ht_redirection *each, const struct link_map *li
 static void rewrite_symbols(const struct plan *plan, const struct ht_redirection *each) {
     struct ht_object library;
     uintptr_t base = each->library->l_addr;
-    const ElfW(Sym) *symbol, *last = NULL;
     ht_object_describe(each->library, &library);
-    for (; (symbol = ht_symbol_valued(each->library, each->name, before(plan, each) - base)) && symbol != last;
-         last = symbol)
-        overwrite(&library, &symbol->st_value, after(plan, each) - base);
+    const ElfW(Sym) *symbol;
+    while ((symbol = ht_symbol_valued(each->library, each->name, before(plan, each) - base)))
+        if (!overwrite(&library, &symbol->st_value, after(plan, each) - base))
+            break;
 }
 
 void ht_redirect(struct ht_redirection *list, size_t count, const struct link_map *library, bool on) {

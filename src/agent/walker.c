@@ -44,11 +44,18 @@ void ht_walkers_renew(void) {
 static struct ht_walker *create_walker(void) {
     size_t depth = walker_depth + 2;
 #define TAKE(array, count) ((array) = ht_pages_take((count) * sizeof *(array)))
-    struct ht_walker *walker;
-    if (!TAKE(walker, 1) || !TAKE(walker->python.path.steps, depth) || !TAKE(walker->python.keys, depth) ||
-        !TAKE(walker->python.fresh, depth) || !TAKE(walker->native.path.steps, depth) ||
-        !TAKE(walker->native.calls, depth) || !TAKE(walker->native.fresh, depth) ||
-        !TAKE(walker->native.proofs, HT_PROOFS_PER_CALL * depth) || !TAKE(walker->merged.steps, 2 * depth))
+    struct ht_walker *walker = ht_pages_take(sizeof *walker);
+    if (!walker)
+        return NULL;
+    TAKE(walker->python.path.steps, depth);
+    TAKE(walker->python.keys, depth);
+    TAKE(walker->python.fresh, depth);
+    TAKE(walker->native.path.steps, depth);
+    TAKE(walker->native.calls, depth);
+    TAKE(walker->native.fresh, depth);
+    TAKE(walker->native.proofs, HT_PROOFS_PER_CALL * depth);
+    TAKE(walker->merged.steps, 2 * depth);
+    if (ht_load(ht_agent.is_abandoned))
         return NULL;
     walker->python.path.steps++;
     walker->native.path.steps++;

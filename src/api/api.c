@@ -49,18 +49,18 @@ enum heaptide_code ht_api_copy_in(void *ours, size_t size, const void *theirs, s
     for (size_t at = size; at < their_size; at++)
         if (((const char *)theirs)[at])
             return ht_api_fail(error, HEAPTIDE_BAD_ARGUMENT, 0, "an option is set that this version of heaptide lacks");
-    ht_api_copy_out(ours, size, theirs ? theirs : "", their_size);
+    ht_api_copy_resized(ours, size, theirs ? theirs : "", their_size);
     return HEAPTIDE_OK;
 }
 
-void ht_api_copy_out(void *theirs, size_t their_size, const void *ours, size_t size) {
-    memset(theirs, 0, their_size);
-    memcpy(theirs, ours, ht_min(size, their_size));
+void ht_api_copy_resized(void *to, size_t room, const void *from, size_t length) {
+    memset(to, 0, room);
+    memcpy(to, from, ht_min(length, room));
 }
 
 void ht_api_fill(void *theirs, const void *ours, size_t size) {
     size_t their_size = *(size_t *)theirs;
-    ht_api_copy_out(theirs, their_size, ours, size);
+    ht_api_copy_resized(theirs, their_size, ours, size);
     *(size_t *)theirs = their_size;
 }
 
@@ -81,7 +81,7 @@ size_t ht_api_rank_stacks(const struct ht_word_table *table,
         ht_heap_pop(&heap);
         const struct ht_heap_item *item = &heap.items[heap.count];
         struct heaptide_stack stack = {item->node, ~item->key, item->size};
-        ht_api_copy_out((char *)stacks + heap.count * item_size, item_size, &stack, sizeof stack);
+        ht_api_copy_resized((char *)stacks + heap.count * item_size, item_size, &stack, sizeof stack);
     }
     ht_pages_return(heap.items, heap.capacity * sizeof *heap.items);
     return filled;

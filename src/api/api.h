@@ -58,8 +58,8 @@ enum heaptide_code ht_api_fail_abandoned(struct heaptide_error *error);
 // Copies the caller's struct, which starts with its size, over a zeroed one of ours. Accepts NULL.
 enum heaptide_code ht_api_copy_in(void *ours, size_t size, const void *theirs, struct heaptide_error *error);
 
-// Copies as much of ours as the caller's struct has room for, and zeroes the rest of it.
-void ht_api_copy_out(void *theirs, size_t their_size, const void *ours, size_t size);
+// Copies as much of a struct as there is room for, and zeroes the rest of the room.
+void ht_api_copy_resized(void *to, size_t room, const void *from, size_t length);
 
 // The same for a struct that starts with its size, which is kept.
 void ht_api_fill(void *theirs, const void *ours, size_t size);

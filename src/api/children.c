@@ -15,8 +15,8 @@ static struct {
 // libc's own, since the program may have replaced these with ones that are not ready yet, as bash does.
 static void set_variable(const char *name, const char *value) {
     const struct link_map *libc = ht_definer_of(_r_debug.r_map, "gnu_get_libc_version");
-    __typeof__(setenv) *set = ht_address_in(libc, "setenv");
-    __typeof__(unsetenv) *unset = ht_address_in(libc, "unsetenv");
+    int (*set)(const char *, const char *, int) = ht_address_in(libc, "setenv");
+    int (*unset)(const char *) = ht_address_in(libc, "unsetenv");
     if (value && set)
         set(name, value, true);
     else if (unset)

@@ -11,7 +11,7 @@
 #include "api/allocator.h"
 #include "api/api.h"
 
-_Static_assert((int)HEAPTIDE_DOMAIN_POOL == (int)HT_ALLOCATOR_POOL, "domains are converted by casting");
+_Static_assert((unsigned)HEAPTIDE_DOMAIN_POOL == (unsigned)HT_ALLOCATOR_POOL, "domains are converted by casting");
 
 static struct {
     int32_t pid; // A forked child starts from nothing.
@@ -170,7 +170,7 @@ struct drain {
 static void take_sample(void *context, const struct ht_heap_item *item) {
     struct drain *drain = context;
     struct heaptide_block sample = {drain->item_size, item->size, item->node, item->allocator, (uint64_t)item->extra};
-    ht_api_copy_out(drain->samples + drain->filled++ * drain->item_size, drain->item_size, &sample, sizeof sample);
+    ht_api_copy_resized(drain->samples + drain->filled++ * drain->item_size, drain->item_size, &sample, sizeof sample);
 }
 
 enum heaptide_code heaptide_drain_samples(struct heaptide_block *samples, size_t capacity, size_t item_size,

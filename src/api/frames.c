@@ -10,7 +10,7 @@
 #include "api/api.h"
 #include "reader/names.h"
 
-_Static_assert((int)HEAPTIDE_FRAME_NATIVE == (int)HT_FRAME_NATIVE, "kinds are converted by casting");
+_Static_assert((unsigned)HEAPTIDE_FRAME_NATIVE == (unsigned)HT_FRAME_NATIVE, "kinds are converted by casting");
 
 // A copy of one frame, since the ledger may be replaced while the visitor runs.
 struct copy {
@@ -59,7 +59,7 @@ static bool copy_frame(heaptide_stack_id *stack, struct copy *copy) {
 }
 
 static void find_names(struct copy *copy) {
-    static __typeof__(heaptide_reader_names) *names;
+    static void (*names)(const char *path, const char *build_id, uint64_t address, struct ht_names *names);
     static bool has_tried;
     HT_UNCOUNTED();
     if (!ht_acquire(has_tried)) {

@@ -6,8 +6,9 @@
 #include "agent/session.h"
 #include "base/clock.h"
 
-_Static_assert((int)HEAPTIDE_LEVEL_SAMPLE == (int)HT_LEVEL_SAMPLE && (int)HEAPTIDE_LEVEL_EXACT == (int)HT_LEVEL_EXACT &&
-                   (int)HEAPTIDE_LEVEL_COUNT == (int)HT_LEVEL_COUNT,
+_Static_assert((unsigned)HEAPTIDE_LEVEL_SAMPLE == (unsigned)HT_LEVEL_SAMPLE &&
+                   (unsigned)HEAPTIDE_LEVEL_EXACT == (unsigned)HT_LEVEL_EXACT &&
+                   (unsigned)HEAPTIDE_LEVEL_COUNT == (unsigned)HT_LEVEL_COUNT,
                "levels are converted by casting");
 
 static enum heaptide_code check_ranges(const struct heaptide_options *options, struct heaptide_error *error) {

@@ -19,6 +19,8 @@ HT_INLINE uint64_t ht_hash_mix(uint64_t word) {
     return word ^ (word >> 31);
 }
 
+// The analyzer cannot follow a struct that is read as bytes.
+// NOLINTBEGIN(clang-analyzer-*)
 static inline uint64_t ht_hash_bytes(const void *bytes, size_t length) {
     const char *next = bytes;
     uint64_t hash = ht_hash_word(length), word;
@@ -30,6 +32,7 @@ static inline uint64_t ht_hash_bytes(const void *bytes, size_t length) {
         word = word << 8 | (uint8_t)*next++;
     return ht_hash_mix(hash ^ word);
 }
+// NOLINTEND(clang-analyzer-*)
 
 HT_INLINE uint64_t ht_pair(uint32_t high, uint32_t low) {
     return (uint64_t)high << 32 | low;

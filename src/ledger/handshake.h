@@ -100,7 +100,7 @@ static inline bool ht_settings_parse(struct ht_settings *settings, const char *t
 static inline socklen_t ht_socket_address(const struct ht_settings *settings, struct sockaddr_un *address) {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX, .sun_path = "\0heaptide-"};
     const char *end = ht_put_hex(address->sun_path + sizeof "heaptide-", settings->socket_id);
-    return (socklen_t)(end - (const char *)address);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + (size_t)(end - address->sun_path));
 }
 
 // A message that carries a greeting and one descriptor.
