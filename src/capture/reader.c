@@ -11,42 +11,50 @@
 
 struct section {
     enum ht_table table;
-    uint64_t field_count, last_replaced;
+    uint64_t field_count, known_fields; // An earlier release wrote fewer than we know, and a later one may write more.
+    uint64_t last_replaced;
+    uint64_t most[HT_MAX_FIELDS];
     int64_t values[HT_MAX_FIELDS];
     struct ht_cursor bytes;
 };
 
-static bool is_allowed(const struct ht_capture *capture, enum ht_table table, const struct ht_field *field, uint64_t id,
-                       uint64_t value) {
-    if (field->check == HT_CHECK_ID)
-        return value < (field->bound == table ? id : ht_table_records(capture, field->bound)->count);
-    if (field->check == HT_CHECK_BELOW)
-        return value < field->bound;
-    return field->size == sizeof value || value <= UINT32_MAX;
+static void set_limits(const struct ht_capture *capture, struct section *section) {
+    section->known_fields = ht_min(section->field_count, ht_table_field_count(section->table));
+    for (size_t i = 0; i < section->known_fields; i++) {
+        const struct ht_field *field = &ht_tables[section->table].fields[i];
+        if (field->check == HT_CHECK_ID)
+            section->most[i] = ht_table_records(capture, field->bound)->count - 1;
+        else if (field->check == HT_CHECK_BELOW)
+            section->most[i] = field->bound - 1U;
+        else
+            section->most[i] = field->size == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
+    }
 }
 
-static bool read_fields(const struct ht_capture *capture, struct section *section, uint64_t id, char *record) {
+static bool read_fields(struct section *section, uint64_t id, char *record) {
     const struct ht_field *fields = ht_tables[section->table].fields;
+    struct ht_cursor bytes = section->bytes; // A copy stays in registers.
     size_t i = 0;
-    // An earlier release wrote fewer fields, and a later one may write more.
-    for (; i < section->field_count && fields[i].size; i++) {
-        int64_t value = ht_plus(ht_get_signed(&section->bytes), ht_field_base(&fields[i], section->values, i));
-        if (!is_allowed(capture, section->table, &fields[i], id, (uint64_t)value))
+    for (size_t count = section->known_fields; i < count; i++) {
+        struct ht_field field = fields[i];
+        int64_t value = ht_plus(ht_get_signed(&bytes), ht_field_base(&field, section->values, i));
+        if ((uint64_t)value > (field.check == HT_CHECK_ID && field.bound == section->table ? id - 1 : section->most[i]))
             return false;
         section->values[i] = value;
-        if (fields[i].size == sizeof value)
-            *(int64_t *)(record + fields[i].offset) = value;
+        if (field.size == sizeof value)
+            *(int64_t *)(record + field.offset) = value;
         else
-            *(uint32_t *)(record + fields[i].offset) = (uint32_t)value;
+            *(uint32_t *)(record + field.offset) = (uint32_t)value;
     }
-    for (; i < section->field_count && !section->bytes.overran; i++)
-        ht_get_varint(&section->bytes);
-    return !section->bytes.overran;
+    for (; i < section->field_count && !bytes.overran; i++)
+        ht_get_varint(&bytes);
+    section->bytes = bytes;
+    return !bytes.overran;
 }
 
 static bool read_record_with_bytes(struct ht_capture *capture, struct section *section) {
     struct ht_tick tick = {0};
-    if (!read_fields(capture, section, 0, (char *)&tick))
+    if (!read_fields(section, 0, (char *)&tick))
         return false;
     struct ht_cursor run = ht_get_run(&section->bytes);
     if (section->bytes.overran)
@@ -71,7 +79,7 @@ static bool read_record(struct ht_capture *capture, struct section *section) {
         id = section->last_replaced += step;
     else
         return false;
-    return read_fields(capture, section, id, ht_table_record(capture, section->table, id));
+    return read_fields(section, id, ht_table_record(capture, section->table, id));
 }
 
 static bool read_sections(struct ht_capture *capture, struct ht_cursor chunk, struct ht_error *error) {
@@ -82,6 +90,7 @@ static bool read_sections(struct ht_capture *capture, struct ht_cursor chunk, st
             return ht_fail(error, "a section runs past the end of its chunk");
         if (table >= HT_TABLE_COUNT)
             continue;
+        set_limits(capture, &section);
         bool is_sound = count <= ht_cursor_left(&section.bytes);
         for (uint64_t i = 0; is_sound && i < count; i++)
             is_sound = read_record(capture, &section);
@@ -111,11 +120,13 @@ static const uint8_t *next_chunk(struct ht_cursor *file, struct ht_chunk_header 
 
 // Returns the end of the last commit. Whatever follows a chunk that is cut short or damaged is lost with it.
 static const uint8_t *committed_end(struct ht_cursor file, bool *is_damaged) {
-    const uint8_t *end = file.next, *payload;
+    const uint8_t *end = file.next;
     struct ht_chunk_header header;
-    while (!*is_damaged && (payload = next_chunk(&file, &header))) {
+    for (const uint8_t *payload; (payload = next_chunk(&file, &header));) {
         *is_damaged = ht_chunk_checksum(&header, payload) != header.checksum;
-        if (!*is_damaged && header.type == HT_CHUNK_COMMIT)
+        if (*is_damaged)
+            break;
+        if (header.type == HT_CHUNK_COMMIT)
             end = file.next;
     }
     return end;

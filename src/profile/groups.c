@@ -97,6 +97,26 @@ static int largest_first(const void *a, const void *b) {
     return order ? order : ht_order(first->member, second->member);
 }
 
+// Sorts the largest `count` to the front. Candidates gather behind those, and are sorted in when there are as many
+// again.
+static void sort_largest(ht_groups *groups, size_t count) {
+    struct ht_group *items = groups->items;
+    size_t gathered = ht_min(2 * count, groups->count);
+    qsort(items, gathered, sizeof *items, largest_first);
+    size_t next = gathered;
+    for (gathered = count; next < groups->count; next++) {
+        if (largest_first(&items[next], &items[count - 1]) < 0) {
+            struct ht_group displaced = items[gathered];
+            items[gathered++] = items[next];
+            items[next] = displaced;
+        }
+        if (gathered == 2 * count || next + 1 == groups->count) {
+            qsort(items, gathered, sizeof *items, largest_first);
+            gathered = count;
+        }
+    }
+}
+
 ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_grouping by,
                        size_t described) {
     const struct ht_capture *capture = profile->capture;
@@ -115,7 +135,7 @@ ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks 
     if (by == HT_BY_PROCESS && ht_capture_run(capture)->level == HT_LEVEL_COUNT)
         ht_vector_each (group, &groups)
             group->amount.variance = 0;
-    ht_vector_sort(&groups, largest_first);
+    sort_largest(&groups, described ? ht_min(described, groups.count) : groups.count);
     if (described)
         find_main_places(&grouper, &groups, ht_min(described, groups.count));
     free(grouper.leaders);

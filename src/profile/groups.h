@@ -20,6 +20,7 @@ struct ht_group {
 typedef HT_VECTOR(struct ht_group) ht_groups;
 
 // The largest first. Lines, functions and files are those of the stacks' owners, and packages those of their leaves.
-// Only the first `described` have their `main_place`. The caller frees it.
+// Only the first `described` have their `main_place`, and unless that is 0 the rest are in no order. The caller frees
+// it.
 ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_grouping by,
                        size_t described);

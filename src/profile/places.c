@@ -5,6 +5,8 @@
 
 #define IDENTITY_BYTES offsetof(struct ht_place, role)
 
+enum { LONGEST_SEARCH = 12 };
+
 enum use { AS_PYTHON_FILE, AS_NATIVE_FILE, AS_MODULE, AS_NATIVE_FUNCTION, USE_COUNT };
 
 // What has been worked out about one of the capture's strings, which many frames share. Zero means not yet.
@@ -16,7 +18,9 @@ struct known_string {
 struct builder {
     struct ht_places *places;
     struct known_string *strings;
-    struct ht_map ids;
+    uint32_t *first_ids; // For each name, the first place in a function of that name.
+    ht_ids next_ids;     // For each place, the next.
+    struct ht_map ids;   // Those that came too late for such a list.
     struct ht_place wanted;
 };
 
@@ -51,6 +55,17 @@ static bool is_wanted(const void *context, uint32_t id) {
     return memcmp(ht_place_at(builder->places, id), &builder->wanted, IDENTITY_BYTES) == 0;
 }
 
+// A function's first lines are found by a short search of recent memory, since a table of all places misses the cache.
+static uint32_t *id_of_wanted(struct builder *builder) {
+    ht_vector_reserve(&builder->next_ids, builder->places->all.count + 1);
+    builder->next_ids.items[builder->places->all.count] = 0;
+    uint32_t *id = &builder->first_ids[builder->wanted.function];
+    for (size_t steps = 0; steps < LONGEST_SEARCH; steps++, id = &builder->next_ids.items[*id])
+        if (!*id || is_wanted(builder, *id))
+            return id;
+    return ht_map_place_by_hash(&builder->ids, ht_hash_bytes(&builder->wanted, IDENTITY_BYTES), is_wanted, builder);
+}
+
 static uint32_t place_of(struct builder *builder, const struct ht_frame *frame, const struct ht_symbol *symbol) {
     struct ht_place *place = &builder->wanted;
     *place = (struct ht_place){.function = name_of(builder, symbol->function), .kind = frame->kind};
@@ -67,7 +82,7 @@ static uint32_t place_of(struct builder *builder, const struct ht_frame *frame, 
         place->role = native_role(builder, frame, symbol->function, place->file ? symbol->file : 0);
         place->is_standard = role_of(builder, symbol->function, AS_NATIVE_FUNCTION) == HT_ROLE_LIBRARY;
     }
-    uint32_t *id = ht_map_place_by_hash(&builder->ids, ht_hash_bytes(place, IDENTITY_BYTES), is_wanted, builder);
+    uint32_t *id = id_of_wanted(builder);
     if (!*id)
         *id = (uint32_t)ht_vector_push(&builder->places->all, *place);
     return *id;
@@ -94,12 +109,15 @@ void ht_places_init(struct ht_places *places, const struct ht_capture *capture) 
         ht_vector_push(&places->all, (struct ht_place){.function = ht_dictionary_add(&places->names, markers[id])});
     ht_vector_resize(&places->of_frames, 0);
 
-    struct builder builder = {places, ht_new(struct known_string, capture->strings.count)};
+    struct builder builder = {places, ht_new(struct known_string, capture->strings.count),
+                              ht_new(uint32_t, capture->strings.count + HT_COUNT(markers))};
     for (size_t frame = 1; frame < capture->frames.count; frame++) {
         add_frame(&builder, &capture->frames.items[frame]);
         places->frame_ends[frame] = places->of_frames.count;
     }
     free(builder.strings);
+    free(builder.first_ids);
+    ht_vector_free(&builder.next_ids);
     ht_map_free(&builder.ids);
 }
 

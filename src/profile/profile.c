@@ -123,6 +123,8 @@ static void clear_unselected(struct ht_profile *profile, const struct ht_selecti
 static void sum_rows(struct ht_profile *profile) {
     for (size_t id = 1; id < profile->capture->rows.count; id++) {
         struct ht_tally *value = &profile->values[id];
+        if (ht_tally_is_zero(*value))
+            continue;
         *value = (struct ht_tally){ht_max(value->bytes, 0), ht_max(value->blocks, 0)};
         ht_profile_add_row(profile, id, &profile->total);
         if (ht_row_is_balancing(&profile->capture->rows.items[id]))

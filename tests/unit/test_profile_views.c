@@ -164,10 +164,33 @@ static void every_report_bears_absurd_numbers(void **state) {
     }
 }
 
+static void the_largest_of_many_groups_come_first_and_none_is_lost(void **state) {
+    (void)state;
+    enum { LINES = 1009, SHOWN = 7 };
+    for (uint32_t line = 0; line < LINES; line++) {
+        int64_t bytes = line * 389 % LINES;
+        hold(python(0, "load", "app.py", line + 1), 1);
+        hold(python(0, "load", "app.py", line + 1), bytes);
+    }
+    HT_AUTO_PROFILE struct ht_profile profile;
+    ht_profile_init(&profile, &capture, &(struct ht_selection){0}, HT_VIEW_PEAK);
+    HT_AUTO_STACKS struct ht_stacks stacks;
+    ht_stacks_init(&stacks, &capture, HT_FRAMES_USEFUL);
+    ht_auto_vector ht_groups groups = ht_groups_of(&profile, &stacks, HT_BY_LINE, SHOWN);
+    assert_int_equal(groups.count, LINES);
+    for (size_t i = 0; i < SHOWN; i++)
+        assert_int_equal(groups.items[i].amount.tally.bytes, LINES - i);
+    int64_t bytes = 0;
+    ht_vector_each (group, &groups)
+        bytes += group->amount.tally.bytes;
+    assert_int_equal(bytes, profile.total.tally.bytes);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CAPTURE_TEST(a_process_has_its_own_peak_beside_the_trees),
         CAPTURE_TEST(the_trees_end_leaves_out_what_was_gone_by_then),
+        CAPTURE_TEST(the_largest_of_many_groups_come_first_and_none_is_lost),
         CAPTURE_TEST(a_moment_shows_the_last_tick_until_then),
         CAPTURE_TEST(each_view_can_be_taken_within_a_window),
         CAPTURE_TEST(only_sampled_rows_have_an_error),
