@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 
+enum { COLUMN_HEADS, COLUMN_DISTANCES, COLUMN_ADDRESSES, COLUMN_TIMES, COLUMN_COUNT };
+
 // The first number of an event.
 enum {
     KIND_MASK = 3,
@@ -32,57 +34,68 @@ static uint64_t *lane_of(struct context *context, const struct ht_event *event) 
 }
 
 void ht_batch_encoder_deinit(struct ht_batch_encoder *encoder) {
-    for (size_t column = 0; column < HT_COLUMN_COUNT; column++)
-        ht_vector_free(&encoder->columns[column]);
+    ht_vector_free(&encoder->columns);
     free(encoder->last_events);
 }
 
 // The last event before this one that had its address, or NULL.
-static const struct ht_event *find_earlier(struct ht_batch_encoder *encoder, const struct ht_event *first,
+static const struct ht_event *find_earlier(uint16_t *hints, const struct ht_event *first,
                                            const struct ht_event *event) {
-    uint16_t *hint = &encoder->last_events[ht_hash_word(event->address) >> (64 - HINT_BITS)], index = *hint;
+    uint16_t *hint = &hints[ht_hash_word(event->address) >> (64 - HINT_BITS)], index = *hint;
     *hint = (uint16_t)(event - first);
     return index < *hint && first[index].address == event->address ? &first[index] : NULL;
 }
 
-static void put_event(ht_buffer *columns, struct context *context, const struct ht_event *event,
-                      const struct ht_event *earlier) {
+// Without the check for room that ht_put_varint makes, since this is most of the recorder's work.
+HT_INLINE void put(uint8_t **next, uint64_t value) {
+    for (; ht_unlikely(value >= 0x80); value >>= 7)
+        *(*next)++ = (uint8_t)(value | 0x80);
+    *(*next)++ = (uint8_t)value;
+}
+
+HT_INLINE void put_event(uint8_t **columns, struct context *context, const struct ht_event *event,
+                         const struct ht_event *earlier) {
     bool reuses_block = earlier && earlier->row == event->row && earlier->size == event->size;
     bool changes_thread = event->thread != context->thread;
-    ht_buffer *heads = &columns[HT_COLUMN_HEADS];
-    ht_put_varint(heads, event->kind | (earlier ? REUSES_ADDRESS : 0) | (reuses_block ? REUSES_BLOCK : 0) |
-                             (changes_thread ? CHANGES_THREAD : 0));
+    uint8_t **heads = &columns[COLUMN_HEADS];
+    put(heads, event->kind | (earlier ? REUSES_ADDRESS : 0) | (reuses_block ? REUSES_BLOCK : 0) |
+                   (changes_thread ? CHANGES_THREAD : 0));
     if (changes_thread)
-        ht_put_varint(heads, event->thread);
+        put(heads, event->thread);
     if (!reuses_block) {
-        ht_put_varint(heads, event->row);
-        ht_put_varint(heads, event->size);
+        put(heads, event->row);
+        put(heads, event->size);
     }
     if (earlier) {
-        ht_put_varint(&columns[HT_COLUMN_DISTANCES], (uint64_t)(event - earlier));
+        put(&columns[COLUMN_DISTANCES], (uint64_t)(event - earlier));
     } else {
-        uint64_t *lane = lane_of(context, event);
-        ht_put_signed(&columns[HT_COLUMN_ADDRESSES], (int64_t)(event->address - *lane));
+        uint64_t *lane = lane_of(context, event), step = event->address - *lane;
+        put(&columns[COLUMN_ADDRESSES], step << 1 ^ -(step >> 63));
         *lane = event->address;
     }
     int64_t time_us = event->time_ns / HT_MICROSECOND;
-    ht_put_varint(&columns[HT_COLUMN_TIMES], (uint64_t)(time_us - context->time_us));
+    put(&columns[COLUMN_TIMES], (uint64_t)(time_us - context->time_us));
     context->time_us = time_us;
     context->thread = event->thread;
 }
 
 void ht_batch_encode(struct ht_batch_encoder *encoder, const ht_events *events, ht_buffer *out) {
+    enum { MOST_NUMBERS_IN_A_COLUMN = 4 };
     if (!encoder->last_events)
         encoder->last_events = ht_new(uint16_t, 1 << HINT_BITS);
+    size_t room = events->count * MOST_NUMBERS_IN_A_COLUMN * HT_VARINT_MAX_BYTES;
+    ht_vector_reserve(&encoder->columns, COLUMN_COUNT * room);
+    uint8_t *start = encoder->columns.items;
+    uint8_t *columns[COLUMN_COUNT] = {start, start + room, start + 2 * room, start + 3 * room};
+    uint16_t *hints = encoder->last_events;
     struct context context = {0};
-    for (const struct ht_event *event = events->items, *end = event + events->count; event < end; event++)
-        put_event(encoder->columns, &context, event, find_earlier(encoder, events->items, event));
+    for (const struct ht_event *first = events->items, *event = first, *end = first + events->count; event < end;
+         event++)
+        put_event(columns, &context, event, find_earlier(hints, first, event));
     ht_put_varint(out, events->items[0].image);
     ht_put_varint(out, events->count);
-    for (ht_buffer *column = encoder->columns; column < encoder->columns + HT_COLUMN_COUNT; column++) {
-        ht_put_run(out, column->items, column->count);
-        column->count = 0;
-    }
+    for (size_t column = 0; column < COLUMN_COUNT; column++, start += room)
+        ht_put_run(out, start, (size_t)(columns[column] - start));
 }
 
 // Any id that is too large for its field is too large for its table.
@@ -92,10 +105,10 @@ static uint32_t get_id(struct ht_cursor *cursor) {
 }
 
 static bool get_event(struct ht_cursor *columns, struct context *context, struct ht_event *event, size_t index) {
-    struct ht_cursor *heads = &columns[HT_COLUMN_HEADS];
+    struct ht_cursor *heads = &columns[COLUMN_HEADS];
     uint64_t head = ht_get_varint(heads);
-    uint64_t distance = head & REUSES_ADDRESS ? ht_get_varint(&columns[HT_COLUMN_DISTANCES]) : 0;
-    uint64_t step_us = ht_get_varint(&columns[HT_COLUMN_TIMES]);
+    uint64_t distance = head & REUSES_ADDRESS ? ht_get_varint(&columns[COLUMN_DISTANCES]) : 0;
+    uint64_t step_us = ht_get_varint(&columns[COLUMN_TIMES]);
     if (head >= HEAD_LIMIT || distance > index || (head & (REUSES_ADDRESS | REUSES_BLOCK) && !distance) ||
         step_us > (uint64_t)(INT64_MAX / HT_MICROSECOND - context->time_us))
         return false;
@@ -110,17 +123,17 @@ static bool get_event(struct ht_cursor *columns, struct context *context, struct
     if (distance)
         event->address = earlier->address;
     else
-        event->address = *lane_of(context, event) += (uint64_t)ht_get_signed(&columns[HT_COLUMN_ADDRESSES]);
+        event->address = *lane_of(context, event) += (uint64_t)ht_get_signed(&columns[COLUMN_ADDRESSES]);
     return true;
 }
 
 bool ht_batch_decode(struct ht_cursor payload, const struct ht_capture *capture, ht_events *events) {
     uint32_t image = get_id(&payload), count = get_id(&payload);
-    struct ht_cursor columns[HT_COLUMN_COUNT];
-    for (size_t column = 0; column < HT_COLUMN_COUNT; column++)
+    struct ht_cursor columns[COLUMN_COUNT];
+    for (size_t column = 0; column < COLUMN_COUNT; column++)
         columns[column] = ht_get_run(&payload);
     if (payload.overran || image >= capture->images.count || !count || count > HT_BATCH_MAX_EVENTS ||
-        count > ht_cursor_left(&columns[HT_COLUMN_HEADS]))
+        count > ht_cursor_left(&columns[COLUMN_HEADS]))
         return false;
     ht_vector_resize(events, count);
     struct context context = {0};
@@ -131,7 +144,7 @@ bool ht_batch_decode(struct ht_cursor payload, const struct ht_capture *capture,
             event->thread >= capture->threads.count)
             return false;
     }
-    for (size_t column = 0; column < HT_COLUMN_COUNT; column++)
+    for (size_t column = 0; column < COLUMN_COUNT; column++)
         if (columns[column].overran)
             return false;
     return true;

@@ -8,11 +8,9 @@
 
 enum { HT_BATCH_MAX_EVENTS = 1 << 16, HT_BATCH_MAX_BYTES = 4 << 20 };
 
-enum ht_batch_column { HT_COLUMN_HEADS, HT_COLUMN_DISTANCES, HT_COLUMN_ADDRESSES, HT_COLUMN_TIMES, HT_COLUMN_COUNT };
-
 // Room to work in. A zeroed one is ready.
 struct ht_batch_encoder {
-    ht_buffer columns[HT_COLUMN_COUNT];
+    ht_buffer columns;
     uint16_t *last_events; // By a hash of the address. Only a hint, so it is never cleared.
 };
 

@@ -59,7 +59,22 @@ static void write_batch(struct ht_ledger_ring *ring) {
     ring->batch.count = 0;
 }
 
-// Threads read the clock before they take their turn, so times are kept from falling.
+static uint32_t row_of(struct ht_ledger_ring *ring, uint32_t id) {
+    struct ht_known_id *known = &ring->recent_rows[id % HT_COUNT(ring->recent_rows)];
+    if (ht_unlikely(known->in_ledger != id))
+        *known = (struct ht_known_id){id, ht_ledger_rows_find(ring->rows, id)};
+    return known->in_capture;
+}
+
+static uint32_t thread_of(struct ht_ledger_ring *ring, uint16_t slot) {
+    if (ht_unlikely(ring->thread.in_ledger != slot)) {
+        bool is_slot = slot && slot < HT_LEDGER_SLOTS;
+        ring->thread = (struct ht_known_id){slot, is_slot ? ht_ledger_stacks_thread(&ring->rows->stacks, slot) : 0};
+    }
+    return ring->thread.in_capture;
+}
+
+// Times are kept from falling, which the format relies on.
 static void take(struct ht_ledger_ring *ring, struct ht_ledger_event found, int64_t latest_ns) {
     if (found.kind >= HT_EVENT_KIND_COUNT)
         return;
@@ -71,9 +86,8 @@ static void take(struct ht_ledger_ring *ring, struct ht_ledger_event found, int6
         return;
     event->address = found.address;
     event->size = found.size;
-    event->row = ht_ledger_rows_find(ring->rows, found.row);
-    if (found.slot && found.slot < HT_LEDGER_SLOTS)
-        event->thread = ht_ledger_stacks_thread(&ring->rows->stacks, found.slot);
+    event->row = row_of(ring, found.row);
+    event->thread = thread_of(ring, found.slot);
 }
 
 static void take_until(struct ht_ledger_ring *ring, uint64_t written, int64_t now_ns) {

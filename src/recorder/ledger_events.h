@@ -14,6 +14,11 @@ struct ht_ledger_ring {
     bool is_closed;
     int64_t time_ns; // Of the last event.
     ht_events batch; // Taken, and not yet written.
+
+    // The capture's ids for the ledger's, since nearly every event has a recent row and the last one's thread.
+    struct ht_known_id {
+        uint32_t in_ledger, in_capture;
+    } thread, recent_rows[256];
 };
 
 // Closes the ring, so that a process that goes on never waits for it.
