@@ -75,7 +75,7 @@ struct heaptide_options {
     uint64_t seed;               /* By default a random one. */
     uint64_t reservoir;          /* For heaptide_drain_samples: up to 1048576. Needs the count or exact level. */
     uint64_t interval_ns;        /* The finest tick of the capture's timeline: 1 ms to an hour. */
-    uint64_t max_capture_bytes;  /* At least 4 KiB; by default 64 MiB. */
+    uint64_t max_capture_bytes;  /* At least 4 KiB; by default 64 MiB, or 1 GiB with `events`. */
     uint64_t max_ledger_bytes;   /* Memory for stacks: 64 KiB to 4 GiB; by default 256 MiB. */
 };
 

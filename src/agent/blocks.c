@@ -1,5 +1,6 @@
 #include "agent/blocks.h"
 
+#include "agent/events.h"
 #include "agent/python.h"
 #include "agent/shadow.h"
 
@@ -61,11 +62,21 @@ static HT_NOINLINE void record_slowly(void *address, size_t size, enum ht_alloca
     remember((uintptr_t)address, &block);
 }
 
-// The two functions below are the whole of the usual path at the count and exact levels.
+static HT_NOINLINE void count_and_log(enum ht_event_kind kind, const void *address, size_t size, uint32_t row) {
+    if (!ht_events_begin())
+        return;
+    if (kind == HT_EVENT_FREE)
+        ht_count_plain_free(ht_tls.thread, row, size);
+    else
+        ht_count_plain_allocation(ht_tls.thread, row, size);
+    ht_events_end(kind, (uintptr_t)address, size, row);
+}
+
+// The functions below are the whole of the usual path at the count and exact levels.
 
 HT_INLINE uint32_t *usual_cell(uintptr_t address, size_t size) {
-    bool is_usual =
-        uses_shadow() && !ht_load(ht_agent.extras) && size <= HT_SHADOW_MAX_SIZE && ht_python_is_as_last_seen();
+    bool is_usual = uses_shadow() && !(ht_load(ht_agent.extras) & ~HT_EXTRA_EVENTS) && size <= HT_SHADOW_MAX_SIZE &&
+                    ht_python_is_as_last_seen();
     return ht_likely(is_usual) ? ht_shadow_usual_cell(address) : NULL;
 }
 
@@ -82,7 +93,10 @@ void *ht_block_record(void *address, size_t size, enum ht_allocator allocator, c
     }
     if (ht_likely(row && !ht_shadow_holds_block(cell))) {
         ht_shadow_put(cell, row, size);
-        ht_count_plain_allocation(thread, row, size);
+        if (ht_unlikely(ht_events_are_logged()))
+            count_and_log(HT_EVENT_ALLOCATE, address, size, row);
+        else
+            ht_count_plain_allocation(thread, row, size);
     } else if (address) {
         record_slowly(address, size, allocator, hook_frame);
     }
@@ -97,7 +111,10 @@ void ht_block_note_free(const void *address) {
     uint32_t row = ht_likely(cell && ht_shadow_holds_block(cell)) ? ht_shadow_get(cell, &size) : 0;
     if (ht_likely(row && ht_row_is_plain(row))) {
         *cell = 0;
-        ht_count_plain_free(ht_tls.thread, row, size);
+        if (ht_unlikely(ht_events_are_logged()))
+            count_and_log(HT_EVENT_FREE, address, size, row);
+        else
+            ht_count_plain_free(ht_tls.thread, row, size);
     } else if (row || !cell || ht_block_table_may_hold((uintptr_t)address)) {
         ht_block_forget(address);
     }

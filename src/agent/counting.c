@@ -46,7 +46,7 @@ static struct weights weigh(const struct ht_block *block) {
 }
 
 static void log_event(enum ht_event_kind kind, uintptr_t address, const struct ht_block *block) {
-    ht_events_end((struct ht_ledger_event){.address = address & ~HT_POOL_TAG, block->size, block->row, .kind = kind});
+    ht_events_end(kind, address & ~HT_POOL_TAG, block->size, block->row);
 }
 
 struct ht_block ht_count_allocation(uintptr_t address, size_t size, enum ht_allocator allocator,

@@ -48,25 +48,55 @@ static HT_NOINLINE void wait_for_room(void) {
     }
 }
 
-bool ht_events_begin(void) {
-    if (!(ht_load(ht_agent.extras) & HT_EXTRA_EVENTS))
-        return true;
-    if (!has_room())
-        wait_for_room();
-    // A thread that has only freed so far needs a slot for its name.
-    return (ht_tls.thread->slot || ht_thread_prepare()) && ht_lock_at(&ht_agent.events_lock);
+// Every call takes this lock, so it is one that a plain store releases. Waiters therefore have to poll.
+static bool try_to_lock(void) {
+    return !ht_load(ht_agent.events_lock) && !ht_exchange(ht_agent.events_lock, 1);
 }
 
-void ht_events_end(struct ht_ledger_event event) {
-    if (!(ht_load(ht_agent.extras) & HT_EXTRA_EVENTS))
+static HT_NOINLINE bool wait_for_lock(void) {
+    enum { SPINS = 1000, NAP_US = 50, MOST_NAPS = 100000 };
+    for (unsigned tries = 0; !try_to_lock(); tries++) {
+        if (tries == SPINS + MOST_NAPS)
+            ht_agent_abandon(HT_NOTE_STUCK_LOCK);
+        if (ht_load(ht_agent.is_abandoned))
+            return false;
+        if (tries >= SPINS)
+            ht_nap(NAP_US);
+    }
+    return true;
+}
+
+bool ht_events_begin(void) {
+    if (!ht_events_are_logged())
+        return true;
+    if (ht_unlikely(!has_room()))
+        wait_for_room();
+    // A thread that has only freed so far needs a slot for its name.
+    return (ht_tls.thread->slot || ht_thread_prepare()) && (try_to_lock() || wait_for_lock());
+}
+
+// The precise clock would cost more than the rest of an event. It is read for every 16th, and after each tick of the
+// kernel's coarse clock.
+static int64_t event_time_ns(void) {
+    static int64_t coarse_ns, precise_ns;
+    int64_t coarse_now_ns = ht_clock_ns(CLOCK_MONOTONIC_COARSE);
+    if (written % 16 == 0 || coarse_now_ns != coarse_ns)
+        precise_ns = ht_now_ns();
+    coarse_ns = coarse_now_ns;
+    return precise_ns;
+}
+
+void ht_events_end(enum ht_event_kind kind, uintptr_t address, size_t size, uint32_t row) {
+    enum { PREFETCH_AHEAD = 16 };
+    if (!ht_events_are_logged())
         return;
     if (!ht_load(is_closed)) {
         struct ht_ledger_events *events = ht_ledger_record(ring_id);
-        event.time_ns = ht_now_ns();
-        event.slot = ht_tls.thread->slot;
-        events->ring[written % HT_LEDGER_EVENTS] = event;
+        __builtin_prefetch(&events->ring[(written + PREFETCH_AHEAD) % HT_LEDGER_EVENTS], 1);
+        events->ring[written % HT_LEDGER_EVENTS] =
+            (struct ht_ledger_event){event_time_ns(), address, size, row, ht_tls.thread->slot, kind};
         ht_store(written, written + 1);
         ht_release(events->written, written);
     }
-    ht_unlock_at(&ht_agent.events_lock);
+    ht_release(ht_agent.events_lock, 0);
 }

@@ -9,8 +9,12 @@ void ht_events_start(void);
 // Gives the ledger an empty ring. Needs the gate closed.
 bool ht_events_open(void);
 
+HT_INLINE bool ht_events_are_logged(void) {
+    return ht_load(ht_agent.extras) & HT_EXTRA_EVENTS;
+}
+
 // Waits for room and takes the lock, if events are logged. Returns false if recording has been abandoned.
 bool ht_events_begin(void);
 
-// Gives the event its time and its thread, logs it, and unlocks.
-void ht_events_end(struct ht_ledger_event event);
+// Logs the event with its time and its thread, and unlocks.
+void ht_events_end(enum ht_event_kind kind, uintptr_t address, size_t size, uint32_t row);

@@ -110,7 +110,7 @@ static void mark_end(void) {
     if (!ht_events_begin())
         return;
     ht_rows_mark_end();
-    ht_events_end((struct ht_ledger_event){.kind = HT_EVENT_END});
+    ht_events_end(HT_EVENT_END, 0, 0, 0);
 }
 
 HT_COLD void ht_python_catch_up(void) {
