@@ -1,0 +1,69 @@
+"""Builds everything again with clang's sanitizers, and runs the unit tests, the fuzzers and real programs under them."""
+
+import fcntl
+import platform
+import shutil
+import sys
+
+import pytest
+from capture_file import data_chunks
+from support import BUILD, ROOT, UNIT_TESTS, Capture, execute, need, output_of
+
+# Sanitizers of this age need the address space to be laid out as older kernels did.
+FIXED_LAYOUT = ["setarch", platform.machine(), "--addr-no-randomize"]
+
+
+@pytest.fixture(scope="session")
+def sanitized():
+    folder = BUILD / "sanitized"
+    folder.mkdir(exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        compiler = f"-DCMAKE_C_COMPILER={need('clang')}"
+        flags = "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 -g"
+        output_of("cmake", "-S", ROOT, "-B", folder, compiler, flags, "-DHEAPTIDE_SANITIZE=ON")
+        output_of("cmake", "--build", folder, "--parallel", 2, env={"MAKEFLAGS": ""}, timeout=280)
+    return folder
+
+
+def passes(*command, **options):
+    outcome = execute(*FIXED_LAYOUT, *command, **options)
+    assert outcome.status == 0, outcome.stderr[-5000:]
+    assert "Sanitizer" not in outcome.stderr
+    return outcome
+
+
+@pytest.mark.parametrize("name", UNIT_TESTS)
+def test_the_unit_tests_are_clean(sanitized, name, tmp_path):
+    assert "[       OK ]" in passes(sanitized / "unit" / name, cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("options", [[], ["--exact", "--native"]], ids=["sample", "exact"])
+def test_a_real_run_and_its_reports_are_clean(sanitized, options, tmp_path):
+    heaptide, capture = sanitized / "bin" / "heaptide", tmp_path / "run.heaptide"
+    program = ROOT / "tests" / "programs" / "spawn_children.py"
+    assert "0 0 0 0" in passes(heaptide, "run", *options, "-o", capture, sys.executable, program).stdout
+    assert "in_subprocess" in passes(heaptide, "summary", capture, "--json", "--view", "allocated").stdout
+    for format in "collapsed", "json", "pprof":
+        passes(heaptide, "export", capture, "--format", format, "-o", tmp_path / format)
+
+
+@pytest.mark.parametrize(("fuzzer", "runs"), [("fuzz_capture", 30000), ("fuzz_ledger", 3000)])
+def test_a_short_fuzzing_finds_nothing(sanitized, fuzzer, runs, tmp_path):
+    if fuzzer == "fuzz_capture":
+        seed = shutil.copy(ROOT / "tests" / "captures" / "version-1.heaptide", tmp_path)
+        (tmp_path / "sections").write_bytes(b"".join(data_chunks(seed)))
+    limits = ["-max_len=8192", "-timeout=20", "-rss_limit_mb=1024", "-malloc_limit_mb=64"]
+    outcome = passes(sanitized / "bin" / fuzzer, "-seed=1", f"-runs={runs}", *limits, tmp_path, cwd=tmp_path)
+    assert f"Done {runs} runs" in outcome.stderr
+
+
+def test_the_counting_code_has_no_data_race(sanitized, heaptide, level, tmp_path):
+    capture = Capture(tmp_path / "races.heaptide")
+    command = ["env", "-u", "LD_PRELOAD", sanitized / "bin" / "counting_races"]
+    outcome = passes(heaptide, "run", "--level", level, "--sample-bytes", 256, "-o", capture.path, *command)
+    allocated, kept = map(int, outcome.stdout.split())
+    tolerance = 0 if level == "exact" else 0.01
+    assert capture.owned("work", view="allocated") == pytest.approx(allocated, abs=tolerance * allocated)
+    if level == "exact":
+        assert capture.owned("work", view="end") == kept
