@@ -95,7 +95,7 @@ static void add_changes(const struct ht_capture *capture, size_t tick, ht_change
 static void thin_ticks(struct ht_capture *capture, int64_t span_ns) {
     ht_auto_free uint32_t *places = ht_new(uint32_t, capture->rows.count);
     ht_auto_vector ht_changes sums = {0};
-    __typeof__(capture->ticks) ticks = {0};
+    __typeof__(capture->ticks) ticks = {0}; // NOLINT(readability-redundant-parentheses): __typeof__ needs them.
     ht_buffer changes = {0};
     ht_vector_resize(&ticks, 1);
     ht_vector_resize(&changes, 0);

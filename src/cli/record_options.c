@@ -33,6 +33,7 @@ bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_reco
                             struct ht_error *error) {
     *options = (struct ht_record_options){
         .output = {ht_argument(arguments, HT_SET_OUTPUT), .overwrite = ht_argument(arguments, HT_SET_FORCE)},
+        .level = HT_LEVEL_SAMPLE,
         .sample_bytes = 64 * HT_KIB,
         .track_above_bytes = 256 * HT_KIB,
         .depth = 512,

@@ -14,14 +14,15 @@ void ht_reserve_standard_fds(void) {
 
 void ht_drop_inherited_fds(void) {
     DIR *folder = opendir("/proc/self/fd");
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
         const char *digits = entry->d_name;
         int fd = (int)ht_scan_number(&digits, 10);
         // All of the recorder's own close at exec.
         if (!*digits && fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
             close(fd);
     }
-    if (folder)
-        closedir(folder);
+    closedir(folder);
     ht_reserve_standard_fds();
 }

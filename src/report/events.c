@@ -107,7 +107,9 @@ bool ht_write_events(FILE *out, const struct ht_query *query, struct ht_error *e
     ht_stacks_init(&exporter.stacks, capture, query->frames);
     struct ht_event_reader reader = {capture};
     int64_t latest_ns = 0;
-    for (const struct ht_event *event; !ferror(out) && (event = ht_event_reader_next(&reader));) {
+    for (const struct ht_event *event; (event = ht_event_reader_next(&reader));) {
+        if (ferror(out))
+            break;
         latest_ns = ht_max(latest_ns, event->time_ns);
         if (is_selected(&exporter, event))
             write_event(&exporter, event);

@@ -33,6 +33,7 @@ static void decode_batch(const uint8_t *bytes, size_t length) {
         abort();
 }
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): libFuzzer calls it.
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     open_and_report(bytes, length);
     decode_batch(bytes, length);

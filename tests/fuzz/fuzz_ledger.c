@@ -18,9 +18,9 @@ static struct puppet start_sound(struct ht_recorder *recorder, int pid) {
     puppet.header->end_entries = puppet_record(&puppet, &entry, sizeof entry);
     puppet.header->end_entry_count = 1;
     struct ht_ledger_events *ring = puppet_ring(&puppet);
-    for (uint16_t kind = 0; kind < HT_EVENT_KIND_COUNT; kind++)
-        puppet_log(ring,
-                   (struct ht_ledger_event){kind, 16, 100, (uint32_t)entry.row - HT_ROWS_PER_GROUP * kind, 1, kind});
+    for (uint32_t kind = 0; kind < HT_EVENT_KIND_COUNT; kind++)
+        puppet_log(ring, (struct ht_ledger_event){kind, 16, 100, (uint32_t)entry.row - HT_ROWS_PER_GROUP * kind, 1,
+                                                  (uint16_t)kind});
     return puppet;
 }
 
@@ -43,6 +43,7 @@ static void apply(struct scribble scribble, struct ht_ledger_header *header, siz
     memset(header->dirty + records / HT_ROW_GROUP_BYTES, 1, (size_t)3 * ROWS);
 }
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): libFuzzer calls it.
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     ht_auto_close int fd = memfd_create("capture", 0);
     struct stage stage;

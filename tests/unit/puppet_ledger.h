@@ -44,7 +44,7 @@ static inline uint32_t puppet_record(struct puppet *puppet, const void *record, 
 static inline uint32_t puppet_node(struct puppet *puppet, uint32_t parent, enum ht_frame_kind kind, uint32_t line) {
     const struct {
         uint32_t length;
-        char bytes[4];
+        char bytes[sizeof "name"];
     } text = {4, "name"};
     uint32_t name = puppet_record(puppet, &text, sizeof text);
     uint32_t frame =

@@ -91,7 +91,7 @@ static bool parse_section(struct ht_capture *read, uint64_t table, uint64_t fiel
                           const ht_buffer *body) {
     struct ht_encoder encoder = {0};
     ht_encode_file_header(&encoder);
-    ht_encode_mark(&encoder, (enum ht_chunk_type)99);
+    ht_encode_mark(&encoder, (enum ht_chunk_type)99); // NOLINT(clang-analyzer-optin.core.EnumCastOutOfRange)
     ht_put_varint(&encoder.sections, table);
     ht_put_varint(&encoder.sections, fields);
     ht_put_varint(&encoder.sections, count);

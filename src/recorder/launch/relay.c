@@ -72,7 +72,7 @@ __attribute__((noreturn)) static void be_witness(int fd, int recorder, int progr
 void ht_relay_start(struct ht_relay *relay, int program) {
     relay->program = program;
     int ends[2], recorder = getpid();
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) || ends[1] < 0)
         return;
     // A fork without SIGCHLD, which waiting for the run's own processes does not see.
     relay->witness = (int)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
