@@ -1,0 +1,164 @@
+#include "reader/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+
+#include "base/units.h"
+#include "capture/events.h"
+#include "capture/reader.h"
+#include "report/report.h"
+
+// The program may have set a locale in which the decimal point is a comma.
+static locale_t enter_plain_locale(void) {
+    return uselocale(newlocale(LC_ALL_MASK, "C", NULL));
+}
+
+static void restore_locale(const locale_t *previous) {
+    freelocale(uselocale(*previous));
+}
+
+#define IN_PLAIN_LOCALE __attribute__((cleanup(restore_locale), unused)) locale_t previous_locale = enter_plain_locale()
+
+const char *heaptide_reader_version(void) {
+    return HT_VERSION;
+}
+
+struct ht_capture *heaptide_reader_open(const char *path, struct ht_error *error) {
+    struct ht_capture *capture = ht_new(struct ht_capture, 1);
+    if (ht_capture_open(capture, path, error))
+        return capture;
+    free(capture);
+    return NULL;
+}
+
+void heaptide_reader_close(struct ht_capture *capture) {
+    ht_capture_deinit(capture);
+    free(capture);
+}
+
+static bool choose(const char *option, const char *name, const char *const *names, unsigned count, unsigned *index,
+                   struct ht_error *error) {
+    for (*index = 0; *index < count; ++*index)
+        if (strcmp(names[*index], name) == 0)
+            return true;
+    ht_auto_free char *list = ht_copy_text(names[0]);
+    for (unsigned i = 1; i < count; i++) {
+        ht_auto_free char *shorter = list;
+        list = ht_format("%s%s%s", shorter, i + 1 == count ? " or " : ", ", names[i]);
+    }
+    return ht_fail(error, "%s must be %s, not '%s'", option, list, name);
+}
+
+static bool select_times(const struct heaptide_reader_query *asked, struct ht_selection *selection,
+                         struct ht_error *error) {
+    selection->has_window = asked->from_ns >= 0 || asked->to_ns >= 0;
+    selection->from_ns = ht_max(asked->from_ns, 0);
+    selection->to_ns = asked->to_ns >= 0 ? asked->to_ns : INT64_MAX;
+    if (selection->from_ns > selection->to_ns)
+        return ht_fail(error, "from_s is after to_s");
+    if (asked->at_ns < 0)
+        return true;
+    if (selection->has_window)
+        return ht_fail(error, "at_s is one moment, and does not go with from_s or to_s");
+    if (selection->view == HT_VIEW_ALLOCATED)
+        return ht_fail(error, "at_s shows what was live; for what was allocated until then, use to_s");
+    selection->view = HT_VIEW_MOMENT;
+    selection->at_ns = asked->at_ns;
+    return true;
+}
+
+static bool read_query(const struct ht_capture *capture, const struct heaptide_reader_query *asked,
+                       struct ht_query *query, struct ht_error *error) {
+    unsigned view = 0, by = 0, frames = 0;
+    bool is_named = choose("view", asked->view, ht_view_names, HT_VIEW_MOMENT, &view, error) &&
+                    choose("by", asked->by, ht_grouping_names, HT_BY_COUNT, &by, error) &&
+                    choose("frames", asked->frames, ht_frames_names, HT_FRAMES_COUNT, &frames, error);
+    *query = (struct ht_query){.capture = capture,
+                               .selection = {.view = view, .pid = asked->pid, .thread = asked->thread},
+                               .frames = frames,
+                               .by = by,
+                               .top_rows = asked->top_rows};
+    return is_named && select_times(asked, &query->selection, error) &&
+           ht_selection_check(&query->selection, capture, error);
+}
+
+bool heaptide_reader_check(const struct ht_capture *capture, const struct heaptide_reader_query *query,
+                           struct ht_error *error) {
+    struct ht_query checked;
+    return read_query(capture, query, &checked, error);
+}
+
+static char *text_of(void write_report(FILE *, const struct ht_query *), const struct ht_capture *capture,
+                     const struct heaptide_reader_query *asked, struct ht_error *error) {
+    IN_PLAIN_LOCALE;
+    struct ht_query query;
+    if (!read_query(capture, asked, &query, error))
+        return NULL;
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (out) {
+        write_report(out, &query);
+        bool is_whole = !ferror(out);
+        if (fclose(out) == 0 && is_whole)
+            return text;
+    }
+    free(text);
+    ht_fail_os(error, ENOMEM, "cannot hold the result");
+    return NULL;
+}
+
+char *heaptide_reader_summary(const struct ht_capture *capture, const struct heaptide_reader_query *query,
+                              struct ht_error *error) {
+    return text_of(ht_write_summary_json, capture, query, error);
+}
+
+char *heaptide_reader_stacks(const struct ht_capture *capture, const struct heaptide_reader_query *query,
+                             struct ht_error *error) {
+    return text_of(ht_write_stacks_json, capture, query, error);
+}
+
+struct ht_usage *heaptide_reader_timeline(const struct ht_capture *capture, const struct heaptide_reader_query *query,
+                                          size_t *count, struct ht_error *error) {
+    struct ht_query checked;
+    if (!read_query(capture, query, &checked, error))
+        return NULL;
+    ht_history history = ht_history_of(capture, &checked.selection);
+    ht_vector_reserve(&history, 1); // An empty history is not a failure.
+    *count = history.count;
+    return history.items;
+}
+
+void heaptide_reader_free(void *result) {
+    free(result);
+}
+
+bool heaptide_reader_has_events(const struct ht_capture *capture, struct ht_error *error) {
+    return ht_events_check(capture, error);
+}
+
+bool heaptide_reader_events(const struct ht_capture *capture, const struct heaptide_reader_query *query, int fd,
+                            struct ht_error *error) {
+    struct ht_query checked;
+    if (!read_query(capture, query, &checked, error))
+        return false;
+    ht_auto_close int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
+    if (!out)
+        return ht_fail_os(error, errno, "cannot pass the events on");
+    ht_take_fd(&copy);
+    bool is_sound = ht_write_events(out, &checked, error), is_written = !ferror(out);
+    is_written &= fclose(out) == 0;
+    return is_sound && (is_written || ht_fail_os(error, errno, "cannot pass the events on"));
+}
+
+bool heaptide_reader_parse_size(const char *text, uint64_t *bytes, struct ht_error *error) {
+    IN_PLAIN_LOCALE;
+    return ht_parse_size(text, bytes, error);
+}
+
+void heaptide_reader_format_size(int64_t bytes, char *text, size_t capacity) {
+    IN_PLAIN_LOCALE;
+    snprintf(text, capacity, "%s", ht_size_figure(bytes).text);
+}
