@@ -1,0 +1,69 @@
+"""A memory profiler for Python and native code.
+
+`record` saves a capture and `open` reads one. `measure` counts what one block of code allocates, with no file.
+"""
+
+# ruff: noqa: F403, F405
+
+# The command and the pytest plugin import this package, and should not pay for ctypes or even for typing.
+TYPE_CHECKING = False
+
+__all__ = [
+    "Allocation",
+    "Capture",
+    "Event",
+    "Frame",
+    "Measure",
+    "Process",
+    "Profile",
+    "Row",
+    "Stack",
+    "Stats",
+    "Usage",
+    "drain_samples",
+    "flush",
+    "get_include",
+    "is_recording",
+    "measure",
+    "open",
+    "origin",
+    "record",
+    "reset",
+    "set_stacks",
+    "snapshot",
+    "stacks_enabled",
+    "start",
+    "stats",
+    "stop",
+]
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from heaptide._api import *
+
+    __version__: str
+else:
+
+    def __getattr__(name):
+        if name == "__version__":
+            from heaptide._reader import library
+
+            return library().heaptide_reader_version().decode()
+        if name not in __all__:
+            raise AttributeError(f"module 'heaptide' has no attribute {name!r}")
+        # All at once, so that no import falls inside a recording.
+        from heaptide import _api
+
+        globals().update({name: getattr(_api, name) for name in __all__})
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """Add the `%%heaptide` magic. IPython calls this for `%load_ext heaptide`."""
+    from heaptide.magic import HeaptideMagics
+
+    shell.register_magics(HeaptideMagics)

@@ -1,0 +1,122 @@
+"""Reads capture files."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from heaptide import _events, _reader
+from heaptide._binding import c_text, nanoseconds, whole_number
+from heaptide._profile import Frames, Profile, ReportedProfile, View
+from heaptide._results import Event, Level, Process, Usage, from_json
+
+
+class _Contents:
+    """A capture in the reader's memory, which is freed with the last object that needs it."""
+
+    def __init__(self, path: Path) -> None:
+        reader = _reader.library()
+        # The absolute path, because to the reader "-" is standard input.
+        self.address = _reader.call(reader.heaptide_reader_open, c_text(path.absolute()))
+        # At exit a daemon thread may still be reading it.
+        weakref.finalize(self, reader.heaptide_reader_close, self.address).atexit = False
+
+
+def _selection(pid: int | None, thread: str | None = None, **times_s: float | None) -> dict[str, object]:
+    times = {f"{name[:-2]}_ns": nanoseconds(name, time) for name, time in times_s.items() if time is not None}
+    return {"pid": whole_number("pid", pid, 32), "thread": None if thread is None else c_text(thread), **times}
+
+
+class _View(ReportedProfile):
+    def __init__(self, contents: _Contents, selection: dict[str, object]) -> None:
+        _reader.call(_reader.library().heaptide_reader_check, contents.address, _reader.query(**selection))
+        self._contents, self._selection = contents, selection
+
+    def _report(self, name: str, **query: object) -> dict[str, Any]:
+        return _reader.report(name, self._contents.address, _reader.query(**self._selection, **query))
+
+
+class Capture:
+    """A capture as it was when it was opened. Its figures are those of `summary --json`."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self._contents = _Contents(self.path)
+        summary = _reader.report("summary", self._contents.address, _reader.query(top_rows=1))
+        self.command: str = summary["command"]
+        self.complete: bool = summary["complete"]
+        self.level: Level = summary["level"]
+        self.duration_s: float = summary["duration_s"]
+        self.peak_bytes: int = summary["peak_bytes"]
+        self.peak_bytes_error: int = summary["peak_bytes_error"]
+        self.peak_time_s: float = summary["peak_time_s"]
+        self.peak_rss_bytes: int = summary["peak_rss_bytes"]
+        self.end_bytes: int = summary["end_bytes"]
+        self.allocated_bytes: int = summary["allocated_bytes"]
+        self.allocation_count: int = summary["allocation_count"]
+        self.warnings: list[str] = summary["warnings"]
+        self.threads: list[str] = summary["threads"]
+        self.processes: list[Process] = [from_json(Process, process) for process in summary["processes"]]
+
+    def view(
+        self,
+        view: View = "peak",
+        *,
+        at_s: float | None = None,
+        from_s: float | None = None,
+        to_s: float | None = None,
+        pid: int | None = None,
+        thread: str | None = None,
+    ) -> Profile:
+        """What was live at the peak, at the end or at a moment, or all that was allocated.
+
+        Raises ValueError, saying what there is, if the capture lacks the process, the thread or the time.
+        """
+        return _View(
+            self._contents, {"view": c_text(view)} | _selection(pid, thread, at_s=at_s, from_s=from_s, to_s=to_s)
+        )
+
+    def timeline(
+        self, *, from_s: float | None = None, to_s: float | None = None, pid: int | None = None
+    ) -> list[Usage]:
+        """Heap and resident memory over time, of one process or of all together."""
+        reader, count = _reader.library(), ctypes.c_size_t()
+        query = _reader.query(**_selection(pid, from_s=from_s, to_s=to_s))
+        address = _reader.call(reader.heaptide_reader_timeline, self._contents.address, query, count)
+        try:
+            return [
+                Usage(u.time_ns / 1e9, u.heap_bytes, u.heap_high_bytes, u.rss_bytes, u.rss_high_bytes)
+                for u in ctypes.cast(address, ctypes.POINTER(_reader.Usage))[: count.value]
+            ]
+        finally:
+            reader.heaptide_reader_free(address)
+
+    def events(
+        self,
+        *,
+        from_s: float | None = None,
+        to_s: float | None = None,
+        pid: int | None = None,
+        thread: str | None = None,
+        frames: Frames = "useful",
+    ) -> Iterator[Event]:
+        """Every allocation and free, read as it is needed. Raises ValueError unless it was recorded with `events`."""
+        reader = _reader.library()
+        query = _reader.query(frames=c_text(frames), **_selection(pid, thread, from_s=from_s, to_s=to_s))
+        _reader.call(reader.heaptide_reader_has_events, self._contents.address)
+        _reader.call(reader.heaptide_reader_check, self._contents.address, query)
+        return _events.stream(lambda fd: _reader.call(reader.heaptide_reader_events, self._contents.address, query, fd))
+
+    def __repr__(self) -> str:
+        ending = "" if self.complete else ", incomplete"
+        return f"<Capture {self.path}: peak {_reader.format_size(self.peak_bytes)} in {self.duration_s:.3g} s{ending}>"
+
+
+def open(path: str | os.PathLike[str]) -> Capture:
+    """Read a capture, even one that is still being written.
+
+    Raises OSError if the file cannot be read, and ValueError if it is not a capture.
+    """
+    return Capture(path)

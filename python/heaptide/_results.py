@@ -1,0 +1,166 @@
+"""The plain objects that the API returns. A list of any of them goes straight into `pandas.DataFrame`."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from heaptide._reader import format_size
+
+Level = Literal["sample", "count", "exact"]
+_Result = TypeVar("_Result")
+
+
+def from_json(kind: type[_Result], keys: dict[str, Any]) -> _Result:
+    """Keys that the class does not know are left out."""
+    return kind(**{name: keys[name] for name in kind.__annotations__ if name in keys})
+
+
+def position(file: str, line: int | None) -> str:
+    return os.path.basename(file) + (f":{line}" if line else "")
+
+
+def _label(function: str, file: str, line: int | None) -> str:
+    where = position(file, line)
+    return f"{function} ({where})" if function and where else function or where
+
+
+def _blocks(size: int, count: int) -> str:
+    return f"{format_size(size)} in {count:,} block{'s' * (abs(count) != 1)}"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Frame:
+    """One call in a stack. A native frame without a line has its library as `file`."""
+
+    function: str
+    file: str
+    line: int | None
+    source: str | None
+    module: str | None
+    kind: Literal["python", "native", "marker"]
+    mine: bool  # The user's own code, as opposed to a library's.
+
+    def __str__(self) -> str:
+        return _label(self.function, self.file, self.line)
+
+    def __repr__(self) -> str:
+        return f"<Frame {self}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Stack:
+    """The blocks of one call stack. Its frames are outermost first, as in a traceback."""
+
+    frames: tuple[Frame, ...]
+    bytes: int
+    count: int
+    bytes_error: int | None = None  # The standard error that sampling gives, where it is known.
+
+    def __repr__(self) -> str:
+        return f"<Stack {_blocks(self.bytes, self.count)}: {';'.join(map(str, self.frames))}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Row:
+    """The blocks of one line, function, file, package, thread or process."""
+
+    function: str
+    file: str
+    line: int | None
+    bytes: int
+    count: int
+    bytes_error: int | None = None  # The standard error that sampling gives, where it is known.
+    source: str | None = None
+    allocated_in: str | None = None  # Where most were allocated, if in code that this called.
+    package: str | None = None  # These three are set when the rows are grouped by them.
+    thread: str | None = None
+    pid: int | None = None
+
+    @property
+    def label(self) -> str:
+        """What the row stands for, such as `load (db.py:40)` or `numpy`."""
+        return str(self.package or self.thread or self.pid or _label(self.function, self.file, self.line))
+
+    def __repr__(self) -> str:
+        return f"<Row {_blocks(self.bytes, self.count)}: {self.label}>"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Allocation:
+    """One block. Its frames are outermost first, and there are none if it was counted without a stack."""
+
+    size: int
+    frames: tuple[Frame, ...]
+    allocator: str
+    thread_id: int | None  # In a sample, as `threading.get_native_id` gives it.
+
+    def __repr__(self) -> str:
+        return f"<Allocation of {format_size(self.size)}{f' in {self.frames[-1]}' if self.frames else ''}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Memory at one moment. The high figures are the most that there was since the moment before."""
+
+    time_s: float
+    heap_bytes: int
+    heap_high_bytes: int
+    rss_bytes: int
+    rss_high_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    """A recorded process. Where nobody knows how it ended, `exit_status` and `signal` are both None."""
+
+    pid: int
+    parent: int | None
+    command: str
+    exit_status: int | None
+    signal: int | None
+    peak_bytes: int
+    peak_rss_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """An allocation, a free, or a turning point, as docs/commands.md describes them. Its stack is outermost first."""
+
+    event: Literal["allocate", "free", "restore", "end", "exec", "truncated"]
+    time_s: float
+    pid: int | None = None
+    thread: str | None = None
+    allocator: str | None = None
+    address: int = 0
+    size: int = 0
+    stack: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Stats:
+    """The figures of the present or last recording. At the sample level they are estimates."""
+
+    level: Level | None
+    live_bytes: int
+    live_count: int
+    peak_bytes: int
+    peak_count: int
+    allocated_bytes: int
+    allocation_count: int
+    # Three tiers that add up to what is live: without a stack, sampled, and sure to have one.
+    untracked_bytes: int
+    untracked_count: int
+    sampled_bytes: int
+    sampled_count: int
+    tracked_bytes: int
+    tracked_count: int
+    pool_bytes: int  # The part that custom allocators have reported.
+    pool_count: int
+    overhead_bytes: int  # The resident memory of heaptide's own tables.
+    allocator_name: str
+    allocator_used_bytes: int
+    allocator_capacity_bytes: int
+
+    def __repr__(self) -> str:
+        live = _blocks(self.live_bytes, self.live_count)
+        return f"<Stats live {live}, peak {format_size(self.peak_bytes)}, level {self.level}>"

@@ -1,0 +1,55 @@
+"""Lays out a profile's rows, for a test's failure and for a notebook."""
+
+import html
+import linecache
+from collections.abc import Callable, Sequence
+
+from heaptide._reader import format_size
+from heaptide._results import Frame, Row
+
+Cells = Sequence[Sequence[str]]
+_FIGURE_COLUMNS = 2
+_LEAST_SHARE = 0.005
+
+
+def printable(text: str) -> str:
+    """Names and source lines must not steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def source_of(place: Row | Frame) -> str:
+    """Code that has no file, such as a notebook's cell, may still be in `linecache`."""
+    return place.source or linecache.getline(place.file, place.line or 0).strip()
+
+
+def cells_of(rows: list[Row], total_bytes: int, label: Callable[[Row], str] = lambda row: row.label) -> Cells:
+    """Size, share, place, source, and where it was allocated. Crumbs after the first row are left out."""
+    return [
+        (
+            format_size(row.bytes),
+            f"{row.bytes / max(total_bytes, 1):.0%}",
+            *map(printable, (label(row), source_of(row), f"in {row.allocated_in}" if row.allocated_in else "")),
+        )
+        for row in rows
+        if row is rows[0] or row.bytes >= _LEAST_SHARE * total_bytes
+    ]
+
+
+def as_text(cells: Cells) -> str:
+    """The first two columns are figures."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        return cell.rjust(widths[column]) if column < _FIGURE_COLUMNS else cell.ljust(widths[column])
+
+    return "\n".join("".join(f"  {padded(*cell)}" for cell in enumerate(row)).rstrip() for row in cells)
+
+
+def as_html(cells: Cells) -> str:
+    def tagged(column: int, cell: str) -> str:
+        style = "text-align:right" if column < _FIGURE_COLUMNS else "text-align:left;font-family:monospace"
+        return f'<td style="{style}">{html.escape(cell)}</td>'
+
+    rows = ("".join(tagged(*cell) for cell in enumerate(row)) for row in cells)
+    # Without these classes Jupyter would take the text between two dollar signs for mathematics.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'

@@ -1,0 +1,62 @@
+"""The `%%heaptide` cell magic."""
+
+import ast
+import html
+from types import CodeType
+from typing import Any
+
+from IPython.core.magic import Magics, cell_magic, magics_class
+from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
+from IPython.display import display
+
+from heaptide import Measure, Row, _table
+from heaptide._reader import format_size
+
+
+def _compile(shell: Any, cell: str) -> tuple[CodeType, CodeType]:
+    """The cell's statements, and apart from them its last expression, whose value is shown as usual."""
+    source = shell.transform_cell(cell)
+    # The blank line stands for the magic's own, so that lines have the numbers that the editor shows.
+    source = "\n" * (1 + len(cell) - len(cell.lstrip("\n"))) + source.lstrip("\n")
+    name = shell.compile.cache(source, shell.execution_count)
+    statements = shell.transform_ast(shell.compile.ast_parse(source, name))
+    has_value = statements.body and isinstance(statements.body[-1], ast.Expr)
+    value = ast.Expression(statements.body.pop().value) if has_value else ast.parse("None", mode="eval")
+    return shell.compile(statements, name, "exec"), shell.compile(value, name, "eval")
+
+
+def _show(shell: Any, measure: Measure, cell_name: str, row_count: int) -> None:
+    def label(row: Row) -> str:
+        function = "" if row.function == "<module>" else f" in {row.function}"
+        if row.file == cell_name:
+            return f"line {row.line}{function}"
+        earlier_cell = shell.compile.format_code_name(row.file)
+        return f"{earlier_cell[1]} line {row.line}{function}" if earlier_cell else row.label
+
+    peak, end, allocated = map(format_size, (measure.peak_bytes, measure.end_bytes, measure.allocated_bytes))
+    heading = f"peak {peak}, {end} still held, {allocated} allocated in all"
+    cells = _table.cells_of(measure.top(row_count), measure.peak_bytes, label)
+    text = f"{heading}\n{_table.as_text(cells)}".rstrip()
+    display({"text/plain": text, "text/html": f"<p>{html.escape(heading)}</p>{_table.as_html(cells)}"}, raw=True)
+
+
+@magics_class
+class HeaptideMagics(Magics):
+    @magic_arguments()
+    @argument("--top", type=int, default=10, metavar="N", help="how many lines to show")
+    @argument("--current-thread-only", action="store_true", help="leave out what other threads allocate")
+    @cell_magic
+    def heaptide(self, line: str, cell: str) -> object:
+        """Run the cell, and show its peak memory and the lines that held it."""
+        options = parse_argstring(self.heaptide, line)
+        shell: Any = self.shell
+        statements, value = _compile(shell, cell)
+        namespaces = shell.user_global_ns, shell.user_ns
+        measure = Measure(current_thread_only=options.current_thread_only)
+        try:
+            with measure:
+                exec(statements, *namespaces)
+                return eval(value, *namespaces)
+        finally:
+            # A cell that was interrupted or ran out of memory is the one whose figures are wanted most.
+            _show(shell, measure, statements.co_filename, max(options.top, 0))

@@ -1,0 +1,89 @@
+"""Measures each test's call, in the process that runs it."""
+
+import contextlib
+import gc
+import hashlib
+import re
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import heaptide
+from heaptide.pytest_plugin.limits import LeakLimit, limits_of
+
+_FIGURES = pytest.StashKey[dict[str, Any]]()
+_LONGEST_NAME = 150
+
+
+def _capture_name(test_id: str) -> str:
+    """Ids that differ only in what a file's name cannot hold are told apart by a hash."""
+    digest = hashlib.sha256(test_id.encode(errors="backslashreplace")).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9_.]+', '-', test_id)[-_LONGEST_NAME:].strip('-.')}-{digest}.heaptide"
+
+
+def _free_garbage() -> None:
+    """Cycles, free lists and the attribute names that the type cache holds are not leaks."""
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    gc.collect()
+
+
+class Runner:
+    def __init__(self, config: pytest.Config) -> None:
+        self._measures_all: bool = config.option.heaptide
+        self._folder: Path | None = None
+        if config.option.heaptide_captures is not None:
+            if heaptide.is_recording():
+                raise pytest.UsageError("--heaptide-captures cannot be used in a process that is being recorded")
+            self._folder = config.invocation_params.dir / config.option.heaptide_captures
+            try:
+                self._folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise pytest.UsageError(f"--heaptide-captures: {error}") from None
+
+    def _recording(self, item: pytest.Item) -> contextlib.AbstractContextManager[None]:
+        if not self._folder:
+            return contextlib.nullcontext()
+        return heaptide.record(self._folder / _capture_name(item.nodeid), level="exact", overwrite=True)
+
+    # The innermost wrapper, so that little of other plugins' work is counted.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        limits = limits_of(item)
+        if not limits and not self._measures_all:
+            return (yield)
+        for _ in range(max((limit.warmup for limit in limits), default=0)):
+            item.runtest()
+        scopes = {limit.current_thread_only for limit in limits} | ({False} if self._measures_all else set())
+        measures = {scope: heaptide.measure(current_thread_only=scope) for scope in scopes}
+        try:
+            with self._recording(item), contextlib.ExitStack() as running:
+                for measure in measures.values():
+                    running.enter_context(measure)
+                yield
+                if any(isinstance(limit, LeakLimit) for limit in limits):
+                    _free_garbage()
+        finally:
+            if self._measures_all:
+                # It has no figures if the recording could not start, and that error is the one to show.
+                with contextlib.suppress(RuntimeError):
+                    item.stash[_FIGURES] = _figures_of(measures[False])
+        failures = [limit.failure(measures[limit.current_thread_only]) for limit in limits]
+        if any(failures):
+            pytest.fail("\n".join(filter(None, failures)), pytrace=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if _FIGURES in item.stash:
+            # xdist sends a report's attributes to the controller, if they are plain data.
+            report.heaptide = item.stash[_FIGURES]  # type: ignore[attr-defined]
+            del item.stash[_FIGURES]
+        return report
+
+
+def _figures_of(measure: heaptide.Measure) -> dict[str, Any]:
+    top = measure.top(1)
+    return {"peak_bytes": measure.peak_bytes, "count": measure.allocation_count, "top": top[0].label if top else ""}
