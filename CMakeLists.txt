@@ -38,9 +38,17 @@ target_compile_options(agent PRIVATE -fno-plt -fno-stack-protector -U_FORTIFY_SO
 target_link_options(agent PRIVATE LINKER:-z,now,-z,relro,-z,nodelete,-z,defs,-Bsymbolic-functions,--as-needed,--build-id)
 target_link_libraries(agent PRIVATE dl pthread)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib)
-find_library(IBERTY iberty REQUIRED)
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+    pkg_check_modules(LIBRARIES QUIET IMPORTED_TARGET libdw libelf libzstd zlib)
+endif()
+find_library(IBERTY iberty)
+# One message for all of them, since whoever runs `pip install` should not have to try once for each.
+if(NOT LIBRARIES_FOUND OR NOT IBERTY)
+    message(FATAL_ERROR "heaptide needs system packages, and some are missing. Install them with one of:\n"
+            "  apt-get install pkg-config libdw-dev libelf-dev libiberty-dev libzstd-dev zlib1g-dev\n"
+            "  dnf install pkgconf elfutils-devel binutils-devel libzstd-devel zlib-devel")
+endif()
 set(CORE_LIBRARIES PkgConfig::LIBRARIES ${IBERTY} m pthread)
 
 # All that the command does, apart from reading its arguments.

@@ -13,7 +13,7 @@ CONFIGURE = cmake -S . -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_EXPORT
 # Replacing MAKEFLAGS keeps this make's job server and variables out of the generated build.
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 
-.PHONY: all demo test lint bench clean
+.PHONY: all demo test lint bench wheel clean
 # The targets share build/, the virtual environment and apt's lock.
 .NOTPARALLEL:
 
@@ -30,6 +30,7 @@ demo:
 test:
 	@tools/install-packages build test
 	@tools/install-venv build/venv $(PYTHON) tools/requirements-test.txt
+	@tools/install-venv build/wheel-venv $(PYTHON) tools/requirements-wheel.txt tools/requirements-companions.txt
 	@$(CONFIGURE) -DHEAPTIDE_TESTS=ON
 	@$(COMPILE)
 	build/venv/bin/python -m pytest tests -n 2 $(PYTEST_ARGS)
@@ -46,6 +47,11 @@ bench:
 	@$(CONFIGURE)
 	@$(COMPILE)
 	@build/bench-venv/bin/python bench/run.py $(BENCH_ARGS)
+
+wheel:
+	@tools/install-packages build wheel
+	@tools/install-venv build/wheel-venv $(PYTHON) tools/requirements-wheel.txt
+	tools/build-wheel dist
 
 clean:
 	rm -rf build
