@@ -33,6 +33,17 @@ static uint64_t affordable(uint64_t bytes) {
     return bytes >= HT_LEDGER_MIN_BYTES ? bytes : 0;
 }
 
+// An old size of 0 asks mremap for a second view of a shared mapping, which needs no descriptor.
+static long map_again(long address, uint64_t size) {
+    return ht_syscall(SYS_mremap, address, 0, size, MREMAP_MAYMOVE);
+}
+
+// Emulators such as valgrind cannot, so there the whole file is mapped at once.
+static bool can_map_again(long address) {
+    long view = map_again(address, HT_PAGE_SIZE);
+    return view >= 0 && !ht_syscall(SYS_munmap, view, HT_PAGE_SIZE);
+}
+
 static struct ht_ledger_header *map_ledger(int fd) {
     if (!room.capacity_bytes || affordable(room.capacity_bytes) != room.capacity_bytes ||
         ht_syscall(SYS_ftruncate, fd, room.file_bytes) ||
@@ -40,6 +51,11 @@ static struct ht_ledger_header *map_ledger(int fd) {
         ht_syscall(SYS_flock, fd, LOCK_EX | LOCK_NB))
         return NULL;
     long address = ht_syscall(SYS_mmap, NULL, room.mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (address >= 0 && !can_map_again(address)) {
+        ht_syscall(SYS_munmap, address, room.mapped_bytes);
+        room.mapped_bytes = room.file_bytes;
+        address = ht_syscall(SYS_mmap, NULL, room.mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    }
     if (address < 0)
         return NULL;
     ht_pages_keep_from_children((void *)address, room.mapped_bytes);
@@ -113,10 +129,9 @@ bool ht_ledger_renew(void) {
     return create(0);
 }
 
-// An old size of 0 asks mremap for a second view of a shared mapping, which needs no descriptor.
 static bool map_through(uint64_t end) {
     uint64_t size = ht_min(ht_max(2 * room.mapped_bytes, ht_round_up(end, HT_MIB)), room.file_bytes);
-    long address = end <= size ? ht_syscall(SYS_mremap, ht_ledger.base, 0, size, MREMAP_MAYMOVE) : -1;
+    long address = end <= size ? map_again((long)ht_ledger.base, size) : -1;
     if (address < 0) {
         ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
         return false;

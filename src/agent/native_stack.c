@@ -12,13 +12,19 @@ bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
     return true;
 }
 
+HT_INLINE uintptr_t doubt(const struct ht_stack_proof *proof) {
+    return ht_stack_word(proof->address) ^ proof->value;
+}
+
 // Returns how many of the first `count` proofs hold before one fails. The loads do not depend on each other, so this
 // is several times faster than unwinding.
 HT_INLINE size_t count_proven(const struct ht_stack_proof *proofs, size_t count) {
-    size_t proven = 0;
-    while (proven < count && ht_stack_word(proofs[proven].address) == proofs[proven].value)
-        proven++;
-    return proven;
+    const struct ht_stack_proof *next = proofs, *end = proofs + count;
+    while (next + 4 <= end && !(doubt(next) | doubt(next + 1) | doubt(next + 2) | doubt(next + 3)))
+        next += 4;
+    while (next < end && !doubt(next))
+        next++;
+    return (size_t)(next - proofs);
 }
 
 // Whether the caller at `registers` is one of the `*standing` outermost calls of the last stack, which it narrows down.

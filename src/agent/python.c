@@ -12,9 +12,12 @@
 #include "agent/walker.h"
 #include "stack/python_thread_name.h"
 
+#define MAIN_THREAD "MainThread"
+
 static const uintptr_t never_changes = 0, has_changed = 1;
 
 struct ht_python ht_python = {.watched = &never_changes};
+uint64_t ht_python_generations[512];
 
 static struct {
     const struct link_map *map;
@@ -22,10 +25,19 @@ static struct {
     ht_python_dict_next *dict_next;
     void (*destroy_code)(void *code);
     bool was_looked_for, came_late, is_pinned;
-    char *text; // Under the lock.
+    int (*holds_gil)(void);
+
+    // Under the lock.
+    char *text;
+    struct reading {
+        uintptr_t code;
+        uint64_t generation;
+        struct ht_python_bookmark bookmark;
+    } readings[61];
 } interpreter;
 
 static void on_code_death(void *code) {
+    ht_add(*ht_python_generation_of((uintptr_t)code), HT_GOLDEN_RATIO);
     ht_cache_drop_all(&ht_python.frames);
     interpreter.destroy_code(code);
 }
@@ -47,9 +59,10 @@ static const struct ht_python_layout *identify(const char *runtime, const char *
 static bool take_tables(void) {
     unsigned set_bits = ht_settings.level != HT_LEVEL_SAMPLE ? 12 : 10;
     ht_cache_init(&ht_python.frames, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
+    memset(interpreter.readings, 0, sizeof interpreter.readings);
     interpreter.text = ht_pages_take(HT_LEDGER_TEXT_BYTES);
     if (!interpreter.came_late && ht_syscall(SYS_gettid) == ht_agent.pid)
-        ht_thread_rename(pthread_self(), "MainThread");
+        ht_thread_rename(pthread_self(), MAIN_THREAD);
     return ht_python.frames.entries && interpreter.text;
 }
 
@@ -61,6 +74,7 @@ static void adopt_interpreter(void) {
     const struct ht_python_layout *layout = identify(runtime, code_type);
     ht_python.thread_state = ht_address_in(interpreter.map, "PyGILState_GetThisThreadState");
     interpreter.dict_next = ht_address_in(interpreter.map, "PyDict_Next");
+    interpreter.holds_gil = ht_address_in(interpreter.map, "PyGILState_Check");
     struct ht_object object;
     if (!layout || !ht_python.thread_state || !interpreter.dict_next || !ht_object_describe(interpreter.map, &object) ||
         (!ht_next.is_bypassed && !ht_hook_python_allocators(&object, layout->minor))) {
@@ -138,12 +152,15 @@ static uint32_t intern_string(const struct ht_python_layout *layout, const void 
 
 HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t generation,
                                            const struct ht_python_call *call) {
-    struct ht_python_place place;
-    bool has_begun = ht_python_place(layout, call->frame, &place);
     if (!ht_lock())
         return 0;
+    uintptr_t code = ht_python_field(uintptr_t, call->frame, layout->frame_code);
+    struct reading *reading = &interpreter.readings[code / 16 % HT_COUNT(interpreter.readings)];
+    if (reading->code != code || reading->generation != generation)
+        *reading = (struct reading){code, generation};
+    struct ht_python_place place;
     uint32_t frame = 0;
-    if (has_begun)
+    if (ht_python_place(layout, call->frame, &reading->bookmark, &place))
         frame = ht_frame_intern((struct ht_ledger_frame){HT_FRAME_PYTHON, intern_string(layout, place.name),
                                                          intern_string(layout, place.file), place.line});
     ht_cache_put(&ht_python.frames, generation, call->key, frame);
@@ -151,16 +168,26 @@ HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout
     return frame;
 }
 
-void ht_python_name_new_thread(char *name, size_t capacity) {
+static void read_thread_name(char *name, size_t capacity, bool from_outermost) {
     const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
-    const void *state = layout ? ht_python.thread_state() : NULL;
-    size_t length = 0;
+    const void *state = layout && interpreter.holds_gil && interpreter.holds_gil() ? ht_python.thread_state() : NULL;
+    struct ht_python_call call = {0};
     if (state) {
         struct ht_python_cursor cursor = ht_python_cursor(layout, state);
         ht_python_cursor_open(layout, &cursor);
-        struct ht_python_call call;
-        if (ht_python_walk(layout, cursor, &call, 1, false))
-            length = ht_python_started_thread_name(layout, interpreter.dict_next, call.frame, name, capacity - 1);
+        while (ht_python_walk(layout, cursor, &call, 1, false) && from_outermost)
+            cursor.frame = ht_python_pointer(call.frame, layout->frame_previous);
     }
-    name[length] = '\0';
+    name[call.frame ? ht_python_thread_name(layout, interpreter.dict_next, call.frame, name, capacity - 1) : 0] = '\0';
+}
+
+void ht_python_name_new_thread(char *name, size_t capacity) {
+    read_thread_name(name, capacity, false);
+}
+
+void ht_python_name_own_thread(char *name, size_t capacity) {
+    if (interpreter.layout && !interpreter.came_late && ht_syscall(SYS_gettid) == ht_agent.pid)
+        memcpy(name, MAIN_THREAD, sizeof MAIN_THREAD);
+    else
+        read_thread_name(name, capacity, true);
 }

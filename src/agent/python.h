@@ -8,7 +8,7 @@
 struct ht_python {
     const struct ht_python_layout *layout; // NULL unless frames may be walked now.
     const void *(*thread_state)(void);
-    struct ht_cache frames; // From ht_python_call.key. The generation changes whenever a code object dies.
+    struct ht_cache frames; // From ht_python_call.key. Its own generation changes whenever any code object dies.
 
     // Something is to be done when these differ: the runtime has begun to finalize, or an interpreter has turned up.
     const uintptr_t *watched;
@@ -16,6 +16,9 @@ struct ht_python {
 };
 
 extern HT_HIDDEN struct ht_python ht_python;
+
+// The generations of the cached frames, by the address of the code, so that one death drops few of them.
+extern HT_HIDDEN uint64_t ht_python_generations[512];
 
 // Among the objects that are loaded now. Needs the tables.
 void ht_python_look_for_interpreter(void);
@@ -41,12 +44,17 @@ HT_INLINE void ht_python_watch(void) {
         ht_python_catch_up();
 }
 
+HT_INLINE uint64_t *ht_python_generation_of(uintptr_t code) {
+    return &ht_python_generations[code / 16 % HT_COUNT(ht_python_generations)];
+}
+
 uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t generation,
                                const struct ht_python_call *call);
 
 // The ledger's frame, or 0 for a call that has not begun to run.
-HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, uint64_t generation,
-                                   const struct ht_python_call *call) {
+HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, const struct ht_python_call *call) {
+    uint64_t generation =
+        ht_acquire(*ht_python_generation_of(ht_python_field(uintptr_t, call->frame, layout->frame_code)));
     uint64_t frame;
     if (ht_likely(ht_cache_get(&ht_python.frames, generation, call->key, &frame)))
         return (uint32_t)frame;
@@ -55,3 +63,6 @@ HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, uint64
 
 // Inside pthread_create: the name of the threading.Thread that is being started, or an empty one.
 void ht_python_name_new_thread(char *name, size_t capacity);
+
+// The same for the calling thread, which was running before we could see it start.
+void ht_python_name_own_thread(char *name, size_t capacity);

@@ -4,6 +4,7 @@
 
 #include "agent/gate.h"
 #include "agent/pages.h"
+#include "agent/python.h"
 #include "agent/slots.h"
 #include "agent/system.h"
 #include "agent/walker.h"
@@ -33,6 +34,7 @@ struct ht_thread *ht_thread_create(void) {
     if (thread) {
         thread->serial = ++serials;
         thread->origin = thread->origin_depth = 0;
+        thread->routine = NULL;
         thread->name[0] = '\0';
     }
     ht_unlock();
@@ -128,8 +130,13 @@ bool ht_threads_are_inside(void) {
 
 HT_COLD struct ht_thread *ht_thread_prepare(void) {
     struct ht_thread *thread = ht_tls.thread;
+    char name[HT_THREAD_NAME_BYTES] = "";
+    if (!thread->routine && !thread->slot)
+        ht_python_name_own_thread(name, sizeof name);
     if (!ht_lock())
         return NULL;
+    if (!thread->name[0])
+        memcpy(thread->name, name, sizeof name);
     if (!thread->name[0])
         ht_syscall(SYS_prctl, PR_GET_NAME, thread->name);
     ht_slot_release(thread->slot);

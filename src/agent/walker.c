@@ -110,7 +110,7 @@ HT_INLINE size_t update_python(struct python_stack *stack, const struct ht_pytho
     uint64_t hash = ht_path_hash_at(&stack->path, same);
     for (size_t at = same; at < count; at++) {
         stack->keys[at] = (--call)->key;
-        hash = ht_path_step_set(&stack->path.steps[at], hash, ht_python_frame(layout, generation, call));
+        hash = ht_path_step_set(&stack->path.steps[at], hash, ht_python_frame(layout, call));
     }
     ht_path_change(&stack->path, same, count, found > count);
     stack->generation = generation;

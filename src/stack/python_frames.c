@@ -5,26 +5,27 @@
 enum { CODE_UNIT = 2, TAG_BITS = 3 };
 
 struct line_table {
-    const uint8_t *next, *end;
-    int64_t line;
+    struct ht_python_bookmark at;
+    const uint8_t *end;
 };
 
 // 3.10: pairs of (bytes of bytecode, line step), where a step of -128 means "no line".
-static int64_t line_from_pairs(struct line_table table, int64_t index) {
-    for (int64_t covered = 0; table.next + 1 < table.end; table.next += 2) {
-        int step = table.next[1] > INT8_MAX ? table.next[1] - 256 : table.next[1];
-        covered += table.next[0];
-        table.line += step == INT8_MIN ? 0 : step;
-        if (covered > index * CODE_UNIT)
-            return step == INT8_MIN ? 0 : table.line;
+static int64_t line_from_pairs(struct line_table table, int64_t index, struct ht_python_bookmark *bookmark) {
+    for (; table.at.next + 1 < table.end; table.at.next += 2) {
+        *bookmark = table.at;
+        int step = table.at.next[1] > INT8_MAX ? table.at.next[1] - 256 : table.at.next[1];
+        table.at.covered += table.at.next[0] / CODE_UNIT;
+        table.at.line += step == INT8_MIN ? 0 : step;
+        if (table.at.covered > index)
+            return step == INT8_MIN ? 0 : table.at.line;
     }
     return 0;
 }
 
 static int64_t read_signed_varint(struct line_table *table) {
     uint64_t value = 0;
-    for (unsigned shift = 0; table->next < table->end && shift < 36; shift += 6) {
-        uint8_t byte = *table->next++;
+    for (unsigned shift = 0; table->at.next < table->end && shift < 36; shift += 6) {
+        uint8_t byte = *table->at.next++;
         value |= (uint64_t)(byte & 63) << shift;
         if (!(byte & 64))
             break;
@@ -33,20 +34,23 @@ static int64_t read_signed_varint(struct line_table *table) {
 }
 
 // 3.11 and later: entries whose first byte alone has the top bit set, and holds a kind and a length.
-static int64_t line_from_entries(struct line_table table, int64_t index) {
+static int64_t line_from_entries(struct line_table table, int64_t index, struct ht_python_bookmark *bookmark) {
     enum { ONE_LINE = 10, NO_COLUMNS = 13, LONG_FORM = 14, NO_LINE = 15 };
-    for (int64_t covered = 0; table.next < table.end;) {
-        uint8_t first = *table.next++;
+    while (table.at.next < table.end) {
+        struct ht_python_bookmark entry = table.at;
+        uint8_t first = *table.at.next++;
         if (!(first & 0x80))
             continue;
         int kind = first >> 3 & 15;
         if (kind == NO_COLUMNS || kind == LONG_FORM)
-            table.line += read_signed_varint(&table);
+            table.at.line += read_signed_varint(&table);
         else if (kind >= ONE_LINE && kind != NO_LINE)
-            table.line += kind - ONE_LINE;
-        covered += (first & 7) + 1;
-        if (covered > index)
-            return kind == NO_LINE ? 0 : table.line;
+            table.at.line += kind - ONE_LINE;
+        table.at.covered += (first & 7) + 1;
+        if (table.at.covered > index) {
+            *bookmark = entry;
+            return kind == NO_LINE ? 0 : table.at.line;
+        }
     }
     return 0;
 }
@@ -63,19 +67,22 @@ static int64_t instruction_index(const struct ht_python_layout *layout, const vo
     return (ht_python_field(intptr_t, frame, layout->frame_position) - (intptr_t)bytecode) / CODE_UNIT;
 }
 
-bool ht_python_place(const struct ht_python_layout *layout, const void *frame, struct ht_python_place *place) {
+bool ht_python_place(const struct ht_python_layout *layout, const void *frame, struct ht_python_bookmark *bookmark,
+                     struct ht_python_place *place) {
     const void *code = (const void *)(ht_python_field(uintptr_t, frame, layout->frame_code) & ~(uintptr_t)TAG_BITS);
     int64_t index = instruction_index(layout, frame, code);
     if (layout->code_first_traceable && index < ht_python_field(int32_t, code, layout->code_first_traceable))
         return false;
 
     const char *bytes = (const char *)ht_python_pointer(code, layout->code_line_table) + layout->object_header;
-    struct line_table table = {.next = (const uint8_t *)bytes + HT_PYTHON_BYTES_DATA,
-                               .line = ht_python_field(int32_t, code, layout->code_first_line)};
-    table.end = table.next + ht_python_field(size_t, bytes, HT_PYTHON_SIZE);
-    int64_t line = table.line;
+    const uint8_t *start = (const uint8_t *)bytes + HT_PYTHON_BYTES_DATA;
+    int64_t line = ht_python_field(int32_t, code, layout->code_first_line);
+    struct line_table table = {{start, line}, start + ht_python_field(size_t, bytes, HT_PYTHON_SIZE)};
+    if (bookmark->next && bookmark->covered <= index)
+        table.at = *bookmark;
     if (index >= 0)
-        line = layout->minor == 10 ? line_from_pairs(table, index) : line_from_entries(table, index);
+        line =
+            layout->minor == 10 ? line_from_pairs(table, index, bookmark) : line_from_entries(table, index, bookmark);
     *place = (struct ht_python_place){.name = ht_python_pointer(code, layout->code_name),
                                       .file = ht_python_pointer(code, layout->code_file),
                                       .line = line > 0 ? (uint32_t)line : 0};

@@ -70,8 +70,16 @@ struct ht_python_place {
     uint32_t line;           // 0 if the instruction has none.
 };
 
+// How far one code object's line table has been read, or zeros. Without it, running down a long module would take
+// quadratic time.
+struct ht_python_bookmark {
+    const uint8_t *next;
+    int64_t line, covered;
+};
+
 // Returns false for a frame that has not begun to run, which Python's own tracebacks leave out too.
-bool ht_python_place(const struct ht_python_layout *layout, const void *frame, struct ht_python_place *place);
+bool ht_python_place(const struct ht_python_layout *layout, const void *frame, struct ht_python_bookmark *bookmark,
+                     struct ht_python_place *place);
 
 // Copies a string object as UTF-8, cut to `capacity` bytes, and returns the length.
 size_t ht_python_string(const struct ht_python_layout *layout, const void *string, char *out, size_t capacity);

@@ -60,11 +60,17 @@ static const void *name_attribute(const struct ht_python_layout *layout, ht_pyth
     return name_in_values(layout, thread, (uintptr_t)thread + object_size + HT_PYTHON_INLINE_VALUES);
 }
 
-size_t ht_python_started_thread_name(const struct ht_python_layout *layout, ht_python_dict_next *dict_next,
-                                     const void *frame, char *name, size_t capacity) {
+static bool is_method_of_thread(const struct ht_python_layout *layout, const void *name) {
+    size_t unqualified = layout->minor == 10 ? strlen("Thread.") : 0;
+    return ends_with(layout, name, &"Thread.start"[unqualified], true) ||
+           ends_with(layout, name, &"Thread._bootstrap"[unqualified], true);
+}
+
+size_t ht_python_thread_name(const struct ht_python_layout *layout, ht_python_dict_next *dict_next, const void *frame,
+                             char *name, size_t capacity) {
     struct ht_python_place place;
-    if (!ht_python_place(layout, frame, &place) || !ends_with(layout, place.file, "/threading.py", false) ||
-        !ends_with(layout, place.name, layout->minor == 10 ? "start" : "Thread.start", true))
+    if (!ht_python_place(layout, frame, &(struct ht_python_bookmark){0}, &place) ||
+        !ends_with(layout, place.file, "/threading.py", false) || !is_method_of_thread(layout, place.name))
         return 0;
     const void *thread = (const void *)(ht_python_field(uintptr_t, frame, layout->frame_locals) & ~(uintptr_t)3);
     const void *string = thread ? name_attribute(layout, dict_next, thread) : NULL;

@@ -7,7 +7,7 @@
 // PyDict_Next, which borrows its results.
 typedef int ht_python_dict_next(const void *dict, ptrdiff_t *position, const void **key, const void **value);
 
-// If `frame` runs threading.Thread.start, copies that thread's name and returns its length; otherwise returns 0.
-// The caller is the thread that runs `frame`, and holds the GIL.
-size_t ht_python_started_thread_name(const struct ht_python_layout *layout, ht_python_dict_next *dict_next,
-                                     const void *frame, char *name, size_t capacity);
+// If `frame` runs threading.Thread.start or ._bootstrap, copies that thread's name and returns its length; otherwise
+// returns 0. The caller is the thread that runs `frame`, and holds the GIL.
+size_t ht_python_thread_name(const struct ht_python_layout *layout, ht_python_dict_next *dict_next, const void *frame,
+                             char *name, size_t capacity);

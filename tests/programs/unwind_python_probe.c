@@ -25,7 +25,7 @@ void describe_stack(char *text) {
     struct ht_python_call calls[MAX_CALLS];
     struct ht_python_place place;
     for (size_t i = 0, count = walk(calls); i < count; i++) {
-        if (!ht_python_place(layout, calls[i].frame, &place))
+        if (!ht_python_place(layout, calls[i].frame, &(struct ht_python_bookmark){0}, &place))
             continue;
         text += ht_python_string(layout, place.name, text, MAX_TEXT_BYTES);
         *text++ = ':';
@@ -39,6 +39,6 @@ void name_started_thread(char *name) {
     struct ht_python_call calls[MAX_CALLS];
     ht_python_dict_next *dict_next = dlsym(RTLD_DEFAULT, "PyDict_Next");
     for (size_t i = 0, count = walk(calls); i < count; i++)
-        if (ht_python_started_thread_name(layout, dict_next, calls[i].frame, name, MAX_TEXT_BYTES))
+        if (ht_python_thread_name(layout, dict_next, calls[i].frame, name, MAX_TEXT_BYTES))
             return;
 }
