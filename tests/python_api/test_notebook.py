@@ -1,0 +1,30 @@
+"""The `%%heaptide` magic, in a real kernel."""
+
+import re
+
+
+def shown(output, kind="text/plain"):
+    return output["display_data"]["data"][kind]
+
+
+def test_a_cell_runs_as_usual_and_shows_its_peak_and_lines(run_cells):
+    _, _, measured, later, failed, limited = run_cells(
+        "%load_ext heaptide",
+        "def load():\n    return bytearray(4 << 20)",
+        "%%heaptide\nkept = load()\n\nlen(bytearray(16 << 20)) + len('<b>')",
+        "len(kept)",
+        "%%heaptide\n\n%cd -q .\nbig = bytearray(8 << 20)\nraise KeyError('lost')",
+        "%%heaptide --top 1\na = bytearray(2 << 20)\nb = bytearray(1 << 20)",
+    )
+    heading, largest, second, *_ = shown(measured).splitlines()
+    assert re.fullmatch(r"peak 20.0 MiB, 4.0\d MiB still held, 20.\d MiB allocated in all", heading)
+    assert re.fullmatch(r" +16.0 MiB +80% +line 4 +len\(bytearray\(16 << 20\)\) \+ len\('<b>'\)", largest)
+    assert re.fullmatch(r" +4.00 MiB +20% +In\[2\] line 2 in load +return bytearray\(4 << 20\)", second)
+    assert "16 &lt;&lt; 20)) + len(&#x27;&lt;b&gt;&#x27;)</td>" in shown(measured, "text/html")
+    assert measured["execute_result"]["data"]["text/plain"] == str((16 << 20) + 3)
+    assert later["execute_result"]["data"]["text/plain"] == str(4 << 20)
+
+    assert failed["error"]["ename"] == "KeyError"
+    assert re.search(r"8.00 MiB .* line 4 +big = bytearray", shown(failed))
+    assert re.findall(r"line \d", shown(limited)) == ["line 2"]
+    assert "execute_result" not in limited

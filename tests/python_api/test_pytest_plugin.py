@@ -1,0 +1,211 @@
+"""The pytest plugin, in real runs of pytest."""
+
+import re
+
+import pytest
+
+import support
+from support import MIB
+
+LIMITS = """
+    import asyncio, functools, gc, threading, unittest
+    import pytest
+
+    kept = []
+
+    def hold(mebibytes):
+        return bytearray(mebibytes << 20)
+
+    def in_thread(work):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+
+    @pytest.fixture
+    def big():
+        return hold(8)
+
+    @pytest.fixture
+    def limited(request):
+        request.applymarker(pytest.mark.limit_memory("1 MB"))
+
+    def test_fails_by_a_fixture_s_marker(limited):
+        hold(2)
+
+    @pytest.mark.limit_memory("4 MB")
+    def test_fails_at_the_peak():
+        hold(5)
+
+    @pytest.mark.limit_memory(4 << 20)
+    def test_passes_whatever_its_fixtures_hold(big):
+        hold(3)
+        hold(3)
+
+    @pytest.mark.limit_memory("1 MB")
+    def test_fails_in_a_thread():
+        in_thread(lambda: hold(2))
+
+    @pytest.mark.limit_memory("1 MB", current_thread_only=True)
+    def test_passes_in_a_thread():
+        in_thread(lambda: hold(2))
+
+    @pytest.mark.limit_leaks("1 MB")
+    def test_fails_by_leaking():
+        kept.append(hold(2))
+
+    @pytest.mark.limit_leaks("1 MB", current_thread_only=True)
+    @pytest.mark.limit_memory("3 MB")
+    def test_passes_by_leaking_in_a_thread():
+        in_thread(lambda: kept.append(hold(2)))
+
+    @pytest.mark.limit_leaks("1 MB")
+    def test_passes_with_garbage():
+        cycle = [hold(2)]
+        cycle.append(cycle)
+
+    @pytest.mark.limit_leaks("1 MB", filter_fn=lambda stack: stack.frames[-1].function != "hold")
+    def test_passes_by_a_filter():
+        kept.append(hold(2))
+
+    @pytest.mark.limit_leaks("1 MB", warmup=1)
+    def test_passes_with_a_warm_cache(cached=functools.cache(hold)):
+        cached(2)
+
+    @pytest.mark.limit_leaks("1 MB", warmup=2)
+    def test_fails_though_warm():
+        kept.append(hold(2))
+
+    @pytest.mark.asyncio
+    @pytest.mark.limit_memory("1 MB", warmup=1)
+    async def test_fails_after_an_await():
+        await asyncio.sleep(0)
+        hold(2)
+
+    @pytest.mark.asyncio
+    @pytest.mark.limit_leaks("1 MB")
+    async def test_passes_after_an_await():
+        await asyncio.sleep(0)
+        hold(2)
+
+    @pytest.mark.limit_memory("1 MB", warmup=1)
+    class TestUnit(unittest.TestCase):
+        def test_fails_as_a_method(self):
+            hold(2)
+
+        def test_passes_as_a_method(self):
+            pass
+
+    @pytest.mark.limit_memory("1 MB")
+    def test_fails_for_its_own_reason():
+        assert len(hold(2)) == "its own reason"
+
+    @pytest.mark.limit_memory("plenty")
+    def test_fails_with_a_bad_marker():
+        pass
+"""
+
+
+@pytest.fixture
+def run_pytest(installed):
+    def run_pytest(code, *options, memray=False):
+        installed.write("test_app.py", code)
+        plugins = [] if memray else ["-p", "no:memray"]
+        return installed.run(installed.python, "-m", "pytest", "-rfp", "--strict-markers", *plugins, *options)
+
+    return run_pytest
+
+
+def names_after(word, text):
+    return sorted(re.findall(rf"^{word} \S+::(test_\w+)", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["-n", "1", "--reruns", "1", "--cov", ".", "--heaptide"]], ids=["alone", "all"]
+)
+def test_limits_fail_the_tests_that_pass_them_and_show_the_lines(run_pytest, options):
+    printed = run_pytest(LIMITS, *options).stdout
+    assert names_after("FAILED", printed) == sorted(re.findall(r"test_fails\w+", LIMITS)), printed
+    assert names_after("PASSED", printed) == sorted(re.findall(r"test_passes\w+", LIMITS)), printed
+    line = r"hold \(test_app.py:7\) +return bytearray\(mebibytes << 20\)"
+    assert re.search(rf"peak memory 5.0\d MiB reached the limit of 4.00 MiB\n +5.00 MiB +100% +{line}", printed)
+    assert re.search(rf"leaked 2.00 MiB.*\n.*\n +test_fails_by_leaking .* kept.append\(hold\(2\)\)\n +{line}", printed)
+    assert "== 'its own reason'" in printed
+    assert re.search("bad limit_memory marker: .*plenty", printed)
+
+
+@pytest.mark.parametrize("options", [[], ["-n", "1"]], ids=["alone", "xdist"])
+def test_the_hungriest_tests_are_listed_and_their_captures_kept(run_pytest, tmp_path, options):
+    code = """
+        import pytest
+
+        @pytest.mark.parametrize("size", [1, 16, 4], ids=["a/b", "a b", "a:b"])
+        def test_hold(size):
+            bytearray(size << 20)
+            assert size < 16
+    """
+    printed = run_pytest(code, "--heaptide-captures=kept/here", "--heaptide-top=2", *options).stdout
+    listed = re.findall(r"([\d.]+) MiB +\d+ +test_app.py::test_hold\[(.*)\] +test_hold \(test_app.py:5\)", printed)
+    assert [(round(float(size)), name) for size, name in listed] == [(16, "a b"), (4, "a:b")], printed
+    captures = (tmp_path / "kept/here").iterdir()
+    assert sorted(support.Capture(path).summary()["peak_bytes"] // MIB for path in captures) == [1, 4, 16]
+
+
+def test_a_rerun_is_measured_afresh(run_pytest):
+    code = """
+        import pytest
+
+        sizes = [8, 2]
+
+        @pytest.mark.flaky(reruns=1)
+        @pytest.mark.limit_memory("4 MB")
+        def test_shrinks():
+            bytearray(sizes.pop(0) << 20)
+    """
+    printed = run_pytest(code, "--heaptide").stdout
+    assert "1 passed, 1 rerun" in printed
+    assert re.findall(r"(\d).\d\d MiB .*test_shrinks", printed) == ["2"]
+
+
+def test_little_of_pytest_is_charged_to_a_test(run_pytest):
+    code = """
+        import pytest
+
+        @pytest.mark.limit_memory("8 KB")
+        @pytest.mark.limit_leaks("1 KB")
+        def test_nothing():
+            pass
+    """
+    outcome = run_pytest(code)
+    assert outcome.status == 0, outcome.stdout
+
+
+def test_unused_it_loads_nothing(installed):
+    installed.write(
+        "test_app.py",
+        """
+        import pathlib, sys
+
+        def test_modules():
+            assert {name for name in sys.modules if "heaptide" in name} == {"heaptide", "heaptide.pytest_plugin"}
+            assert "libheaptide" not in pathlib.Path("/proc/self/maps").read_text()
+        """,
+    )
+    outcome = installed.run(installed.python, "-m", "pytest")
+    assert outcome.status == 0, outcome.stdout
+
+
+def test_the_markers_are_left_to_pytest_memray_where_it_is_active(run_pytest):
+    code = """
+        import pathlib, pytest
+
+        @pytest.mark.limit_memory("1 MB")
+        def test_large():
+            bytearray(2 << 20)
+
+        def test_heaptide_is_not_loaded():
+            assert "libheaptide" not in pathlib.Path("/proc/self/maps").read_text()
+    """
+    printed = run_pytest(code, memray=True).stdout
+    assert "Test was limited to 1.0MiB" in printed
+    assert "1 failed, 1 passed" in printed
+    assert "add -p no:memray" in run_pytest(code, "--heaptide", memray=True).stderr
