@@ -1,7 +1,7 @@
 #include "agent/native_stack.h"
 
+#include "agent/pages.h"
 #include "agent/system.h"
-#include "stack/unwind.h"
 
 // The extent of a coroutine's or a signal handler's stack is unknown, so each of its pages is tested first.
 bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
@@ -12,17 +12,14 @@ bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
     return true;
 }
 
-HT_INLINE uintptr_t doubt(const struct ht_stack_proof *proof) {
-    return ht_stack_word(proof->address) ^ proof->value;
-}
-
 // Returns how many of the first `count` proofs hold before one fails. The loads do not depend on each other, so this
 // is several times faster than unwinding.
 HT_INLINE size_t count_proven(const struct ht_stack_proof *proofs, size_t count) {
     const struct ht_stack_proof *next = proofs, *end = proofs + count;
-    while (next + 4 <= end && !(doubt(next) | doubt(next + 1) | doubt(next + 2) | doubt(next + 3)))
+    while (next + 4 <= end &&
+           !(ht_proof_doubt(next) | ht_proof_doubt(next + 1) | ht_proof_doubt(next + 2) | ht_proof_doubt(next + 3)))
         next += 4;
-    while (next < end && !doubt(next))
+    while (next < end && !ht_proof_doubt(next))
         next++;
     return (size_t)(next - proofs);
 }
@@ -108,4 +105,32 @@ void ht_native_stack_update(struct ht_native_stack *stack, struct ht_thread *thr
     bool stayed_on_own_stack = is_own && window.high == own.high && window.low == own.low;
     stack->standing_for = is_provable && stayed_on_own_stack && !is_truncated ? thread->serial : 0;
     stack->generation = generation;
+}
+
+// Only so many walkers get a table of known stacks, which bounds the memory.
+enum { BUSY_AFTER_UNWINDINGS = 2000, MOST_BUSY_WALKERS = 16 };
+
+static unsigned busy_walkers;
+
+void ht_native_stacks_start(void) {
+    busy_walkers = 0;
+}
+
+HT_NOINLINE uint64_t ht_native_stack_learn(struct ht_native_stack *stack, struct ht_thread *thread,
+                                           const void *hook_frame) {
+    ht_native_stack_update(stack, thread, hook_frame);
+    uint64_t hash = ht_path_hash(&stack->path);
+    if (thread->holds_walker && ++stack->unwindings == BUSY_AFTER_UNWINDINGS &&
+        ht_add(busy_walkers, 1) <= MOST_BUSY_WALKERS)
+        stack->known = ht_pages_take(sizeof *stack->known);
+    if (!stack->known || !stack->standing_for || !thread->holds_walker)
+        return hash;
+    if (stack->known_for != thread->serial || stack->known_generation != stack->generation)
+        ht_known_stacks_clear(stack->known);
+    stack->known_for = thread->serial;
+    stack->known_generation = stack->generation;
+    const struct ht_native_call *call = &stack->calls[stack->path.count - 1];
+    ht_known_stacks_add(stack->known, ht_registers_of_caller(hook_frame), call->fp_matters, stack->proofs,
+                        call->proof_count, hash);
+    return hash;
 }

@@ -1,6 +1,7 @@
 // The calling thread's native stack. Unwinding stops where the stack that was seen last still stands.
 #pragma once
 
+#include "agent/known_stacks.h"
 #include "agent/modules.h"
 #include "agent/path.h"
 #include "agent/thread.h"
@@ -12,11 +13,6 @@ struct ht_native_call {
     bool fp_matters;      // and, if this is set, the frame pointer is the same.
 };
 
-// A word of the stack that unwinding relied on.
-struct ht_stack_proof {
-    uintptr_t address, value;
-};
-
 struct ht_native_stack {
     struct ht_path path;
     struct ht_native_call *calls;  // Root first, one for each step of the path.
@@ -24,9 +20,26 @@ struct ht_native_stack {
     struct ht_stack_proof *proofs; // Root first.
     uint64_t generation;
     uint64_t standing_for; // The serial of the thread whose whole stack `calls` was; else 0.
+
+    struct ht_known_stacks *known; // NULL until the walker has proved busy.
+    uint64_t known_for, known_generation;
+    uint64_t unwindings;
 };
 
 enum { HT_PROOFS_PER_CALL = 3 };
 
 // `hook_frame` is from HT_CALLER.
 void ht_native_stack_update(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame);
+
+void ht_native_stacks_start(void);
+
+uint64_t ht_native_stack_learn(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame);
+
+// The hash that the path would have. It may leave the path as it was.
+HT_INLINE uint64_t ht_native_stack_hash(struct ht_native_stack *stack, struct ht_thread *thread,
+                                        const void *hook_frame) {
+    const struct ht_known_stack *known = NULL;
+    if (ht_likely(stack->known_for == thread->serial && stack->known_generation == ht_modules_generation()))
+        known = ht_known_stacks_find(stack->known, ht_registers_of_caller(hook_frame));
+    return ht_likely(known) ? known->hash : ht_native_stack_learn(stack, thread, hook_frame);
+}

@@ -31,6 +31,7 @@ static void make_room_for_depth(void) {
 }
 
 void ht_walkers_start(void) {
+    ht_native_stacks_start();
     walkers = NULL;
     make_room_for_depth();
 }
@@ -38,6 +39,7 @@ void ht_walkers_start(void) {
 void ht_walkers_renew(void) {
     for (struct ht_thread *thread = ht_threads(); thread; thread = thread->next)
         ht_walker_give_up(thread);
+    ht_cache_drop_all(&ht_modules.sites); // And with them the known stacks, which may be too deep now.
     make_room_for_depth();
 }
 
@@ -160,18 +162,18 @@ struct sight {
     bool has_python, has_native;
 };
 
-HT_INLINE struct sight look(struct ht_walker *walker, struct ht_thread *thread, const void *hook_frame,
-                            uint64_t native_frames) {
+HT_INLINE struct sight look(struct ht_walker *walker, uint64_t native_frames) {
     struct sight sight = {.has_python = ht_load(ht_python.layout) && has_python_frames(walker, false)};
     sight.has_native = native_frames > (sight.has_python ? HT_NATIVE_WITHOUT_PYTHON : HT_NATIVE_NEVER);
-    if (sight.has_native)
-        ht_native_stack_update(&walker->native, thread, hook_frame);
+
     return sight;
 }
 
-static uint32_t node_of(struct ht_walker *walker, struct sight sight, uint32_t origin) {
+static uint32_t node_of(struct ht_thread *thread, const void *hook_frame, struct sight sight, uint32_t origin) {
+    struct ht_walker *walker = thread->walker;
     if (!sight.has_native)
         return sight.has_python ? ht_path_node(&walker->python.path, 0) : origin;
+    ht_native_stack_update(&walker->native, thread, hook_frame);
     if (sight.has_python && has_python_frames(walker, true))
         return merged_node(walker);
     return ht_path_node(&walker->native.path, origin);
@@ -195,14 +197,14 @@ uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t orig
     struct ht_walker *walker = begin_walk(thread);
     if (!walker)
         return 0;
-    uint32_t node = node_of(walker, look(walker, thread, hook_frame, native_frames), origin);
+    uint32_t node = node_of(thread, hook_frame, look(walker, native_frames), origin);
     end_walk(thread);
     return node;
 }
 
-static HT_NOINLINE uint32_t learn_row(struct ht_thread *thread, struct sight sight, union ht_row_key key,
-                                      uint64_t hash) {
-    key.node = node_of(thread->walker, sight, thread->origin);
+static HT_NOINLINE uint32_t learn_row(struct ht_thread *thread, const void *hook_frame, struct sight sight,
+                                      union ht_row_key key, uint64_t hash) {
+    key.node = node_of(thread, hook_frame, sight, thread->origin);
     uint32_t row = ht_row_for(key);
     ht_row_memo_put(hash, row);
     return row;
@@ -212,12 +214,12 @@ uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union 
     struct ht_walker *walker = begin_walk(thread);
     if (ht_unlikely(!walker))
         return 0;
-    struct sight sight = look(walker, thread, hook_frame, ht_settings.native_frames);
+    struct sight sight = look(walker, ht_settings.native_frames);
     uint64_t hash = ht_hash_word(key.word + (sight.has_python ? ht_path_hash(&walker->python.path) : thread->origin));
-    hash = ht_hash_mix(hash + (sight.has_native ? ht_path_hash(&walker->native.path) : 0));
+    hash = ht_hash_mix(hash + (sight.has_native ? ht_native_stack_hash(&walker->native, thread, hook_frame) : 0));
     uint32_t row = ht_row_memo_get(hash);
     if (ht_unlikely(!row))
-        row = learn_row(thread, sight, key, hash);
+        row = learn_row(thread, hook_frame, sight, key, hash);
     end_walk(thread);
     return row;
 }
