@@ -68,7 +68,7 @@ add_executable(heaptide ${CLI_SOURCES})
 target_link_libraries(heaptide PRIVATE core)
 add_dependencies(heaptide agent)
 
-install(TARGETS heaptide agent RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+include(cmake/install.cmake)
 
 if(HEAPTIDE_SANITIZE)
     set(SANITIZERS -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
