@@ -232,6 +232,14 @@ def test_a_program_that_cannot_be_followed_is_named_with_its_resident_size(launc
     assert "hermit" in run.stderr
 
 
+def test_a_large_program_that_cannot_be_followed_is_named_while_it_runs(launch, compiled):
+    running = launch("sh", "-c", f"{compiled('puppet.c', '-static')}; true")
+    running.tell(f"first hold 0 {160 * MIB}")
+    running.wait_for(lambda summary: any("was not recorded" in warning for warning in summary["warnings"]))
+    (warning,) = running.finish().summary()["warnings"]
+    assert re.search(r"puppet.* 16[0-3]\.\d MiB", warning)
+
+
 def test_pages_that_processes_share_count_once(launch, children):
     running = launch(children, "sharing")
     running.wait_for(lambda summary: len(summary["processes"]) == 5 and summary["end_bytes"] == 132 * MIB)

@@ -74,6 +74,25 @@ static void take_end(struct ht_profile *profile, const struct ht_selection *sele
     }
 }
 
+static int64_t bytes_in(const struct ht_profile *profile) {
+    int64_t bytes = 0;
+    for (size_t id = 1; id < profile->capture->rows.count; id++)
+        if (profile->values[id].bytes > 0 || ht_row_is_balancing(&profile->capture->rows.items[id]))
+            bytes = ht_plus(bytes, profile->values[id].bytes);
+    return bytes;
+}
+
+// A tick that was read while threads ran in parallel can be a little above the peak that they had settled on.
+static void take_end_if_higher(struct ht_profile *peak, const struct ht_selection *selection) {
+    struct ht_profile end = {peak->capture, .values = ht_new(struct ht_tally, peak->capture->rows.count)};
+    take_end(&end, selection);
+    if (bytes_in(&end) > bytes_in(peak)) {
+        memcpy(peak->values, end.values, peak->capture->rows.count * sizeof *end.values);
+        peak->time_ns = end.time_ns;
+    }
+    free(end.values);
+}
+
 static void take_allocated(struct ht_profile *profile, const struct ht_selection *selection) {
     const struct ht_capture *capture = profile->capture;
     if (!selection->has_window) {
@@ -158,6 +177,8 @@ void ht_profile_init(struct ht_profile *profile, const struct ht_capture *captur
         take_allocated(profile, selection);
     else
         take_moment(profile, selection->at_ns);
+    if (view == HT_VIEW_PEAK && !selection->has_window && !ht_capture_run(capture)->complete)
+        take_end_if_higher(profile, selection);
     clear_unselected(profile, selection);
     bool is_counted = ht_capture_run(capture)->level == HT_LEVEL_COUNT;
     if (is_counted)

@@ -15,7 +15,7 @@ void ht_catalog_deinit(struct ht_catalog *catalog) {
     ht_vector_each (question, &catalog->questions)
         ht_question_deinit(question);
     ht_vector_free(&catalog->questions);
-    ht_vector_free(&catalog->depths);
+    ht_vector_free(&catalog->links);
     ht_vector_free(&catalog->modules);
 }
 
@@ -66,17 +66,20 @@ uint32_t ht_catalog_command(struct ht_catalog *catalog, const char *arguments, s
     return ht_catalog_bytes(catalog, (const char *)text.items, text.count);
 }
 
-void ht_catalog_warn(struct ht_catalog *catalog, const char *format, ...) {
+uint32_t ht_catalog_rewarn(struct ht_catalog *catalog, uint32_t id, const char *format, ...) {
     enum { MOST_WARNINGS = 50 };
     char text[1024] = "there were more warnings than are kept";
-    size_t count = catalog->capture->warnings.count;
+    id = id ? id : (uint32_t)ht_min(catalog->capture->warnings.count, (size_t)MOST_WARNINGS);
     va_list arguments;
     va_start(arguments, format);
-    if (count < MOST_WARNINGS)
+    if (id < MOST_WARNINGS)
         (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    if (count <= MOST_WARNINGS)
-        ht_vector_push(&catalog->capture->warnings, (struct ht_warning){ht_catalog_string(catalog, text)});
+    if (id == catalog->capture->warnings.count)
+        ht_vector_push(&catalog->capture->warnings, (struct ht_warning){0});
+    catalog->capture->warnings.items[id].text = ht_catalog_string(catalog, text);
+    ht_writer_touch(catalog->writer, HT_TABLE_WARNINGS, id);
+    return id;
 }
 
 // The source of a symbol, and the symbol of a native frame, are filled in later and so are no part of the key.
@@ -153,15 +156,25 @@ uint32_t ht_catalog_native_frame(struct ht_catalog *catalog, struct ht_frame fra
     return id;
 }
 
+// Most nodes have few children, and new ones hang from recent ones, so lists are found in the cache where a table
+// would not be.
+struct ht_node_links {
+    uint32_t depth, first_child, next_sibling;
+};
+
 uint32_t ht_catalog_node(struct ht_catalog *catalog, uint32_t parent, uint32_t frame) {
-    ht_vector_resize(&catalog->depths, catalog->capture->nodes.count);
-    uint32_t depth = catalog->depths.items[parent] + 1;
-    if (depth > HT_CAPTURE_MAX_DEPTH)
+    enum { MOST_LISTED = 4 };
+    size_t count = catalog->capture->nodes.count;
+    ht_vector_resize(&catalog->links, count + 1);
+    struct ht_node_links *links = catalog->links.items;
+    if (links[parent].depth >= HT_CAPTURE_MAX_DEPTH)
         return parent;
-    uint32_t *id = ht_map_place(&catalog->nodes, ht_pair(parent, frame));
+    uint32_t *id = &links[parent].first_child;
+    for (size_t listed = 1; *id && catalog->capture->nodes.items[*id].frame != frame; listed++)
+        id = listed < MOST_LISTED ? &links[*id].next_sibling : ht_map_place(&catalog->nodes, ht_pair(parent, frame));
     if (!*id) {
         *id = (uint32_t)ht_vector_push(&catalog->capture->nodes, (struct ht_node){parent, frame});
-        ht_vector_push(&catalog->depths, depth);
+        links[*id].depth = links[parent].depth + 1;
     }
     return *id;
 }

@@ -10,7 +10,7 @@ struct ht_catalog {
     struct ht_writer *writer;
     struct ht_resolver *resolver; // NULL to leave frames as they are.
     struct ht_map strings, symbols, frames, nodes, module_ids;
-    ht_ids depths; // Of the nodes.
+    HT_VECTOR(struct ht_node_links) links; // For each node. `nodes` has only the children that are not linked here.
     HT_VECTOR(struct ht_resolver_module *) modules;
     ht_questions questions;
 };
@@ -27,7 +27,10 @@ static inline uint32_t ht_catalog_string(struct ht_catalog *catalog, const char 
 // `arguments` holds words that each end with a zero byte. They are quoted as for a shell.
 uint32_t ht_catalog_command(struct ht_catalog *catalog, const char *arguments, size_t length);
 
-HT_PRINTF(2) void ht_catalog_warn(struct ht_catalog *catalog, const char *format, ...);
+// Rewords the warning `id`, or adds one if that is 0. Returns its id.
+HT_PRINTF(3) uint32_t ht_catalog_rewarn(struct ht_catalog *catalog, uint32_t id, const char *format, ...);
+
+#define ht_catalog_warn(catalog, ...) ht_catalog_rewarn(catalog, 0, __VA_ARGS__)
 
 // A Python frame or a marker.
 uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind kind, struct ht_symbol symbol);

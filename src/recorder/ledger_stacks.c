@@ -18,7 +18,9 @@ bool ht_ledger_copy(const struct ht_ledger_memory *memory, uint64_t offset, void
 void ht_ledger_stacks_deinit(struct ht_ledger_stacks *stacks) {
     ht_map_free(&stacks->strings);
     ht_map_free(&stacks->frames);
-    ht_map_free(&stacks->nodes);
+    ht_vector_each (page, &stacks->nodes)
+        free(*page);
+    ht_vector_free(&stacks->nodes);
     ht_vector_free(&stacks->unknown);
     ht_vector_free(&stacks->slots);
 }
@@ -68,12 +70,24 @@ static uint32_t frame_of(struct ht_ledger_stacks *stacks, uint32_t id) {
     return *ht_map_place(&stacks->frames, id) = frame;
 }
 
+// For an id that lies within the ledger's records.
+static uint32_t *known_node(struct ht_ledger_stacks *stacks, uint32_t id) {
+    enum { PAGE = 1024 };
+    size_t index = id - stacks->memory->records_offset / HT_LEDGER_WORD;
+    if (index / PAGE >= stacks->nodes.count)
+        ht_vector_resize(&stacks->nodes, index / PAGE + 1);
+    uint32_t **page = &stacks->nodes.items[index / PAGE];
+    *page = *page ? *page : ht_new(uint32_t, PAGE);
+    return *page + index % PAGE;
+}
+
 uint32_t ht_ledger_stacks_node(struct ht_ledger_stacks *stacks, uint32_t ledger_node) {
-    // The map holds each node plus 1, since garbage may stand for the root.
     uint32_t known = 0;
     struct ht_ledger_node found;
-    for (uint32_t id = ledger_node; id && !(known = ht_map_get(&stacks->nodes, id));) {
-        if (!ht_ledger_copy(stacks->memory, (uint64_t)id * HT_LEDGER_WORD, &found, sizeof found))
+    for (uint32_t id = ledger_node;
+         ht_ledger_copy(stacks->memory, (uint64_t)id * HT_LEDGER_WORD, &found, sizeof found);) {
+        known = *known_node(stacks, id);
+        if (known)
             break;
         ht_vector_push(&stacks->unknown, (struct ht_ledger_link){id, found.frame});
         id = found.parent < id ? found.parent : 0;
@@ -83,7 +97,7 @@ uint32_t ht_ledger_stacks_node(struct ht_ledger_stacks *stacks, uint32_t ledger_
         struct ht_ledger_link link = stacks->unknown.items[--stacks->unknown.count];
         uint32_t frame = frame_of(stacks, link.frame);
         node = frame ? ht_catalog_node(stacks->catalog, node, frame) : node;
-        *ht_map_place(&stacks->nodes, link.node) = node + 1;
+        *known_node(stacks, link.node) = node + 1;
     }
     return node;
 }

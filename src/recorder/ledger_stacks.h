@@ -17,7 +17,8 @@ struct ht_ledger_stacks {
     struct ht_catalog *catalog;
     const struct ht_ledger_memory *memory;
     int pid;
-    struct ht_map strings, frames, nodes; // From the ledger's ids to the capture's.
+    struct ht_map strings, frames; // From the ledger's ids to the capture's.
+    HT_VECTOR(uint32_t *) nodes;   // The same, plus 1, in pages that are made as needed.
     uint64_t text_bytes;
     HT_VECTOR(struct ht_ledger_link) unknown;
     HT_VECTOR(struct ht_known_slot) slots;

@@ -85,17 +85,32 @@ void ht_session_admit(struct ht_session *session) {
         ht_recorder_admit(&session->recorder, arrival, ht_session_elapsed_ns(session));
 }
 
-// Returns how long to rest. Ticks grow apart as a run goes on, and never take more than a few percent of a core.
-static int64_t tick(struct ht_session *session) {
+struct pace {
+    int64_t wanted_ns, affordable_ns; // When the next tick is due by the run's age, and by the cost of the last.
+    int64_t spent_ns;
+};
+
+// Ticks grow apart as a run goes on, and take about a twentieth of a core at most.
+enum { REST_PER_TICK = 20 };
+
+static void tick(struct ht_session *session, struct pace *pace) {
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID), interval_ns = session->options->interval_ns;
     struct ht_error ignored; // The capture goes on in memory, and is written again at the end.
     ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
     ht_writer_flush(session->writer, &ignored);
-    int64_t cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
-    int64_t aged_ns = ht_min(ht_session_elapsed_ns(session) / 500, HT_SECOND);
-    int64_t wanted_ns = interval_ns ? interval_ns : ht_max(FINEST_TICK_NS, aged_ns);
-    int64_t affordable_ns = ht_min(20 * cost_ns, ht_max(HT_SECOND, 4 * cost_ns));
-    return ht_max(wanted_ns - cost_ns, affordable_ns);
+    int64_t cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns, now_ns = ht_session_elapsed_ns(session);
+    int64_t aged_ns = ht_max(FINEST_TICK_NS, ht_min(now_ns / 500, HT_SECOND));
+    pace->wanted_ns = now_ns + ht_max((interval_ns ? interval_ns : aged_ns) - cost_ns, cost_ns);
+    pace->affordable_ns = now_ns + ht_min(REST_PER_TICK * cost_ns, ht_max(HT_SECOND, 4 * cost_ns));
+    pace->spent_ns += cost_ns;
+}
+
+// One process's peak needs no tick, but a tree's is only as good as its ticks. So a tree may run ahead of the budget,
+// as it must while its processes start and all their stacks are new.
+static int64_t tick_due_ns(const struct ht_session *session, const struct pace *pace) {
+    int64_t within_budget_ns = REST_PER_TICK * (pace->spent_ns - 200 * HT_MILLISECOND);
+    bool is_tree = session->recorder.followers.count > 1;
+    return ht_max(pace->wanted_ns, is_tree ? ht_min(pace->affordable_ns, within_budget_ns) : pace->affordable_ns);
 }
 
 // Returns how long to rest: not at all while a ring fills fast, and longer each time that all are empty.
@@ -138,12 +153,12 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
     const ht_followers *followers = &session->recorder.followers;
     ht_auto_vector ht_pollfds fds = {0};
     int64_t interval_ns = session->options->interval_ns;
-    int64_t tick_due_ns = interval_ns ? ht_min(interval_ns, FINEST_TICK_NS) : FINEST_TICK_NS;
+    struct pace pace = {interval_ns ? ht_min(interval_ns, FINEST_TICK_NS) : FINEST_TICK_NS};
     int64_t drain_rest_ns = HT_MILLISECOND;
     for (size_t ledgers_at_tick = 0;;) {
         int64_t drain_due_ns =
             session->options->logs_events ? ht_session_elapsed_ns(session) + drain_rest_ns : INT64_MAX;
-        sleep_until(session, watch, ht_min(tick_due_ns, drain_due_ns), &fds);
+        sleep_until(session, watch, ht_min(tick_due_ns(session, &pace), drain_due_ns), &fds);
         ht_session_admit(session);
         if (watch->is_over(watch->context, fds.items) || take_stop_request(session))
             return;
@@ -151,9 +166,9 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
             drain_rest_ns = drain_events(session, drain_rest_ns);
         if (session->listener.callers.count)
             flush_for_callers(session);
-        if (ht_session_elapsed_ns(session) >= tick_due_ns || followers->count > ledgers_at_tick + MOST_NEW_LEDGERS) {
-            int64_t rest_ns = tick(session);
-            tick_due_ns = ht_session_elapsed_ns(session) + rest_ns;
+        if (ht_session_elapsed_ns(session) >= tick_due_ns(session, &pace) ||
+            followers->count > ledgers_at_tick + MOST_NEW_LEDGERS) {
+            tick(session, &pace);
             ledgers_at_tick = followers->count;
         }
     }

@@ -5,7 +5,8 @@
 struct ht_suspect {
     int pid;
     unsigned sightings;
-    int64_t peak_resident_bytes;
+    uint32_t warning;
+    int64_t peak_resident_bytes, warned_bytes;
     size_t arguments_length;
     char arguments[256];
 };
@@ -24,22 +25,37 @@ void ht_strays_suspect(struct ht_strays *strays, int pid) {
 
 void ht_strays_clear(struct ht_strays *strays, int pid) {
     struct ht_suspect *suspect = find(strays, pid);
+    if (suspect && suspect->warning)
+        ht_catalog_rewarn(strays->catalog, suspect->warning,
+                          "process %d was recorded only from some time after it began", pid);
     if (suspect)
         *suspect = strays->suspects.items[--strays->suspects.count];
 }
 
+static uint32_t warn(struct ht_strays *strays, uint32_t warning, int pid, uint32_t command, int64_t resident_bytes) {
+    return ht_catalog_rewarn(strays->catalog, warning,
+                             "process %d (%.200s) was not recorded, and had %.1f MiB resident: %s", pid,
+                             ht_capture_string(strays->catalog->capture, command),
+                             (double)resident_bytes / (double)HT_MIB, strays->likely_cause);
+}
+
 void ht_strays_warn(struct ht_strays *strays, int pid, uint32_t command, int64_t resident_bytes) {
-    ht_catalog_warn(strays->catalog, "process %d (%.200s) was not recorded, and had %.1f MiB resident: %s", pid,
-                    ht_capture_string(strays->catalog->capture, command), (double)resident_bytes / (double)HT_MIB,
-                    strays->likely_cause);
+    warn(strays, 0, pid, command, resident_bytes);
 }
 
 // One sighting may be of a child between vfork and exec.
-static void conclude(struct ht_strays *strays, const struct ht_suspect *suspect) {
-    if (suspect->sightings > 1)
-        ht_strays_warn(strays, suspect->pid,
-                       ht_catalog_command(strays->catalog, suspect->arguments, suspect->arguments_length),
-                       suspect->peak_resident_bytes);
+static void conclude(struct ht_strays *strays, struct ht_suspect *suspect) {
+    if (suspect->sightings < 2)
+        return;
+    uint32_t command = ht_catalog_command(strays->catalog, suspect->arguments, suspect->arguments_length);
+    suspect->warning = warn(strays, suspect->warning, suspect->pid, command, suspect->peak_resident_bytes);
+    suspect->warned_bytes = suspect->peak_resident_bytes;
+}
+
+// It may be the one that has the recorder killed. But a program that is slow to load has no ledger yet either.
+static bool is_due_a_warning(const struct ht_suspect *suspect) {
+    bool is_past_loading = suspect->sightings > 200 || suspect->peak_resident_bytes > (int64_t)(128 * HT_MIB);
+    return is_past_loading && suspect->peak_resident_bytes > suspect->warned_bytes + suspect->warned_bytes / 8;
 }
 
 static bool observe(struct ht_suspect *suspect) {
@@ -76,10 +92,11 @@ void ht_strays_look(struct ht_strays *strays, bool has_ledger(const void *contex
         look_for_new(strays, has_ledger, context);
     size_t kept = 0;
     ht_vector_each (suspect, &strays->suspects) {
-        if (observe(suspect))
-            strays->suspects.items[kept++] = *suspect;
-        else
+        bool is_running = observe(suspect);
+        if (!is_running || is_due_a_warning(suspect))
             conclude(strays, suspect);
+        if (is_running)
+            strays->suspects.items[kept++] = *suspect;
     }
     strays->suspects.count = kept;
 }

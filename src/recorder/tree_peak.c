@@ -12,6 +12,12 @@ static bool was_running(const struct ht_follower *follower, int64_t time_ns) {
     return follower->start_ns <= time_ns && time_ns < follower->end_ns;
 }
 
+// A process that has gone since may have freed everything on its way out.
+static bool is_taken_at_last_tick(const struct moment *moment, const struct ht_follower *follower) {
+    return moment->is_nearer_last_tick ||
+           (ht_follower_has_gone(follower) && follower->last_live_bytes > ht_follower_live_bytes(follower));
+}
+
 static int64_t bytes_at(const struct moment *moment, const ht_followers *followers) {
     int64_t bytes = 0;
     ht_vector_each (each, followers) {
@@ -19,8 +25,8 @@ static int64_t bytes_at(const struct moment *moment, const ht_followers *followe
         if (follower->rows.image == moment->leader)
             bytes = ht_plus(bytes, follower->rows.peak_bytes);
         else if (was_running(follower, moment->time_ns))
-            bytes = ht_plus(bytes,
-                            moment->is_nearer_last_tick ? follower->last_live_bytes : ht_follower_live_bytes(follower));
+            bytes = ht_plus(bytes, is_taken_at_last_tick(moment, follower) ? follower->last_live_bytes
+                                                                           : ht_follower_live_bytes(follower));
     }
     return bytes;
 }
@@ -36,10 +42,12 @@ static void set_share(struct ht_pending *pending, uint32_t id, struct ht_tally s
 }
 
 static void mark(struct ht_pending *pending, const ht_followers *followers, const struct moment *moment) {
+    enum { AT_LAST_TICK = 1, AT_THIS_TICK };
     ht_auto_map struct ht_map running = {0};
     ht_vector_each (follower, followers)
         if (was_running(*follower, moment->time_ns))
-            *ht_map_place(&running, (*follower)->rows.image) = true;
+            *ht_map_place(&running, (*follower)->rows.image) =
+                is_taken_at_last_tick(moment, *follower) ? AT_LAST_TICK : AT_THIS_TICK;
     size_t kept = 0;
     ht_vector_each (id, &pending->unsettled) {
         const struct ht_row *row = &pending->capture->rows.items[*id];
@@ -47,7 +55,7 @@ static void mark(struct ht_pending *pending, const ht_followers *followers, cons
         if (row->image == moment->leader)
             share = row->peak;
         else if (ht_map_get(&running, row->image))
-            share = moment->is_nearer_last_tick ? row->live : live;
+            share = ht_map_get(&running, row->image) == AT_LAST_TICK ? row->live : live;
         set_share(pending, *id, share);
         bool has_left = pending->capture->images.items[row->image].left_early;
         bool is_settled = ht_tally_equals(share, live) && (has_left || ht_tally_equals(row->peak, live));
