@@ -21,4 +21,5 @@ install(DIRECTORY examples/c examples/cpp DESTINATION share/heaptide/examples CO
 install(DIRECTORY rust include DESTINATION share/heaptide COMPONENT rust PATTERN target EXCLUDE)
 install(DIRECTORY src/agent src/api src/arch src/base src/ledger src/stack DESTINATION share/heaptide/src
         COMPONENT rust)
+install(FILES src/reader/names.h DESTINATION share/heaptide/src/reader COMPONENT rust)
 install(DIRECTORY examples/rust DESTINATION share/heaptide/examples COMPONENT rust PATTERN target EXCLUDE)
