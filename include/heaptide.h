@@ -206,7 +206,8 @@ HEAPTIDE_API void heaptide_note_alloc(const void *address, size_t size);
 HEAPTIDE_API void heaptide_note_free(const void *address);
 
 /* For a layer over another allocator, such as a language's global one. `call` makes the request, and whatever it
- * allocates or maps meanwhile is not counted again. Call heaptide_wrap_free just before the block is freed. */
+ * allocates or maps meanwhile is not counted again. It must return, and not throw or longjmp. Call heaptide_wrap_free
+ * just before the block is freed. */
 typedef void *heaptide_allocating_call(void *context);
 HEAPTIDE_API void *heaptide_wrap_alloc(heaptide_allocating_call *call, void *context, size_t size);
 HEAPTIDE_API void *heaptide_wrap_realloc(heaptide_allocating_call *call, void *context, const void *old, size_t size);

@@ -375,3 +375,10 @@ def test_more_debug_information_than_memory_all_gives_lines(look_up, plugin, tmp
     limited = look_up(address, *[library] * 8, under=["prlimit", f"--as={400 * support.MIB}"])
     read_again = look_up([*address, *address], *[library] * 5)
     assert all(frames[0].line for frames in limited + read_again)
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_the_interpreters_own_frames_get_lines_only_when_native_frames_are_asked_for(record, native):
+    run = record(code="kept = bytearray(1 << 22)", python=support.need_python("3.13"), native=native)
+    frames = [frame for stack in run.stacks(frames="all") for frame in stack.frames if frame.function == "Py_RunMain"]
+    assert {frame.line is not None for frame in frames} == {native}

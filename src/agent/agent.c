@@ -1,12 +1,12 @@
 // The agent's life. It wakes at the first allocation or in its constructor, and again in each forked child.
 #include "agent/agent.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "agent/hooks.h"
 #include "agent/ledger_file.h"
 #include "agent/next.h"
+#include "agent/pages.h"
 #include "agent/session.h"
 #include "agent/system.h"
 #include "base/hash.h"
@@ -30,7 +30,7 @@ static void wake_in_forked_child(struct ht_session parent) {
     // Workers that drew alike would all err the same way.
     settings.seed = ht_hash_mix(settings.seed + parent.forks) | 1;
     enum ht_ownership ownership = parent.ownership == HT_OWNED_BY_LAUNCHER ? parent.ownership : HT_OWNED_BY_PROGRAM;
-    if (parent.is_recording && !settings.only_pid)
+    if (parent.is_recording && !settings.only_pid && !ht_is_confined)
         ht_session_start(&settings, ownership, parent.reservoir, parent.pid);
 }
 
@@ -55,21 +55,45 @@ HT_COLD void ht_agent_wake(void) {
 void ht_agent_abandon(enum ht_ledger_note reason) {
     ht_ledger_note(reason);
     ht_store(ht_agent.is_abandoned, true);
+    ht_store(ht_agent.has_usual_path, false);
     ht_release(ht_agent.gate, HT_GATE_CLOSED);
     ht_store(ht_agent.sees_all_frees, false);
     ht_store(ht_agent.sees_all_sizes, 0);
 }
 
+// A signal handler may fork while its thread is in a hook, and the child may return there. That child needs the tables
+// to finish the hook, and is not recorded.
+static bool is_in_hook(void) {
+    return ht_tls.busy && ht_agent.has_tables;
+}
+
 static void before_fork(void) {
     ht_add(ht_session.forks, 1);
+    if (is_in_hook())
+        ht_pages_set_inherited(true);
+}
+
+static void in_parent(void) {
+    if (is_in_hook())
+        ht_pages_set_inherited(false);
 }
 
 // The child would wake at its first sample anyway. Waking now names children that allocate little.
 static void in_forked_child(void) {
-    bool was_not_wiped = ht_agent.pid && ht_agent.pid != ht_syscall(SYS_getpid);
+    if (is_in_hook()) {
+        ht_ledger_replace_with_scratch();
+        ht_session.is_recording = false;
+        ht_agent_abandon(HT_NOTE_STUCK_LOCK);
+        return;
+    }
+    bool was_not_wiped = ht_agent.pid && (ht_is_confined || ht_agent.pid != ht_syscall(SYS_getpid));
     if (was_not_wiped)
-        ht_syscall(SYS_madvise, &ht_agent, sizeof ht_agent, MADV_DONTNEED);
+        ht_pages_clear(&ht_agent, sizeof ht_agent);
     ht_agent_wake();
+    bool was_busy = ht_tls.busy;
+    ht_set_busy(true);
+    ht_hooks_after_fork();
+    ht_set_busy(was_busy);
 }
 
 // What cannot be done from inside a hook, where libc may hold its locks.
@@ -78,7 +102,7 @@ __attribute__((constructor(101))) static void on_load(void) {
     if (ht_other_agent())
         return;
     ht_set_busy(true);
-    pthread_atfork(before_fork, NULL, in_forked_child);
+    pthread_atfork(before_fork, in_parent, in_forked_child);
     if (ht_agent.level)
         ht_hooks_update();
     ht_set_busy(false);

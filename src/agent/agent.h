@@ -9,18 +9,19 @@
 #include "ledger/handshake.h"
 
 // Whether hooks may touch the agent's tables. See gate.h.
-enum ht_gate { HT_GATE_UNSTARTED, HT_GATE_OPEN, HT_GATE_CLOSED };
+enum ht_gate { HT_GATE_UNSTARTED, HT_GATE_OPEN, HT_GATE_CLOSED, HT_GATE_PAUSED };
 
 // Work that is off the usual path.
 enum ht_extra { HT_EXTRA_MEASURES = 1, HT_EXTRA_RESERVOIR = 2, HT_EXTRA_EVENTS = 4 };
 
-enum { HT_FILTER_SIZE = 4 << 20, HT_FIRST_PAGES_BYTES = 2 << 20 };
+enum { HT_FILTER_SIZE = 4 << 20 };
 
 // The kernel zeroes this in a forked child, however the fork was made. The agent's other memory is not inherited at
 // all, so nothing else may be touched unless `has_tables` is set.
 struct ht_agent {
     _Alignas(HT_PAGE_SIZE) size_t sees_all_sizes; // All ones if every request must take the slow path; else 0.
     bool sees_all_frees;                          // Not just those that the filter flags.
+    bool has_usual_path;                          // The gate is open, every block is counted, and there are no extras.
     uint8_t gate;                                 // enum ht_gate
     uint8_t level;                                // enum ht_level; 0 while not recording.
     uint8_t extras;                               // enum ht_extra
@@ -33,7 +34,6 @@ struct ht_agent {
     uint32_t ranges_lock, measures_lock, events_lock, lock;
 
     _Alignas(HT_PAGE_SIZE) uint8_t filter[HT_FILTER_SIZE]; // See block_table.h.
-    char first_pages[HT_FIRST_PAGES_BYTES];                // See pages.h.
 };
 
 struct ht_tls {

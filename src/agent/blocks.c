@@ -72,7 +72,8 @@ static HT_NOINLINE void count_and_log(enum ht_event_kind kind, const void *addre
     ht_events_end(kind, (uintptr_t)address, size, row);
 }
 
-// The functions below are the whole of the usual path at the count and exact levels.
+// Most of what usual_path.h leaves to us is still a plain block in shadow memory: one that is logged, or reallocated,
+// or freed by another thread.
 
 HT_INLINE uint32_t *usual_cell(uintptr_t address, size_t size) {
     bool is_usual = uses_shadow() && !(ht_load(ht_agent.extras) & ~HT_EXTRA_EVENTS) && size <= HT_SHADOW_MAX_SIZE &&
@@ -100,6 +101,21 @@ void *ht_block_record(void *address, size_t size, enum ht_allocator allocator, c
     } else if (address) {
         record_slowly(address, size, allocator, hook_frame);
     }
+    return address;
+}
+
+void ht_block_pick_and_record(void *address, size_t size, enum ht_allocator allocator, const void *hook_frame) {
+    ht_sampler_picks(size);
+    ht_block_record(address, size, allocator, hook_frame);
+}
+
+void *ht_block_record_unsampled_and_leave(void *address, size_t size, uint32_t row) {
+    if (address) {
+        ht_block_forget(address);
+        ht_count_plain_allocation(ht_tls.thread, row, size);
+        remember((uintptr_t)address, &(struct ht_block){row, size});
+    }
+    ht_leave();
     return address;
 }
 

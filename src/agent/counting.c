@@ -7,7 +7,9 @@
 HT_NOINLINE uint32_t ht_plain_row_create(struct ht_thread *thread, enum ht_allocator allocator, bool stacks_are_off) {
     uint32_t node = stacks_are_off ? ht_markers.off_node : ht_markers.unsampled_node;
     union ht_row_key key = ht_row_key(node, thread->slot, allocator, stacks_are_off ? 0 : HT_SIZE_CLASS_UNSAMPLED);
-    return thread->plain_rows[stacks_are_off][allocator] = ht_row_for(key);
+    uint32_t row = ht_row_for(key);
+    ht_store(thread->plain_rows[stacks_are_off][allocator], row);
+    return row;
 }
 
 static uint32_t choose_row(size_t size, enum ht_allocator allocator, const void *hook_frame) {
@@ -99,7 +101,7 @@ void ht_count_restore(uintptr_t address, const struct ht_block *block) {
 void ht_count_split(const struct ht_block *block) {
     if (block->row) {
         ht_row_change(ht_tls.thread, block->row, ht_one_block(0));
-        ht_store(ht_tls.thread->share.live_blocks, ht_tls.thread->share.live_blocks + HT_ONE_BLOCK);
+        ht_add_alone(&ht_tls.thread->share.live_blocks, HT_ONE_BLOCK);
     }
     ht_measures_change(block->birth, ht_one_block(0));
 }

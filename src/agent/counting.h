@@ -34,14 +34,17 @@ uint32_t ht_plain_row_create(struct ht_thread *thread, enum ht_allocator allocat
 
 // The thread's row for blocks that are counted one by one without a stack.
 HT_INLINE uint32_t ht_plain_row(struct ht_thread *thread, enum ht_allocator allocator, bool stacks_are_off) {
-    uint32_t row = thread->plain_rows[stacks_are_off][allocator];
+    uint32_t row = ht_load(thread->plain_rows[stacks_are_off][allocator]);
     return ht_likely(row) ? row : ht_plain_row_create(thread, allocator, stacks_are_off);
 }
 
-// Whether the blocks of this row each stand for themselves alone.
-HT_INLINE bool ht_row_is_plain(uint32_t row) {
-    uint8_t size_class = ht_ledger_row(row)->key.size_class;
+// Whether the blocks of such a row each stand for themselves alone.
+HT_INLINE bool ht_size_class_is_plain(uint8_t size_class) {
     return size_class == 0 || size_class == HT_SIZE_CLASS_UNSAMPLED;
+}
+
+HT_INLINE bool ht_row_is_plain(uint32_t row) {
+    return ht_size_class_is_plain(ht_ledger_row(row)->key.size_class);
 }
 
 HT_INLINE void ht_count_plain_allocation(struct ht_thread *thread, uint32_t row, size_t size) {

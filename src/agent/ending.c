@@ -28,7 +28,7 @@ static void write_exit(int status) {
 
 void ht_note_exit(int status) {
     // A child of vfork shares its parent's ledger.
-    if (ht_agent.pid != ht_syscall(SYS_getpid))
+    if (ht_load(ht_is_confined) || ht_agent.pid != ht_syscall(SYS_getpid))
         return;
     bool has_entered = ht_enter(), is_recording = may_write_ledger(has_entered);
     if (has_entered)
@@ -38,6 +38,7 @@ void ht_note_exit(int status) {
     if (is_recording && ht_session.ownership == HT_OWNED_WITH_RECORDER) {
         static struct ht_reply reply;
         ht_release(ht_session.is_recording, false);
+        ht_store(ht_agent.extras, 0);
         ht_gate_close();
         ht_release(ht_ledger.header->stop_time_ns, ht_now_ns());
         ht_recorder_ask(HT_REQUEST_STOP, &reply);

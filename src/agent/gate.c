@@ -5,16 +5,26 @@
 #include "agent/next.h"
 #include "agent/system.h"
 
+enum { NAP_US = 100, MOST_NAPS = 30000 };
+
 HT_NOINLINE bool ht_enter_slowly(void) {
     ht_next_require();
     if (ht_unlikely(ht_load(ht_agent.gate) == HT_GATE_UNSTARTED))
         ht_agent_wake();
-    if (ht_tls.busy || ht_acquire(ht_agent.gate) != HT_GATE_OPEN)
+    if (ht_tls.busy)
         return false;
     ht_set_busy(true);
-    struct ht_thread *thread = ht_thread_require();
+    for (unsigned naps = 0; naps < MOST_NAPS && ht_load(ht_agent.gate) != HT_GATE_CLOSED; naps++) {
+        uint8_t gate = ht_acquire(ht_agent.gate);
+        struct ht_thread *thread = gate == HT_GATE_OPEN ? ht_thread_require() : NULL;
+        if (thread && ht_step_inside(thread))
+            return true;
+        if (gate == HT_GATE_UNSTARTED)
+            break;
+        ht_nap(NAP_US);
+    }
     ht_set_busy(false);
-    return thread && ht_step_inside(thread);
+    return false;
 }
 
 // Afterwards, a thread that has missed our store to the gate has made its own store visible to us.
@@ -28,14 +38,13 @@ static void fence_all_threads(void) {
 }
 
 bool ht_gate_close(void) {
-    enum { NAP_US = 100, MOST_NAPS = 50000 };
-    if (ht_exchange(ht_agent.gate, HT_GATE_CLOSED) == HT_GATE_OPEN)
+    ht_store(ht_agent.has_usual_path, false);
+    bool pauses = ht_load(ht_agent.extras) & HT_EXTRA_MEASURES && !ht_load(ht_agent.is_abandoned);
+    if (ht_exchange(ht_agent.gate, pauses ? HT_GATE_PAUSED : HT_GATE_CLOSED) == HT_GATE_OPEN)
         fence_all_threads();
-    for (unsigned naps = 0; ht_agent.has_tables && ht_threads_are_inside(); naps++) {
-        if (naps == MOST_NAPS) {
+    for (unsigned naps = 0; ht_agent.has_tables && !ht_load(ht_agent.is_abandoned) && ht_threads_are_inside(); naps++) {
+        if (naps == MOST_NAPS)
             ht_agent_abandon(HT_NOTE_STUCK_LOCK);
-            break;
-        }
         ht_nap(NAP_US);
     }
     return !ht_load(ht_agent.is_abandoned);

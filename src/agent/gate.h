@@ -15,24 +15,27 @@ HT_INLINE void ht_leave(void) {
     ht_set_busy(false);
 }
 
+// For a busy thread. It has been busy since before it loaded `thread`, in case a signal handler forks.
 HT_INLINE bool ht_step_inside(struct ht_thread *thread) {
-    ht_set_busy(true);
     ht_store(thread->is_inside, true);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (ht_likely(ht_acquire(ht_agent.gate) == HT_GATE_OPEN))
         return true;
     ht_store(thread->is_inside, false);
-    ht_set_busy(false);
     return false;
 }
 
 // Returns false if this call is not to be recorded. Otherwise the thread is busy, has a record, and must call ht_leave.
 HT_INLINE bool ht_enter(void) {
-    struct ht_thread *thread = ht_tls.thread;
-    if (ht_unlikely(ht_tls.busy || !thread || ht_load(ht_agent.gate) != HT_GATE_OPEN))
-        return ht_enter_slowly();
-    return ht_step_inside(thread);
+    if (ht_likely(!ht_tls.busy)) {
+        ht_set_busy(true);
+        if (ht_likely(ht_load(ht_agent.gate) == HT_GATE_OPEN && ht_tls.thread && ht_step_inside(ht_tls.thread)))
+            return true;
+        ht_set_busy(false);
+    }
+    return ht_enter_slowly();
 }
 
-// Returns false, having abandoned recording, if a thread is still inside after five seconds.
+// While a measure runs, threads wait at the gate instead of passing it by, until ht_session_apply.
+// Returns false, having abandoned recording, if a thread is still inside after about five seconds.
 bool ht_gate_close(void);

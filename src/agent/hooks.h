@@ -10,6 +10,9 @@ void ht_hook_early(void);
 // Installs what the present recording and measures need, and removes what they do not.
 void ht_hooks_update(void);
 
+// In a forked child, finishes a change that another thread was making.
+void ht_hooks_after_fork(void);
+
 // Keeps the hooks on libc from being removed again.
 void ht_hooks_keep(void);
 

@@ -11,6 +11,7 @@
 #include "agent/ending.h"
 #include "agent/hooks.h"
 #include "agent/hooks_parts.h"
+#include "agent/modules.h"
 #include "agent/next.h"
 #include "agent/python.h"
 
@@ -29,23 +30,28 @@ static struct ht_redirection malloc_family[] = {
 };
 static struct ht_redirection others[] = {
     HOOK(munmap), HOOK(mremap), HOOK(mprotect), HOOK(mmap), HOOK(mmap64), HOOK(dlclose),
-    HOOK(pthread_create), HOOK(pthread_setname_np), HOOK(prctl),
+    HOOK(pthread_create), HOOK(thrd_create), HOOK(pthread_setname_np), HOOK(prctl),
     HOOK(wait), HOOK(waitpid), HOOK(wait3), HOOK(wait4), HOOK(waitid), HOOK(_exit), HOOK(_Exit),
 };
 // clang-format on
 
-static bool are_extensions_on, are_redirections_on, are_kept;
+// A child that is forked halfway through a change has to make it again.
+enum state { OFF, ON, CHANGING };
+
+static enum state extensions, redirections;
+static bool are_kept;
 
 static void redirect_extensions(bool on) {
     // A sanitizer checks that each block is freed the way it was made, which our operators do not keep to.
     const struct link_map *allocator = ht_next.allocator.map;
-    if (on == are_extensions_on || !allocator || ht_next.is_bypassed ||
+    if (extensions == (on ? ON : OFF) || !allocator || ht_next.is_bypassed ||
         ht_symbol_in(allocator, "__sanitizer_print_stack_trace"))
         return;
     struct ht_redirection *list;
     size_t count = ht_allocator_extensions(&list);
+    ht_store(extensions, CHANGING);
     ht_redirect(list, count, allocator, on);
-    are_extensions_on = on;
+    ht_release(extensions, on ? ON : OFF);
 }
 
 void ht_hook_early(void) {
@@ -73,13 +79,15 @@ static void redirect_libc(bool on) {
             ht_next_resolve_allocator(_r_debug.r_map);
     }
     has_looked = true;
-    if (on == are_redirections_on)
+    if (redirections == (on ? ON : OFF))
         return;
+    ht_store(redirections, CHANGING);
     if (is_malloc_redirected)
         ht_redirect(malloc_family, HT_COUNT(malloc_family), NULL, on);
     if (!ht_next.is_before_libc)
         ht_redirect(others, HT_COUNT(others), NULL, on);
-    are_redirections_on = on;
+    ht_cache_drop_all(&ht_modules.sites); // Libraries may have been unloaded unseen.
+    ht_release(redirections, on ? ON : OFF);
 }
 
 void ht_hooks_update(void) {
@@ -89,7 +97,14 @@ void ht_hooks_update(void) {
     ht_watch_for_exit();
     if (ht_load(ht_agent.gate) == HT_GATE_OPEN)
         ht_python_look_for_interpreter();
+    if (!ht_next.is_before_libc) // Our dlclose will not always be there to do it.
+        ht_python_pin_interpreter();
     ht_python_hooks_update();
+}
+
+void ht_hooks_after_fork(void) {
+    if (extensions == CHANGING || redirections == CHANGING || (ht_agent.level && redirections == OFF))
+        ht_hooks_update();
 }
 
 void ht_hooks_keep(void) {
@@ -118,7 +133,7 @@ HT_EXPORT void heaptide_under_loader_lock(void) __attribute__((ifunc("run_errand
 void ht_hooks_prepare_and_call(void call(void *context), void *context) {
     errand = &(struct errand){call, context};
     bool has_run = false;
-    if ((!ht_next.is_first_malloc || ht_next.allocator.map) && !(ht_load(are_kept) && ht_load(are_redirections_on)))
+    if ((!ht_next.is_first_malloc || ht_next.allocator.map) && !(ht_load(are_kept) && ht_load(redirections) == ON))
         has_run = dlsym((void *)ht_own_link(), "heaptide_under_loader_lock");
     if (!has_run)
         run_errand();

@@ -10,18 +10,20 @@
 // dlopen is left alone: glibc finds RUNPATH and $ORIGIN by its caller's address.
 HT_EXPORT int dlclose(void *handle) {
     ht_next_require();
-    if (!ht_enter())
-        return ht_next.dlclose(handle);
+    bool was_busy = ht_tls.busy, has_entered = ht_enter();
+    ht_set_busy(true);
     ht_python_pin_interpreter();
     int32_t pid = ht_agent.pid;
-    bool is_locked = ht_lock();
-    ht_add(ht_modules.closing, 1);
+    bool is_locked = has_entered && ht_lock();
+    ht_add(ht_modules.closing, has_entered);
     if (is_locked)
         ht_unlock();
-    ht_leave();
+    if (has_entered)
+        ht_leave();
+    ht_set_busy(was_busy);
     int result = ht_next.dlclose(handle);
     ht_cache_drop_all(&ht_modules.sites);
-    if (ht_agent.pid == pid) // Unless a destructor forked.
+    if (has_entered && ht_agent.pid == pid) // Unless a destructor forked.
         ht_add(ht_modules.closing, (uint32_t)-1);
     return result;
 }

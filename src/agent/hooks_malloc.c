@@ -3,16 +3,32 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-#include "agent/blocks.h"
 #include "agent/hooks_parts.h"
 #include "agent/next.h"
+#include "agent/usual_path.h"
 
 static HT_NOINLINE void *malloc_slowly(size_t size) {
     return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, ht_next.malloc(size));
 }
 
+static HT_NOINLINE void *malloc_with_stack(size_t size, struct ht_thread *thread) {
+    return ht_record_with_stack(thread, ht_next.malloc(size), size, HT_ALLOCATOR_MALLOC, HT_CALLER());
+}
+
+static HT_NOINLINE void *malloc_without_stack(size_t size, struct ht_thread *thread, uint32_t row) {
+    return ht_record_without_stack(thread, ht_next.malloc(size), size, row);
+}
+
+HT_INLINE void *malloc_usually(size_t size) {
+    struct ht_thread *thread = ht_enter_usual_path();
+    if (!thread)
+        return malloc_slowly(size);
+    uint32_t row = ht_row_without_stack(thread, size, HT_ALLOCATOR_MALLOC);
+    return row ? malloc_without_stack(size, thread, row) : malloc_with_stack(size, thread);
+}
+
 HT_EXPORT void *malloc(size_t size) {
-    return ht_likely(ht_sampler_skips(size)) ? ht_next.malloc(size) : malloc_slowly(size);
+    return ht_likely(ht_sampler_skips(size)) ? ht_next.malloc(size) : malloc_usually(size);
 }
 
 static HT_NOINLINE void free_slowly(void *block) {
@@ -20,9 +36,16 @@ static HT_NOINLINE void free_slowly(void *block) {
     ht_next.free(block);
 }
 
+static HT_NOINLINE void free_usually(void *block) {
+    if (ht_free_usually(block))
+        ht_next.free(block);
+    else
+        free_slowly(block);
+}
+
 HT_INLINE void release(void *block) {
     if (ht_unlikely(ht_block_may_be_recorded(block)))
-        free_slowly(block);
+        free_usually(block);
     else
         ht_next.free(block);
 }

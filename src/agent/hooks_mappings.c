@@ -45,51 +45,35 @@ static void split(struct ht_range *range, uintptr_t address) {
         ht_count_split(&range->block);
 }
 
-enum wanted { ANY, HEAP, RESERVED };
-
-// The next wanted range in the span, cut to lie within it. Moves the span's start past it.
-static struct ht_range *next_piece(struct span *span, enum wanted wanted) {
-    while (span->start < span->end) {
-        struct ht_range *range = ht_range_from(span->start);
-        if (!range || range->start >= span->end)
-            break;
-        if (wanted != ANY && (wanted == HEAP) != range->is_heap) {
-            span->start = range->end;
-        } else if (range->start < span->start) {
-            split(range, span->start);
-        } else {
-            if (range->end > span->end)
-                split(range, span->end);
-            span->start = range->end;
-            return range;
-        }
+// Takes the first range of this kind out of the span, and gives what lay within the span.
+static bool take_piece(struct span span, bool is_heap, struct ht_range *piece) {
+    struct ht_range *range = span.start < span.end ? ht_range_from(span.start, is_heap) : NULL;
+    if (range && range->start < span.start) {
+        split(range, span.start);
+        range = ht_range_from(span.start, is_heap);
     }
-    return NULL;
-}
-
-static void count(struct ht_range *range, const void *hook_frame) {
-    range->block = ht_count_mapping(range->start, range->end - range->start, hook_frame);
-    range->is_heap = true;
-}
-
-static void uncount(struct ht_range *range) {
-    range->block.size = range->end - range->start;
-    if (range->is_heap)
-        ht_count_free(range->start, &range->block);
-    range->is_heap = false;
+    if (!range || range->start >= span.end)
+        return false;
+    if (range->end > span.end)
+        split(range, span.end);
+    *piece = *range;
+    ht_range_remove(range);
+    piece->block.size = piece->end - piece->start;
+    if (is_heap)
+        ht_count_free(piece->start, &piece->block);
+    return true;
 }
 
 static void clear(struct span span) {
-    for (struct ht_range *range; (range = next_piece(&span, ANY));) {
-        uncount(range);
-        ht_range_remove(range);
-    }
+    struct ht_range piece;
+    while (take_piece(span, true, &piece) || take_piece(span, false, &piece))
+        continue;
 }
 
 static void add(struct span span, bool is_heap, const void *hook_frame) {
-    struct ht_range range = {.start = span.start, .end = span.end};
+    struct ht_range range = {span.start, span.end, is_heap};
     if (is_heap)
-        count(&range, hook_frame);
+        range.block = ht_count_mapping(span.start, span.end - span.start, hook_frame);
     ht_range_insert(&range);
 }
 
@@ -133,9 +117,11 @@ static struct ht_range take_out(struct span span, bool stays_mapped) {
     struct ht_range taken = {0};
     if (!is_valid(span) || !begin())
         return taken;
-    const struct ht_range *range = ht_range_from(span.start);
-    if (range && range->start <= span.start)
-        taken = *range;
+    for (int is_heap = false; is_heap <= true; is_heap++) {
+        const struct ht_range *range = ht_range_from(span.start, is_heap);
+        if (range && range->start <= span.start)
+            taken = *range;
+    }
     if (!stays_mapped)
         clear(span);
     end();
@@ -179,13 +165,8 @@ HT_EXPORT int mprotect(void *address, size_t length, int protection) {
     bool opens = protection & PROT_WRITE;
     if (result || (!opens && protection != PROT_NONE) || !begin())
         return result;
-    struct span span = pages(address, length);
-    for (struct ht_range *range; (range = next_piece(&span, opens ? RESERVED : HEAP));) {
-        if (opens)
-            count(range, HT_CALLER());
-        else
-            uncount(range);
-    }
+    for (struct ht_range piece; take_piece(pages(address, length), !opens, &piece);)
+        add((struct span){piece.start, piece.end}, opens, HT_CALLER());
     end();
     return result;
 }

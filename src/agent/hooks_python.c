@@ -8,10 +8,9 @@
 // functions.
 #include <sys/mman.h>
 
-#include "agent/blocks.h"
 #include "agent/hooks.h"
 #include "agent/hooks_parts.h"
-#include "agent/python.h"
+#include "agent/usual_path.h"
 
 enum domain { RAW, MEM, OBJECT, DOMAINS };
 enum { LARGEST_SMALL = 512 };
@@ -35,10 +34,11 @@ static struct {
     const char *(*allocator_name)(void); // NULL once anything has hooked a domain.
     void (*get_allocator)(enum domain, struct allocator *);
     void (*set_allocator)(enum domain, struct allocator *);
-    int (*is_initialized)(void);
+    int (*is_initialized)(void), (*holds_gil)(void);
     struct ht_object object;
     unsigned minor;
     const struct allocator *hooks; // Those that are installed, perhaps beneath somebody else's; or NULL.
+    enum domain first_hooked;
     bool is_mimalloc, has_checked_hooks;
 } python;
 
@@ -71,16 +71,26 @@ static HT_NOINLINE void *allocate_slowly(void *context, size_t size, enum domain
     return block;
 }
 
+static HT_NOINLINE void *allocate_usually(void *context, size_t size, enum domain domain, bool zeroed) {
+    struct ht_thread *thread = ht_load(hooks_free) ? ht_enter_usual_path() : NULL;
+    if (!thread)
+        return allocate_slowly(context, size, domain, zeroed);
+    uint32_t row = ht_row_without_stack(thread, size, allocator_of(domain));
+    void *block = allocate(domain, context, size, zeroed);
+    return row ? ht_record_without_stack(thread, block, size, row)
+               : ht_record_with_stack(thread, block, size, allocator_of(domain), HT_CALLER());
+}
+
 HT_INLINE void *small_allocate(enum domain domain, void *context, size_t size, bool zeroed) {
     if (ht_likely(size - 1 >= LARGEST_SMALL || ht_sampler_skips(size)))
         return allocate(domain, context, size, zeroed);
-    return allocate_slowly(context, size, domain, zeroed);
+    return allocate_usually(context, size, domain, zeroed);
 }
 
 HT_INLINE void *any_allocate(enum domain domain, void *context, size_t size, bool zeroed) {
     if (ht_likely(ht_sampler_skips(size)))
         return HT_QUIETLY(allocate(domain, context, size, zeroed));
-    return allocate_slowly(context, size, domain, zeroed);
+    return allocate_usually(context, size, domain, zeroed);
 }
 
 static HT_NOINLINE void *realloc_slowly(void *context, void *block, size_t size, enum domain domain) {
@@ -101,9 +111,16 @@ static HT_NOINLINE void free_slowly(void *context, void *block, enum domain doma
     beneath[domain].free(context, block);
 }
 
+static HT_NOINLINE void free_usually(void *context, void *block, enum domain domain) {
+    if (ht_free_usually(block))
+        beneath[domain].free(context, block);
+    else
+        free_slowly(context, block, domain);
+}
+
 HT_INLINE void any_free(enum domain domain, void *context, void *block) {
     if (ht_unlikely(ht_block_may_be_recorded(block)))
-        free_slowly(context, block, domain);
+        free_usually(context, block, domain);
     else
         beneath[domain].free(context, block);
 }
@@ -141,6 +158,8 @@ static void choose_hooks(const char *name) {
         python.hooks = NULL;
     else if (name && strcmp(name, "pymalloc") == 0)
         python.hooks = small_hooks;
+    // Somebody else's hook on the raw domain may wait for the GIL, which must not happen inside the gate.
+    python.first_hooked = name && python.hooks == any_hooks ? RAW : MEM;
     python.is_mimalloc = name ? strncmp(name, "mimalloc", strlen("mimalloc")) == 0 : python.is_mimalloc;
     for (enum domain domain = RAW; domain < DOMAINS; domain++)
         python.get_allocator(domain, &beneath[domain]);
@@ -152,8 +171,23 @@ static bool are_on_top(void) {
     return python.hooks && top.malloc == python.hooks[OBJECT].malloc;
 }
 
+// Stopping tracemalloc throws away the hooks that were put on top of its own.
+static bool were_thrown_away(void) {
+    if (are_on_top() || !python.is_initialized() || !python.holds_gil())
+        return false;
+    struct allocator top;
+    python.get_allocator(OBJECT, &top);
+    ht_tls.countdown = 2;
+    top.free(top.context, top.malloc(top.context, 1));
+    bool are_reached = ht_tls.countdown != 2;
+    ht_tls.countdown = ht_tls.recording_number = 0;
+    return !are_reached;
+}
+
 static void hook_domains(void) {
     const char *name = python.allocator_name();
+    if (!name && python.hooks == any_hooks && python.first_hooked == MEM && were_thrown_away())
+        python.hooks = NULL;
     bool is_wanted = ht_load(ht_agent.gate) == HT_GATE_OPEN, may_change = name || !python.hooks || are_on_top();
     if (name || !python.hooks)
         choose_hooks(name);
@@ -164,7 +198,7 @@ static void hook_domains(void) {
         return;
     bool needs_free = !pads_samples || ht_agent.sees_all_frees;
     ht_store(hooks_free, hooks_free && needs_free);
-    for (enum domain domain = python.hooks == small_hooks ? MEM : RAW; domain < DOMAINS; domain++) {
+    for (enum domain domain = python.first_hooked; domain < DOMAINS; domain++) {
         struct allocator hooks = is_wanted ? python.hooks[domain] : beneath[domain];
         hooks.context = beneath[domain].context;
         hooks.free = needs_free ? hooks.free : beneath[domain].free;
@@ -206,8 +240,9 @@ bool ht_hook_python_allocators(const struct ht_object *object, unsigned minor) {
     python.get_allocator = ht_address_in(object->map, "PyMem_GetAllocator");
     python.set_allocator = ht_address_in(object->map, "PyMem_SetAllocator");
     python.is_initialized = ht_address_in(object->map, "Py_IsInitialized");
+    python.holds_gil = ht_address_in(object->map, "PyGILState_Check");
     if (!get_arenas || !set_arenas || !python.allocator_name || !python.get_allocator || !python.set_allocator ||
-        !python.is_initialized)
+        !python.is_initialized || !python.holds_gil)
         return false;
     python.object = *object;
     python.minor = minor;

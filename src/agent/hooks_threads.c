@@ -6,6 +6,7 @@
 #include "agent/next.h"
 #include "agent/python.h"
 #include "agent/stack_table.h"
+#include "agent/system.h"
 #include "agent/walker.h"
 
 // Threads that start their own successors would otherwise make ever deeper stacks.
@@ -38,27 +39,46 @@ static struct ht_thread *prepare_new_thread(const void *hook_frame) {
     return thread;
 }
 
-HT_EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*routine)(void *),
-                             void *argument) {
-    ht_next_require();
-    struct ht_thread *thread = NULL;
-    if (ht_enter()) {
-        thread = prepare_new_thread(HT_CALLER());
-        ht_leave();
+static struct ht_thread *record_for(void *(*routine)(void *), void *argument, const void *hook_frame) {
+    if (!ht_enter())
+        return NULL;
+    struct ht_thread *thread = prepare_new_thread(hook_frame);
+    if (thread) {
+        thread->routine = routine;
+        thread->argument = argument;
     }
-    if (!thread)
-        return ht_next.pthread_create(handle, attributes, routine, argument);
+    ht_leave();
+    return thread;
+}
 
-    thread->routine = routine;
-    thread->argument = argument;
-    uint64_t serial = thread->serial;
-    int error = ht_next.pthread_create(handle, attributes, run_thread, thread);
+static void after_creating(struct ht_thread *thread, uint64_t serial, const pthread_t *handle, int error) {
     ht_set_busy(true);
     if (error)
         ht_thread_discard(thread);
     else // The caller may name the thread before it has begun to run.
         ht_thread_set_handle(thread, serial, handle);
     ht_set_busy(false);
+}
+
+HT_EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*routine)(void *),
+                             void *argument) {
+    struct ht_thread *thread = record_for(routine, argument, HT_CALLER());
+    if (!thread)
+        return ht_next.pthread_create(handle, attributes, routine, argument);
+    uint64_t serial = thread->serial;
+    int error = ht_next.pthread_create(handle, attributes, run_thread, thread);
+    after_creating(thread, serial, handle, error);
+    return error;
+}
+
+// A routine that returns an int returns it in the same register.
+HT_EXPORT int thrd_create(thrd_t *handle, thrd_start_t routine, void *argument) {
+    struct ht_thread *thread = record_for((void *)routine, argument, HT_CALLER());
+    if (!thread)
+        return ht_next.thrd_create(handle, routine, argument);
+    uint64_t serial = thread->serial;
+    int error = ht_next.thrd_create(handle, (void *)run_thread, thread);
+    after_creating(thread, serial, handle, error);
     return error;
 }
 
@@ -86,9 +106,14 @@ HT_EXPORT int prctl(int option, ...) {
     va_end(arguments);
 
     ht_next_require();
+    // A filter needs one of these first, even if it is then installed by a raw system call.
+    if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
+        ht_store(ht_is_confined, true);
     int result = ht_next.prctl(option, words[0], words[1], words[2], words[3]);
-    char name[16];
-    if (option == PR_SET_NAME && !result && !ht_next.prctl(PR_GET_NAME, name))
+    char name[16] = "";
+    if (option == PR_SET_NAME && !result) {
+        memcpy(name, (const char *)words[0], strnlen((const char *)words[0], sizeof name - 1));
         note_name(pthread_self(), name);
+    }
     return result;
 }

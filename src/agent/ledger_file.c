@@ -129,6 +129,12 @@ bool ht_ledger_renew(void) {
     return create(0);
 }
 
+void ht_ledger_replace_with_scratch(void) {
+    for (size_t i = 0; i < room.view_count; i++)
+        ht_syscall(SYS_mmap, room.views[i].iov_base, room.views[i].iov_len, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+}
+
 static bool map_through(uint64_t end) {
     uint64_t size = ht_min(ht_max(2 * room.mapped_bytes, ht_round_up(end, HT_MIB)), room.file_bytes);
     long address = end <= size ? map_again((long)ht_ledger.base, size) : -1;

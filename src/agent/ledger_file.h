@@ -19,6 +19,9 @@ bool ht_ledger_open(bool is_restartable, int32_t parent_pid);
 // The same for a new recording: the new ledger has the old one's records and names. Needs the gate closed.
 bool ht_ledger_renew(void);
 
+// In a forked child that must go on with its parent's tables: puts zeros where the ledger was.
+void ht_ledger_replace_with_scratch(void);
+
 // Call it after obtaining the id, so that the view is new enough to hold the record.
 HT_INLINE void *ht_ledger_record(uint32_t id) {
     return ht_acquire(ht_ledger.base) + (size_t)id * HT_LEDGER_WORD;

@@ -25,6 +25,8 @@ struct module {
     const uint8_t *eh_frame_hdr;
     uint32_t path, build_id; // Texts.
     uintptr_t base;
+    const void *dynamic;
+    bool is_fleeting; // glibc unloads it unseen, so nothing about it is cached.
     uint64_t generation;
 };
 
@@ -45,10 +47,15 @@ struct found_object {
 
 static int (*find_object)(uintptr_t address, struct found_object *result);
 
+// Read at the start, before any chroot or seccomp filter. Empty if the loader was run as a command.
+static char program_path[HT_LEDGER_TEXT_BYTES];
+
 bool ht_modules_start(void) {
     unsigned set_bits = ht_settings.level != HT_LEVEL_SAMPLE ? 14 : 11;
     if (!known)
         find_object = ht_address_in(ht_definer_of(_r_debug.r_map, "_dl_find_object"), "_dl_find_object");
+    if (!known && getauxval(AT_BASE))
+        ht_syscall(SYS_readlink, "/proc/thread-self/exe", program_path, sizeof program_path - 1);
     ht_modules.closing = 0;
     ht_cache_init(&ht_modules.sites, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
     known = ht_pages_take(sizeof *known);
@@ -97,7 +104,7 @@ static uint32_t intern_path_if_mapped_at(const char *line, uintptr_t address) {
 }
 
 static uint32_t intern_mapped_path(uintptr_t address) {
-    long fd = ht_syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC), got;
+    long fd = ht_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC), got;
     uint32_t path = 0;
     char *text = known->line;
     for (size_t kept = 0; !path && (got = ht_syscall(SYS_read, fd, text + kept, sizeof known->line - kept)) > 0;) {
@@ -116,18 +123,32 @@ static uint32_t intern_mapped_path(uintptr_t address) {
 // The loader has no name for the program, and keeps a relative name as it was given, before any chdir.
 static uint32_t intern_path(const struct ht_object *object) {
     const char *name = object->map->l_name;
-    bool is_run_by_kernel = object->map == _r_debug.r_map && getauxval(AT_BASE);
-    long length = is_run_by_kernel ? ht_syscall(SYS_readlink, "/proc/self/exe", known->line, sizeof known->line) : 0;
-    if (length > 0)
-        return ht_text_intern(known->line, (size_t)length);
-    uint32_t path = name[0] == '/' ? 0 : intern_mapped_path(object->start);
+    if (!*name && *program_path)
+        name = program_path;
+    uint32_t path = name[0] == '/' || ht_load(ht_is_confined) ? 0 : intern_mapped_path(object->start);
     return path ? path : ht_text_intern(name, strlen(name));
 }
 
+// Not every dlclose comes through our hook.
+static bool is_still_loaded(const struct module *module, uintptr_t address) {
+    struct found_object found = {.map = _r_debug.r_map};
+    if (find_object && find_object(address, &found))
+        return false;
+    while (!find_object && found.map && found.map != module->object.map)
+        found.map = found.map->l_next;
+    return found.map == module->object.map && found.map->l_addr == module->base && found.map->l_ld == module->dynamic;
+}
+
 static const struct module *module_at(uint64_t generation, uintptr_t address) {
-    for (size_t i = 0; i < ht_min(known->count, (size_t)REMEMBERED_MODULES); i++)
-        if (known->modules[i].generation == generation && ht_object_holds(&known->modules[i].object, address))
-            return &known->modules[i];
+    for (size_t i = 0; i < ht_min(known->count, (size_t)REMEMBERED_MODULES); i++) {
+        struct module *module = &known->modules[i];
+        if (module->generation != generation || !ht_object_holds(&module->object, address))
+            continue;
+        if ((!find_object && ht_load(ht_modules.closing)) || is_still_loaded(module, address))
+            return module;
+        module->object.end = module->object.start;
+        ht_cache_drop_all(&ht_modules.sites);
+    }
 
     struct ht_object object;
     if (!find_object_at(address, &object))
@@ -139,6 +160,8 @@ static const struct module *module_at(uint64_t generation, uintptr_t address) {
                               .path = intern_path(&object),
                               .build_id = intern_build_id(&object),
                               .base = object.map->l_addr,
+                              .dynamic = object.map->l_ld,
+                              .is_fleeting = strstr(object.map->l_name, "/gconv/"),
                               .generation = generation};
     if (IS_OWN_LIBRARY)
         ht_python_consider(object.map);
@@ -152,12 +175,13 @@ HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t ret
         return site;
     const struct module *module = module_at(generation, call);
     site.rule = ht_cfi_rule(module ? module->eh_frame_hdr : NULL, call);
-    if (module && module->object.map->l_ld == _DYNAMIC && IS_OWN_LIBRARY)
+    if (module && module->dynamic == _DYNAMIC && IS_OWN_LIBRARY)
         site.frame = 0;
     else if (module)
-        site.frame = ht_frame_intern((struct ht_ledger_frame){HT_FRAME_NATIVE, module->build_id, module->path,
-                                                              (uint32_t)(call - module->object.map->l_addr)});
-    ht_cache_put(&ht_modules.sites, generation, return_address, site.word);
+        site.frame = ht_frame_intern(
+            (struct ht_ledger_frame){HT_FRAME_NATIVE, module->build_id, module->path, (uint32_t)(call - module->base)});
+    if (!module || !module->is_fleeting)
+        ht_cache_put(&ht_modules.sites, generation, return_address, site.word);
     ht_unlock();
     return site;
 }

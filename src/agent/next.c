@@ -38,6 +38,7 @@ HT_COLD void ht_next_resolve(void) {
     RESOLVE(mremap);
     RESOLVE(mprotect);
     RESOLVE(pthread_create);
+    RESOLVE(thrd_create);
     RESOLVE(pthread_setname_np);
     RESOLVE(prctl);
     RESOLVE(wait4);

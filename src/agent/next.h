@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <threads.h>
 
 #include "agent/loader.h"
 
@@ -25,6 +26,7 @@ struct ht_next {
     int (*mprotect)(void *, size_t, int);
 
     int (*pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+    int (*thrd_create)(thrd_t *, thrd_start_t, void *);
     int (*pthread_setname_np)(pthread_t, const char *);
     int (*prctl)(int, ...);
 

@@ -5,9 +5,10 @@
 #include "agent/agent.h"
 #include "agent/system.h"
 
-enum { CACHE_LINE = 64, LARGEST_CARVED = 512 << 10 };
+enum { CACHE_LINE = 64, LARGEST_CARVED = 512 << 10, CHUNK_BYTES = 2 << 20 };
 
-// Small requests are carved from a chunk: at first the one inside ht_agent, so that a short process maps nothing.
+// Small requests are carved from a chunk. It is not static memory, where a leak checker would find our blocks'
+// addresses.
 static struct chunk {
     size_t used;
     _Alignas(CACHE_LINE) char bytes[];
@@ -30,7 +31,7 @@ void ht_pages_wipe_on_fork(void) {
 
 void ht_pages_start(void) {
     ht_pages_wipe_on_fork();
-    chunk = (struct chunk *)ht_agent.first_pages;
+    chunk = NULL;
     mappings = NULL;
     borrowed_bytes = 0;
 }
@@ -42,11 +43,16 @@ void ht_pages_keep_from_children(void *address, size_t size) {
 }
 
 static void *map_pages(size_t size) {
-    long address =
-        ht_syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    // After mlockall(MCL_FUTURE), a writable mapping would be made resident all at once.
+    long address = ht_syscall(SYS_mmap, NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (address < 0)
         return NULL;
-    ht_pages_keep_from_children((void *)address, size);
+    if (!ht_load(ht_is_confined))
+        ht_syscall(SYS_munlock, address, size);
+    if (ht_syscall(SYS_mprotect, address, size, PROT_READ | PROT_WRITE)) {
+        ht_syscall(SYS_munmap, address, size);
+        return NULL;
+    }
     // Our tables are sparse, so a huge page would be mostly waste.
     ht_syscall(SYS_madvise, address, size, MADV_NOHUGEPAGE);
     return (void *)address;
@@ -58,10 +64,19 @@ static void *map(size_t size) {
         ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
         return NULL;
     }
+    ht_pages_keep_from_children(mapping, sizeof *mapping + size);
     *mapping = (struct mapping){ht_acquire(mappings), sizeof *mapping + size};
     while (!ht_compare_exchange(mappings, &mapping->next, mapping))
         continue;
     return mapping + 1;
+}
+
+void ht_pages_set_inherited(bool is_inherited) {
+    if (!forks_wipe_agent)
+        return;
+    ht_syscall(SYS_madvise, &ht_agent, sizeof ht_agent, is_inherited ? MADV_KEEPONFORK : MADV_WIPEONFORK);
+    for (const struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)
+        ht_syscall(SYS_madvise, mapping, mapping->size, is_inherited ? MADV_DOFORK : MADV_DONTFORK);
 }
 
 void *ht_pages_borrow(size_t size) {
@@ -100,10 +115,10 @@ void *ht_pages_take(size_t size) {
     if (size > LARGEST_CARVED)
         return map(size);
     struct chunk *current = ht_acquire(chunk);
-    size_t end = ht_add(current->used, size);
-    if (end <= HT_FIRST_PAGES_BYTES - sizeof *current)
+    size_t end = current ? ht_add(current->used, size) : SIZE_MAX;
+    if (end <= CHUNK_BYTES - sizeof *current)
         return current->bytes + end - size;
-    struct chunk *fresh = map(HT_FIRST_PAGES_BYTES);
+    struct chunk *fresh = map(CHUNK_BYTES);
     if (!fresh)
         return NULL;
     fresh->used = size;

@@ -25,5 +25,8 @@ uint64_t ht_pages_resident_bytes(void);
 // Has the kernel zero ht_agent in forked children.
 void ht_pages_wipe_on_fork(void);
 
+// Lets the next forked child have a copy of all of it after all, or takes that back.
+void ht_pages_set_inherited(bool is_inherited);
+
 // Keeps a mapping of ours out of forked children.
 void ht_pages_keep_from_children(void *address, size_t size);

@@ -98,6 +98,14 @@ void ht_peak_settle(struct ht_share *share) {
     check_peak();
 }
 
+void ht_peak_settle_and_subtract(struct ht_share *share, struct ht_tally weight) {
+    ht_peak_settle(share);
+    ht_store(share->live, share->live - weight.bytes);
+    ht_add_alone(&share->live_blocks, -weight.blocks);
+    if (weight.bytes > HT_PEAK_SLACK)
+        move_into_total(share);
+}
+
 void ht_peak_retire(struct ht_share *share) {
     hand_baton_to(NULL);
     move_into_total(share);

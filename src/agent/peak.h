@@ -7,6 +7,7 @@
 #pragma once
 
 #include "agent/ledger_file.h"
+#include "arch/arch.h"
 
 #define HT_PEAK_SLACK ((int64_t)(32 * HT_KIB))
 
@@ -63,29 +64,35 @@ HT_INLINE void ht_peak_raise(struct ht_tally total) {
 // Call it after the row has changed.
 HT_INLINE void ht_peak_add(struct ht_share *share, struct ht_tally weight) {
     int64_t live = share->live + weight.bytes, pending = live - ht_load(share->settled);
-    int64_t blocks = share->live_blocks + weight.blocks;
     struct ht_share *baton = ht_load(ht_peak.baton);
     ht_store(share->live, live);
-    ht_store(share->live_blocks, blocks);
+    ht_add_alone(&share->live_blocks, weight.blocks);
     if (ht_likely(baton == share && pending <= HT_PEAK_SLACK)) {
         int64_t total = ht_load(ht_peak.total) + pending;
         if (total > ht_load(ht_peak.high.bytes))
-            ht_peak_raise(
-                (struct ht_tally){total, ht_load(ht_peak.total_blocks) + blocks - ht_load(share->settled_blocks)});
+            ht_peak_raise((struct ht_tally){total, ht_load(ht_peak.total_blocks) + share->live_blocks -
+                                                       ht_load(share->settled_blocks)});
     } else if (baton != HT_PEAK_PARALLEL || pending > HT_PEAK_SLACK || --share->patience < 0) {
         ht_peak_settle(share);
     }
 }
 
-// Call it before the row changes, so that a peak which another thread has reached is marked while the block is live.
-HT_INLINE void ht_peak_subtract(struct ht_share *share, struct ht_tally weight) {
+// Subtracts if that needs no settling. Otherwise it returns false.
+HT_INLINE bool ht_peak_subtracts_alone(struct ht_share *share, struct ht_tally weight) {
     struct ht_share *baton = ht_load(ht_peak.baton);
     int64_t live = share->live - weight.bytes;
-    bool is_far = live - ht_load(share->settled) < -HT_PEAK_SLACK;
-    if (ht_unlikely(is_far || (baton != share && (baton != HT_PEAK_PARALLEL || --share->patience < 0))))
-        ht_peak_settle(share);
+    if (ht_unlikely(live - ht_load(share->settled) < -HT_PEAK_SLACK ||
+                    (baton != share && (baton != HT_PEAK_PARALLEL || --share->patience < 0))))
+        return false;
     ht_store(share->live, live);
-    ht_store(share->live_blocks, share->live_blocks - weight.blocks);
-    if (ht_unlikely(is_far))
-        ht_peak_settle(share);
+    ht_add_alone(&share->live_blocks, -weight.blocks);
+    return true;
+}
+
+void ht_peak_settle_and_subtract(struct ht_share *share, struct ht_tally weight);
+
+// Call it before the row changes, so that a peak which another thread has reached is marked while the block is live.
+HT_INLINE void ht_peak_subtract(struct ht_share *share, struct ht_tally weight) {
+    if (!ht_peak_subtracts_alone(share, weight))
+        ht_peak_settle_and_subtract(share, weight);
 }

@@ -100,6 +100,8 @@ void ht_python_look_for_interpreter(void) {
     interpreter.map = ht_definer_of(_r_debug.r_map, "Py_GetVersion");
     if (interpreter.map && ht_symbol_in(interpreter.map, "_PyRuntime"))
         adopt_interpreter();
+    else if (interpreter.map)
+        ht_ledger_note(HT_NOTE_UNKNOWN_PYTHON);
     ht_release(interpreter.was_looked_for, true);
 }
 
@@ -112,7 +114,7 @@ void ht_python_consider(const struct link_map *map) {
 }
 
 void ht_python_pin_interpreter(void) {
-    if (interpreter.came_late && !ht_exchange(interpreter.is_pinned, true))
+    if (interpreter.layout && *interpreter.map->l_name && !ht_exchange(interpreter.is_pinned, true))
         dlopen(interpreter.map->l_name, RTLD_LAZY | RTLD_NOLOAD);
 }
 

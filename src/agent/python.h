@@ -26,7 +26,7 @@ void ht_python_look_for_interpreter(void);
 // For each library that shows up in a stack, in case it is an interpreter that was loaded later. Needs the lock.
 void ht_python_consider(const struct link_map *map);
 
-// Keeps such a library loaded, since we hold pointers into it.
+// Keeps an interpreter that is a library loaded, since we hold pointers into it.
 void ht_python_pin_interpreter(void);
 
 // Makes its tables again in a forked child.

@@ -1,13 +1,15 @@
-// A treap: ordered by start, and a heap by the hash of the start, which keeps it balanced in any order of arrival.
+// Heap and reservations are kept apart, so that opening or closing a span visits only what changes.
+// Each is a treap: ordered by start, and a heap by the hash of the start, which keeps it balanced in any order of
+// arrival.
 #include "agent/ranges.h"
 
 #include "agent/pages.h"
 #include "base/hash.h"
 
-static struct ht_range *root, *unused; // The unused are linked through `lower`.
+static struct ht_range *roots[2], *unused; // The unused are linked through `lower`.
 
 void ht_ranges_start(void) {
-    root = unused = NULL;
+    roots[false] = roots[true] = unused = NULL;
 }
 
 static uint64_t rank(const struct ht_range *range) {
@@ -18,9 +20,9 @@ static struct ht_range **toward(struct ht_range *range, uintptr_t start) {
     return start < range->start ? &range->lower : &range->higher;
 }
 
-struct ht_range *ht_range_from(uintptr_t address) {
+struct ht_range *ht_range_from(uintptr_t address, bool is_heap) {
     struct ht_range *best = NULL;
-    for (struct ht_range *range = root; range; range = range->end > address ? range->lower : range->higher)
+    for (struct ht_range *range = roots[is_heap]; range; range = range->end > address ? range->lower : range->higher)
         best = range->end > address ? range : best;
     return best;
 }
@@ -33,7 +35,7 @@ bool ht_range_insert(const struct ht_range *model) {
     unused = range->lower;
     *range = *model;
 
-    struct ht_range **link = &root, **lower = &range->lower, **higher = &range->higher;
+    struct ht_range **link = &roots[range->is_heap], **lower = &range->lower, **higher = &range->higher;
     while (*link && rank(*link) > rank(range))
         link = toward(*link, start);
     // What was in its place is split between its two sides.
@@ -49,7 +51,7 @@ bool ht_range_insert(const struct ht_range *model) {
 }
 
 void ht_range_remove(struct ht_range *range) {
-    struct ht_range **link = &root, *lower = range->lower, *higher = range->higher;
+    struct ht_range **link = &roots[range->is_heap], *lower = range->lower, *higher = range->higher;
     while (*link != range)
         link = toward(*link, range->start);
     // Its two sides are zipped together in its place.
@@ -65,11 +67,12 @@ void ht_range_remove(struct ht_range *range) {
 }
 
 void ht_ranges_forget(void) {
-    while (root)
-        ht_range_remove(root);
+    for (size_t i = 0; i < HT_COUNT(roots); i++)
+        while (roots[i])
+            ht_range_remove(roots[i]);
 }
 
 void ht_ranges_forget_rows(void) {
-    for (struct ht_range *range = ht_range_from(0); range; range = ht_range_from(range->end))
+    for (struct ht_range *range = ht_range_from(0, true); range; range = ht_range_from(range->end, true))
         range->block.row = 0;
 }

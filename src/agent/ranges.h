@@ -12,8 +12,8 @@ struct ht_range {
 
 void ht_ranges_start(void);
 
-// The lowest range that ends above `address`, or NULL. It may be changed, but for its start, and its end only lowered.
-struct ht_range *ht_range_from(uintptr_t address);
+// The lowest range of this kind that ends above `address`, or NULL. Its end may be lowered.
+struct ht_range *ht_range_from(uintptr_t address, bool is_heap);
 
 // Returns false if recording has been abandoned.
 bool ht_range_insert(const struct ht_range *model);

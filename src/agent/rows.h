@@ -36,23 +36,22 @@ HT_INLINE void ht_row_mark_dirty(uint32_t id) {
         ht_release(*dirty, 1);
 }
 
-// The release stores keep the order that the recorder relies on, even if the process dies between any two of them.
+// The stores keep the order that the recorder relies on, even if the process dies between any two of them.
 HT_INLINE void ht_row_change_live(struct ht_ledger_row *row, int64_t bytes, int64_t blocks) {
     int64_t epoch = ht_peak_epoch();
-    struct ht_tally live = row->live;
     if (row->epoch != epoch) {
-        row->saved = live;
+        row->saved = row->live;
         ht_release(row->epoch, epoch);
     }
-    ht_release(row->live.bytes, ht_plus(live.bytes, bytes));
-    ht_release(row->live.blocks, ht_plus(live.blocks, blocks));
+    ht_add_alone(&row->live.bytes, bytes);
+    ht_add_alone(&row->live.blocks, blocks);
 }
 
 // The row is the calling thread's own.
 HT_INLINE void ht_row_add(uint32_t id, struct ht_tally weight) {
     struct ht_ledger_row *row = ht_ledger_row(id);
-    ht_store(row->total.bytes, ht_plus(row->total.bytes, weight.bytes));
-    ht_store(row->total.blocks, ht_plus(row->total.blocks, weight.blocks));
+    ht_add_alone(&row->total.bytes, weight.bytes);
+    ht_add_alone(&row->total.blocks, weight.blocks);
     ht_row_change_live(row, weight.bytes, weight.blocks);
     ht_row_mark_dirty(id);
 }

@@ -41,8 +41,10 @@ static uint64_t draw_gap(void) {
 }
 
 static void set_gap(uint64_t gap) {
-    uint64_t track_above_bytes = ht_load(ht_settings.track_above_bytes);
-    ht_tls.countdown = ht_min(gap, track_above_bytes);
+    // A thread notices a new recording only when its countdown runs out.
+    uint64_t track_above_bytes = ht_load(ht_settings.track_above_bytes),
+             longest = ht_min(track_above_bytes, 256 * HT_KIB);
+    ht_tls.countdown = ht_min(gap, longest);
     ht_tls.countdown_rest = gap - ht_tls.countdown;
 }
 

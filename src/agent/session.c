@@ -53,6 +53,7 @@ static bool renew_tables(void) {
     if (is_renewed) {
         ht_rows_renew();
         ht_peak_renew();
+        ht_threads_renew();
         ht_walkers_renew();
     }
     ht_unlock();
@@ -71,6 +72,7 @@ void ht_session_apply(void) {
     bool sees_all = !is_abandoned && (is_measuring || (ht_agent.level && ht_agent.level != HT_LEVEL_SAMPLE));
     ht_store(ht_agent.sees_all_frees, sees_all);
     ht_store(ht_agent.sees_all_sizes, sees_all ? SIZE_MAX : 0);
+    ht_release(ht_agent.has_usual_path, sees_all && !ht_agent.extras);
     if (!is_abandoned && (is_measuring || ht_agent.level))
         ht_release(ht_agent.gate, HT_GATE_OPEN);
     else if (ht_gate_close() && ht_agent.has_tables)

@@ -31,9 +31,9 @@ void ht_shadow_clear(void) {
             ht_pages_clear(ht_shadow_leaves[i].cells, LEAF_BYTES);
 }
 
-// The leaf with this key, or the empty place where it belongs.
+// The leaf with this key, or the empty place where it belongs. Odd multiples of 8 keep out of the others' way.
 static struct ht_shadow_leaf *probe(uintptr_t key, bool *found) {
-    for (size_t at = ht_shadow_home(key);; at += HT_SHADOW_LEAVES / 4 + 1) {
+    for (size_t at = key + (key >> 63) * (HT_SHADOW_LEAVES / 2);; at += HT_SHADOW_LEAVES / 4 + 1) {
         struct ht_shadow_leaf *leaf = &ht_shadow_leaves[at % HT_SHADOW_LEAVES];
         uintptr_t held = ht_acquire(leaf->key);
         *found = held == key;

@@ -36,11 +36,6 @@ HT_INLINE bool ht_shadow_fits(uintptr_t address, size_t size) {
     return size <= HT_SHADOW_MAX_SIZE && address % 8 == 0;
 }
 
-// The two alignments of one stretch of addresses have places half the table apart.
-HT_INLINE size_t ht_shadow_home(uintptr_t key) {
-    return (key + (key >> 63) * (HT_SHADOW_LEAVES / 2)) % HT_SHADOW_LEAVES;
-}
-
 HT_INLINE uintptr_t ht_shadow_key(uintptr_t address) {
     return (address >> HT_SHADOW_LEAF_BITS) + (address << 60) + 1;
 }
@@ -49,11 +44,16 @@ HT_INLINE uint32_t *ht_shadow_cell_in(uint32_t *cells, uintptr_t address) {
     return cells + address % ((uintptr_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE;
 }
 
-// NULL unless the leaf is at the first place tried. An address that does not fit has no leaf.
+// NULL unless the address is a multiple of 16 and its leaf is at the first place tried.
 HT_INLINE uint32_t *ht_shadow_usual_cell(uintptr_t address) {
     uintptr_t key = ht_shadow_key(address);
-    const struct ht_shadow_leaf *leaf = &ht_shadow_leaves[ht_shadow_home(key)];
-    return ht_likely(ht_acquire(leaf->key) == key) ? ht_shadow_cell_in(leaf->cells, address) : NULL;
+    const struct ht_shadow_leaf *leaf = &ht_shadow_leaves[key % HT_SHADOW_LEAVES];
+    if (ht_unlikely(ht_acquire(leaf->key) != key))
+        return NULL;
+    uint32_t *cell = ht_shadow_cell_in(leaf->cells, address);
+    if (!cell)
+        __builtin_unreachable();
+    return cell;
 }
 
 // NULL if the leaf is missing and is not to be created, or cannot be.

@@ -8,6 +8,8 @@
 
 #include "agent/agent.h"
 
+bool ht_is_confined;
+
 size_t ht_read_small_file(const char *path, char *text, size_t capacity) {
     long length = 0, fd = ht_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
@@ -21,7 +23,10 @@ size_t ht_read_small_file(const char *path, char *text, size_t capacity) {
 
 bool ht_is_readable(uintptr_t address) {
     // The kernel reads the signal set before it rejects the meaningless request.
-    return address >= HT_PAGE_SIZE && ht_syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) == -EINVAL;
+    ht_valgrind_be_quiet(1);
+    long result = address < HT_PAGE_SIZE ? 0 : ht_syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t));
+    ht_valgrind_be_quiet(-1);
+    return result == -EINVAL;
 }
 
 void ht_nap(unsigned microseconds) {

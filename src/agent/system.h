@@ -15,6 +15,10 @@ size_t ht_read_small_file(const char *path, char *text, size_t capacity);
 
 bool ht_is_readable(uintptr_t address);
 
+// Set once the program may have put itself under a seccomp filter, where a call that it does not make itself could kill
+// it. From then on the agent opens no file, and forked children are not recorded.
+extern HT_HIDDEN bool ht_is_confined;
+
 // For less than a second.
 void ht_nap(unsigned microseconds);
 

@@ -41,13 +41,21 @@ struct ht_thread *ht_thread_create(void) {
     return thread;
 }
 
+static void forget_slot(struct ht_thread *thread) {
+    ht_store(thread->has_right_slot, false);
+    for (size_t i = 0; i < HT_ALLOCATOR_COUNT; i++) {
+        ht_store(thread->plain_rows[false][i], 0);
+        ht_store(thread->plain_rows[true][i], 0);
+    }
+}
+
 void ht_thread_discard(struct ht_thread *thread) {
     if (!ht_lock())
         return;
     ht_walker_give_up(thread);
     ht_slot_release(thread->slot);
     thread->slot = 0;
-    ht_store(thread->has_right_slot, false);
+    forget_slot(thread);
     thread->handle = 0;
     thread->serial = 0;
     ht_release(thread->is_inside, false);
@@ -117,6 +125,11 @@ bool ht_threads_start(void) {
     return has_key && ht_thread_require();
 }
 
+void ht_threads_renew(void) {
+    for (struct ht_thread *thread = threads; thread; thread = thread->next)
+        memset(thread->plain_rows, 0, sizeof thread->plain_rows);
+}
+
 struct ht_thread *ht_threads(void) {
     return ht_acquire(threads);
 }
@@ -137,11 +150,11 @@ HT_COLD struct ht_thread *ht_thread_prepare(void) {
         return NULL;
     if (!thread->name[0])
         memcpy(thread->name, name, sizeof name);
-    if (!thread->name[0])
+    if (!thread->name[0] && !ht_load(ht_is_confined))
         ht_syscall(SYS_prctl, PR_GET_NAME, thread->name);
+    forget_slot(thread);
     ht_slot_release(thread->slot);
     thread->slot = ht_slot_acquire(thread->name);
-    memset(thread->plain_rows, 0, sizeof thread->plain_rows);
     ht_store(thread->has_right_slot, thread->slot != 0);
     ht_unlock();
     return thread->slot ? thread : NULL;
@@ -161,7 +174,7 @@ void ht_thread_rename(pthread_t handle, const char *name) {
         memcpy(thread->name, name, length);
         thread->name[length] = '\0';
         if (thread->slot && !ht_slot_rename(thread->slot, thread->name))
-            ht_store(thread->has_right_slot, false);
+            forget_slot(thread);
     }
     ht_unlock();
 }

@@ -33,6 +33,9 @@ struct ht_thread {
 
 bool ht_threads_start(void);
 
+// For a new recording, which may be at a level where every block has a stack. Needs the gate closed, and the lock.
+void ht_threads_renew(void);
+
 // Every record, linked through `next`. Any thread may follow the list.
 struct ht_thread *ht_threads(void);
 

@@ -216,7 +216,9 @@ uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union 
         return 0;
     struct sight sight = look(walker, ht_settings.native_frames);
     uint64_t hash = ht_hash_word(key.word + (sight.has_python ? ht_path_hash(&walker->python.path) : thread->origin));
-    hash = ht_hash_mix(hash + (sight.has_native ? ht_native_stack_hash(&walker->native, thread, hook_frame) : 0));
+    hash = ht_hash_word((hash ^ hash >> 32) +
+                        (sight.has_native ? ht_native_stack_hash(&walker->native, thread, hook_frame) : 0));
+    hash ^= hash >> 32;
     uint32_t row = ht_row_memo_get(hash);
     if (ht_unlikely(!row))
         row = learn_row(thread, hook_frame, sight, key, hash);

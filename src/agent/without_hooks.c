@@ -12,6 +12,9 @@ void ht_hooks_update(void) {
     ht_watch_for_exit();
 }
 
+void ht_hooks_after_fork(void) {
+}
+
 void ht_hooks_keep(void) {
 }
 

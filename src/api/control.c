@@ -111,8 +111,10 @@ static void stop(void *context) {
     ht_session_stop();
     ht_hooks_update();
     ht_children_leave();
-    if (ht_session.ownership == HT_OWNED_WITH_RECORDER)
+    if (ht_session.ownership == HT_OWNED_WITH_RECORDER) {
         request->code = ask_recorder(HT_REQUEST_STOP, request->error);
+        ht_recorder_process_reap();
+    }
     if (!request->code && ht_agent.is_abandoned)
         request->code = ht_api_fail_abandoned(request->error);
 }

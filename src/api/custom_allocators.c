@@ -1,5 +1,5 @@
 // Blocks that the program tells us of.
-#include "agent/blocks.h"
+#include "agent/usual_path.h"
 #include "api/api.h"
 
 static void *in_pool(const void *address) {
@@ -20,23 +20,52 @@ void heaptide_note_alloc(const void *address, size_t size) {
         (void)HT_ALLOCATE(size, HT_ALLOCATOR_POOL, in_pool(address));
 }
 
+// The program's allocator is called outside the gate, since it may wait for a thread that is stopping the recording.
+
+static HT_NOINLINE void *record_wrapped(void *block, size_t size, struct ht_thread *thread) {
+    if (thread)
+        return ht_record_with_stack(thread, block, size, HT_ALLOCATOR_MALLOC, HT_CALLER());
+    return ht_sampler_skips(size) ? block : HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, block);
+}
+
+HT_INLINE void *note_wrapped(void *block, size_t size) {
+    struct ht_thread *thread = ht_enter_usual_path();
+    uint32_t row = thread ? ht_row_without_stack(thread, size, HT_ALLOCATOR_MALLOC) : 0;
+    return ht_likely(row) ? ht_record_without_stack(thread, block, size, row) : record_wrapped(block, size, thread);
+}
+
 void *heaptide_wrap_alloc(heaptide_allocating_call *call, void *context, size_t size) {
     HT_DEFER(heaptide_wrap_alloc, call, context, size);
-    if (ht_sampler_skips(size) || !ht_enter_for(size))
-        return HT_QUIETLY(call(context));
-    void *block = ht_block_record(call(context), size, HT_ALLOCATOR_MALLOC, HT_CALLER());
-    ht_leave();
-    return block;
+    return note_wrapped(HT_QUIETLY(call(context)), size);
 }
 
 void *heaptide_wrap_realloc(heaptide_allocating_call *call, void *context, const void *old, size_t size) {
     HT_DEFER(heaptide_wrap_realloc, call, context, old, size);
-    struct ht_reallocation reallocation = ht_reallocation_begin(old, size);
-    return ht_reallocation_end(&reallocation, HT_QUIETLY(call(context)), size, HT_ALLOCATOR_MALLOC, HT_CALLER());
+    struct ht_block block = {0};
+    uint32_t recording_number = 0;
+    if (ht_block_may_be_recorded(old) && ht_enter()) {
+        block = ht_block_forget(old);
+        recording_number = ht_agent.recording_number;
+        ht_leave();
+    }
+    void *result = HT_QUIETLY(call(context));
+    if (result || !size)
+        return note_wrapped(result, size);
+    if (ht_enter()) {
+        block.row = ht_agent.level && recording_number == ht_agent.recording_number ? block.row : 0;
+        ht_block_restore(old, &block);
+        ht_leave();
+    }
+    return NULL;
 }
 
-void heaptide_wrap_free(const void *address) {
+static HT_NOINLINE void wrap_free_slowly(const void *address) {
     HT_DEFER_VOID(heaptide_wrap_free, address);
     if (ht_block_may_be_recorded(address))
         ht_block_note_free(address);
+}
+
+void heaptide_wrap_free(const void *address) {
+    if (ht_unlikely(!ht_free_usually(address)))
+        wrap_free_slowly(address);
 }

@@ -3,15 +3,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/system.h"
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
 
 enum { MOST_WORDS = 24, STACK_BYTES = 128 << 10 };
 
@@ -21,6 +27,9 @@ struct launch {
     char pid[16], numbers[2][48];
     int reply_fd, output_fd;
     int failure;
+    bool stays;            // The child in between stays, as the recorder's parent.
+    uint32_t is_launching; // The kernel clears it too, if that child dies.
+    int pid_between;
     _Alignas(16) char stack[STACK_BYTES];
 };
 
@@ -76,7 +85,33 @@ static int start_orphan(void *context) {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
     launch->failure = posix_spawnp(NULL, launch->words[0], NULL, &attributes, launch->words, launch->environment);
+    if (!launch->stays)
+        return 0;
+    // From here on the program's thread runs again, so nothing may touch its errno.
+    if (ht_syscall(SYS_close_range, 0, ~0U, 0))
+        for (int fd = 0; fd < 65536; fd++)
+            ht_syscall(SYS_close, fd);
+    ht_release(launch->is_launching, false);
+    ht_syscall(SYS_futex, &launch->is_launching, FUTEX_WAKE, 1);
+    ht_syscall(SYS_wait4, -1, NULL, __WALL, NULL);
     return 0;
+}
+
+// The launch whose child in between may still be running on its stack.
+static struct launch *lingering;
+
+static void free_launch(struct launch *launch) {
+    if (launch && launch->pid_between > 0)
+        while (ht_syscall(SYS_wait4, launch->pid_between, NULL, __WCLONE, NULL) == -EINTR)
+            continue;
+    free(launch);
+}
+
+// An orphan would come straight back to such a process, as a child that its wait() does see.
+static bool adopts_orphans(void) {
+    int is_subreaper = 0;
+    ht_syscall(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    return is_subreaper || ht_agent.pid == 1;
 }
 
 // A child that sends no signal when it ends is seen only by a wait that asks for such children.
@@ -84,10 +119,13 @@ static int run_launch(struct launch *launch) {
     sigset_t all, mask;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &mask);
-    int pid = clone(start_orphan, launch->stack + sizeof launch->stack, CLONE_VM | CLONE_VFORK, launch);
-    int failure = pid < 0 ? errno : launch->failure;
-    if (pid > 0)
-        ht_syscall(SYS_wait4, pid, NULL, __WCLONE, NULL);
+    launch->stays = adopts_orphans();
+    launch->is_launching = true;
+    launch->pid_between = clone(start_orphan, launch->stack + sizeof launch->stack, CLONE_VM | CLONE_CHILD_CLEARTID,
+                                launch, NULL, NULL, &launch->is_launching);
+    while (launch->pid_between > 0 && ht_acquire(launch->is_launching))
+        ht_syscall(SYS_futex, &launch->is_launching, FUTEX_WAIT, true, NULL);
+    int failure = launch->pid_between < 0 ? errno : launch->failure;
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     return failure;
 }
@@ -146,8 +184,16 @@ enum heaptide_code ht_recorder_process_start(const struct heaptide_options *opti
     if (failure)
         ht_api_fail(error, code, failure, "cannot start the heaptide command, which writes the capture: %s",
                     strerror(failure));
-    free(launch);
+    if (!code && launch->stays)
+        lingering = launch;
+    else
+        free_launch(launch);
     free(command);
     free((void *)environment);
     return code;
+}
+
+void ht_recorder_process_reap(void) {
+    free_launch(lingering);
+    lingering = NULL;
 }

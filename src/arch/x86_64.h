@@ -33,6 +33,23 @@ HT_INLINE bool ht_relocation_is_address(uint64_t type) {
     return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
 }
 
+// Adds to a word that only this thread writes, in one instruction and in order with the thread's other stores.
+// NOLINTNEXTLINE(readability-non-const-parameter)
+HT_INLINE void ht_add_alone(int64_t *place, int64_t amount) {
+    __asm__ volatile("addq %1, %0" : "+m"(*place) : "er"(amount));
+}
+
+// Turns valgrind's error reports off for this thread with 1, and on again with -1. Elsewhere it does nothing.
+HT_INLINE void ht_valgrind_be_quiet(long change) {
+    enum { CHANGE_ERROR_DISABLEMENT = 0x1801 };
+    volatile long request[6] = {CHANGE_ERROR_DISABLEMENT, change};
+    long result = 0;
+    __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
+                     : "+d"(result)
+                     : "a"(request)
+                     : "cc", "memory");
+}
+
 // A bare system call: it returns -errno, leaves errno alone, and is neither interposed nor a cancellation point.
 HT_INLINE long ht_syscall6(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;

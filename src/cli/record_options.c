@@ -26,6 +26,7 @@ static bool read_native(const struct ht_arguments *arguments, struct ht_record_o
     unsigned native = options->level == HT_LEVEL_EXACT ? HT_NATIVE_WITHOUT_PYTHON : HT_NATIVE_ALWAYS;
     bool is_known = ht_argument_choice(arguments, HT_SET_NATIVE, names, HT_COUNT(names), &native, error);
     options->native_frames = native;
+    options->wants_runtime_lines = native == HT_NATIVE_ALWAYS && ht_argument(arguments, HT_SET_NATIVE);
     return is_known;
 }
 

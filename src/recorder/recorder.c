@@ -8,13 +8,13 @@ struct ht_reaping {
 
 void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
                       struct ht_resolver *resolver, int64_t origin_ns) {
-    *recorder =
-        (struct ht_recorder){.capture = capture,
-                             .origin_ns = origin_ns,
-                             .catalog = {capture, writer, resolver},
-                             .pending = {capture, writer},
-                             .processes = {&recorder->catalog},
-                             .strays = {&recorder->catalog, "it is static or set-id, or its environment was cleared"}};
+    *recorder = (struct ht_recorder){
+        .capture = capture,
+        .origin_ns = origin_ns,
+        .catalog = {capture, writer, resolver},
+        .pending = {capture, writer},
+        .processes = {&recorder->catalog},
+        .strays = {&recorder->catalog, "it is static or set-id, its environment was cleared, or it is in a sandbox"}};
 }
 
 static void destroy_follower(struct ht_follower *follower) {

@@ -34,6 +34,10 @@ struct ht_resolver *ht_resolver_create(bool reads_source) {
     return resolver;
 }
 
+void ht_resolver_want_runtime_lines(struct ht_resolver *resolver) {
+    ht_symbolizer_want_runtime_lines(resolver->symbolizer);
+}
+
 struct ht_resolver_module *ht_resolver_add_module(struct ht_resolver *resolver, int fd, const char *path,
                                                   const char *build_id) {
     struct ht_resolver_module *module = ht_new(struct ht_resolver_module, 1);

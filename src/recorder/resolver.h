@@ -25,6 +25,9 @@ typedef HT_VECTOR(struct ht_question) ht_questions;
 struct ht_resolver *ht_resolver_create(bool reads_source);
 void ht_resolver_destroy(struct ht_resolver *resolver);
 
+// As ht_symbolizer_want_runtime_lines. Call it before asking anything.
+void ht_resolver_want_runtime_lines(struct ht_resolver *resolver);
+
 // Takes over `fd`, which may be -1.
 struct ht_resolver_module *ht_resolver_add_module(struct ht_resolver *resolver, int fd, const char *path,
                                                   const char *build_id);

@@ -71,6 +71,8 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
     allow_many_ledgers();
     session->writer = ht_writer_create(capture, output->fd, output->real_path, session->options->max_capture_bytes);
     session->resolver = ht_resolver_create(session->options->store_source);
+    if (session->options->wants_runtime_lines)
+        ht_resolver_want_runtime_lines(session->resolver);
     ht_recorder_init(&session->recorder, capture, session->writer, session->resolver, ht_now_ns());
     describe_run(session, first);
     if (session->options->logs_events)

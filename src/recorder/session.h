@@ -10,6 +10,7 @@ struct ht_record_options {
 
     enum ht_level level;
     enum ht_native_frames native_frames;
+    bool wants_runtime_lines; // For the frames of the C library and of CPython too.
     uint64_t sample_bytes, track_above_bytes;
     uint64_t seed;  // 0 for a random one.
     uint64_t depth; // 1 to HT_MAX_DEPTH.

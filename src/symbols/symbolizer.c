@@ -21,6 +21,7 @@ struct ht_symbolizer {
     module_list modules, open_modules;
     size_t max_descriptors, held_bytes;
     ht_buffer symbol_name, debug_names;
+    bool wants_runtime_lines;
 };
 
 struct ht_symbolizer *ht_symbolizer_create(void) {
@@ -87,10 +88,13 @@ static void keep_to_budget(struct ht_symbolizer *symbolizer, const struct ht_mod
     }
 }
 
-// The C library is in every stack. Its lines tell its users little, and would cost every run the 60 ms that it takes to
-// decompress its debug file.
-static bool is_named_without_lines(const struct ht_module *module, const char *symbol) {
-    static const char *const starts[] = {"ld-linux", "ld-2.", "libc.so", "libc-2.", "libpthread"};
+void ht_symbolizer_want_runtime_lines(struct ht_symbolizer *symbolizer) {
+    symbolizer->wants_runtime_lines = true;
+}
+
+static bool is_runtime(const struct ht_module *module, const char *symbol) {
+    static const char *const starts[] = {"ld-linux",   "ld-2.",    "libc.so",    "libc-2.",
+                                         "libpthread", "python3.", "libpython3."};
     for (size_t i = 0; i < HT_COUNT(starts); i++)
         if (strncmp(basename(module->path), starts[i], strlen(starts[i])) == 0)
             return true;
@@ -121,7 +125,8 @@ static void add_from_debug_info(struct ht_symbolizer *symbolizer, struct ht_debu
 static void find_locations(struct ht_symbolizer *symbolizer, struct ht_module *module, uint64_t address,
                            ht_locations *locations) {
     const char *symbol = symbol_name_at(symbolizer, module, address);
-    struct ht_debug_info *info = is_named_without_lines(module, symbol) ? NULL : ht_module_debug_info(module);
+    struct ht_debug_info *info =
+        symbolizer->wants_runtime_lines || !is_runtime(module, symbol) ? ht_module_debug_info(module) : NULL;
     locations->count = 0;
     if (info)
         add_from_debug_info(symbolizer, info, address, locations);

@@ -17,6 +17,10 @@ typedef HT_VECTOR(struct ht_location) ht_locations;
 struct ht_symbolizer *ht_symbolizer_create(void);
 void ht_symbolizer_destroy(struct ht_symbolizer *symbolizer);
 
+// Without this, frames of the C library and of CPython get only names. They are in every stack, reports hide most of
+// them, and reading their DWARF would cost each run 60 ms apiece.
+void ht_symbolizer_want_runtime_lines(struct ht_symbolizer *symbolizer);
+
 // Takes over `fd`, which is the file that was at `path` when the module was first seen, or -1. `build_id` is in
 // hexadecimal, and may be empty. A file with another build id is not used, though a debug file with the right one is.
 // Never NULL. Reads nothing until the first lookup.
