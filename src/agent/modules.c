@@ -54,7 +54,9 @@ bool ht_modules_start(void) {
     unsigned set_bits = ht_settings.level != HT_LEVEL_SAMPLE ? 14 : 11;
     if (!known)
         find_object = ht_address_in(ht_definer_of(_r_debug.r_map, "_dl_find_object"), "_dl_find_object");
-    if (!known && getauxval(AT_BASE))
+    // Emulators answer only for the first link, and it fails once the main thread has gone.
+    if (!known && getauxval(AT_BASE) &&
+        ht_syscall(SYS_readlink, "/proc/self/exe", program_path, sizeof program_path - 1) < 0)
         ht_syscall(SYS_readlink, "/proc/thread-self/exe", program_path, sizeof program_path - 1);
     ht_modules.closing = 0;
     ht_cache_init(&ht_modules.sites, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);

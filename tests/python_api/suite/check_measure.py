@@ -168,3 +168,36 @@ class Decorating(Case):
 
     def test_a_generator_is_refused(self):
         self.assertRaisesRegex(TypeError, "generator", heaptide.measure(), lambda: (yield))
+
+    def test_it_works_over_tracemalloc_beside_a_thread_that_allocates_without_the_gil(self):
+        code = """
+            import threading, time, tracemalloc, zlib
+            tracemalloc.start()
+            def work():
+                while working:
+                    zlib.compress(bytes(100_000))
+            working = True
+            threading.Thread(target=work).start()
+            try:
+                for _ in range(30):
+                    with heaptide.measure(current_thread_only=True) as measure:
+                        kept = bytearray(1 << 20)
+                        time.sleep(0.001)
+            finally:
+                working = False
+            print(measure.peak_bytes)
+        """
+        self.assert_about(int(self.output_of(code)), MIB)
+
+    def test_it_hooks_again_after_tracemalloc_has_thrown_its_hooks_away(self):
+        code = """
+            import tracemalloc
+            tracemalloc.start()
+            with heaptide.measure():
+                tracemalloc.stop()
+                tracemalloc.start()
+            with heaptide.measure() as measure:
+                kept = [bytes(100) for _ in range(10_000)]
+            print(measure.end_count)
+        """
+        self.assertGreaterEqual(int(self.output_of(code)), 10_000)
