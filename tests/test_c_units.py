@@ -1,6 +1,7 @@
 """Runs the cmocka programs in tests/unit."""
 
 import pytest
+
 from support import BUILD, UNIT_TESTS, output_of
 
 

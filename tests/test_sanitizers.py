@@ -1,4 +1,4 @@
-"""Builds everything again with clang's sanitizers, and runs the unit tests, the fuzzers and real programs under them."""
+"""Builds everything again with clang's sanitizers, and runs the unit tests, fuzzers and real programs there."""
 
 import fcntl
 import platform
@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import pytest
+
 from capture_file import data_chunks
 from support import BUILD, ROOT, UNIT_TESTS, Capture, execute, need, output_of
 

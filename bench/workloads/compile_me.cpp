@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the compiler must not be able to drop it.
 std::string summarize(const std::vector<std::string> &words) {
     std::unordered_map<std::string, int> counts;
     for (const auto &word : words)

@@ -94,7 +94,7 @@ void ht_events_end(enum ht_event_kind kind, uintptr_t address, size_t size, uint
         struct ht_ledger_events *events = ht_ledger_record(ring_id);
         __builtin_prefetch(&events->ring[(written + PREFETCH_AHEAD) % HT_LEDGER_EVENTS], 1);
         events->ring[written % HT_LEDGER_EVENTS] =
-            (struct ht_ledger_event){event_time_ns(), address, size, row, ht_tls.thread->slot, kind};
+            (struct ht_ledger_event){event_time_ns(), address, size, row, ht_tls.thread->slot, (uint16_t)kind};
         ht_store(written, written + 1);
         ht_release(events->written, written);
     }

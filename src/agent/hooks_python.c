@@ -55,7 +55,7 @@ HT_INLINE size_t size_to_request(size_t size) {
 }
 
 static enum ht_allocator allocator_of(enum domain domain) {
-    return (enum ht_allocator)(HT_ALLOCATOR_PYTHON_RAW + domain);
+    return (enum ht_allocator)(HT_ALLOCATOR_PYTHON_RAW + (unsigned)domain);
 }
 
 HT_INLINE void *allocate(enum domain domain, void *context, size_t size, bool zeroed) {

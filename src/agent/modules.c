@@ -138,7 +138,8 @@ static bool is_still_loaded(const struct module *module, uintptr_t address) {
         return false;
     while (!find_object && found.map && found.map != module->object.map)
         found.map = found.map->l_next;
-    return found.map == module->object.map && found.map->l_addr == module->base && found.map->l_ld == module->dynamic;
+    return found.map && found.map == module->object.map && found.map->l_addr == module->base &&
+           found.map->l_ld == module->dynamic;
 }
 
 static const struct module *module_at(uint64_t generation, uintptr_t address) {

@@ -192,8 +192,7 @@ HT_INLINE void end_walk(const struct ht_thread *thread) {
         ht_release(thread->walker->is_taken, false);
 }
 
-uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin,
-                 enum ht_native_frames native_frames) {
+uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames) {
     struct ht_walker *walker = begin_walk(thread);
     if (!walker)
         return 0;

@@ -12,8 +12,8 @@ void ht_walkers_start(void);
 void ht_walkers_renew(void);
 
 // The caller is inside the gate, and `hook_frame` is from HT_CALLER. A stack without Python frames hangs from `origin`.
-uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin,
-                 enum ht_native_frames native_frames);
+// `native_frames` is an enum ht_native_frames.
+uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames);
 
 // The same as ht_settings says, and on to the row that has this node and the rest of `key`. Returns 0 if recording has
 // been abandoned.

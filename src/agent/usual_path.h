@@ -1,0 +1,98 @@
+// The usual allocation and free at the count and exact levels, for inlining into the busiest hooks. Each step gives up
+// before it has changed anything if the case is not the plainest, and the hook then takes the general path of blocks.h.
+#pragma once
+
+#include "agent/blocks.h"
+#include "agent/python.h"
+#include "agent/shadow.h"
+
+HT_INLINE void ht_leave_usual_path(struct ht_thread *thread) {
+    ht_release(thread->is_inside, false);
+    ht_set_busy(false);
+}
+
+// Returns the thread, inside the gate, or NULL.
+HT_INLINE struct ht_thread *ht_enter_usual_path(void) {
+    if (ht_unlikely(!ht_load(ht_agent.has_usual_path) || ht_tls.busy))
+        return NULL;
+    ht_set_busy(true);
+    struct ht_thread *thread = ht_tls.thread;
+    if (ht_unlikely(!thread)) {
+        ht_set_busy(false);
+        return NULL;
+    }
+    ht_store(thread->is_inside, true);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (ht_likely(ht_acquire(ht_agent.has_usual_path) && ht_python_is_as_last_seen()))
+        return thread;
+    ht_leave_usual_path(thread);
+    return NULL;
+}
+
+HT_INLINE uint32_t *ht_usual_cell_for(void *address, size_t size) {
+    return size <= HT_SHADOW_MAX_SIZE && address ? ht_shadow_usual_cell((uintptr_t)address) : NULL;
+}
+
+// The row for a request that gets no stack, or 0 if it may get one. Pass it to ht_record_without_stack.
+HT_INLINE uint32_t ht_row_without_stack(const struct ht_thread *thread, size_t size, enum ht_allocator allocator) {
+    if (ht_load(ht_stacks_are_off))
+        return ht_load(thread->plain_rows[true][allocator]);
+    uint32_t row = ht_load(thread->plain_rows[false][allocator]);
+    return row && ht_sampler_counts_down(size, 0) ? row : 0;
+}
+
+// These two record a block, which may be NULL, and leave.
+
+HT_INLINE void *ht_record_without_stack(struct ht_thread *thread, void *address, size_t size, uint32_t row) {
+    uint32_t *cell = ht_usual_cell_for(address, size);
+    if (ht_unlikely(!cell || ht_shadow_holds_block(cell)))
+        return ht_block_record_unsampled_and_leave(address, size, row);
+    ht_shadow_put(cell, row, size);
+    ht_count_plain_allocation(thread, row, size);
+    ht_leave_usual_path(thread);
+    return address;
+}
+
+HT_INLINE void *ht_record_with_stack(struct ht_thread *thread, void *address, size_t size, enum ht_allocator allocator,
+                                     const void *hook_frame) {
+    uint32_t *cell = ht_usual_cell_for(address, size), row = 0;
+    if (ht_likely(cell && ht_agent.level == HT_LEVEL_EXACT && ht_load(thread->has_right_slot) &&
+                  !ht_load(ht_stacks_are_off))) {
+        __builtin_prefetch(cell, 1);
+        row = ht_walk_to_row(thread, hook_frame, ht_row_key(0, thread->slot, allocator, 0));
+    }
+    if (ht_likely(row && !ht_shadow_holds_block(cell))) {
+        ht_shadow_put(cell, row, size);
+        ht_count_plain_allocation(thread, row, size);
+    } else {
+        ht_block_pick_and_record(address, size, allocator, hook_frame);
+    }
+    ht_leave_usual_path(thread);
+    return address;
+}
+
+// Returns false if the block still has to be given to ht_block_note_free.
+HT_INLINE bool ht_free_usually(const void *address) {
+    // The allocator is about to read the block's header and write its first word. This lets those misses overlap ours.
+    __builtin_prefetch((const void *)((uintptr_t)address - sizeof(size_t)), 1);
+    __builtin_prefetch(address, 1);
+    struct ht_thread *thread = ht_enter_usual_path();
+    if (ht_unlikely(!thread))
+        return false;
+    uint32_t *cell = ht_shadow_usual_cell((uintptr_t)address);
+    bool is_done = cell && !ht_shadow_holds_block(cell) && !ht_block_table_may_hold((uintptr_t)address);
+    if (ht_likely(cell && ht_shadow_holds_block(cell))) {
+        size_t size;
+        uint32_t id = ht_shadow_get(cell, &size);
+        struct ht_ledger_row *row = ht_ledger_row(id);
+        is_done = row->key.slot == thread->slot && ht_size_class_is_plain(row->key.size_class) &&
+                  ht_peak_subtracts_alone(&thread->share, ht_one_block(size));
+        if (ht_likely(is_done)) {
+            *cell = 0;
+            ht_row_change_live(row, -(int64_t)size, -HT_ONE_BLOCK);
+            ht_row_mark_dirty(id);
+        }
+    }
+    ht_leave_usual_path(thread);
+    return is_done;
+}
