@@ -234,7 +234,9 @@ def test_a_program_that_cannot_be_followed_is_named_with_its_resident_size(launc
 
 def test_a_large_program_that_cannot_be_followed_is_named_while_it_runs(launch, compiled):
     running = launch("sh", "-c", f"{compiled('puppet.c', '-static')}; true")
-    running.tell(f"first hold 0 {160 * MIB}")
+    running.tell(f"first hold 0 {160 * MIB}", "first tell_pid")
+    running.hear()
+    running.wait_for_ticks(3)
     running.wait_for(lambda summary: any("was not recorded" in warning for warning in summary["warnings"]))
     (warning,) = running.finish().summary()["warnings"]
     assert re.search(r"puppet.* 16[0-3]\.\d MiB", warning)

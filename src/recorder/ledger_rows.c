@@ -155,6 +155,11 @@ static void derive_peaks(struct ht_ledger_rows *rows, bool peak_is_now) {
 void ht_ledger_rows_read(struct ht_ledger_rows *rows, bool is_final) {
     read_groups(rows, is_final);
     ht_ledger_stacks_update_names(&rows->stacks, is_final);
+    // A peak of the tree later in this tick must visit them, to leave them out.
+    if (is_final)
+        ht_vector_each (state, &rows->states)
+            if (!ht_tally_is_zero(state->live))
+                ht_pending_change(rows->pending, state->row);
     rows->peak_bytes = ht_acquire(rows->stacks.memory->header->peak_bytes);
     derive_peaks(rows, false);
     // The program died between counting a block and raising the peak, or its threads had not settled their shares.

@@ -97,7 +97,11 @@ void ht_screen_words(struct ht_screen *screen, enum ht_tone tone, size_t indent,
     ht_auto_free char *words = ht_text_printable(text);
     char *rest;
     for (const char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
-        make_room(screen, ht_text_width(word), 1, indent);
-        ht_screen_put_cut(screen, tone, word, screen->terminal.columns - indent);
+        // Of a path that no line can hold, the end says the most.
+        size_t room = screen->terminal.columns - indent;
+        const char *name = ht_text_width(word) > room ? strrchr(word, '/') : NULL;
+        ht_auto_free char *shown = name ? ht_format("%.*s...%s", *word == '(', word, name) : ht_copy_text(word);
+        make_room(screen, ht_text_width(shown), 1, indent);
+        ht_screen_put_cut(screen, tone, shown, room);
     }
 }

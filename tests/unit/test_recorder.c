@@ -107,6 +107,18 @@ TEST(processes_that_ran_one_after_another_within_a_tick_are_not_added_up) {
     assert_int_equal(stage.capture.ticks.items[2].usage.heap_bytes, 10);
 }
 
+TEST(a_process_that_ended_unchanged_leaves_the_trees_peak) {
+    struct puppet parent = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    struct puppet child = puppet_start(&stage.recorder, PUPPET_PID + 1, 0);
+    puppet_count(&child, new_row(&child, 1), 100, 1);
+    tick(TICK_NS);
+    child.header->exit_time_ns = TICK_NS + 1;
+    puppet_end(&child);
+    puppet_count(&parent, new_row(&parent, 2), 101, TICK_NS + 2);
+    puppet_end(&parent);
+    assert_int_equal(finish(2 * TICK_NS)->peak_bytes, 101);
+}
+
 TEST(a_brief_peak_is_added_to_the_others_at_the_nearer_tick) {
     struct puppet first = puppet_start(&stage.recorder, PUPPET_PID, 0);
     struct puppet second = puppet_start(&stage.recorder, PUPPET_PID + 1, 0);
@@ -217,6 +229,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STAGED(a_week_stays_under_the_cap_and_keeps_its_totals_and_its_peak),
         STAGED(processes_that_ran_one_after_another_within_a_tick_are_not_added_up),
+        STAGED(a_process_that_ended_unchanged_leaves_the_trees_peak),
         STAGED(a_brief_peak_is_added_to_the_others_at_the_nearer_tick),
         STAGED(a_block_that_was_counted_just_before_death_is_in_the_peak),
         STAGED(a_first_process_that_stopped_recording_keeps_its_end_however_late_it_asks),
