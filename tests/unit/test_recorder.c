@@ -136,6 +136,50 @@ TEST(a_brief_peak_is_added_to_the_others_at_the_nearer_tick) {
     puppet_end(&second);
 }
 
+struct actor {
+    struct puppet puppet;
+    uint32_t rows[3];
+    int64_t held[3];
+};
+
+// Starts, allocates, frees or ends.
+static void act_at_random(struct actor *actor, uint64_t random, int64_t now_ns) {
+    size_t site = random / 16 % HT_COUNT(actor->rows);
+    if (!actor->puppet.header) {
+        *actor = (struct actor){puppet_start(&stage.recorder, PUPPET_PID + (int)now_ns, now_ns)};
+        for (uint32_t i = 0; i < HT_COUNT(actor->rows); i++)
+            actor->rows[i] = new_row(&actor->puppet, i);
+    } else if (random % 16) {
+        int64_t bytes = actor->held[site] ? -actor->held[site] : (int64_t)(random >> 58) + now_ns;
+        actor->held[site] += bytes;
+        puppet_count(&actor->puppet, actor->rows[site], bytes, now_ns);
+    } else {
+        actor->puppet.header->exit_time_ns = now_ns;
+        puppet_end(&actor->puppet);
+        actor->puppet = (struct puppet){0};
+    }
+}
+
+// Sizes grow with time, so that there are many peaks.
+TEST(in_any_tree_the_rows_add_up_to_the_peak_and_no_tick_is_above_it) {
+    struct actor actors[5] = {0};
+    struct puppet first = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    for (int64_t now_ns = 1; now_ns < 20000; now_ns++) {
+        uint64_t random = ht_hash_mix((uint64_t)now_ns);
+        if (random % 7) {
+            act_at_random(&actors[random / 7 % HT_COUNT(actors)], ht_hash_mix(random), now_ns);
+            continue;
+        }
+        tick(now_ns);
+        int64_t live_bytes = 0;
+        for (size_t i = 0; i < HT_COUNT(actors); i++)
+            live_bytes += actors[i].puppet.live_bytes;
+        assert_int_equal(ht_capture_run(&stage.capture)->peak_bytes, stage.recorder.peak.bytes);
+        assert_in_range(live_bytes, 0, stage.recorder.peak.bytes);
+    }
+    puppet_end(&first);
+}
+
 TEST(a_block_that_was_counted_just_before_death_is_in_the_peak) {
     struct puppet puppet = puppet_start(&stage.recorder, PUPPET_PID, 0);
     uint32_t row = new_row(&puppet, 1);
@@ -231,6 +275,7 @@ int main(void) {
         STAGED(processes_that_ran_one_after_another_within_a_tick_are_not_added_up),
         STAGED(a_process_that_ended_unchanged_leaves_the_trees_peak),
         STAGED(a_brief_peak_is_added_to_the_others_at_the_nearer_tick),
+        STAGED(in_any_tree_the_rows_add_up_to_the_peak_and_no_tick_is_above_it),
         STAGED(a_block_that_was_counted_just_before_death_is_in_the_peak),
         STAGED(a_first_process_that_stopped_recording_keeps_its_end_however_late_it_asks),
         STAGED(the_event_log_survives_rewrites_and_ends_under_the_cap),
