@@ -7,6 +7,7 @@ import pty
 import re
 import shlex
 import struct
+import sys
 import termios
 import unicodedata
 
@@ -250,3 +251,15 @@ def test_hostile_names_cannot_steer_the_terminal(record):
     for text in run.stderr, text_of(run), text_of(run, json=True):
         assert text.replace("\n", "").isprintable()
     assert run.summary()["top"][0]["file"].endswith("a\x1b[2J\n\u202e.py")
+
+
+def test_the_end_of_a_wrapped_program_points_to_its_process(record):
+    run = record("sh", "-c", f"{sys.executable} -c 'kept = bytearray(8 << 20)'; true")
+    program = max(run.summary()["processes"], key=lambda process: process["peak_bytes"])
+    assert f"add --pid {program['pid']} " in output_of(HEAPTIDE, "summary", run.path, "--view", "end")
+
+
+def test_a_program_that_was_not_recorded_is_not_told_to_use_exact(record, compiled):
+    run = record(compiled("puppet.c", "-static"))
+    assert "was not recorded" in " ".join(run.stderr.split())
+    assert "--exact" not in run.stderr

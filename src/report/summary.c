@@ -129,9 +129,22 @@ static void show_remark(struct ht_screen *screen, const char *kind, const char *
     ht_screen_new_line(screen);
 }
 
-static void show_remarks(struct ht_screen *screen, const struct ht_capture *capture,
-                         const struct ht_overview *overview) {
+// Under a wrapper such as a shell script, the process that matters has gone by the tree's end.
+static void note_early_leaver(const struct ht_capture *capture, ht_notes *notes) {
+    const struct ht_image *largest = capture->images.items;
+    ht_vector_each (image, &capture->images)
+        largest = image->peak_bytes > largest->peak_bytes ? image : largest;
+    if (largest->left_early && largest->process != ht_capture_run(capture)->first_process)
+        ht_vector_push(
+            notes, ht_format("processes that had ended by then are left out: add --pid %u for the end of the largest",
+                             capture->processes.items[largest->process].pid));
+}
+
+static void show_remarks(struct ht_screen *screen, const struct ht_query *query, const struct ht_overview *overview) {
+    const struct ht_capture *capture = query->capture;
     ht_notes notes = ht_notes_on(capture, overview);
+    if (query->selection.view == HT_VIEW_END && !query->selection.pid)
+        note_early_leaver(capture, &notes);
     size_t warnings = capture->warnings.count - 1;
     if (notes.count || warnings)
         ht_screen_new_line(screen);
@@ -192,7 +205,7 @@ void ht_write_summary(FILE *out, const struct ht_query *query, const struct ht_s
         ht_screen_new_line(&screen);
         largest_pid = ht_show_processes(&screen, capture);
     }
-    show_remarks(&screen, capture, &overview);
+    show_remarks(&screen, query, &overview);
     if (!style->path || (!style->was_just_saved && !overview.allocated.tally.bytes))
         return;
     ht_screen_new_line(&screen);

@@ -84,7 +84,7 @@ ht_notes ht_notes_on(const struct ht_capture *capture, const struct ht_overview 
         ht_vector_push(&notes, ht_format("the totals are exact, but this heap is too small for one sample per %s to "
                                          "show who owns it: run with --exact to give every block a stack",
                                          ht_size_figure(run->sample_bytes).text));
-    else if (overview->is_too_small_to_sample)
+    else if (overview->is_too_small_to_sample && capture->images.count > 1)
         ht_vector_push(&notes, ht_format("this heap is too small for one sample per %s: run with --exact to count "
                                          "every block",
                                          ht_size_figure(run->sample_bytes).text));
