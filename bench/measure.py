@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,6 +39,14 @@ class Pair:
     profiled: Run
 
 
+def cost_ratio(pair: Pair) -> float:
+    return pair.profiled.cost / pair.plain.cost
+
+
+def capture_kib(pair: Pair) -> float:
+    return pair.profiled.capture_bytes / 1024
+
+
 @dataclass
 class Result:
     """One profiler on one workload."""
@@ -47,6 +55,8 @@ class Result:
     workload: Workload
     pairs: list[Pair] = field(default_factory=list)
     failed: bool = False
+    # Every profiler's result on this workload, for a target that is set by a peer.
+    beside: list["Result"] = field(default_factory=list, repr=False, compare=False)
 
     def median(self, figure: Callable[[Pair], float]) -> float:
         return statistics.median(map(figure, self.pairs))
@@ -122,6 +132,8 @@ def compare(meter: Meter, workload: Workload, results: list[Result], rounds: Cal
     if workload.build_command:
         execute(workload.build_command)
     expected_output = execute(workload.command).output  # also warms the page cache
+    for each in results:
+        each.beside = results
 
     for number in range(max(rounds(result.profiler) for result in results)):
         due = [result for result in results if number < rounds(result.profiler) and not result.failed]
@@ -147,3 +159,21 @@ def startup_seconds() -> float:
     with tempfile.TemporaryDirectory() as folder:
         command = DEFAULT.wrap(Workload("true", Kind.NATIVE, ["true"]), Path(folder, "capture"))
         return statistics.median(execute(command).cost for _ in range(STARTUP_ROUNDS))
+
+
+def in_turn(trials: Sequence[Callable[[], float]], rounds: int) -> list[list[float]]:
+    """Each trial's figure in each round. Every other round reverses the order."""
+    figures: list[list[float]] = [[] for _ in trials]
+    for number in range(rounds):
+        for index in sorted(range(len(trials)), reverse=bool(number % 2)):
+            figures[index].append(trials[index]())
+    return figures
+
+
+def median_of_pairs(combine: Callable[[float, float], float], first: list[float], second: list[float]) -> float:
+    return statistics.median(map(combine, first, second))
+
+
+def printed_by(*command: str) -> Callable[[], float]:
+    """A trial of a program that times itself."""
+    return lambda: float(execute(list(command)).output)

@@ -7,7 +7,9 @@ from pathlib import Path
 from suite import Kind, Workload
 
 BENCH = Path(__file__).resolve().parent
-HEAPTIDE = str(BENCH.parent / "build" / "bin" / "heaptide")
+BUILD = BENCH.parent / "build"
+HEAPTIDE = str(BUILD / "bin" / "heaptide")
+AGENT = str(BUILD / "lib" / "libheaptide.so")
 
 ANY_PROGRAM = frozenset(Kind)
 PYTHON_ONLY = frozenset({Kind.PYTHON})
@@ -37,17 +39,27 @@ _HEAPTIDE = [HEAPTIDE, "run", "-q", "-f", "-o"]
 _MEMRAY = [sys.executable, "-m", "memray", "run", "-q", "-f", "-o"]
 
 DEFAULT = Profiler("heaptide", "heaptide", ANY_PROGRAM, _HEAPTIDE, ("--",))
+COUNT = Profiler("count", "heaptide `--level count`", NATIVE_ONLY, _HEAPTIDE, ("--level", "count", "--"))
 EXACT = Profiler("exact", "heaptide `--exact`", ANY_PROGRAM, _HEAPTIDE, ("--exact", "--"))
 EXACT_NATIVE = Profiler(
     "exact-native", "heaptide `--exact --native`", PYTHON_ONLY, _HEAPTIDE, ("--exact", "--native", "--")
 )
+# The default cap would end the log early, and make it look cheap.
+EVENTS = Profiler(
+    "events", "heaptide `--exact --events`", PYTHON_ONLY, _HEAPTIDE, ("--exact", "--events", "--max-size=64GiB", "--")
+)
+MEMRAY_ALL = Profiler(
+    "memray-all", "memray `--trace-python-allocators`", PYTHON_ONLY, _MEMRAY, ("--trace-python-allocators",)
+)
 PROFILERS = [
     DEFAULT,
+    COUNT,
     EXACT,
     EXACT_NATIVE,
+    EVENTS,
     Profiler("ddtrace", "ddtrace heap sampler", PYTHON_ONLY, [sys.executable, str(BENCH / "ddtrace_heap.py")]),
     Profiler("memray", "memray", PYTHON_ONLY, _MEMRAY),
-    Profiler("memray-all", "memray `--trace-python-allocators`", PYTHON_ONLY, _MEMRAY, ("--trace-python-allocators",)),
+    MEMRAY_ALL,
     # Under valgrind heaptrack's hooks do not reach the program, which would make it look free.
     Profiler("heaptrack", "heaptrack `--raw`", NATIVE_ONLY, ["heaptrack", "--raw", "-o"], runs_under_valgrind=False),
 ]

@@ -1,8 +1,9 @@
-"""Measure heaptide and its peers side by side, and print one Markdown table.
+"""Measure heaptide and its peers side by side, and print a Markdown table for each section.
 
 Each round runs a workload plain and under each profiler, and every other round reverses the order. A figure is the
 median over the rounds of the profiled run against the plain one. The status is 1 if a run failed, but not for a missed
-target.
+target. --tools, --workloads, --peer-rounds and --scale apply to the section "profilers", which is also the only one
+that --instructions runs.
 """
 
 import argparse
@@ -12,11 +13,15 @@ import tempfile
 from pathlib import Path
 
 import measure
+import probes
+import rust_allocators
 import table
 import targets
 from measure import Result
 from profilers import DEFAULT, PROFILERS, Profiler
 from suite import Workload, all_workloads
+
+TIMED_SECTIONS = {"dormant": probes.dormant, "rust": rust_allocators.compare, "scale": probes.scale}
 
 
 def positive_integer(text: str) -> int:
@@ -28,6 +33,7 @@ def positive_integer(text: str) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     for option, names in (
+        ("--sections", ["profilers", *TIMED_SECTIONS]),
         ("--tools", [profiler.name for profiler in PROFILERS]),
         ("--workloads", [workload.name for workload in all_workloads(Path(), scale=1)]),
     ):
@@ -76,15 +82,27 @@ def report(options: argparse.Namespace, results: list[Result]) -> None:
         print(f"`heaptide run true`, ms: {startup}")
 
 
-def main() -> int:
-    options = parse_options()
-    with tempfile.TemporaryDirectory() as build_folder:
-        workloads = all_workloads(Path(build_folder), options.scale)
-        results = collect(options, [workload for workload in workloads if workload.name in options.workloads])
+def compare_profilers(options: argparse.Namespace, build_folder: Path) -> bool:
+    """Return whether every run succeeded."""
+    workloads = all_workloads(build_folder, options.scale)
+    results = collect(options, [workload for workload in workloads if workload.name in options.workloads])
     if not results:
         sys.exit("bench: none of these tools runs any of these workloads")
     report(options, results)
-    return int(any(result.failed for result in results))
+    return not any(result.failed for result in results)
+
+
+def main() -> int:
+    options = parse_options()
+    succeeded = True
+    with tempfile.TemporaryDirectory() as folder:
+        if "profilers" in options.sections:
+            succeeded = compare_profilers(options, Path(folder))
+        for name, measure_section in TIMED_SECTIONS.items():
+            if name in options.sections and not options.instructions:
+                print(f"bench: {name}", file=sys.stderr)
+                print(f"\n{table.markdown(measure_section(Path(folder), options.rounds))}", flush=True)
+    return int(not succeeded)
 
 
 if __name__ == "__main__":

@@ -23,9 +23,13 @@ class Workload:
     build_command: list[str] | None = None
 
 
+def compile_command(source: str, program: str) -> list[str]:
+    return ["cc", "-O2", "-g", "-pthread", "-D_GNU_SOURCE", str(SOURCES / source), "-o", program]
+
+
 def all_workloads(build_folder: Path, scale: float) -> list[Workload]:
     churn = str(build_folder / "churn")
-    build_churn = ["cc", "-O2", "-g", "-pthread", str(SOURCES / "churn.c"), "-o", churn]
+    build_churn = compile_command("churn.c", churn)
     clang = ["clang++", "-std=c++17", "-O1", "-c", str(SOURCES / "compile_me.cpp"), "-o", str(build_folder / "out.o")]
     return [
         *(

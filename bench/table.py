@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import targets
-from measure import Pair, Result
+from measure import Pair, Result, capture_kib, cost_ratio
 from suite import PYTHON_SCRIPTS
 from targets import MIB
 
@@ -21,10 +21,6 @@ class Section:
     has_mean: bool = False
     limit: Callable[[Result], float | None] = lambda _: None
     mean_limits: Mapping[str, float] = field(default_factory=dict)
-
-
-def cost_ratio(pair: Pair) -> float:
-    return pair.profiled.cost / pair.plain.cost
 
 
 TIME_SECTIONS = [
@@ -44,7 +40,7 @@ TIME_SECTIONS = [
         1,
         limit=targets.added_mib,
     ),
-    Section("Capture, KiB", lambda pair: pair.profiled.capture_bytes / 1024, 0),
+    Section("Capture, KiB", capture_kib, 0, limit=targets.largest_capture_kib),
     Section(
         "Symbols after the program ended, s",
         lambda pair: pair.profiled.symbols_s,

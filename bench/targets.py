@@ -1,20 +1,39 @@
 """What heaptide may cost. Time is the ratio to the plain run, less the wait for symbols after the program ends."""
 
-from measure import Result
-from profilers import DEFAULT, EXACT, EXACT_NATIVE
+from measure import Result, capture_kib, cost_ratio
+from profilers import COUNT, DEFAULT, EVENTS, EXACT, EXACT_NATIVE, MEMRAY_ALL
 from suite import Kind
 
 MIB = 1 << 20
 
 STARTUP_SECONDS = 0.020
+DORMANT_CALL_NS = 1.0
+RUST_OVER_RE_MEMORY = {"off": 1.0, "on": 0.5}  # by whether stacks are on
+SHORT_PROCESS_MS = 1.0
+LARGE_OVER_SMALL_HEAP = 1.0
+MILLION_NODES_SECONDS = 1.0
+MILLION_NODES_MIB = 300
 PYTHON_MEAN_RATIO = {DEFAULT.name: 1.03, EXACT.name: 1.4, EXACT_NATIVE.name: 2.2}
 _WORKLOAD_RATIO = {
     DEFAULT.name: {Kind.PYTHON: 1.08, Kind.NATIVE: 1.03, Kind.CHURN: 1.25},
+    COUNT.name: {Kind.CHURN: 2.0},
     EXACT.name: {Kind.NATIVE: 1.5, Kind.CHURN: 3.5},
 }
 
 
+def _rival(result: Result) -> Result | None:
+    """The event log is held to the peer that also logs every call, if that ran."""
+    rivals = (other for other in result.beside if other.profiler is MEMRAY_ALL and not other.failed)
+    return next(rivals, None) if result.profiler is EVENTS else None
+
+
+def largest_capture_kib(result: Result) -> float | None:
+    return rival.median(capture_kib) if (rival := _rival(result)) else None
+
+
 def ratio(result: Result) -> float | None:
+    if rival := _rival(result):
+        return 1 + (rival.median(cost_ratio) - 1) / 2
     return _WORKLOAD_RATIO.get(result.profiler.name, {}).get(result.workload.kind)
 
 
@@ -23,7 +42,7 @@ def symbols_seconds(result: Result) -> float | None:
 
 
 def added_mib(result: Result) -> float | None:
-    if not result.profiler.is_heaptide:
+    if not result.profiler.is_heaptide or result.profiler is EVENTS:
         return None
     if result.profiler is DEFAULT:
         return 16
