@@ -66,7 +66,8 @@ fn load_table(size: usize) -> (Vec<u8>, u32) {
 
 #[inline(never)]
 fn load_rows(count: usize) -> Vec<String> {
-    (0..count).map(|_| black_box(String::with_capacity(100))).collect()
+    // The outer black_box keeps a tail call from taking this frame off the stack.
+    black_box((0..count).map(|_| black_box(String::with_capacity(100))).collect())
 }
 
 fn every_block_is_counted_once_at_its_requested_size() {
