@@ -71,7 +71,7 @@ static HT_NOINLINE void *allocate_slowly(void *context, size_t size, enum domain
     return block;
 }
 
-static HT_NOINLINE void *allocate_usually(void *context, size_t size, enum domain domain, bool zeroed) {
+HT_INLINE void *allocate_usually(void *context, size_t size, enum domain domain, bool zeroed) {
     struct ht_thread *thread = ht_load(hooks_free) ? ht_enter_usual_path() : NULL;
     if (!thread)
         return allocate_slowly(context, size, domain, zeroed);
@@ -81,16 +81,24 @@ static HT_NOINLINE void *allocate_usually(void *context, size_t size, enum domai
                : ht_record_with_stack(thread, block, size, allocator_of(domain), HT_CALLER());
 }
 
+static HT_NOINLINE void *malloc_usually(void *context, size_t size, enum domain domain) {
+    return allocate_usually(context, size, domain, false);
+}
+
+static HT_NOINLINE void *calloc_usually(void *context, size_t size, enum domain domain) {
+    return allocate_usually(context, size, domain, true);
+}
+
 HT_INLINE void *small_allocate(enum domain domain, void *context, size_t size, bool zeroed) {
     if (ht_likely(size - 1 >= LARGEST_SMALL || ht_sampler_skips(size)))
         return allocate(domain, context, size, zeroed);
-    return allocate_usually(context, size, domain, zeroed);
+    return zeroed ? calloc_usually(context, size, domain) : malloc_usually(context, size, domain);
 }
 
 HT_INLINE void *any_allocate(enum domain domain, void *context, size_t size, bool zeroed) {
     if (ht_likely(ht_sampler_skips(size)))
         return HT_QUIETLY(allocate(domain, context, size, zeroed));
-    return allocate_usually(context, size, domain, zeroed);
+    return zeroed ? calloc_usually(context, size, domain) : malloc_usually(context, size, domain);
 }
 
 static HT_NOINLINE void *realloc_slowly(void *context, void *block, size_t size, enum domain domain) {

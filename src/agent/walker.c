@@ -12,6 +12,11 @@ struct python_stack {
     uint64_t *keys;               // Root first, one for each step of the path.
     struct ht_python_call *fresh; // Innermost first.
     uint64_t generation;
+
+    // A call into C makes many allocations from one stack. These are the rows that it has had so far; else 0.
+    bool has_repeated; // The last walk found the same stack as the one before.
+    uint16_t repeated_slot;
+    uint32_t repeated_rows[HT_ALLOCATOR_COUNT];
 };
 
 struct ht_walker {
@@ -114,15 +119,22 @@ HT_INLINE size_t update_python(struct python_stack *stack, const struct ht_pytho
         stack->keys[at] = (--call)->key;
         hash = ht_path_step_set(&stack->path.steps[at], hash, ht_python_frame(layout, call));
     }
+    stack->has_repeated = same == found && same == stack->path.count;
+    if (!stack->has_repeated)
+        stack->repeated_slot = 0;
     ht_path_change(&stack->path, same, count, found > count);
     stack->generation = generation;
     return found;
 }
 
-HT_INLINE bool has_python_frames(struct ht_walker *walker, bool with_anchors) {
+HT_INLINE const struct ht_python_layout *begin_reading_python(struct ht_walker *walker) {
     ht_store(walker->is_reading_python, true);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    return ht_acquire(ht_python.layout);
+}
+
+HT_INLINE bool has_python_frames(struct ht_walker *walker, bool with_anchors) {
+    const struct ht_python_layout *layout = begin_reading_python(walker);
     bool has_frames = layout && update_python(&walker->python, layout, with_anchors);
     ht_release(walker->is_reading_python, false);
     return has_frames;
@@ -183,6 +195,8 @@ HT_INLINE struct ht_walker *begin_walk(struct ht_thread *thread) {
     if (ht_unlikely(!thread->holds_walker)) {
         thread->walker = take_walker(thread->walker);
         thread->holds_walker = thread->walker && ht_agent.level == HT_LEVEL_EXACT;
+        if (thread->walker) // It may be from a recording with other options.
+            thread->walker->python.repeated_slot = 0;
     }
     return thread->walker;
 }
@@ -209,7 +223,7 @@ static HT_NOINLINE uint32_t learn_row(struct ht_thread *thread, const void *hook
     return row;
 }
 
-uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key) {
+static HT_NOINLINE uint32_t look_up_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key) {
     struct ht_walker *walker = begin_walk(thread);
     if (ht_unlikely(!walker))
         return 0;
@@ -221,6 +235,36 @@ uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union 
     uint32_t row = ht_row_memo_get(hash);
     if (ht_unlikely(!row))
         row = learn_row(thread, hook_frame, sight, key, hash);
+    if (sight.has_python && !sight.has_native && walker->python.has_repeated) {
+        struct python_stack *stack = &walker->python;
+        if (stack->repeated_slot != key.slot)
+            memset(stack->repeated_rows, 0, sizeof stack->repeated_rows);
+        stack->repeated_slot = key.slot;
+        stack->repeated_rows[key.allocator] = row;
+    }
     end_walk(thread);
     return row;
+}
+
+HT_INLINE bool python_repeats(struct ht_walker *walker) {
+    const struct python_stack *stack = &walker->python;
+    const struct ht_python_layout *layout = begin_reading_python(walker);
+    const void *state = layout ? ht_python.thread_state() : NULL;
+    bool repeats = state && stack->generation == ht_acquire(ht_python.frames.generation);
+    if (repeats) {
+        struct ht_python_cursor cursor = ht_python_cursor(layout, state);
+        ht_python_cursor_open(layout, &cursor);
+        repeats = ht_python_walk_repeats(layout, cursor, stack->fresh, stack->path.count);
+    }
+    ht_release(walker->is_reading_python, false);
+    return repeats;
+}
+
+// Only a walker that is held repeats, and that is at the exact level, where every key has the same size class.
+uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key) {
+    struct ht_walker *walker = thread->walker;
+    uint32_t row = thread->holds_walker && walker->python.repeated_slot == key.slot
+                       ? walker->python.repeated_rows[key.allocator]
+                       : 0;
+    return row && python_repeats(walker) ? row : look_up_row(thread, hook_frame, key);
 }

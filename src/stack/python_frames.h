@@ -33,6 +33,23 @@ HT_INLINE void ht_python_cursor_open(const struct ht_python_layout *layout, stru
         cursor->frame = ht_python_pointer(cursor->cframe, layout->cframe_frame);
 }
 
+HT_INLINE uint64_t ht_python_key(const void *frame, size_t code, size_t position) {
+    return (ht_python_field(uint64_t, frame, code) << 17) + ht_python_field(uint64_t, frame, position);
+}
+
+// Whether a walk would give these calls again, and no more.
+HT_INLINE bool ht_python_walk_repeats(const struct ht_python_layout *layout, struct ht_python_cursor cursor,
+                                      const struct ht_python_call *calls, size_t count) {
+    const size_t previous = layout->frame_previous, code = layout->frame_code, position = layout->frame_position,
+                 owner = layout->frame_owner;
+    const struct ht_python_call *end = calls + count;
+    for (const void *frame = cursor.frame; frame; frame = ht_python_pointer(frame, previous))
+        if (ht_python_field(uint8_t, frame, owner) < HT_PYTHON_FIRST_SHIM_OWNER &&
+            (calls == end || calls++->key != ht_python_key(frame, code, position)))
+            return false;
+    return calls == end;
+}
+
 // Fills `calls`, innermost first, and returns how many there are: at most `limit`. Anchors are left unset unless asked
 // for.
 HT_INLINE size_t ht_python_walk(const struct ht_python_layout *layout, struct ht_python_cursor cursor,
@@ -49,7 +66,7 @@ HT_INLINE size_t ht_python_walk(const struct ht_python_layout *layout, struct ht
         }
         if (call == end)
             break;
-        call->key = (ht_python_field(uint64_t, frame, code) << 17) + ht_python_field(uint64_t, frame, position);
+        call->key = ht_python_key(frame, code, position);
         call++->frame = frame;
         if (with_anchors && layout->cframe_previous && cursor.cframe &&
             (!layout->frame_is_entry || ht_python_field(uint8_t, frame, layout->frame_is_entry))) {
