@@ -43,10 +43,13 @@ HT_INLINE bool ht_python_walk_repeats(const struct ht_python_layout *layout, str
     const size_t previous = layout->frame_previous, code = layout->frame_code, position = layout->frame_position,
                  owner = layout->frame_owner;
     const struct ht_python_call *end = calls + count;
-    for (const void *frame = cursor.frame; frame; frame = ht_python_pointer(frame, previous))
-        if (ht_python_field(uint8_t, frame, owner) < HT_PYTHON_FIRST_SHIM_OWNER &&
-            (calls == end || calls++->key != ht_python_key(frame, code, position)))
+    for (const void *frame = cursor.frame; frame; frame = ht_python_pointer(frame, previous)) {
+        if (ht_python_field(uint8_t, frame, owner) >= HT_PYTHON_FIRST_SHIM_OWNER)
+            continue;
+        if (calls == end || calls->key != ht_python_key(frame, code, position))
             return false;
+        calls++;
+    }
     return calls == end;
 }
 
