@@ -17,6 +17,8 @@ struct ht_follower {
     int64_t successor_ns; // When its process started another program; else 0.
     bool was_seen_gone;   // At an earlier tick.
 
+    int64_t peak_ns; // Of its own peak.
+
     // As of the tick before.
     int64_t last_live_bytes, last_peak_bytes;
     struct ht_usage last_usage;

@@ -164,8 +164,8 @@ static void read_ledger(struct ht_recorder *recorder, struct ht_follower *follow
         follower->end_ns = follower->successor_ns ? follower->successor_ns : follower->end_ns;
     }
     if (follower->rows.peak_bytes > follower->last_peak_bytes) {
-        recorder->capture->images.items[follower->rows.image].peak_ns =
-            run_time(recorder, ht_load(header->peak_time_ns), earliest_ns, now_ns);
+        follower->peak_ns = run_time(recorder, ht_load(header->peak_time_ns), earliest_ns, now_ns);
+        recorder->capture->images.items[follower->rows.image].peak_ns = follower->peak_ns;
         ht_writer_touch(recorder->catalog.writer, HT_TABLE_IMAGES, follower->rows.image);
     }
 }

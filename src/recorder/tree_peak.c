@@ -12,10 +12,13 @@ static bool was_running(const struct ht_follower *follower, int64_t time_ns) {
     return follower->start_ns <= time_ns && time_ns < follower->end_ns;
 }
 
-// A process that has gone since may have freed everything on its way out.
+// The last tick is out of date for a process that had reached a new peak by the moment. And this tick says little of
+// one that has gone since, which may have freed everything on its way out.
 static bool is_taken_at_last_tick(const struct moment *moment, const struct ht_follower *follower) {
-    return moment->is_nearer_last_tick ||
-           (ht_follower_has_gone(follower) && follower->last_live_bytes > ht_follower_live_bytes(follower));
+    bool had_grown = follower->rows.peak_bytes > follower->last_peak_bytes && follower->peak_ns <= moment->time_ns;
+    bool has_shrunk = follower->last_live_bytes > ht_follower_live_bytes(follower);
+    return (moment->is_nearer_last_tick && (!had_grown || has_shrunk)) ||
+           (ht_follower_has_gone(follower) && has_shrunk);
 }
 
 static int64_t bytes_at(const struct moment *moment, const ht_followers *followers) {
@@ -83,7 +86,7 @@ int64_t ht_tree_peak_update(struct ht_tree_peak *peak, struct ht_pending *pendin
             continue;
         if (follower->rows.image == peak->leader)
             peak->leader = 0;
-        int64_t time_ns = pending->capture->images.items[follower->rows.image].peak_ns;
+        int64_t time_ns = follower->peak_ns;
         struct moment own = {time_ns, follower->rows.image, time_ns - last_tick_ns < now_ns - time_ns};
         own.bytes = bytes_at(&own, followers);
         best = own.bytes >= best.bytes ? own : best;

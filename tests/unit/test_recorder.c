@@ -136,6 +136,17 @@ TEST(a_brief_peak_is_added_to_the_others_at_the_nearer_tick) {
     puppet_end(&second);
 }
 
+TEST(a_process_that_had_grown_just_before_is_not_taken_at_the_tick_before_that) {
+    struct puppet parent = puppet_start(&stage.recorder, PUPPET_PID, 0);
+    puppet_count(&parent, new_row(&parent, 1), 20, 1);
+    struct puppet child = puppet_start(&stage.recorder, PUPPET_PID + 1, 2);
+    puppet_count(&child, new_row(&child, 2), 40, 3);
+    child.header->exit_time_ns = 4;
+    puppet_end(&child);
+    puppet_end(&parent);
+    assert_int_equal(finish(TICK_NS)->peak_bytes, 60);
+}
+
 struct actor {
     struct puppet puppet;
     uint32_t rows[3];
@@ -275,6 +286,7 @@ int main(void) {
         STAGED(processes_that_ran_one_after_another_within_a_tick_are_not_added_up),
         STAGED(a_process_that_ended_unchanged_leaves_the_trees_peak),
         STAGED(a_brief_peak_is_added_to_the_others_at_the_nearer_tick),
+        STAGED(a_process_that_had_grown_just_before_is_not_taken_at_the_tick_before_that),
         STAGED(in_any_tree_the_rows_add_up_to_the_peak_and_no_tick_is_above_it),
         STAGED(a_block_that_was_counted_just_before_death_is_in_the_peak),
         STAGED(a_first_process_that_stopped_recording_keeps_its_end_however_late_it_asks),
