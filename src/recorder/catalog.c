@@ -1,11 +1,10 @@
 #include "recorder/catalog.h"
 
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/hash.h"
+#include "symbols/regular_file.h"
 
 void ht_catalog_deinit(struct ht_catalog *catalog) {
     struct ht_map *maps[] = {&catalog->strings, &catalog->symbols, &catalog->frames, &catalog->nodes,
@@ -128,20 +127,15 @@ uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind k
     return id;
 }
 
-// Opening a device can have effects of its own.
-static int open_regular_file(const char *path) {
-    struct stat status;
-    return stat(path, &status) || !S_ISREG(status.st_mode) ? -1 : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-}
-
 static struct ht_resolver_module *module_of(struct ht_catalog *catalog, struct ht_frame frame, int pid) {
     uint32_t *id = ht_map_place(&catalog->module_ids, ht_pair(frame.module, frame.build_id));
     if (!*id) {
         const char *path = ht_capture_string(catalog->capture, frame.module);
         ht_auto_free char *as_seen = ht_format("/proc/%d/root%s", pid, path);
-        int fd = open_regular_file(as_seen);
+        struct stat status;
+        int fd = ht_open_regular(as_seen, &status);
         struct ht_resolver_module *module =
-            ht_resolver_add_module(catalog->resolver, fd < 0 ? open_regular_file(path) : fd, path,
+            ht_resolver_add_module(catalog->resolver, fd < 0 ? ht_open_regular(path, &status) : fd, path,
                                    ht_capture_string(catalog->capture, frame.build_id));
         *id = (uint32_t)ht_vector_push(&catalog->modules, module) + 1;
     }
