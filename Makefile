@@ -13,7 +13,7 @@ CONFIGURE = cmake -S . -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_EXPORT
 # Replacing MAKEFLAGS keeps this make's job server and variables out of the generated build.
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 
-.PHONY: all demo test lint bench wheel clean
+.PHONY: all demo test test-libraries lint bench wheel clean
 # The targets share build/, the virtual environment and apt's lock.
 .NOTPARALLEL:
 
@@ -37,6 +37,14 @@ test:
 	@$(CONFIGURE) -DHEAPTIDE_TESTS=ON
 	@$(COMPILE)
 	build/venv/bin/python -m pytest tests -n 2 $(PYTEST_ARGS)
+
+test-libraries:
+	@tools/install-packages build test toolchains
+	@tools/install-venv build/venv $(PYTHON) tools/requirements-test.txt
+	@tools/install-libraries
+	@$(CONFIGURE) -DHEAPTIDE_TESTS=ON
+	@$(COMPILE)
+	build/venv/bin/python -m pytest tests/libraries -n 2 $(PYTEST_ARGS)
 
 lint:
 	@tools/install-packages build lint
