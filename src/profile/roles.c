@@ -105,8 +105,29 @@ static const char *const system_paths[] = {"/usr/*",       "/lib/*", "/lib64/*",
 static const char *const installed_folders[] = {"/site-packages/", "/dist-packages/", NULL};
 static const char *const standard_library_folders[] = {"/lib/python3", "/lib64/python3", NULL};
 static const char *const crate_folders[] = {"/registry/src/", "cargo/git/checkouts/", NULL};
-static const char *const toolchain_folders[] = {"/include/c++/", "/lib/gcc/",     "/lib/clang/",
-                                                "/sysroot/usr/", "/lib/rustlib/", NULL};
+// Compilers' headers; the sources of their runtimes, which may be linked in statically; and where conda builds
+// packages.
+static const char *const toolchain_folders[] = {"/include/c++/",
+                                                "/lib/gcc/",
+                                                "/lib/clang/",
+                                                "/sysroot/usr/",
+                                                "/lib/rustlib/",
+                                                "/libstdc++-v3/",
+                                                "/libgcc/",
+                                                "/libgomp/",
+                                                "/libgfortran/",
+                                                "/libcxx/",
+                                                "/libcxxabi/",
+                                                "/openmp/runtime/src/",
+                                                "/feedstock_root/build_artifacts/",
+                                                "/conda-bld/",
+                                                NULL};
+
+// A toolchain's runtime may lie in any folder, and have lines. Wheels add a hash to the name, after a dash.
+static const char *const toolchain_modules[] = {
+    "libstdc++*", "libc++*",      "libgcc_s*",      "libgomp*",    "libomp.*",    "libomp-*",
+    "libiomp5*",  "libgfortran*", "libquadmath*",   "libatomic.*", "libunwind.*", "libstd-*",
+    "libc.so*",   "libm.so*",     "libpthread.so*", "ld-linux*",   NULL};
 
 static bool matches_any(const char *text, const char *const *patterns) {
     for (; *patterns; patterns++) {
@@ -196,7 +217,7 @@ enum ht_role ht_role_of_module(const char *path) {
         return HT_ROLE_PLUMBING;
     if (ht_is_python_program(name) || ht_starts_with(name, "libpython3"))
         return HT_ROLE_INTERPRETER;
-    return !*path || is_installed(path) ? HT_ROLE_LIBRARY : HT_ROLE_OWN;
+    return !*path || is_installed(path) || matches_any(name, toolchain_modules) ? HT_ROLE_LIBRARY : HT_ROLE_OWN;
 }
 
 // <usize as core::fmt::Display>::fmt or <str>::trim. Only the standard library can write these for a type without a

@@ -167,6 +167,16 @@ static void paths_tell_whose_code_it_is(void **state) {
     assert_int_equal(ht_role_of_native_function("malloc_wrapper"), HT_ROLE_OWN);
 }
 
+static void a_toolchains_runtime_is_not_the_users_wherever_it_lies(void **state) {
+    (void)state;
+    assert_int_equal(ht_role_of_module("/home/me/miniforge/envs/etl/bin/../lib/libstdc++.so.6"), HT_ROLE_LIBRARY);
+    assert_int_equal(ht_role_of_module("/opt/gcc-15/lib64/libgomp.so.1"), HT_ROLE_LIBRARY);
+    assert_int_equal(ht_role_of_module("/opt/llvm/lib/x86_64-unknown-linux-gnu/libc++.so.1"), HT_ROLE_LIBRARY);
+    assert_int_equal(ht_role_of_module("/home/me/build/libcompute.so"), HT_ROLE_OWN);
+    assert_int_equal(ht_role_of_native_file("/build/gcc-15/libstdc++-v3/src/c++11/thread.cc"), HT_ROLE_LIBRARY);
+    assert_int_equal(ht_role_of_native_file("/home/me/shop/thread.cc"), HT_ROLE_OWN);
+}
+
 static void paths_tell_the_package(void **state) {
     (void)state;
     static const char *const cases[][3] = {
@@ -218,6 +228,7 @@ int main(void) {
         CAPTURE_TEST(the_deepest_stack_needs_no_deep_recursion),
         CAPTURE_TEST(short_names_drop_template_arguments_and_nothing_else),
         cmocka_unit_test(paths_tell_whose_code_it_is),
+        cmocka_unit_test(a_toolchains_runtime_is_not_the_users_wherever_it_lies),
         cmocka_unit_test(paths_tell_the_package),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
