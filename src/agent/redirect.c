@@ -42,21 +42,57 @@ static uintptr_t after(const struct plan *plan, const struct ht_redirection *eac
     return (uintptr_t)(plan->on ? each->hook : each->original);
 }
 
-static void rebind(const struct plan *plan, const struct ht_object *user, int64_t table_tag, int64_t size_tag) {
+// Returns what a slot that holds `address`, and is bound to `symbol`, should hold.
+typedef uintptr_t slot_replacer(void *context, const ElfW(Sym) *symbol, const char *names, uintptr_t address);
+
+static void rebind_table(const struct ht_object *user, int64_t table_tag, int64_t size_tag, slot_replacer *replace,
+                         void *context) {
     const ElfW(Rela) *table = (const ElfW(Rela) *)ht_dynamic_address(user->map, table_tag);
     const ElfW(Sym) *symbols = (const ElfW(Sym) *)ht_dynamic_address(user->map, DT_SYMTAB);
     const char *names = (const char *)ht_dynamic_address(user->map, DT_STRTAB);
     size_t count = table ? ht_dynamic_value(user->map, size_tag) / sizeof *table : 0;
     for (size_t i = table_tag == DT_RELA ? ht_dynamic_value(user->map, DT_RELACOUNT) : 0; i < count; i++) {
         const uintptr_t *slot = (const uintptr_t *)(user->map->l_addr + table[i].r_offset);
-        if (!ht_relocation_is_address(ELF64_R_TYPE(table[i].r_info)) || table[i].r_offset % sizeof *slot ||
-            *slot < plan->lowest || *slot > plan->highest)
+        if (!ht_relocation_is_address(ELF64_R_TYPE(table[i].r_info)) || table[i].r_offset % sizeof *slot)
             continue;
-        for (const struct ht_redirection *each = plan->list; each < plan->end; each++)
-            if (each->library && *slot == before(plan, each) &&
-                strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, each->name) == 0)
-                overwrite(user, slot, after(plan, each));
+        uintptr_t address = ht_load(*slot);
+        uintptr_t wanted = replace(context, &symbols[ELF64_R_SYM(table[i].r_info)], names, address);
+        if (wanted != address)
+            overwrite(user, slot, wanted);
     }
+}
+
+static void rebind(const struct ht_object *user, slot_replacer *replace, void *context) {
+    rebind_table(user, DT_JMPREL, DT_PLTRELSZ, replace, context);
+    rebind_table(user, DT_RELA, DT_RELASZ, replace, context);
+}
+
+static uintptr_t follow_plan(void *context, const ElfW(Sym) *symbol, const char *names, uintptr_t address) {
+    const struct plan *plan = context;
+    if (address < plan->lowest || address > plan->highest)
+        return address;
+    for (const struct ht_redirection *each = plan->list; each < plan->end; each++)
+        if (each->library && address == before(plan, each) && strcmp(names + symbol->st_name, each->name) == 0)
+            return after(plan, each);
+    return address;
+}
+
+struct import_plan {
+    const struct ht_object *user;
+    ht_import_replacer *replace;
+    void *context;
+};
+
+// An address within the user is its own definition, or a stub that has yet to be bound.
+static uintptr_t follow_import_plan(void *context, const ElfW(Sym) *symbol, const char *names, uintptr_t address) {
+    const struct import_plan *plan = context;
+    if (!address || ht_object_holds(plan->user, address))
+        return address;
+    return plan->replace(plan->context, names + symbol->st_name, address);
+}
+
+void ht_redirect_imports(const struct ht_object *user, ht_import_replacer *replace, void *context) {
+    rebind(user, follow_import_plan, &(struct import_plan){user, replace, context});
 }
 
 static void find_original(struct ht_redirection *each, const struct link_map *library) {
@@ -70,14 +106,13 @@ static void find_original(struct ht_redirection *each, const struct link_map *li
         *each->original_place = each->original;
 }
 
-// A function may have a symbol for each of several versions.
-static void rewrite_symbols(const struct plan *plan, const struct ht_redirection *each) {
-    struct ht_object library;
-    uintptr_t base = each->library->l_addr;
-    ht_object_describe(each->library, &library);
+void ht_redirect_definition(const struct link_map *library, const char *name, uintptr_t from, uintptr_t to) {
+    struct ht_object object;
+    ht_object_describe(library, &object);
+    // A function may have a symbol for each of several versions.
     const ElfW(Sym) *symbol;
-    while ((symbol = ht_symbol_valued(each->library, each->name, before(plan, each) - base)))
-        if (!overwrite(&library, &symbol->st_value, after(plan, each) - base))
+    while ((symbol = ht_symbol_valued(library, name, from - library->l_addr)))
+        if (!overwrite(&object, &symbol->st_value, to - library->l_addr))
             break;
 }
 
@@ -88,16 +123,14 @@ void ht_redirect(struct ht_redirection *list, size_t count, const struct link_ma
             find_original(each, library);
     for (const struct ht_redirection *each = list; each < plan.end; each++) {
         if (each->library) {
-            rewrite_symbols(&plan, each);
+            ht_redirect_definition(each->library, each->name, before(&plan, each), after(&plan, each));
             plan.lowest = ht_min(plan.lowest, before(&plan, each));
             plan.highest = ht_max(plan.highest, before(&plan, each));
         }
     }
     ht_each_link (map) {
         struct ht_object user;
-        if (map != library && map->l_ld != _DYNAMIC && ht_object_describe(map, &user)) {
-            rebind(&plan, &user, DT_JMPREL, DT_PLTRELSZ);
-            rebind(&plan, &user, DT_RELA, DT_RELASZ);
-        }
+        if (map != library && map->l_ld != _DYNAMIC && ht_object_describe(map, &user))
+            rebind(&user, follow_plan, &plan);
     }
 }

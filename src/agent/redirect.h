@@ -18,3 +18,12 @@ struct ht_redirection {
 // Redirects the functions of `library`, or with NULL those of each name's first definer; or undoes that.
 // No other thread may be loading a library meanwhile.
 void ht_redirect(struct ht_redirection *list, size_t count, const struct link_map *library, bool on);
+
+// Returns the address that a slot should hold in place of `address`, which it may return unchanged.
+typedef uintptr_t ht_import_replacer(void *context, const char *name, uintptr_t address);
+
+// Offers `replace` each slot of one object that is bound to a symbol of another. The loader must have relocated it.
+void ht_redirect_imports(const struct ht_object *user, ht_import_replacer *replace, void *context);
+
+// Changes the value of a library's symbol, which decides how the loader binds later users.
+void ht_redirect_definition(const struct link_map *library, const char *name, uintptr_t from, uintptr_t to);
