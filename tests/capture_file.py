@@ -19,8 +19,9 @@ TABLES = {
     "frames": "kind +symbol module build_id address",
     "nodes": "+parent frame",
     "threads": "+name",
-    "processes": "+pid +parent_pid +command ending code +start_ns +end_ns peak_resident +host",
-    "images": "+process +command has_end left_early +start_ns +end_ns peak_bytes +peak_ns earlier_bytes",
+    "processes": "+pid +parent_pid +command ending code +start_ns +end_ns peak_resident +host folded_count",
+    "images": "+process +command has_end left_early +start_ns +end_ns peak_bytes +peak_ns earlier_bytes "
+    "life_count lived_ns",
     "rows": "+image +thread +node allocator size_class peak peak_blocks ^tree_peak ^tree_peak_blocks end end_blocks",
     "warnings": "+text",
     "runs": "+command +folder level complete +first_process sample_bytes track_above start_unix_ns duration_ns "
@@ -31,6 +32,7 @@ TABLES = {
     "steps": "+time_ns series +row bytes blocks",
     "censuses": f"+image +time_ns +{' +'.join(PARTS)} +untouched +mapped_files +shared_bytes +shared_file_bytes",
     "size_bins": "+image power bytes blocks",
+    "life_curves": "+image +row rising_count at_1 at_2 ^at_3 ^at_4 ^at_5 ^at_6 ^at_7 ^at_8",
 }
 
 

@@ -27,3 +27,10 @@ uint32_t ht_capture_add_string(struct ht_capture *capture, const char *bytes, si
     ht_vector_push(&capture->text, 0);
     return (uint32_t)id;
 }
+
+int64_t ht_capture_process_count(const struct ht_capture *capture) {
+    int64_t count = 0;
+    for (size_t id = 1; id < capture->processes.count; id++)
+        count = ht_plus(count, ht_process_count(&capture->processes.items[id]));
+    return count;
+}

@@ -54,7 +54,13 @@ struct ht_process {
     int64_t end_ns; // 0 if it was still running.
     int64_t peak_resident_bytes;
     uint32_t host; // String; empty if unknown.
+    // If not 0, the record stands for this many processes, and has no pid. See folding.h.
+    int64_t folded_count;
 };
+
+static inline int64_t ht_process_count(const struct ht_process *process) {
+    return ht_max(process->folded_count, 1);
+}
 
 static inline bool ht_process_has_failed(const struct ht_process *process) {
     return process->ending == HT_ENDING_KILLED || (process->ending == HT_ENDING_EXITED && process->code);
@@ -68,8 +74,9 @@ struct ht_image {
     uint32_t has_end;    // Its rows have their `end`. Otherwise their `live` stands for it.
     uint32_t left_early; // It was gone before the run's end, and so is no part of the tree's end.
     int64_t start_ns, end_ns;
-    int64_t peak_bytes, peak_ns; // The sum of its rows' `peak`, and when that was.
-    int64_t earlier_bytes;       // What it held when it was attached to, or began to record itself. No row has that.
+    int64_t peak_bytes, peak_ns;  // The sum of its rows' `peak`, and when that was.
+    int64_t earlier_bytes;        // What it held when it was attached to, or began to record itself. No row has that.
+    int64_t life_count, lived_ns; // The lives that its life curves sum, and their total length. 0 if it has no curves.
 };
 
 // The blocks that one thread allocated from one stack, or the time that it spent there. Sampled figures are already
@@ -160,6 +167,16 @@ struct ht_size_bin {
     struct ht_tally allocated;
 };
 
+enum { HT_LIFE_PARTS = 8 };
+
+// What a row held as its process aged, kept because thinning and folding take that from the ticks. See life_curves.h.
+struct ht_life_curve {
+    uint32_t image;
+    uint32_t row;                 // 0 for the image's resident memory.
+    int64_t rising_count;         // The lives in which it rose in both the earlier and the later half.
+    int64_t bytes[HT_LIFE_PARTS]; // In the middle of each equal part of a life, summed over the image's `life_count`.
+};
+
 struct ht_warning {
     uint32_t text;
 };
@@ -217,6 +234,7 @@ struct ht_capture {
     HT_VECTOR(struct ht_step) steps;
     HT_VECTOR(struct ht_census) censuses; // In order of time.
     HT_VECTOR(struct ht_size_bin) size_bins;
+    HT_VECTOR(struct ht_life_curve) life_curves;
     HT_VECTOR(struct ht_warning) warnings;
     HT_VECTOR(struct ht_run) runs;
     struct ht_log_source log_source;
@@ -228,6 +246,9 @@ void ht_capture_deinit(struct ht_capture *capture);
 
 // Adds a string, up to any zero byte in it, without looking for an equal one.
 uint32_t ht_capture_add_string(struct ht_capture *capture, const char *bytes, size_t length);
+
+// With each process that was folded.
+int64_t ht_capture_process_count(const struct ht_capture *capture);
 
 // Valid until the next string is added.
 static inline const char *ht_capture_string(const struct ht_capture *capture, uint32_t id) {

@@ -12,6 +12,7 @@
     STEP(type, usage.time_ns), STEP(type, usage.heap_bytes), STEP(type, usage.resident_bytes),                         \
         BESIDE(type, usage.heap_high_bytes), BESIDE(type, usage.resident_high_bytes), STEP(type, usage.cpu_ns)
 #define PART(name) STEP(ht_census, parts[HT_PART_##name])
+#define AGE(part) BESIDE(ht_life_curve, bytes[part])
 #define TABLE(member) #member, offsetof(struct ht_capture, member), sizeof(*((struct ht_capture *)0)->member.items)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -29,11 +30,13 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
     [HT_TABLE_PROCESSES] = {TABLE(processes), .fields = {
         STEP(ht_process, pid), STEP(ht_process, parent_pid), ID(ht_process, command, STRINGS),
         BELOW(ht_process, ending, HT_ENDING_COUNT), PLAIN(ht_process, code), STEP(ht_process, start_ns),
-        STEP(ht_process, end_ns), PLAIN(ht_process, peak_resident_bytes), ID(ht_process, host, STRINGS)}},
+        STEP(ht_process, end_ns), PLAIN(ht_process, peak_resident_bytes), ID(ht_process, host, STRINGS),
+        PLAIN(ht_process, folded_count)}},
     [HT_TABLE_IMAGES] = {TABLE(images), .fields = {
         ID(ht_image, process, PROCESSES), ID(ht_image, command, STRINGS), BELOW(ht_image, has_end, 2),
         BELOW(ht_image, left_early, 2), STEP(ht_image, start_ns), STEP(ht_image, end_ns), PLAIN(ht_image, peak_bytes),
-        STEP(ht_image, peak_ns), PLAIN(ht_image, earlier_bytes)}},
+        STEP(ht_image, peak_ns), PLAIN(ht_image, earlier_bytes), PLAIN(ht_image, life_count),
+        PLAIN(ht_image, lived_ns)}},
     [HT_TABLE_ROWS] = {TABLE(rows), .fields = {
         ID(ht_row, image, IMAGES), ID(ht_row, thread, THREADS), ID(ht_row, node, NODES),
         BELOW(ht_row, allocator, HT_ALLOCATOR_COUNT), PLAIN(ht_row, size_class), PLAIN(ht_row, peak.bytes),
@@ -61,5 +64,8 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
     [HT_TABLE_SIZE_BINS] = {TABLE(size_bins), .fields = {
         ID(ht_size_bin, image, IMAGES), BELOW(ht_size_bin, power, HT_SIZE_POWERS), PLAIN(ht_size_bin, allocated.bytes),
         PLAIN(ht_size_bin, allocated.blocks)}},
+    [HT_TABLE_LIFE_CURVES] = {TABLE(life_curves), .fields = {
+        ID(ht_life_curve, image, IMAGES), ID(ht_life_curve, row, ROWS), PLAIN(ht_life_curve, rising_count),
+        PLAIN(ht_life_curve, bytes[0]), PLAIN(ht_life_curve, bytes[1]), AGE(2), AGE(3), AGE(4), AGE(5), AGE(6), AGE(7)}},
 };
 // clang-format on

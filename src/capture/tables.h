@@ -20,6 +20,7 @@ enum ht_table {
     HT_TABLE_STEPS,
     HT_TABLE_CENSUSES,
     HT_TABLE_SIZE_BINS,
+    HT_TABLE_LIFE_CURVES,
     HT_TABLE_COUNT
 };
 
@@ -40,7 +41,7 @@ struct ht_field {
     uint8_t coding, check, bound;
 };
 
-enum { HT_MAX_FIELDS = 24 };
+enum { HT_MAX_FIELDS = 32 };
 
 struct ht_table_shape {
     const char *name;
