@@ -1,5 +1,6 @@
 // A library that comes before libc hooks it by exporting the same names. One that was loaded later, or that stands
-// behind another allocator, has to redirect the calls instead.
+// behind another allocator, has to redirect the calls instead. Every one has to redirect the calls that ignore that
+// order: those of a library that is opened with RTLD_DEEPBIND, and those through dlsym on a library's handle.
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sched.h>
@@ -55,11 +56,6 @@ static void redirect_extensions(bool on) {
     ht_release(extensions, on ? ON : OFF);
 }
 
-void ht_hooks_install_early(void) {
-    if (ht_next.is_first_malloc)
-        redirect_extensions(true);
-}
-
 // The first malloc may be a wrapper that calls ours. Then redirecting it to ours would make a loop.
 static bool first_malloc_reaches_us(void) {
     const struct link_map *first = ht_definer_of(_r_debug.r_map, "malloc");
@@ -68,23 +64,75 @@ static bool first_malloc_reaches_us(void) {
     return HT_REACHES_A_HOOK(first_free(first_malloc(1)));
 }
 
+// Whether a library may look up the next definition of a name that it defines. glibc's own parts and the well-known
+// allocators use dlsym for other things.
+static bool may_be_wrapper(const struct link_map *map) {
+    return (ht_mentions(map, "dlsym") || ht_mentions(map, "dlvsym")) && !ht_mentions(map, "GLIBC_PRIVATE") &&
+           !ht_symbol_in(map, "mallctl") && !ht_symbol_in(map, "tc_malloc") && !ht_symbol_in(map, "mi_malloc");
+}
+
+// Whether one of these hooks may reach libc through a wrapper. Then redirecting libc to that hook would make a loop.
+static bool is_wrapped(const struct link_map *first, const struct ht_redirection *list, size_t count) {
+    for (const struct link_map *map = first; map && !ht_is_libc(map); map = map->l_next)
+        for (size_t i = 0; map->l_ld != _DYNAMIC && i < count; i++)
+            if (ht_symbol_in(map, list[i].name) && may_be_wrapper(map))
+                return true;
+    return false;
+}
+
+// It is made once, before any symbol has been rewritten.
+static struct {
+    bool is_made, redirects_first_malloc, are_others_wrapped;
+    enum ht_libc_malloc_role role;
+} plan;
+
+static void make_plan(void) {
+    if (!ht_next.is_first_malloc && !ht_next.is_bypassed)
+        plan.redirects_first_malloc = !ht_next.is_before_libc || !first_malloc_reaches_us();
+    if (plan.redirects_first_malloc)
+        ht_next_resolve_allocator(_r_debug.r_map);
+    const struct link_map *own = ht_own_link();
+    if (is_wrapped(plan.redirects_first_malloc ? _r_debug.r_map : own, malloc_family, HT_COUNT(malloc_family)))
+        plan.role = HT_LIBC_MALLOC_WRAPPED;
+    else if (ht_next.allocator.map)
+        plan.role = HT_LIBC_MALLOC_REPLACED;
+    plan.are_others_wrapped = is_wrapped(own, others, HT_COUNT(others));
+    plan.is_made = true;
+}
+
+// An allocator may leave some names to libc. Those end up with the hooks of `malloc_family`, which come last and go
+// first.
+static void redirect_malloc(const struct link_map *libc, bool on) {
+    if (on)
+        ht_redirect_libc_malloc(plan.role, true);
+    if (plan.redirects_first_malloc)
+        ht_redirect(malloc_family, HT_COUNT(malloc_family), NULL, on);
+    else if (plan.role != HT_LIBC_MALLOC_WRAPPED)
+        ht_redirect(malloc_family, HT_COUNT(malloc_family), ht_next.allocator.map ? ht_next.allocator.map : libc, on);
+    if (!on)
+        ht_redirect_libc_malloc(plan.role, false);
+}
+
 static void redirect_libc(bool on) {
-    static bool has_looked, is_malloc_redirected;
-    if (!has_looked && !ht_next.is_first_malloc && !ht_next.is_bypassed) {
-        is_malloc_redirected = !ht_next.is_before_libc || !first_malloc_reaches_us();
-        if (is_malloc_redirected)
-            ht_next_resolve_allocator(_r_debug.r_map);
-    }
-    has_looked = true;
+    if (!plan.is_made)
+        make_plan();
     if (redirections == (on ? ON : OFF))
         return;
     ht_store(redirections, CHANGING);
-    if (is_malloc_redirected)
-        ht_redirect(malloc_family, HT_COUNT(malloc_family), NULL, on);
-    if (!ht_next.is_before_libc)
-        ht_redirect(others, HT_COUNT(others), NULL, on);
+    const struct link_map *libc = ht_libc_from(_r_debug.r_map);
+    if (!ht_next.is_bypassed)
+        redirect_malloc(libc, on);
+    if (!ht_next.is_before_libc || !plan.are_others_wrapped)
+        ht_redirect(others, HT_COUNT(others), ht_next.is_before_libc ? libc : NULL, on);
     ht_cache_drop_all(&ht_modules.sites); // Libraries may have been unloaded unseen.
     ht_release(redirections, on ? ON : OFF);
+}
+
+void ht_hooks_install_early(void) {
+    if (!ht_next.is_first_malloc)
+        return;
+    redirect_libc(true);
+    redirect_extensions(true);
 }
 
 void ht_hooks_update(void) {
@@ -109,8 +157,7 @@ void ht_hooks_keep(void) {
 }
 
 static bool may_redirect(void) {
-    bool is_settled = ht_load(are_kept) && ht_load(redirections) == ON;
-    return (!ht_next.is_first_malloc || ht_next.allocator.map) && !is_settled;
+    return !ht_load(are_kept) || ht_load(redirections) != ON;
 }
 
 // The loader has no call that lends its lock, but dlsym holds it while it runs the resolver of an indirect function.
@@ -134,6 +181,7 @@ HT_EXPORT void heaptide_under_loader_lock(void) __attribute__((ifunc("run_errand
 
 void ht_hooks_hold_loader_and_call(void call(void *context), void *context) {
     errand = &(struct errand){call, context};
-    if (!may_redirect() || !dlsym((void *)ht_own_link(), "heaptide_under_loader_lock"))
+    // Our own link map is no handle unless dlopen has loaded us. The default scope of a caller always includes itself.
+    if (!may_redirect() || !dlsym(RTLD_DEFAULT, "heaptide_under_loader_lock") || errand)
         run_errand();
 }

@@ -11,6 +11,16 @@ HT_EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
 // C++'s operators, and mallocx and its kin, for an allocator that has replaced libc's. Returns how many there are.
 size_t ht_allocator_extensions(struct ht_redirection **list);
 
+// What libc's own malloc is to the program.
+enum ht_libc_malloc_role {
+    HT_LIBC_MALLOC_USED,     // The hooks on the malloc family call it directly.
+    HT_LIBC_MALLOC_WRAPPED,  // They may reach it through a wrapper, and a request must not be counted again there.
+    HT_LIBC_MALLOC_REPLACED, // They never reach it.
+};
+
+// Hooks the ways into libc's malloc that the hooks on the malloc family do not cover, or undoes that.
+void ht_redirect_libc_malloc(enum ht_libc_malloc_role role, bool on);
+
 // Whether `request`, which allocates and frees one byte, passes through a hook of ours. The thread is busy, so a hook
 // only counts the byte down. Afterwards the thread draws a new countdown.
 #define HT_REACHES_A_HOOK(request)                                                                                     \

@@ -77,18 +77,25 @@ struct symbol_search {
     const ElfW(Sym) *symbols;
     const ElfW(Half) *versions;
     const char *names, *wanted;
-    uintptr_t value; // 0 for the default version, whatever its value.
+    uintptr_t value;      // 0 for the default version, whatever its value.
+    uint32_t old_version; // The index of a symbol that was passed over for not being the default.
 };
 
-static bool is_wanted(const struct symbol_search *search, uint32_t index) {
+static bool is_wanted(struct symbol_search *search, uint32_t index) {
     enum { HIDDEN_VERSION = 0x8000 };
     const ElfW(Sym) *symbol = &search->symbols[index];
-    bool is_default = !(search->versions && search->versions[index] & HIDDEN_VERSION);
-    return symbol->st_shndx != SHN_UNDEF && (search->value ? symbol->st_value == search->value : is_default) &&
-           strcmp(search->names + symbol->st_name, search->wanted) == 0;
+    if (symbol->st_shndx == SHN_UNDEF || strcmp(search->names + symbol->st_name, search->wanted) != 0)
+        return false;
+    if (search->value)
+        return symbol->st_value == search->value;
+    if (search->versions && search->versions[index] & HIDDEN_VERSION) {
+        search->old_version = index;
+        return false;
+    }
+    return true;
 }
 
-static uint32_t search_gnu_table(const uint32_t *table, const struct symbol_search *search) {
+static uint32_t search_gnu_table(const uint32_t *table, struct symbol_search *search) {
     uint32_t hash = 5381, bucket_count = table[0], first_hashed = table[1], filter_words = table[2];
     for (const char *letter = search->wanted; *letter; letter++)
         hash = hash * 33 + (uint8_t)*letter;
@@ -103,7 +110,7 @@ static uint32_t search_gnu_table(const uint32_t *table, const struct symbol_sear
     return 0;
 }
 
-static uint32_t search_sysv_table(const uint32_t *table, const struct symbol_search *search) {
+static uint32_t search_sysv_table(const uint32_t *table, struct symbol_search *search) {
     uint32_t hash = 0, bucket_count = table[0];
     for (const char *letter = search->wanted; *letter; letter++) {
         hash = (hash << 4) + (uint8_t)*letter;
@@ -129,7 +136,14 @@ const ElfW(Sym) *ht_symbol_valued(const struct link_map *map, const char *name, 
         table = (const uint32_t *)ht_dynamic_address(map, DT_HASH);
         index = table ? search_sysv_table(table, &search) : 0;
     }
+    // The loader binds to it too. glibc's debugging malloc has no default versions, so that nothing links with it.
+    index = index ? index : search.old_version;
     return index ? &search.symbols[index] : NULL;
+}
+
+bool ht_mentions(const struct link_map *map, const char *name) {
+    const char *names = (const char *)ht_dynamic_address(map, DT_STRTAB);
+    return names && memmem(names, ht_dynamic_value(map, DT_STRSZ), name, strlen(name) + 1);
 }
 
 void *ht_address_in(const struct link_map *map, const char *name) {

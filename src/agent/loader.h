@@ -28,12 +28,16 @@ const ElfW(Phdr) *ht_object_segment(const struct ht_object *object, uint32_t typ
 uintptr_t ht_dynamic_value(const struct link_map *map, int64_t tag);
 uintptr_t ht_dynamic_address(const struct link_map *map, int64_t tag);
 
-// Any version of a symbol that the object itself defines with this value, or the default one if that is 0; else NULL.
+// Any version of a symbol that the object itself defines with this value; else NULL. For a value of 0 it is the default
+// version, or an old one if there is no default.
 const ElfW(Sym) *ht_symbol_valued(const struct link_map *map, const char *name, uintptr_t value);
 
 static inline const ElfW(Sym) *ht_symbol_in(const struct link_map *map, const char *name) {
     return ht_symbol_valued(map, name, 0);
 }
+
+// Whether a symbol or a version that the object defines or needs has a name that ends so.
+bool ht_mentions(const struct link_map *map, const char *name);
 
 // NULL if `map` is, or does not define the name.
 void *ht_address_in(const struct link_map *map, const char *name);

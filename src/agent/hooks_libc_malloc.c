@@ -1,0 +1,99 @@
+// libc's own malloc, where the hooks in hooks_malloc.c do not lead to it. A library that is opened with RTLD_DEEPBIND
+// binds to libc even when the rest of the program uses another allocator, and its blocks must still come from libc.
+#include "agent/blocks.h"
+#include "agent/hooks_parts.h"
+
+static struct {
+    void *(*malloc)(size_t);
+    void (*free)(void *);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void *(*memalign)(size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*valloc)(size_t);
+    void *(*pvalloc)(size_t);
+} libc;
+
+static void hook_free(void *block) {
+    if (ht_block_may_be_recorded(block))
+        ht_block_note_free(block);
+    libc.free(block);
+}
+
+HT_INLINE void *reallocate(void *block, size_t size, bool counts_result) {
+    if (!ht_block_may_be_recorded(block) && (!counts_result || ht_sampler_skips(size)))
+        return libc.realloc(block, size);
+    struct ht_reallocation reallocation = ht_reallocation_begin(block, size);
+    reallocation.is_picked &= counts_result;
+    return ht_reallocation_end(&reallocation, libc.realloc(block, size), size, HT_ALLOCATOR_MALLOC, HT_CALLER());
+}
+
+static void *hook_realloc(void *block, size_t size) {
+    return reallocate(block, size, true);
+}
+
+static void *hook_realloc_as_free(void *block, size_t size) {
+    return reallocate(block, size, false);
+}
+
+#define COUNTED(size, call) (ht_sampler_skips(size) ? (call) : HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, call))
+
+static void *hook_malloc(size_t size) {
+    return COUNTED(size, libc.malloc(size));
+}
+
+static void *hook_calloc(size_t count, size_t size) {
+    return COUNTED(count * size, libc.calloc(count, size));
+}
+
+static void *hook_memalign(size_t alignment, size_t size) {
+    return COUNTED(size, libc.memalign(alignment, size));
+}
+
+static void *hook_aligned_alloc(size_t alignment, size_t size) {
+    return COUNTED(size, libc.aligned_alloc(alignment, size));
+}
+
+static void *hook_valloc(size_t size) {
+    return COUNTED(size, libc.valloc(size));
+}
+
+static void *hook_pvalloc(size_t size) {
+    return COUNTED(size, libc.pvalloc(size));
+}
+
+static int hook_posix_memalign(void **result, size_t alignment, size_t size) {
+    bool is_picked = !ht_sampler_skips(size) && ht_enter_for(size);
+    int error = libc.posix_memalign(result, alignment, size);
+    if (is_picked) {
+        ht_block_record(error ? NULL : *result, size, HT_ALLOCATOR_MALLOC, HT_CALLER());
+        ht_leave();
+    }
+    return error;
+}
+
+// clang-format off
+#define HOOK(name) {#name, hook_##name, (void **)&libc.name}
+#define FREES HOOK(free), {"free_sized", hook_free}, {"free_aligned_sized", hook_free}
+
+// Wrappers call libc by these names, so they count no new block.
+static struct ht_redirection aliases[] = {
+    {"__libc_free", hook_free, (void **)&libc.free}, {"__libc_realloc", hook_realloc_as_free, (void **)&libc.realloc},
+};
+static struct ht_redirection frees[] = {FREES, {"realloc", hook_realloc_as_free}};
+// libc's reallocarray calls the program's realloc, whoever has called it.
+static struct ht_redirection family[] = {
+    FREES, HOOK(realloc), HOOK(malloc), HOOK(calloc), HOOK(memalign), HOOK(aligned_alloc), HOOK(posix_memalign),
+    HOOK(valloc), HOOK(pvalloc),
+};
+// clang-format on
+
+void ht_redirect_libc_malloc(enum ht_libc_malloc_role role, bool on) {
+    const struct link_map *library = ht_libc_from(_r_debug.r_map);
+    ht_redirect(aliases, HT_COUNT(aliases), library, on);
+    if (role == HT_LIBC_MALLOC_WRAPPED)
+        ht_redirect(frees, HT_COUNT(frees), library, on);
+    else if (role == HT_LIBC_MALLOC_REPLACED)
+        ht_redirect(family, HT_COUNT(family), library, on);
+}
