@@ -277,6 +277,17 @@ bool ht_writer_rewrite(struct ht_writer *writer, struct ht_error *error) {
     return outcome(writer, error);
 }
 
+bool ht_writer_save_as(struct ht_writer *writer, const char *path, struct ht_error *error) {
+    free(writer->path);
+    writer->path = ht_copy_text(path);
+    replace_file(writer, 1);
+    return outcome(writer, error);
+}
+
+int ht_writer_fd(const struct ht_writer *writer) {
+    return writer->fd;
+}
+
 void ht_writer_start_log(struct ht_writer *writer) {
     uint64_t rest_bytes = ht_min(writer->max_bytes / 4, 64 * HT_MIB);
     writer->max_log_bytes = writer->max_bytes - rest_bytes;

@@ -22,6 +22,12 @@ bool ht_writer_flush(struct ht_writer *writer, struct ht_error *error);
 // Replaces the file, atomically, with the capture in its most compact form.
 bool ht_writer_rewrite(struct ht_writer *writer, struct ht_error *error);
 
+// The same, at another path, which the writer keeps from then on.
+bool ht_writer_save_as(struct ht_writer *writer, const char *path, struct ht_error *error);
+
+// The file that it is writing now.
+int ht_writer_fd(const struct ht_writer *writer);
+
 // Sets most of the cap aside for an event log. Call it before the first flush.
 void ht_writer_start_log(struct ht_writer *writer);
 

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "capture/reader.h"
 #include "cli/command.h"
@@ -29,9 +28,6 @@ static bool open_sources(const struct ht_arguments *arguments, ht_merge_sources 
 
 static bool write_merged(struct ht_capture *merged, const ht_merge_sources *sources, const struct ht_output *output,
                          struct ht_error *error) {
-    // A capture has source lines and command lines, and so is private.
-    if (output->path)
-        fchmod(output->fd, 0600);
     int fd = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0)
         return ht_fail_os(error, errno, "cannot write %s", output->name);

@@ -12,7 +12,8 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_SERVE, HT_SET_TO_FD, "to-fd", NULL, "write the capture to descriptor 4"},
 
     {HT_GROUP_RECORD, HT_SET_OUTPUT, "output", "FILE",
-     "where to save the capture (default NAME-PID.heaptide); it may hold {host}, {pid} and {rank}", .letter = 'o'},
+     "where to save the capture (default NAME-PID.heaptide); it may hold {host}, {pid}, {rank} and {time}",
+     .letter = 'o'},
     {HT_GROUP_RECORD, HT_SET_FORCE, "force", NULL, "overwrite FILE if it exists", .letter = 'f'},
     {HT_GROUP_RECORD, HT_SET_LEVEL, "level", "LEVEL",
      "sample (default); count for exact totals; exact for a stack on every block too", .choices = &ht_level_choices},

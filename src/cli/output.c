@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "capture/lock.h"
 #include "report/encoding/streams.h"
 
 // Where a signal handler can find it.
@@ -55,7 +56,8 @@ static void tidy_up_on_signals(void) {
     }
 }
 
-static int create_temporary(struct ht_output *output, mode_t mode) {
+// Reports hold source lines and command lines, so the file is private even where the one that it replaces was not.
+static int create_temporary(struct ht_output *output) {
     // Replace what a symbolic link points to, and not the link.
     char *path = realpath(output->name, NULL);
     output->path = path ? path : ht_copy_text(output->name);
@@ -64,7 +66,7 @@ static int create_temporary(struct ht_output *output, mode_t mode) {
         ht_format("%.*s.heaptide-%d-%llx.tmp", folder_length, output->path, getpid(), (unsigned long long)ht_now_ns());
     tidy_up_on_signals();
     ht_before_out_of_memory = remove_temporary;
-    return open(temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return open(temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
 static int status_of(const char *path, int fd_for_dash, struct stat *status) {
@@ -97,6 +99,8 @@ bool ht_output_open(struct ht_output *output, const char *path, bool may_overwri
     }
     struct stat existing;
     bool exists = stat(path, &existing) == 0;
+    if (exists && S_ISREG(existing.st_mode) && !ht_check_is_not_live(path, error))
+        return false;
     if (exists && S_ISREG(existing.st_mode) && !may_overwrite)
         return ht_fail(error, "%s exists; -f overwrites it", path);
 
@@ -104,7 +108,7 @@ bool ht_output_open(struct ht_output *output, const char *path, bool may_overwri
     if (exists && !S_ISREG(existing.st_mode))
         output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
     else
-        output->fd = create_temporary(output, exists ? existing.st_mode & 0777 : 0666);
+        output->fd = create_temporary(output);
     if (output->fd < 0) {
         ht_fail_os(error, errno, "cannot write %s", path);
         free(output->path);

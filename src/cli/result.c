@@ -16,6 +16,8 @@ static void show_summary(const struct ht_run_result *result) {
 void ht_show_result(const struct ht_arguments *arguments, const struct ht_run_result *result) {
     if (!ht_argument(arguments, HT_SET_QUIET))
         show_summary(result);
+    if (result->notice)
+        ht_tell("%s", result->notice);
     if (!result->saved)
         ht_tell("%s", result->save_error.message);
     fflush(stderr);

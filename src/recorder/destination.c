@@ -6,25 +6,34 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/text.h"
+#include "capture/lock.h"
 #include "recorder/output_name.h"
 
-static bool create_new(struct ht_destination *output) {
-    output->fd = open(output->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+static int create_private(const char *path) {
+    return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+int ht_create_numbered(const char *wanted, char **path) {
+    const char *ending = strrchr(ht_base_name(wanted), '.');
+    ending = ending ? ending : wanted + strlen(wanted);
+    *path = ht_copy_text(wanted);
+    for (unsigned number = 2;; number++) {
+        int fd = create_private(*path);
+        if (fd >= 0 || errno != EEXIST)
+            return fd;
+        free(*path);
+        *path = ht_format("%.*s-%u%s", (int)(ending - wanted), wanted, number, ending);
+    }
+}
+
+static bool create_new(struct ht_destination *output, const char *wanted, bool is_numbered) {
+    if (!is_numbered)
+        output->path = ht_copy_text(wanted);
+    output->fd = is_numbered ? ht_create_numbered(wanted, &output->path) : create_private(wanted);
     if (output->fd >= 0)
         output->real_path = ht_copy_text(output->path);
     return output->fd >= 0;
-}
-
-// In a container the command has the same pid at every start.
-static bool create_default(struct ht_destination *output, const char *name, int pid, bool overwrite) {
-    output->path = ht_format("%s-%d.heaptide", name, pid);
-    for (unsigned number = 2; !create_new(output); number++) {
-        if (errno != EEXIST || overwrite)
-            return false;
-        free(output->path);
-        output->path = ht_format("%s-%d-%u.heaptide", name, pid, number);
-    }
-    return true;
 }
 
 static bool open_existing(struct ht_destination *output, const struct ht_destination_options *options,
@@ -44,6 +53,8 @@ static bool open_existing(struct ht_destination *output, const struct ht_destina
         error->os_errno = S_ISDIR(status.st_mode) ? EISDIR : 0;
         return false;
     }
+    if (!ht_check_is_not_live(output->path, error))
+        return false;
     if (!options->overwrite) {
         ht_fail(error, "%s already exists; %s overwrites it", output->path, options->how_to_overwrite);
         error->os_errno = EEXIST;
@@ -59,13 +70,18 @@ bool ht_destination_create(struct ht_destination *output, const struct ht_destin
                            struct ht_error *error) {
     const char *path = options->path;
     *output = (struct ht_destination){.fd = -1};
-    if (path)
-        output->path = options->has_fields ? ht_fill_output_name(path, pid, error) : ht_copy_text(path);
-    if (path && !output->path)
-        return false;
     if (path && strcmp(path, "-") == 0)
         return ht_fail(error, "-o - is not possible: standard output is the program's");
-    if (path ? create_new(output) : create_default(output, options->name, pid, options->overwrite))
+    bool has_time = false;
+    ht_auto_free char *wanted = NULL;
+    if (path)
+        wanted = options->has_fields ? ht_fill_output_name(path, pid, &has_time, error) : ht_copy_text(path);
+    else
+        wanted = ht_format("%s-%d.heaptide", options->name, pid);
+    if (!wanted)
+        return false;
+    // In a container the command has the same pid at every start, and a restart may come within the second.
+    if (create_new(output, wanted, has_time || (!path && !options->overwrite)))
         return true;
     return errno == EEXIST ? open_existing(output, options, error)
                            : ht_fail_os(error, errno, "cannot create %s", output->path);
@@ -73,6 +89,7 @@ bool ht_destination_create(struct ht_destination *output, const struct ht_destin
 
 bool ht_destination_keep(struct ht_destination *output, struct ht_error *error) {
     if (output->temporary && rename(output->temporary, output->real_path)) {
+        output->keep_errno = errno;
         ht_fail_os(error, errno, "cannot overwrite %s", output->path);
         ht_destination_discard(output);
         return false;
@@ -90,5 +107,6 @@ void ht_destination_discard(const struct ht_destination *output) {
 void ht_destination_deinit(struct ht_destination *output) {
     free(output->path);
     free(output->real_path);
+    free(output->notice);
     free(output->temporary);
 }

@@ -4,10 +4,11 @@
 #include "base/error.h"
 
 struct ht_destination_options {
-    const char *path; // NULL for NAME-PID.heaptide, which gets a further number if it is taken.
+    const char *path; // NULL for NAME-PID.heaptide. That, and a path with {time}, is numbered if it is taken.
     const char *name; // The NAME.
     bool has_fields;  // The path may hold those of output_name.h.
     bool overwrite;
+    bool is_scratch;              // Nobody wants the capture afterwards.
     const char *how_to_overwrite; // For the message about a file that exists, such as "-f".
 };
 
@@ -16,6 +17,9 @@ struct ht_destination {
     char *path;      // As the user knows it.
     char *real_path; // NULL for a pipe or a device.
     char *temporary; // Where the file is until ht_destination_keep, if it is to replace another.
+    int keep_errno;  // Why it could not replace the other.
+    char *notice;    // Says where the capture is, if it ended up under another name. See rescue.h.
+    bool is_rescued; // We chose that name.
 };
 
 bool ht_destination_create(struct ht_destination *output, const struct ht_destination_options *options, int pid,
@@ -28,3 +32,7 @@ void ht_destination_discard(const struct ht_destination *output);
 
 // Leaves the descriptor open.
 void ht_destination_deinit(struct ht_destination *output);
+
+// Creates a private file at `wanted`, or if that is taken with -2, -3 and so on before its ending. Returns its
+// descriptor, or -1. The caller frees `*path`, the last name tried, either way.
+int ht_create_numbered(const char *wanted, char **path);

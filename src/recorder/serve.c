@@ -80,7 +80,14 @@ static bool record(struct service *service, struct ht_error *error) {
     // It may have become a program that has no ledger.
     if (service->has_died && !owner->ending)
         owner->end_ns = run->duration_ns;
-    return ht_session_save(session, error);
+    if (!ht_session_save(session, &service->output, error))
+        return false;
+    if (!service->output.is_rescued)
+        return true;
+    // The program will look for the capture at the path that it gave.
+    ht_fail(error, "%s", service->output.notice);
+    error->os_errno = ENOENT;
+    return false;
 }
 
 bool ht_serve(int pid, bool is_to_fd, const struct ht_record_options *options, struct ht_error *error) {

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "recorder/cgroup.h"
 #include "recorder/pace.h"
+#include "recorder/rescue.h"
 
 bool ht_session_init(struct ht_session *session, const struct ht_record_options *options, struct ht_error *error) {
     *session = (struct ht_session){.options = options,
@@ -259,7 +260,7 @@ static void *give_back_memory(void *context) {
     return NULL;
 }
 
-bool ht_session_save(struct ht_session *session, struct ht_error *error) {
+bool ht_session_save(struct ht_session *session, struct ht_destination *output, struct ht_error *error) {
     struct ht_capture *capture = session->recorder.capture;
     struct ht_run *run = ht_capture_run(capture);
     // The figures are saved before the slow part, in case whatever ended the program is about to end us.
@@ -277,6 +278,8 @@ bool ht_session_save(struct ht_session *session, struct ht_error *error) {
     if (!session->options->interval_ns && ticks > kept_ticks)
         ht_timeline_thin(capture, kept_ticks);
     bool is_saved = ((ticks > 1 || !is_appended) && ht_writer_rewrite(session->writer, error)) || is_appended;
+    if (!session->options->output.is_scratch)
+        is_saved = ht_rescue_capture(output, session->writer, is_saved, error);
     ht_listener_answer_all(&session->listener, is_saved ? NULL : error);
     if (tell_observer(session, true))
         ht_writer_flush(session->writer, &(struct ht_error){0});

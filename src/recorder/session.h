@@ -80,8 +80,8 @@ int64_t ht_session_elapsed_ns(const struct ht_session *session);
 // Takes the last tick. `survivor_advice` ends the warning about processes that are still running.
 void ht_session_end(struct ht_session *session, const char *survivor_advice);
 
-// Waits for names, and completes the file.
-bool ht_session_save(struct ht_session *session, struct ht_error *error);
+// Waits for names, and completes the file, under another name if it has lost its own: see rescue.h.
+bool ht_session_save(struct ht_session *session, struct ht_destination *output, struct ht_error *error);
 
 // Closes the file. It leaves `stop_connection` to the caller.
 void ht_session_deinit(struct ht_session *session);

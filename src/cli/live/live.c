@@ -26,6 +26,7 @@ bool ht_live_output(struct ht_destination_options *output, bool is_wanted, char 
         return ht_fail_os(error, errno, "cannot make a temporary folder in %s", parent);
     output->path = *scratch = ht_format("%s/live.heaptide", folder);
     output->has_fields = false;
+    output->is_scratch = true;
     return true;
 }
 

@@ -154,8 +154,7 @@ static void record_to_the_end(struct attachment *attachment, struct ht_run_resul
     int64_t took_ns = ht_now_ns() - attachment->began_ns;
     struct itimerspec duration = {.it_value = {request->duration_ns / HT_SECOND, request->duration_ns % HT_SECOND}};
     timerfd_settime(attachment->timer_fd, 0, &duration, NULL);
-    struct ht_error keep_error;
-    bool is_kept = ht_destination_keep(&attachment->output, &keep_error);
+    ht_destination_keep(&attachment->output, &(struct ht_error){0}); // After a failure it is rescued at the end.
     if (request->on_start)
         request->on_start(request, took_ns, held_ns);
     if (request->companion && request->companion->begin)
@@ -169,10 +168,7 @@ static void record_to_the_end(struct attachment *attachment, struct ht_run_resul
         ht_session_follow(session, &(struct ht_session_watch){{end, {-1}}, are_daemons_over, attachment});
     ht_session_end(session, "");
     note_how_it_ended(attachment);
-    result->path = ht_copy_text(attachment->output.path);
-    result->saved = ht_session_save(session, &result->save_error) && is_kept;
-    if (!is_kept)
-        result->save_error = keep_error;
+    ht_save_result(result, session, &attachment->output);
 }
 
 static bool record(struct attachment *attachment, struct ht_run_result *result, struct ht_error *error) {

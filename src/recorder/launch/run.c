@@ -104,20 +104,21 @@ static bool begin(struct launch *launch, const struct ht_destination *output, st
     return has_begun;
 }
 
+void ht_save_result(struct ht_run_result *result, struct ht_session *session, struct ht_destination *output) {
+    result->saved = ht_session_save(session, output, &result->save_error);
+    result->path = ht_copy_text(output->path);
+    result->notice = output->notice ? ht_copy_text(output->notice) : NULL;
+}
+
 static void record_to_the_end(struct launch *launch, struct ht_destination *output) {
-    struct ht_run_result *result = launch->result;
-    struct ht_error keep_error;
-    bool is_kept = ht_destination_keep(output, &keep_error);
+    ht_destination_keep(output, &(struct ht_error){0}); // After a failure the capture is rescued at the end.
     if (launch->companion)
         launch->companion->begin(launch->companion->context, output->real_path);
     ht_session_follow(&launch->session,
                       &(struct ht_session_watch){{{launch->relay.fd, POLLIN}, {-1}}, is_over, launch});
     ht_session_end(&launch->session, "; --wait waits for such processes");
     take_in_kernel_figures(launch);
-    result->path = ht_copy_text(output->path);
-    result->saved = ht_session_save(&launch->session, &result->save_error) && is_kept;
-    if (!is_kept)
-        result->save_error = keep_error;
+    ht_save_result(launch->result, &launch->session, output);
 }
 
 // What the program writes there would be lost with the file that the capture replaces.
