@@ -94,6 +94,10 @@ static const char *const start_functions[] = {
 // Where CPython is linked into a program of another name, its module does not give it away.
 static const char *const interpreter_functions[] = {"_Py*", "PyEval_*", "PyObject_*", "PyMem_*", NULL};
 
+// The helpers that Cython adds to a module. The user's functions have their own names back, except in old captures.
+static const char *const cython_functions[] = {"__Pyx_*", "__pyx_*", NULL};
+static const char *const cython_users_functions[] = {"__pyx_f_*", "__pyx_pf_*", "__pyx_gb_*", NULL};
+
 // Templates and generics are compiled into the user's binary.
 static const char *const standard_functions[] = {
     "std::*",  "__gnu_cxx::*", "core::*",   "alloc::*",      "hashbrown::*",
@@ -121,6 +125,8 @@ static const char *const toolchain_folders[] = {"/include/c++/",
                                                 "/openmp/runtime/src/",
                                                 "/feedstock_root/build_artifacts/",
                                                 "/conda-bld/",
+                                                "/include/python3",
+                                                "Cython/Includes/",
                                                 NULL};
 
 // A toolchain's runtime may lie in any folder, and have lines. Wheels add a hash to the name, after a dash.
@@ -272,7 +278,8 @@ enum ht_role ht_role_of_native_function(const char *name) {
     enum ht_purpose purpose = ht_purpose_of_native_function(name);
     if (purpose == HT_PURPOSE_ALLOCATOR || matches_any(name, allocator_functions) || matches_any(name, start_functions))
         return HT_ROLE_PLUMBING;
-    if (matches_any(name, interpreter_functions))
+    if (matches_any(name, interpreter_functions) ||
+        (matches_any(name, cython_functions) && !matches_any(name, cython_users_functions)))
         return HT_ROLE_INTERPRETER;
     return purpose == HT_PURPOSE_STANDARD || purpose == HT_PURPOSE_WRAPPER ? HT_ROLE_LIBRARY : HT_ROLE_OWN;
 }

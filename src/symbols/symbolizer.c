@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "symbols/cython.h"
 #include "symbols/demangle.h"
 #include "symbols/module.h"
 #include "symbols/regular_file.h"
@@ -25,6 +26,7 @@ struct ht_symbolizer {
     HT_VECTOR(struct ht_elf_file) offered_files;
     size_t max_descriptors, held_bytes;
     ht_buffer symbol_name, debug_names;
+    struct ht_cython cython;
     bool wants_runtime_lines;
     int root;
 };
@@ -54,6 +56,7 @@ void ht_symbolizer_destroy(struct ht_symbolizer *symbolizer) {
     ht_vector_free(&symbolizer->open_modules);
     ht_vector_free(&symbolizer->symbol_name);
     ht_vector_free(&symbolizer->debug_names);
+    ht_cython_deinit(&symbolizer->cython);
     free(symbolizer);
 }
 
@@ -162,6 +165,7 @@ static void find_locations(struct ht_symbolizer *symbolizer, struct ht_module *m
         locations->items[0].function = symbol;
     if (locations->count == 1 && !*locations->items[0].function)
         locations->count = 0;
+    ht_cython_restore(&symbolizer->cython, module, locations);
 }
 
 void ht_symbolizer_look_up(struct ht_symbolizer *symbolizer, struct ht_module *module, uint64_t address,
