@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "profile/installs.h"
 
 #define IDENTITY_BYTES offsetof(struct ht_place, role)
 
@@ -22,9 +23,7 @@ struct builder {
     ht_ids next_ids;     // For each place, the next.
     struct ht_map ids;   // Those that came too late for such a list.
     struct ht_place wanted;
-    struct ht_dictionary environments;
-    bool knows_environments;
-    size_t environment_count; // The dictionary's later texts were only looked up.
+    struct ht_installs installs;
 };
 
 static uint32_t name_of(struct builder *builder, uint32_t string) {
@@ -34,34 +33,23 @@ static uint32_t name_of(struct builder *builder, uint32_t string) {
     return *name;
 }
 
-static void find_environments(struct builder *builder) {
-    const struct ht_capture *capture = builder->places->capture;
-    for (uint32_t string = 1; string < capture->strings.count; string++) {
-        ht_auto_free char *environment = ht_environment_of_package(ht_capture_string(capture, string));
-        if (environment)
-            ht_dictionary_add(&builder->environments, environment);
+static enum ht_role judge(struct builder *builder, const char *text, enum use use) {
+    switch (use) {
+    case AS_PYTHON_FILE:
+        return ht_installs_role_of_python_file(&builder->installs, text);
+    case AS_MODULE:
+        return ht_installs_role_of_module(&builder->installs, text);
+    case AS_NATIVE_FILE:
+        return ht_role_of_native_file(text);
+    default:
+        return ht_role_of_native_function(text);
     }
-    builder->environment_count = builder->environments.texts.count;
-    builder->knows_environments = true;
-}
-
-// As pip writes for gunicorn or pytest.
-static bool is_installed_command(struct builder *builder, const char *path) {
-    ht_auto_free char *environment = ht_environment_of_command(path);
-    if (environment && !builder->knows_environments)
-        find_environments(builder);
-    return environment && ht_dictionary_add(&builder->environments, environment) <= builder->environment_count;
 }
 
 static uint8_t role_of(struct builder *builder, uint32_t string, enum use use) {
-    static enum ht_role (*const judges[USE_COUNT])(const char *) = {ht_role_of_python_file, ht_role_of_native_file,
-                                                                    ht_role_of_module, ht_role_of_native_function};
     uint8_t *role = &builder->strings[string].roles[use];
-    if (!*role) {
-        const char *text = ht_capture_string(builder->places->capture, string);
-        *role = (uint8_t)(use == AS_PYTHON_FILE && is_installed_command(builder, text) ? HT_ROLE_LIBRARY
-                                                                                       : judges[use](text));
-    }
+    if (!*role)
+        *role = (uint8_t)judge(builder, ht_capture_string(builder->places->capture, string), use);
     return *role;
 }
 
@@ -101,7 +89,7 @@ static uint32_t *id_of_wanted(struct builder *builder) {
 static uint32_t place_of(struct builder *builder, const struct ht_frame *frame, const struct ht_symbol *symbol) {
     struct ht_place *place = &builder->wanted;
     *place = (struct ht_place){.function = name_of(builder, symbol->function), .kind = frame->kind};
-    if (frame->kind == HT_FRAME_PYTHON || (frame->kind == HT_FRAME_NATIVE && symbol->line)) {
+    if (frame->kind != HT_FRAME_MARKER) {
         place->file = name_of(builder, symbol->file);
         place->line = place->file ? symbol->line : 0;
         place->source = symbol->source;
@@ -131,6 +119,34 @@ static void add_frame(struct builder *builder, const struct ht_frame *frame) {
         ids->items[ids->count - 1 - inner] = place_of(builder, frame, &symbols[symbol]);
 }
 
+// Equal for the instances of one template in one file. 0 for a place in no template.
+static uint64_t template_key(const struct ht_places *places, const struct ht_place *place) {
+    const char *name = ht_places_name(places, place->function);
+    if (place->kind != HT_FRAME_NATIVE || !ht_place_is_own(place) || !strchr(name, '<'))
+        return 0;
+    uint64_t key = ht_pair(place->file, place->module);
+    size_t depth = 0;
+    for (const char *next = name + (*name == '<'); *next; next++) {
+        depth += *next == '<';
+        key = depth ? key : ht_hash_mix(key + (uint8_t)*next);
+        depth -= depth && *next == '>';
+    }
+    return key;
+}
+
+static void find_twins(struct ht_places *places) {
+    const uint32_t several = UINT32_MAX;
+    ht_auto_map struct ht_map functions = {0};
+    ht_vector_each (place, &places->all) {
+        uint64_t key = template_key(places, place);
+        uint32_t *function = key ? ht_map_place(&functions, key) : NULL;
+        if (function)
+            *function = !*function || *function == place->function ? place->function : several;
+    }
+    ht_vector_each (place, &places->all)
+        place->has_twin = functions.count && ht_map_get(&functions, template_key(places, place)) == several;
+}
+
 void ht_places_init(struct ht_places *places, const struct ht_capture *capture) {
     static const char *const markers[] = {[0] = "",
                                           [HT_PLACE_NO_STACK] = "[no stack]",
@@ -142,7 +158,7 @@ void ht_places_init(struct ht_places *places, const struct ht_capture *capture) 
     ht_vector_resize(&places->of_frames, 0);
 
     struct builder builder = {places, ht_new(struct known_string, capture->strings.count),
-                              ht_new(uint32_t, capture->strings.count + HT_COUNT(markers))};
+                              ht_new(uint32_t, capture->strings.count + HT_COUNT(markers)), .installs = {capture}};
     for (size_t frame = 1; frame < capture->frames.count; frame++) {
         add_frame(&builder, &capture->frames.items[frame]);
         places->frame_ends[frame] = places->of_frames.count;
@@ -151,7 +167,8 @@ void ht_places_init(struct ht_places *places, const struct ht_capture *capture) 
     free(builder.first_ids);
     ht_vector_free(&builder.next_ids);
     ht_map_free(&builder.ids);
-    ht_dictionary_free(&builder.environments);
+    ht_installs_deinit(&builder.installs);
+    find_twins(places);
 }
 
 void ht_places_deinit(struct ht_places *places) {

@@ -1,5 +1,6 @@
 #include "profile/stacks.h"
 
+#include "base/text.h"
 #include "profile/own_code.h"
 
 const char *const ht_frames_names[HT_FRAMES_COUNT] = {"useful", "mine", "all"};
@@ -36,6 +37,16 @@ static bool is_executed_by_library(const struct ht_places *places, const struct 
            strcmp(ht_places_name(places, place->function), "<module>") == 0;
 }
 
+// multiprocessing and loky start a worker with python -c, and a line that imports their main function and calls it.
+static bool is_bootstrap(const struct ht_places *places, const struct ht_place *string, const struct ht_place *callee) {
+    if (string->role != HT_ROLE_OWN_STRING || string->line != 1 || callee->kind != HT_FRAME_PYTHON ||
+        callee->role != HT_ROLE_LIBRARY)
+        return false;
+    const char *file = ht_places_name(places, callee->file), *function = ht_places_name(places, callee->function);
+    return (strstr(file, "/multiprocessing/") || strstr(file, "/loky/")) &&
+           (!strcmp(function, "<module>") || !strcmp(function, "main") || !strcmp(function, "spawn_main"));
+}
+
 static bool is_thread_start(const struct ht_places *places, const struct ht_place *place) {
     return place->kind == HT_FRAME_MARKER && strcmp(ht_places_name(places, place->function), "[new thread]") == 0;
 }
@@ -50,7 +61,8 @@ static void descend(const struct ht_stacks *stacks, struct ht_stack_ends *ends, 
     ends->is_in_allocator = !starts_thread && (ends->is_in_allocator || place->purpose == HT_PURPOSE_ALLOCATOR);
     if (ends->is_in_allocator && stacks->frames != HT_FRAMES_ALL && best->role > HT_ROLE_PLUMBING)
         return;
-    if (place->role >= best->role && (!ends->is_in_allocator || best->role <= HT_ROLE_PLUMBING))
+    if (is_bootstrap(places, best, place) ||
+        (place->role >= best->role && (!ends->is_in_allocator || best->role <= HT_ROLE_PLUMBING)))
         ends->best = id;
     ends->is_in_later_thread = ends->best != id && (ends->is_in_later_thread || starts_thread);
     if (ends->best == id && ht_place_is_own(place))

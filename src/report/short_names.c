@@ -22,7 +22,7 @@ char *ht_short_position(const struct ht_places *places, const struct ht_place *p
 
 char *ht_line_name(const struct ht_places *places, const struct ht_place *place) {
     ht_auto_free char *position = ht_short_position(places, place);
-    ht_auto_free char *function = ht_place_short_function(places, place);
+    ht_auto_free char *function = ht_place_distinct_function(places, place);
     return joined(position, function);
 }
 

@@ -72,16 +72,24 @@ static char *without_template_arguments(const char *name) {
     return NULL;
 }
 
-char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place) {
+static char *shortened(const struct ht_places *places, const struct ht_place *place, bool keeps_arguments) {
     static const char *const noise[] = {".<locals>",  ".<listcomp>", ".<dictcomp>", ".<setcomp>",
                                         ".<genexpr>", "__cxx11::",   "__1::",       "(anonymous namespace)::"};
     ht_auto_free char *name = ht_place_function(places, place);
-    char *shorter = place->kind == HT_FRAME_NATIVE ? without_template_arguments(name) : NULL;
+    char *shorter = place->kind == HT_FRAME_NATIVE && !keeps_arguments ? without_template_arguments(name) : NULL;
     if (!shorter)
         shorter = ht_copy_text(name);
     for (size_t i = 0; i < HT_COUNT(noise); i++)
         remove_all(shorter, noise[i]);
     return shorter;
+}
+
+char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place) {
+    return shortened(places, place, false);
+}
+
+char *ht_place_distinct_function(const struct ht_places *places, const struct ht_place *place) {
+    return shortened(places, place, place->has_twin);
 }
 
 #define NAMED(signal) [signal] = #signal

@@ -35,6 +35,9 @@ char *ht_place_label(const struct ht_places *places, const struct ht_place *plac
 // The function as people would say it: std::vector::push_back, or load for load.<locals>.<listcomp>.
 char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place);
 
+// As ht_place_short_function, but with the template arguments where they tell two instances apart.
+char *ht_place_distinct_function(const struct ht_places *places, const struct ht_place *place);
+
 // SIGKILL, or for a number without a name, signal 40.
 char *ht_signal_name(uint32_t number);
 

@@ -88,6 +88,16 @@ static struct ht_location place_of_address(struct unit *unit, uint64_t address) 
     return (struct ht_location){.file = ht_line_files_path(&unit->lines.files, row->file), .line = row->line};
 }
 
+// Line 0 marks code that several lines share. Its file is then whichever came last, and may be another function's.
+static const char *file_of_function(struct unit *unit, Dwarf_Die *function, const char *otherwise) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word index;
+    if (!dwarf_attr_integrate(function, DW_AT_decl_file, &attribute) || attribute.cu != unit->die.cu ||
+        dwarf_formudata(&attribute, &index))
+        return otherwise;
+    return ht_line_files_path(&unit->lines.files, index);
+}
+
 void ht_debug_info_look_up(struct ht_debug_info *info, uint64_t address, ht_locations *locations, ht_buffer *names) {
     const struct ht_code_range *range = ht_code_ranges_find(&info->unit_ranges, address);
     if (!range)
@@ -100,8 +110,11 @@ void ht_debug_info_look_up(struct ht_debug_info *info, uint64_t address, ht_loca
     // Assembly has lines but no functions.
     for (size_t i = 0; i < ht_max(chain->count, 1); i++) {
         bool is_innermost = i + 1 >= chain->count;
-        ht_vector_push(locations,
-                       is_innermost ? place_of_address(unit, address) : place_of_call(unit, &chain->items[i + 1]));
+        struct ht_location location =
+            is_innermost ? place_of_address(unit, address) : place_of_call(unit, &chain->items[i + 1]);
+        if (!location.line && chain->count)
+            location.file = file_of_function(unit, &chain->items[i], location.file);
+        ht_vector_push(locations, location);
         if (chain->count)
             ht_put_die_name(&info->names, names, &chain->items[i]);
         ht_vector_push(names, 0);

@@ -6,7 +6,7 @@ import { groupMatches, groupsOf } from "./groups.js";
 import { highsOf, historiesOf } from "./history.js";
 import { matcherOf } from "./labels.js";
 import { follow } from "./scene.js";
-import { totalsOf } from "./tree.js";
+import { totalsOf, treeOf } from "./tree.js";
 import { formatOf } from "./views.js";
 
 /**
@@ -31,11 +31,14 @@ const MOST_SPARKLINES = 100;
  */
 const valueOf = (values, line) => line.groups.reduce((total, index) => total + (values[index] ?? 0), 0);
 
+/** @param {import("./labels.js").Label} label */
+const keyOf = (label) => `${label.fileGroup} ${label.line} ${label.source}`;
+
 /**
- * @param {Float64Array} totals
- * @param {Line} line
+ * A line stands for all the instances of its template.
+ * @param {import("./labels.js").Label} label
  */
-const totalOf = (totals, line) => line.groups.reduce((most, index) => Math.max(most, totals[index] ?? 0), 0);
+const functionOf = (label) => label.name.replace(/(?<=\w)(::)?<.*>/, "");
 
 /**
  * The user's lines, those that matter most in any of the views first.
@@ -58,7 +61,7 @@ function linesOf({ state, selection }, views, totals) {
     if (label?.kind !== "own" || !label.line || !weights[index] || !groupMatches(group, "line", matches)) return;
     // Code from <string> has nothing to list.
     if (!label.source && label.path.startsWith("<")) return;
-    const key = `${label.fileGroup} ${label.line} ${label.source}`;
+    const key = keyOf(label);
     const line = lines.get(key) ?? { label, groups: [], weight: 0 };
     line.groups.push(index);
     line.weight += weights[index];
@@ -116,10 +119,9 @@ function viewColumn({ selection }, view) {
 /**
  * @param {Scene} scene
  * @param {View[]} views
- * @param {Float64Array} totals
  * @returns {Column[]}
  */
-function columnsOf(scene, views, totals) {
+function columnsOf(scene, views) {
   const { report, state, selection } = scene;
   const format = formatOf(state.view);
   const groups = groupsOf(selection, "line");
@@ -135,12 +137,16 @@ function columnsOf(scene, views, totals) {
     };
     columns.push({ heading: "Change", kind: "figure", cell: changeCell });
   }
-  /** @param {number} total */
-  const totalCell = (total) => (total ? html("td", "figure remark", format(total)) : html("td", "figure zero", "–"));
-  columns.push(
-    { heading: "With callees", kind: "figure", cell: (line) => totalCell(totalOf(totals, line)) },
-    ...others,
-  );
+  const keys = report.labels.map(keyOf);
+  const totals = treeOf(selection, state.view).totalsBy((label) => keys[label]);
+  const owned = groups.sums(selection.values("owners", state.view).bytes);
+  /** @param {Line} line */
+  const totalCell = (line) => {
+    // A stack that was folded no longer passes through its owner.
+    const total = Math.max(totals.get(keyOf(line.label)) ?? 0, valueOf(owned, line));
+    return total ? html("td", "figure remark", format(total)) : html("td", "figure zero", "–");
+  };
+  columns.push({ heading: "With callees", kind: "figure", cell: totalCell }, ...others);
   if (report.facts.run.lacks.peak) return columns;
   const { startNs, endNs } = selection.scope;
   const xs = Array.from(report.times, (time) => Math.min(Math.max(share(time - startNs, endNs - startNs), 0), 1));
@@ -160,12 +166,12 @@ function fileTable(scene, lines, columns) {
   lines.sort((a, b) => a.label.line - b.label.line);
   const rows = lines.map((line, index) => {
     const { label } = line;
-    const isFirst = label.name !== lines[index - 1]?.label.name;
+    const isFirst = !index || functionOf(label) !== functionOf(lines[index - 1].label);
     const code = html("code", { title: label.source }, label.source || "(no source was stored)");
     return html(
       "tr",
       { class: isFirst ? "first" : "", "data-line": label.line },
-      html("th", { class: "function", scope: "row", title: label.function }, isFirst && label.name),
+      html("th", { class: "function", scope: "row", title: label.function }, isFirst && functionOf(label)),
       html("td", "number", String(label.line)),
       html(
         "td",
@@ -197,7 +203,7 @@ export function drawSource(scene, mostLines = FIRST_LINES) {
   const lines = linesOf(scene, views, totals);
   const rest = lines.splice(mostLines).length;
   addHistories(scene, lines);
-  const columns = columnsOf(scene, views, totals);
+  const columns = columnsOf(scene, views);
   /** @type {Map<number, Line[]>} */
   const files = new Map();
   for (const line of lines) files.set(line.label.fileGroup, [...(files.get(line.label.fileGroup) ?? []), line]);

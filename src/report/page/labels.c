@@ -92,7 +92,7 @@ static void find_texts(const struct ht_places *places, uint32_t id, enum ht_grou
     texts[LEAF_NAME] = unit == HT_BY_PACKAGE ? ht_copy_text(texts[PACKAGE]) : ht_leaf_name(places, &place);
     if (unit != HT_BY_LINE)
         place.line = place.source = 0;
-    texts[NAME] = ht_place_short_function(places, &place);
+    texts[NAME] = ht_place_distinct_function(places, &place);
     texts[FUNCTION] = ht_place_function(places, &place);
     texts[POSITION] = ht_short_position(places, &place);
     texts[PATH] = ht_copy_text(ht_place_path(places, &place));
