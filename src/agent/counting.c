@@ -1,6 +1,7 @@
 #include "agent/counting.h"
 
 #include "agent/events.h"
+#include "agent/handoffs.h"
 #include "agent/lock.h"
 #include "agent/reservoir.h"
 #include "agent/stack_table.h"
@@ -63,6 +64,7 @@ static uint64_t whole_countdown(void) {
 
 struct ht_block ht_count_allocation(uintptr_t address, size_t size, enum ht_allocator allocator,
                                     const void *hook_frame) {
+    ht_handoff_follow(ht_tls.thread, hook_frame);
     struct ht_block block = {choose_row(size, allocator, hook_frame), size};
     if (block.row && ht_events_begin()) {
         struct weights weights = weigh(&block);

@@ -12,6 +12,7 @@
 #include "agent/agent.h"
 #include "agent/ending.h"
 #include "agent/hooks.h"
+#include "agent/hooks_handoffs.h"
 #include "agent/hooks_parts.h"
 #include "agent/modules.h"
 #include "agent/next.h"
@@ -145,6 +146,7 @@ void ht_hooks_update(void) {
     if (!ht_next.is_before_libc) // Our dlclose will not always be there to do it.
         ht_python_pin_interpreter();
     ht_python_hooks_update();
+    ht_handoff_hooks_update(is_needed);
 }
 
 void ht_hooks_after_fork(void) {

@@ -4,6 +4,8 @@
 #include <sys/prctl.h>
 
 #include "agent/gate.h"
+#include "agent/handoffs.h"
+#include "agent/hooks_handoffs.h"
 #include "agent/next.h"
 #include "agent/python_threads.h"
 #include "agent/stack_table.h"
@@ -27,27 +29,26 @@ static void *run_thread(void *record) {
     return routine(argument);
 }
 
-static struct ht_thread *prepare_new_thread(const void *hook_frame) {
-    ht_python_watch();
-    struct ht_thread *creator = ht_tls.thread, *thread = ht_thread_create();
-    if (thread) {
-        uint8_t depth = creator->origin_depth % MAX_ORIGIN_DEPTH;
-        thread->origin =
-            ht_node_child(ht_walk(creator, hook_frame, depth ? creator->origin : 0, ht_settings.native_frames),
-                          ht_markers.thread_start);
-        thread->origin_depth = depth + 1;
-        ht_python_name_new_thread(thread->name, sizeof thread->name);
-    }
-    return thread;
+static void set_origin(struct ht_thread *thread, struct ht_thread *creator, const void *hook_frame) {
+    uint8_t depth = creator->origin_depth % MAX_ORIGIN_DEPTH;
+    uint32_t starter = ht_walk(creator, hook_frame, depth ? creator->origin : 0, ht_settings.native_frames);
+    thread->base = thread->origin = ht_node_child(starter, ht_markers.thread_start);
+    thread->origin_depth = depth + 1;
 }
 
 static struct ht_thread *record_for(void *(*routine)(void *), void *argument, const void *hook_frame) {
     if (!ht_enter())
         return NULL;
-    struct ht_thread *thread = prepare_new_thread(hook_frame);
+    ht_python_watch();
+    struct ht_thread *creator = ht_tls.thread, *thread = ht_thread_create();
     if (thread) {
         thread->routine = routine;
         thread->argument = argument;
+        ht_python_name_new_thread(thread->name, sizeof thread->name);
+        set_origin(thread, creator, hook_frame);
+        struct ht_thread_pool *pool = ht_hook_pool_of_new_thread((uintptr_t)routine, argument);
+        if (pool)
+            ht_handoff_enlist(thread, creator, pool, hook_frame);
     }
     ht_leave();
     return thread;

@@ -93,7 +93,7 @@ static void remember(uintptr_t address, size_t size, struct ht_birth birth) {
 struct ht_birth ht_measures_add(uintptr_t address, size_t size, const void *hook_frame) {
     struct ht_thread *thread = ht_tls.thread;
     struct ht_birth birth = {thread->serial,
-                             .node = ht_walk(thread, hook_frame, thread->origin, HT_NATIVE_WITHOUT_PYTHON)};
+                             .node = ht_walk(thread, hook_frame, thread->base, HT_NATIVE_WITHOUT_PYTHON)};
     if (!lock())
         return birth;
     birth.era = era;

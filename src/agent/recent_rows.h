@@ -4,6 +4,7 @@
 // since rows go by lines.
 #pragma once
 
+#include "agent/handoffs.h"
 #include "agent/native_stack.h"
 #include "agent/python.h"
 #include "stack/python_print.h"
@@ -50,6 +51,8 @@ HT_INLINE uint32_t ht_recall_row(struct ht_thread *thread, struct ht_recent_rows
     uint64_t print = recent->seed, native_hash = 0;
     bool has_python =
         (holds_gil || ht_load(ht_python.layout)) && ht_print_python_frames(thread, recent, holds_gil, &print);
+    if (!has_python && ht_handoff_follow(thread, hook_frame))
+        print = ht_hash_mix(print + thread->base);
     if (ht_wants_native_frames(ht_settings.native_frames, has_python) && print) {
         native_hash = ht_native_stack_hash(recent->native, thread, hook_frame);
         print = ht_hash_word(print) + native_hash;

@@ -44,7 +44,7 @@ void ht_reservoir_offer(size_t size, enum ht_allocator allocator, uint32_t node,
     }
     if (!node)
         node = ht_load(ht_stacks_are_off) ? ht_markers.off_node
-                                          : ht_walk(thread, hook_frame, thread->origin, ht_settings.native_frames);
+                                          : ht_walk(thread, hook_frame, thread->base, ht_settings.native_frames);
     struct ht_heap_item sample = {key, size, node, allocator, ht_own_tid()};
     if (!ht_lock())
         return;

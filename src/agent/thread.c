@@ -8,6 +8,7 @@
 #include "agent/python_threads.h"
 #include "agent/slots.h"
 #include "agent/system.h"
+#include "agent/thread_pools.h"
 #include "agent/time/timers.h"
 #include "agent/time/waits.h"
 #include "agent/walker.h"
@@ -36,7 +37,8 @@ struct ht_thread *ht_thread_create(void) {
     }
     if (thread) {
         thread->serial = ++serials;
-        thread->origin = thread->origin_depth = 0;
+        thread->base = thread->origin = thread->origin_depth = 0;
+        thread->member = (struct ht_pool_member){0};
         thread->routine = NULL;
         thread->name[0] = '\0';
     }
@@ -132,6 +134,7 @@ bool ht_threads_start(void) {
     static bool has_key;
     threads = unused_threads = NULL;
     serials = 0;
+    ht_thread_pools_start();
     has_key = has_key || pthread_key_create(&exit_key, on_thread_exit) == 0;
     return has_key && ht_thread_require();
 }

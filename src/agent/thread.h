@@ -6,6 +6,16 @@
 #include "agent/agent.h"
 #include "agent/peak.h"
 
+// A thread's part in a thread pool. See handoffs.h.
+struct ht_pool_member {
+    struct ht_thread_pool *pool; // NULL for a plain thread.
+    uint32_t pools_seen;         // How many pools there were when that was decided.
+    bool has_waited;             // For work, in the pool's library.
+    uint64_t starter;            // The serial of the thread outside the pool that started it, or 0.
+    uint64_t stamp;              // The pool's, when `base` was found.
+    int64_t checked_ns;
+};
+
 struct ht_thread {
     _Alignas(64) struct ht_share share;
     struct ht_walker *walker;      // The one it used last; see walker.h.
@@ -19,10 +29,14 @@ struct ht_thread {
     uint16_t slot;        // 0 until it first records an allocation.
     bool has_right_slot;  // Cleared when any thread renames it.
     uint8_t origin_depth; // How many thread starts lie under `origin`.
-    uint32_t origin;      // The node that its stacks hang from when they have no Python frames.
+    uint32_t origin;      // The stack that started it, or its pool's marker.
+    uint32_t base;        // What its stacks hang from when they have no Python frames: `origin`, or a waiting call.
     uint64_t serial;      // Different for every thread that has the record.
 
     uint64_t last_countdown;
+
+    struct ht_pool_member member;
+    struct ht_handoffs *handoffs; // Those that the record's threads have made. NULL until the first.
 
     uintptr_t stack_top, stack_low; // [stack_low, stack_top) is known to be this thread's stack.
     uintptr_t stack_floor;          // Nothing below it is.

@@ -160,7 +160,7 @@ uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t orig
 
 static HT_NOINLINE uint32_t learn_row(struct ht_thread *thread, const void *hook_frame, struct sight sight,
                                       union ht_row_key key, uint64_t hash) {
-    key.node = node_of(thread, hook_frame, sight, thread->origin);
+    key.node = node_of(thread, hook_frame, sight, thread->base);
     uint32_t row = ht_row_for(key);
     ht_row_memo_put(&rows_by_lines, hash, row);
     return row;
@@ -185,7 +185,7 @@ uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union 
     struct sight sight = look(thread, ht_settings.native_frames);
     if (sight.has_native && !native_hash)
         native_hash = ht_native_stack_hash(&walker->native, thread, hook_frame);
-    uint64_t hash = ht_hash_word(key.word + (sight.has_python ? ht_path_hash(&walker->python.path) : thread->origin));
+    uint64_t hash = ht_hash_word(key.word + (sight.has_python ? ht_path_hash(&walker->python.path) : thread->base));
     hash = ht_hash_word((hash ^ hash >> 32) + native_hash);
     hash ^= hash >> 32;
     uint32_t row = ht_row_memo_get(&rows_by_lines, hash);

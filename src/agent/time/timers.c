@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "agent/attachment.h"
+#include "agent/handoffs.h"
 #include "agent/ledger_file.h"
 #include "agent/lock.h"
 #include "agent/python_threads.h"
@@ -29,9 +30,22 @@ static bool has_own_storage(int tid) {
     return tid && ht_is_readable(self) && ht_is_readable(self + HT_KIB) && ht_tid_of(self) == tid;
 }
 
+static uint32_t base_of(const struct ht_thread *thread) {
+    if (!thread)
+        return 0;
+    return thread->member.pool ? ht_handoff_base(thread->member.pool, thread) : thread->origin;
+}
+
+// A pool's thread that was running before the recording, and has not been through a hook since, is known by its stack.
+static uint32_t base_by_stack(const struct ht_time_sample *sample, const struct ht_thread *thread) {
+    const struct ht_thread_pool *pool = NULL;
+    for (size_t i = 1; !pool && i <= ht_min(sample->native_count, (size_t)HT_THREAD_ROOT_FRAMES); i++)
+        pool = ht_thread_pool_at(sample->native[sample->native_count - i].address);
+    return pool ? ht_handoff_base(pool, thread) : 0;
+}
+
 // For the calling thread, whose record may be NULL.
 static void identify(struct ht_time_sample *sample, struct ht_timer *timer, const struct ht_thread *thread) {
-    timer->key.origin = thread ? thread->origin : 0;
     timer->routine = thread ? (uintptr_t)thread->routine : 0;
     timer->key.slot = thread && ht_load(thread->has_right_slot) ? thread->slot : 0;
     timer->key.name = 0;
@@ -55,7 +69,9 @@ static bool blocks_every_signal(const ucontext_t *context) {
 static void take_sample(struct ht_time_sample *sample, struct ht_timer *timer, const ucontext_t *context) {
     enum { MOST_DEFERRALS = 3 };
     bool has_storage = has_own_storage(timer->tid);
-    identify(sample, timer, has_storage ? ht_tls.thread : NULL);
+    const struct ht_thread *thread = has_storage ? ht_tls.thread : NULL;
+    identify(sample, timer, thread);
+    timer->key.origin = base_of(thread);
     context = ht_time_sample_context(sample, context);
     if (blocks_every_signal(context)) {
         settle(sample, timer);
@@ -68,6 +84,8 @@ static void take_sample(struct ht_time_sample *sample, struct ht_timer *timer, c
     struct ht_time_key key = timer->key;
     ht_time_sample_finish(sample, context, &key);
     timer->key.is_python = key.is_python;
+    if (!key.origin && !sample->python_count && !sample->is_python_broken && timer->tid != ht_agent.pid)
+        key.origin = timer->key.origin = base_by_stack(sample, thread);
     int64_t ns = ht_timer_claim_ns(timer);
     if (ns)
         ht_time_add(key, ns, 1);
@@ -117,8 +135,11 @@ static void describe_own(struct ht_timer *timer, bool is_ending) {
     if (!sample)
         return;
     identify(sample, timer, ht_tls.thread);
+    // What a thread has used since its last sample was most likely for the same call.
     if (is_ending)
         settle(sample, timer);
+    else
+        timer->key.origin = base_of(ht_tls.thread);
     ht_time_sample_give_back(sample);
 }
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "base/compiler.h"
+
+enum { HT_TRAMPOLINE_BYTES = 16 };
+
+// Defines `count` trampolines, HT_TRAMPOLINE_BYTES apart from `name` on. Each one calls
+//
+//     uintptr_t handler(uint32_t index, const uintptr_t *arguments)
+//
+// with its own index and the call's first six arguments, and then jumps to the address that the handler returns. So no
+// frame of ours is on the stack while that function runs. Arguments in floating-point registers are not kept.
+#define HT_DEFINE_TRAMPOLINES(name, count, handler) HT_DEFINE_EXPANDED_TRAMPOLINES(name, count, handler)
+
+// clang-format off
+#define HT_DEFINE_EXPANDED_TRAMPOLINES(name, count, handler)                                                           \
+    extern HT_HIDDEN const char name[];                                                                                \
+    __asm__(".pushsection .text\n .balign 16\n .globl " #name "\n .hidden " #name "\n .type " #name ", @function\n"    \
+            #name ": .cfi_startproc\n"                                                                                 \
+            ".set .Lindex, 0\n"                                                                                        \
+            ".rept " #count "\n"                                                                                       \
+            "  endbr64\n movl $.Lindex, %r11d\n jmp 1f\n .balign 16\n .set .Lindex, .Lindex + 1\n"                     \
+            ".endr\n"                                                                                                  \
+            "1: subq $56, %rsp\n .cfi_adjust_cfa_offset 56\n"                                                          \
+            "movq %rdi, (%rsp)\n movq %rsi, 8(%rsp)\n movq %rdx, 16(%rsp)\n movq %rcx, 24(%rsp)\n"                     \
+            "movq %r8, 32(%rsp)\n movq %r9, 40(%rsp)\n movq %rax, 48(%rsp)\n"                                          \
+            "movl %r11d, %edi\n movq %rsp, %rsi\n call " #handler "\n movq %rax, %r11\n"                               \
+            "movq (%rsp), %rdi\n movq 8(%rsp), %rsi\n movq 16(%rsp), %rdx\n movq 24(%rsp), %rcx\n"                     \
+            "movq 32(%rsp), %r8\n movq 40(%rsp), %r9\n movq 48(%rsp), %rax\n"                                          \
+            "addq $56, %rsp\n .cfi_adjust_cfa_offset -56\n jmp *%r11\n"                                                \
+            ".cfi_endproc\n .size " #name ", . - " #name "\n .popsection")
+// clang-format on
