@@ -28,7 +28,8 @@ def _environment_as_given() -> dict[bytes, bytes]:
 def _is_in_project_environment() -> bool:
     """An environment that pipx or `uv tool` made for heaptide alone lacks the user's packages."""
     is_tool = any(os.path.exists(os.path.join(sys.prefix, mark)) for mark in _TOOL_ENVIRONMENT_MARKS)
-    return sys.prefix != sys.base_prefix and not is_tool
+    is_conda = os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
+    return (sys.prefix != sys.base_prefix or is_conda) and not is_tool
 
 
 def _launch(*, with_this_python: bool) -> int:

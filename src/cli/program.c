@@ -65,6 +65,18 @@ static const char *take_launcher_python(void) {
     return *python ? python : NULL;
 }
 
+// For a command that was installed without the wheel, straight into a conda environment's bin.
+static const char *conda_python(void) {
+    static char python[PATH_MAX];
+    ht_auto_free char *folder = realpath("/proc/self/exe", NULL);
+    if (!folder)
+        return NULL;
+    *strrchr(folder, '/') = '\0';
+    ht_auto_free char *mark = ht_format("%s/../conda-meta", folder);
+    snprintf(python, sizeof python, "%s/python", folder);
+    return access(mark, F_OK) == 0 && access(python, X_OK) == 0 ? python : NULL;
+}
+
 static const char *python_in_path(void) {
     if (is_in_path("python3"))
         return "python3";
@@ -79,7 +91,8 @@ int ht_program_init(struct ht_program *program, const struct ht_arguments *argum
         return HT_EXIT_RUN_FAILED;
     }
     if (module || needs_python(arguments->operands.items[0])) {
-        const char *python = launcher_python ? launcher_python : python_in_path();
+        const char *python = launcher_python ? launcher_python : conda_python();
+        python = python ? python : python_in_path();
         if (!python) {
             ht_fail(error, "cannot run %s: there is no python3 or python in PATH",
                     module ? module : arguments->operands.items[0]);
