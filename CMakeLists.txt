@@ -30,7 +30,7 @@ endfunction()
 
 # The agent. It enters other people's processes, so it links libc alone, and binds at once so that no hook ever runs
 # the loader's resolver.
-sources_in(AGENT_SOURCES agent api stack)
+sources_in(AGENT_SOURCES agent api exec stack)
 add_library(agent SHARED ${AGENT_SOURCES})
 set_target_properties(agent PROPERTIES OUTPUT_NAME heaptide)
 target_compile_options(agent PRIVATE -fno-plt -fno-stack-protector -U_FORTIFY_SOURCE -fno-strict-aliasing
@@ -56,7 +56,7 @@ endif()
 set(CORE_LIBRARIES PkgConfig::LIBRARIES ${IBERTY} dl m pthread)
 
 # All that the command does, apart from reading its arguments.
-sources_in(CORE_SOURCES base capture symbols recorder profile report)
+sources_in(CORE_SOURCES base exec capture symbols recorder profile report)
 # The recorder reads the stacks of waiting threads with the agent's own unwinder and frame walker.
 add_library(core STATIC ${CORE_SOURCES} src/stack/cfi.c src/stack/python_frames.c src/stack/python_layout.c)
 target_compile_definitions(core PRIVATE HT_STACK_FROM_OUTSIDE)

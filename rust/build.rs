@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 const SOURCE_FOLDERS: [&str; 4] = ["agent", "agent/time", "api", "stack"];
-const HEADER_FOLDERS: [&str; 4] = ["arch", "base", "ledger", "reader"];
+const HEADER_FOLDERS: [&str; 5] = ["arch", "base", "exec", "ledger", "reader"];
 
 fn is_needed(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();

@@ -16,7 +16,6 @@ from support import (
     about,
     lacking,
     limited,
-    need,
     need_namespaces,
     need_python,
     need_root,
@@ -206,7 +205,7 @@ def test_without_wait_a_daemon_is_left_running(launch, level):
     assert running.hear() == str(MIB)
 
 
-@pytest.fixture(params=["static", "cleared environment", "set-id"])
+@pytest.fixture(params=["static", "set-id"])
 def unfollowable(request, compiled, tmp_path):
     """A command that runs programs/puppet.c, under the name "hermit", where no agent can enter."""
     flags = ["-static"] if request.param == "static" else []
@@ -217,7 +216,7 @@ def unfollowable(request, compiled, tmp_path):
             lacking("a temporary folder that allows set-id programs")
         os.chown(program, -1, NOBODY)
         os.chmod(program, 0o2750)
-    return f"{need('env')} -i {program}" if request.param == "cleared environment" else str(program)
+    return program
 
 
 @pytest.mark.parametrize("script", ["{}; true", "exec {}"], ids=["child", "first process"])

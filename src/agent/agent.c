@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "agent/hooks.h"
+#include "agent/inheritance.h"
 #include "agent/ledger_file.h"
 #include "agent/next.h"
 #include "agent/pages.h"
@@ -18,12 +19,13 @@ HT_HOT bool ht_stacks_are_off;
 __thread struct ht_tls ht_tls __attribute__((tls_model("initial-exec")));
 
 static void wake_in_new_program(void) {
-    const char *text = ht_environment_value(HT_SETTINGS_VARIABLE);
     struct ht_settings settings;
-    if (text && !ht_other_agent() && ht_settings_parse(&settings, text) &&
+    if (ht_inherited_settings(&settings) && !ht_other_agent() &&
         (!settings.only_pid || settings.only_pid == (uint64_t)ht_agent.pid) &&
-        ht_session_start(&settings, HT_OWNED_BY_LAUNCHER, 0, 0))
+        ht_session_start(&settings, HT_OWNED_BY_LAUNCHER, 0, 0)) {
         ht_hooks_install_early();
+        ht_inheritance_offer(&settings);
+    }
 }
 
 static void wake_in_forked_child(struct ht_agent_session parent) {
@@ -108,6 +110,7 @@ __attribute__((constructor(101))) static void on_load(void) {
     if (ht_other_agent())
         return;
     ht_set_busy(true);
+    ht_inheritance_hide();
     pthread_atfork(before_fork, in_parent, in_forked_child);
     if (ht_agent.level)
         ht_hooks_update();

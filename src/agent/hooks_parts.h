@@ -2,11 +2,16 @@
 #pragma once
 
 #include "agent/agent.h"
+#include "agent/next.h"
 #include "agent/redirect.h"
 
 // From C23, which older headers lack.
 HT_EXPORT void free_sized(void *block, size_t size);
 HT_EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
+
+// From glibc 2.34 and 2.39.
+HT_EXPORT int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags);
+HT_EXPORT ht_spawn_function pidfd_spawn, pidfd_spawnp;
 
 // C++'s operators, and mallocx and its kin, for an allocator that has replaced libc's. Returns how many there are.
 size_t ht_allocator_extensions(struct ht_redirection **list);

@@ -41,6 +41,15 @@ HT_COLD void ht_next_resolve(void) {
     RESOLVE(pthread_setname_np);
     RESOLVE(clone);
     RESOLVE(prctl);
+    RESOLVE(execve);
+    RESOLVE(fexecve);
+    RESOLVE(execvpe);
+    RESOLVE(posix_spawn);
+    RESOLVE(posix_spawnp);
+    RESOLVE(pidfd_spawn);
+    RESOLVE(pidfd_spawnp);
+    RESOLVE(system);
+    RESOLVE(popen);
     RESOLVE(wait4);
     RESOLVE(waitpid);
     RESOLVE(waitid);

@@ -3,11 +3,17 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <threads.h>
 
 #include "agent/loader.h"
+
+// posix_spawn and its kin.
+typedef int ht_spawn_function(int *child, const char *path, const posix_spawn_file_actions_t *actions,
+                              const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[]);
 
 struct ht_next {
     void *(*malloc)(size_t);
@@ -30,6 +36,14 @@ struct ht_next {
     int (*pthread_setname_np)(pthread_t, const char *);
     int (*clone)(int (*)(void *), void *, int, void *, ...);
     int (*prctl)(int, ...);
+
+    int (*execve)(const char *, char *const[], char *const[]);
+    int (*fexecve)(int, char *const[], char *const[]);
+    int (*execvpe)(const char *, char *const[], char *const[]);
+    ht_spawn_function *posix_spawn, *posix_spawnp;
+    ht_spawn_function *pidfd_spawn, *pidfd_spawnp; // NULL before glibc 2.39.
+    int (*system)(const char *);
+    FILE *(*popen)(const char *, const char *);
 
     pid_t (*wait4)(pid_t, int *, int, struct rusage *);
     pid_t (*waitpid)(pid_t, int *, int);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "agent/inheritance.h"
 #include "agent/loader.h"
 #include "agent/system.h"
 #include "api/own_path.h"
@@ -50,11 +51,13 @@ void ht_children_join(const struct ht_settings *settings, bool preloads) {
     ht_settings_format(settings, text);
     set_variable(HT_SETTINGS_VARIABLE, text);
     children.has_set_preload = preloads && put_library_before(children.old_preload);
+    ht_inheritance_offer(settings);
 }
 
 void ht_children_leave(void) {
     if (!children.are_joining)
         return;
+    ht_inheritance_withdraw();
     set_variable(HT_SETTINGS_VARIABLE, children.old_settings);
     if (children.has_set_preload)
         set_variable("LD_PRELOAD", children.old_preload);

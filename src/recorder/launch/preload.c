@@ -9,18 +9,16 @@
 
 #include "base/file.h"
 #include "base/hash.h"
-
-#define AGENT_NAME "libheaptide.so"
-#define SEPARATORS " :"
+#include "exec/environment.h"
 
 char *ht_find_agent(struct ht_error *error) {
     ht_auto_free char *folder = realpath("/proc/self/exe", NULL);
     if (!folder) {
-        ht_fail_os(error, errno, "cannot find " AGENT_NAME " without /proc/self/exe");
+        ht_fail_os(error, errno, "cannot find " HT_AGENT_NAME " without /proc/self/exe");
         return NULL;
     }
     *strrchr(folder, '/') = '\0';
-    ht_auto_free char *path = ht_format("%s/../lib/" AGENT_NAME, folder);
+    ht_auto_free char *path = ht_format("%s/../lib/" HT_AGENT_NAME, folder);
     char *agent = realpath(path, NULL);
     if (!agent)
         ht_fail_os(error, errno, "cannot find %s", path);
@@ -69,7 +67,7 @@ static char *public_copy(const char *agent) {
     uint64_t hash = ht_hash_bytes(contents.items, contents.count);
     for (size_t i = 0; i < HT_COUNT(places); i++) {
         ht_auto_free char *folder = ht_format("%s/heaptide-%u-%016" PRIx64, places[i], geteuid(), hash);
-        char *copy = ht_format("%s/" AGENT_NAME, folder);
+        char *copy = ht_format("%s/" HT_AGENT_NAME, folder);
         if (make_own_folder(folder) && (!access(copy, R_OK) || write_copy(copy, &contents)))
             return copy;
         free(copy);
@@ -82,7 +80,7 @@ char *ht_preload_list(struct ht_error *error) {
     if (!agent)
         return NULL;
     // LD_PRELOAD has no quoting, and a child of root may become another user.
-    bool is_nameable = !strpbrk(agent, SEPARATORS "$");
+    bool is_nameable = !strpbrk(agent, HT_PRELOAD_SEPARATORS "$");
     ht_auto_free char *copy = !is_nameable || (!geteuid() && !anyone_can_read(agent)) ? public_copy(agent) : NULL;
     if (!is_nameable && !copy) {
         ht_fail(error, "LD_PRELOAD cannot name %s, which has a space, a colon or a dollar sign", agent);
@@ -90,10 +88,10 @@ char *ht_preload_list(struct ht_error *error) {
     }
 
     char *list = ht_copy_text(copy ? copy : agent);
-    const char *inherited = getenv("LD_PRELOAD");
+    const char *inherited = getenv(HT_PRELOAD_VARIABLE);
     ht_auto_free char *words = ht_copy_text(inherited ? inherited : "");
-    for (char *rest = words, *word; (word = strsep(&rest, SEPARATORS));) {
-        if (*word && strcmp(basename(word), AGENT_NAME) != 0) {
+    for (char *rest = words, *word; (word = strsep(&rest, HT_PRELOAD_SEPARATORS));) {
+        if (*word && strcmp(basename(word), HT_AGENT_NAME) != 0) {
             ht_auto_free char *shorter = list;
             list = ht_format("%s:%s", shorter, word);
         }

@@ -1,9 +1,11 @@
 #include "recorder/launch/spawn.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include "base/memory.h"
+#include "exec/environment.h"
 #include "recorder/launch/preload.h"
 
 // systemd says with these whom its sockets and its watchdog are meant for, and it knows only the recorder.
@@ -17,12 +19,14 @@ static void take_over_from_parent(void) {
     }
 }
 
+// `preload` is NULL for a program that must not have the agent.
 __attribute__((noreturn)) static void become_command(int fd, char *const *command, const struct ht_settings *settings,
                                                      const char *preload, const struct ht_relay *relay) {
     char text[HT_SETTINGS_TEXT_BYTES], go;
     ht_settings_format(settings, text);
     take_over_from_parent();
-    bool is_ready = !setenv(HT_SETTINGS_VARIABLE, text, true) && !setenv("LD_PRELOAD", preload, true);
+    bool is_ready =
+        !preload || (!setenv(HT_SETTINGS_VARIABLE, text, true) && !setenv(HT_PRELOAD_VARIABLE, preload, true));
     if (recv(fd, &go, sizeof go, 0) == sizeof go) {
         ht_relay_restore(relay);
         if (is_ready)
@@ -37,6 +41,7 @@ bool ht_spawn_prepare(struct ht_spawn *spawn, char *const *command, struct ht_se
     ht_auto_free char *preload = ht_preload_list(error);
     if (!preload)
         return false;
+    enum ht_executable executable = ht_executable_in_path(AT_FDCWD, command[0], getenv("PATH"));
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return ht_fail_os(error, errno, "cannot start a process");
@@ -47,9 +52,10 @@ bool ht_spawn_prepare(struct ht_spawn *spawn, char *const *command, struct ht_se
     if (!pid) {
         close(ours);
         settings.only_pid = is_alone ? (uint64_t)getpid() : 0;
-        become_command(theirs, command, &settings, preload, relay);
+        become_command(theirs, command, &settings, ht_must_omit_agent(executable, command, environ) ? NULL : preload,
+                       relay);
     }
-    *spawn = (struct ht_spawn){pid, ht_take_fd(&ours)};
+    *spawn = (struct ht_spawn){pid, ht_take_fd(&ours), executable};
     return true;
 }
 

@@ -1,11 +1,13 @@
 // Starts the command in two steps, because the capture is named after a pid and must exist before anything runs.
 #pragma once
 
+#include "exec/executable.h"
 #include "ledger/handshake.h"
 #include "recorder/launch/relay.h"
 
 struct ht_spawn {
     int pid, fd;
+    enum ht_executable executable;
 };
 
 // Forks a child that waits. With `is_alone` set it is the only process to be recorded.
