@@ -32,6 +32,13 @@ def test_a_child_that_a_signal_handler_forks_may_return_into_a_hook(record, haza
     assert run.owned("fork_in_handler", "hold", view="end", pid=first) == MIB
 
 
+@pytest.mark.parametrize("options", [{}, {"level": "count"}, {"events": True}, {"wall": True}], ids=str)
+def test_a_program_may_turn_off_the_time_stamp_counter(record, hazards, options):
+    run = record(hazards, "without_tsc", **options)
+    assert run.owned("without_tsc", "hold", view="allocated") == 12 * MIB
+    assert run.endings() == 2 * [(0, None)]
+
+
 def test_opening_a_reservation_again_and_again_counts_it_once(record, hazards):
     assert record(hazards, "reopening").owned("reopening", view="allocated") == 100000 * 4 * KIB
 

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "agent/agent.h"
+#include "agent/clock.h"
 #include "agent/peak.h"
 #include "agent/recorder_link.h"
 #include "agent/system.h"
-#include "base/clock.h"
 
 // A smaller process has nothing to explain.
 #define LEAST_BYTES ((int64_t)(4 * HT_MIB))
@@ -42,8 +42,8 @@ void ht_census_ask(int64_t resident_bytes) {
     // Calling wakes the recorder. It needs about 7 ms a GiB, and may have been stopped.
     int64_t left_ns = ht_recorder_is_there() ? 250 * HT_MILLISECOND + resident_bytes / 64 : 0;
     left_ns = ht_min(left_ns, HT_SECOND - 1);
-    for (int64_t deadline_ns = ht_now_ns() + left_ns; left_ns > 0 && ht_acquire(census->is_wanted);
-         left_ns = deadline_ns - ht_now_ns())
+    for (int64_t deadline_ns = ht_precise_now_ns() + left_ns; left_ns > 0 && ht_acquire(census->is_wanted);
+         left_ns = deadline_ns - ht_precise_now_ns())
         if (ht_syscall(SYS_futex, &census->is_wanted, FUTEX_WAIT, true, &(struct timespec){.tv_nsec = left_ns}) !=
             -EINTR)
             break;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "agent/census.h"
+#include "agent/clock.h"
 #include "agent/gate.h"
 #include "agent/python.h"
 #include "agent/recorder_link.h"
@@ -10,7 +11,6 @@
 #include "agent/system.h"
 #include "agent/time/timers.h"
 #include "agent/time/waits.h"
-#include "base/clock.h"
 
 // A signal handler may have interrupted the thread inside the gate, where the ledger is safe to write too.
 static bool may_write_ledger(bool has_entered) {
@@ -32,7 +32,7 @@ static void write_exit(int status) {
     header->exit_cpu_ns = ht_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     header->exit_status = status & 0xff;
     ht_waits_announce(HT_THREAD_ENDS);
-    ht_release(header->exit_time_ns, ht_now_ns());
+    ht_release(header->exit_time_ns, ht_precise_now_ns());
 }
 
 static void finish_capture(void) {
@@ -40,7 +40,7 @@ static void finish_capture(void) {
     ht_release(ht_session.is_recording, false);
     ht_store(ht_agent.extras, 0);
     ht_gate_close();
-    ht_release(ht_ledger.header->stop_time_ns, ht_now_ns());
+    ht_release(ht_ledger.header->stop_time_ns, ht_precise_now_ns());
     ht_recorder_ask(&ht_settings, HT_REQUEST_STOP, &reply);
 }
 
@@ -77,7 +77,7 @@ void ht_note_reaped(int pid, int wait_status) {
         ht_release(entry->time_ns, 0);
         entry->pid = pid;
         entry->wait_status = wait_status;
-        ht_release(entry->time_ns, ht_now_ns());
+        ht_release(entry->time_ns, ht_precise_now_ns());
     }
     if (has_entered)
         ht_leave();

@@ -1,17 +1,18 @@
 #include "agent/peak.h"
 
 #include "agent/agent.h"
-#include "base/clock.h"
+#include "agent/clock.h"
 
 HT_HOT struct ht_peak ht_peak;
 
-enum { PATIENCE = 512, QUICK_HANDOVER_NS = 20000, QUICK_HANDOVERS = 32 };
+enum { PATIENCE = 512, QUICK_HANDOVER_NS = 20000, QUICK_HANDOVERS = 32, UNTIMED_HANDOVERS = 128 };
 
 // Relaxed throughout: these only steer when shares are settled, and a lost update costs one more or one fewer.
 static struct turns {
     _Alignas(64) struct ht_share *shares;
-    int64_t last_handover_ns;
-    uint32_t quick_handovers;
+    int64_t tick_ns, last_handover_ns;
+    uint32_t handovers_in_tick, quick_handovers;
+    int64_t dated_peak_bytes;
     uint32_t visits; // Raised by each thread that runs out of patience.
 } turns;
 
@@ -22,6 +23,7 @@ void ht_peak_start(void) {
 
 void ht_peak_renew(void) {
     ht_peak = (struct ht_peak){0};
+    turns.dated_peak_bytes = 0;
     for (struct ht_share *share = turns.shares; share; share = share->next)
         *share = (struct ht_share){.next = share->next};
 }
@@ -59,8 +61,19 @@ static void hand_baton_to(struct ht_share *share) {
         move_into_total(last);
 }
 
+// Timing a handover is a system call, which is spared unless there have been many since the kernel's last tick.
+static bool handovers_are_many(void) {
+    int64_t tick_ns = ht_coarse_now_ns();
+    uint32_t count = tick_ns == ht_load(turns.tick_ns) ? ht_load(turns.handovers_in_tick) + 1 : 0;
+    ht_store(turns.tick_ns, tick_ns);
+    ht_store(turns.handovers_in_tick, count);
+    return count > UNTIMED_HANDOVERS;
+}
+
 static bool handovers_are_quick(void) {
-    int64_t now = ht_now_ns();
+    if (!handovers_are_many())
+        return false;
+    int64_t now = ht_precise_now_ns();
     uint32_t quick = now - ht_load(turns.last_handover_ns) < QUICK_HANDOVER_NS ? ht_load(turns.quick_handovers) + 1 : 0;
     ht_store(turns.last_handover_ns, now);
     ht_store(turns.quick_handovers, quick % QUICK_HANDOVERS);
@@ -81,8 +94,10 @@ static void check_peak(void) {
     if (total > ht_load(ht_peak.high.bytes))
         ht_peak_raise((struct ht_tally){total, ht_load(ht_peak.total_blocks)});
     // The holder of the baton may have raised the peak to this already, without stopping to read the clock.
-    if (total == ht_peak_epoch())
-        ht_store(ht_ledger.header->peak_time_ns, ht_now_ns());
+    if (total == ht_peak_epoch() && total != ht_load(turns.dated_peak_bytes)) {
+        ht_store(turns.dated_peak_bytes, total);
+        ht_store(ht_ledger.header->peak_time_ns, ht_precise_now_ns());
+    }
 }
 
 void ht_peak_settle(struct ht_share *share) {

@@ -2,6 +2,7 @@
 
 #include "agent/attachment.h"
 #include "agent/block_table.h"
+#include "agent/clock.h"
 #include "agent/events.h"
 #include "agent/gate.h"
 #include "agent/lock.h"
@@ -19,7 +20,6 @@
 #include "agent/time/timers.h"
 #include "agent/time/waits.h"
 #include "agent/walker.h"
-#include "base/clock.h"
 
 struct ht_agent_session ht_session;
 
@@ -88,7 +88,7 @@ bool ht_session_start(const struct ht_settings *settings, enum ht_ownership owne
     const struct ht_settings last = ht_settings;
     ht_settings = *settings;
     if (!ht_settings.seed)
-        ht_settings.seed = ht_hash_mix((uint64_t)ht_now_ns()) + (uint64_t)ht_agent.pid;
+        ht_settings.seed = ht_hash_mix((uint64_t)ht_precise_now_ns()) + (uint64_t)ht_agent.pid;
     bool has_ledger = ht_agent.has_tables ? renew_tables() : make_tables(ownership != HT_OWNED_BY_LAUNCHER, parent_pid);
     bool is_started = has_ledger && (ht_settings.level == HT_LEVEL_SAMPLE || ht_shadow_require()) &&
                       ht_reservoir_open(reservoir) && (!ht_settings.logs_events || ht_events_open()) &&
@@ -118,7 +118,7 @@ void ht_session_stop(void) {
     bool is_alone = ht_gate_close();
     ht_store(ht_agent.level, 0);
     ht_agent.extras &= HT_EXTRA_MEASURES;
-    ht_release(ht_ledger.header->stop_time_ns, ht_now_ns());
+    ht_release(ht_ledger.header->stop_time_ns, ht_precise_now_ns());
     if (is_alone) {
         ht_block_table_clear();
         ht_shadow_clear();

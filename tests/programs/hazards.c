@@ -69,6 +69,24 @@ STEP void fork_in_handler(void) {
     hold(MIB);
 }
 
+static void *churn_with_others(void *unused) {
+    churn(100000, 1000);
+    return unused;
+}
+
+// Any read of the time stamp counter then raises SIGSEGV, in new threads and in children too.
+STEP void without_tsc(void) {
+    CHECK(syscall(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, 0, 0, 0) == 0);
+    pthread_t thread = start_thread(churn_with_others, NULL);
+    churn_with_others(NULL);
+    join_thread(thread);
+    hold(8 * MIB);
+    pid_t child = fork();
+    if (!child)
+        exit(!hold(4 * MIB));
+    CHECK(exit_status_of(child) == 0);
+}
+
 // As a WebAssembly runtime grows its memory: each call covers all that is open already.
 STEP void reopening(void) {
     const size_t steps = 100000;
@@ -114,4 +132,4 @@ STEP void leak(void) {
 }
 
 MAIN(SCENARIO(seccomp), SCENARIO(confined_vfork), SCENARIO(fork_in_handler), SCENARIO(reopening), SCENARIO(after_iconv),
-     SCENARIO(c11_thread), SCENARIO(leak))
+     SCENARIO(c11_thread), SCENARIO(leak), SCENARIO(without_tsc))

@@ -1,6 +1,7 @@
 #include "agent/time/waits.h"
 
 #include "agent/attachment.h"
+#include "agent/clock.h"
 #include "agent/ledger_file.h"
 #include "agent/lock.h"
 #include "agent/modules.h"
@@ -8,7 +9,6 @@
 #include "agent/python.h"
 #include "agent/system.h"
 #include "agent/time/thread_clock.h"
-#include "base/clock.h"
 
 static struct ht_process_description description;
 
@@ -28,7 +28,7 @@ static void send_news(const struct ht_thread *thread, pthread_t handle, enum ht_
     int64_t cpu_ns = tid ? ht_thread_cpu_ns(tid) : -1;
     if (cpu_ns < 0)
         return;
-    struct ht_thread_news news = {.time_ns = ht_now_ns(),
+    struct ht_thread_news news = {.time_ns = ht_precise_now_ns(),
                                   .cpu_ns = cpu_ns,
                                   .tid = tid,
                                   .origin = thread->origin,
