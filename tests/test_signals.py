@@ -8,6 +8,7 @@ import shlex
 import signal
 import struct
 import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,44 @@ def test_a_signal_sent_to_the_process_group_reaches_the_program_once(logging):
     assert int(logging.hear()) == signal.SIGRTMIN
     logging.process.send_signal(FENCE)
     assert int(logging.hear()) == FENCE
+
+
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+@pytest.mark.parametrize("prefix", [[], ["setsid"]], ids=["in the group", "in a session of its own"])
+def test_a_signal_sent_to_each_process_in_turn_reaches_the_program_once(launch, signal_log, prefix, number):
+    running = launch(*prefix, signal_log)
+    assert running.hear() == "ready"
+    pid = running.process.pid
+    program, witness = children_of(pid)
+    wait_until(lambda: (os.getpgid(witness) == pid) == (os.getpgid(program) == pid))
+
+    def hear_through_fence():
+        running.process.send_signal(FENCE)
+        return [*iter(lambda: int(running.hear()), FENCE), FENCE]
+
+    def signal_heaptide_and_then_the_witness():
+        """As systemd does. Returns what the program heard, or None if this process was too slow a sender."""
+        started_s = time.monotonic()
+        os.kill(pid, number)
+        time.sleep(0.01)
+        os.kill(witness, number)
+        was_prompt = time.monotonic() - started_s < 0.09
+        heard = hear_through_fence()
+        if heard == [FENCE] or was_prompt:
+            return heard
+        os.kill(pid, number)  # This uses up the witness's copy.
+        hear_through_fence()
+
+    assert wait_until(signal_heaptide_and_then_the_witness) == [FENCE]
+    os.kill(program, number)
+    assert int(running.hear()) == number
+    os.killpg(pid, number)
+    assert int(running.hear()) == number
+    assert running.finish().stdout == ""
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])

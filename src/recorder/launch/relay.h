@@ -1,17 +1,24 @@
 // Makes the recorder transparent to signals and job control, though it stands between the program and its parent.
 //
 // The program stays in the recorder's process group, so a signal to the group, such as Ctrl-C, reaches it directly,
-// and one to the recorder alone must be passed on. Nothing in a signal says which it was. A second small process in
-// the group, the witness, tells: it has the signal too only if it went to the group.
+// and one to the recorder alone must be passed on. The witness tells which it was. A thread of its own passes signals
+// on, so that they reach the program even while the recorder is stuck in a write.
 #pragma once
+
+#include <pthread.h>
 
 #include "base/error.h"
 #include "base/signals.h"
+#include "recorder/launch/witness.h"
 
 struct ht_relay {
-    int fd;                  // Readable when a signal has come.
-    int program;             // 0 unless it is running.
-    int witness, witness_fd; // -1 if there is none.
+    int fd;      // Readable when a signal has come: `event_fd`, or `signal_fd` if the thread could not be started.
+    int program; // 0 unless it is running. Changed under the lock.
+    int signal_fd, event_fd;
+    struct ht_witness witness;
+    pthread_t thread;
+    pthread_mutex_t lock; // Held from reading a signal until it has been passed on.
+    bool is_asked_to_end, is_over;
     sigset_t inherited_mask;
     struct sigaction inherited_child_action;
 };
@@ -28,7 +35,7 @@ void ht_relay_start(struct ht_relay *relay, int program);
 // For when the program has ended. The witness then exits while the capture is saved.
 void ht_relay_end(struct ht_relay *relay);
 
-// Passes on the signals that have come, unless the program has ended. Returns whether any of them asks to end.
+// Call it when `fd` is readable. Returns whether a signal that came after the program's end asks the recorder to end.
 bool ht_relay_forward(struct ht_relay *relay);
 
 // Stops as the program has stopped, so that a shell sees it. Returns when either has been continued.
