@@ -169,6 +169,14 @@ def process_state(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 
 
+def recorder_of(pid):
+    """The pid of the recorder that a process has started for itself, or None."""
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if path.read_bytes().split(b"\0")[1:3] == [b"serve", b"--for=%d" % pid]:
+                return int(path.parent.name)
+
+
 class Frame(NamedTuple):
     function: str  # A marker keeps its brackets.
     file: str  # A library, if there is no line. Empty for a marker.

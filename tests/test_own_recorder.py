@@ -1,14 +1,12 @@
 """The recorder that a program with HEAPTIDE_OUTPUT starts for itself."""
 
-import contextlib
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from support import AGENT, MIB, Running, started
+from support import AGENT, MIB, Running, recorder_of, started
 
 
 @pytest.fixture
@@ -27,13 +25,6 @@ def test_a_programs_own_recorder_follows_it_through_exec_to_its_death(self_recor
     self_recording.process.kill()
     summary = self_recording.wait_for(lambda summary: summary["complete"])
     assert (summary["end_bytes"], summary["warnings"], len(summary["processes"])) == (MIB, [], 1)
-
-
-def recorder_of(pid):
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            if path.read_bytes().split(b"\0")[1:3] == [b"serve", b"--for=%d" % pid]:
-                return int(path.parent.name)
 
 
 def test_sigterm_makes_a_programs_own_recorder_finish_and_the_program_goes_on(self_recording):

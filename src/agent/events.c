@@ -1,10 +1,11 @@
 #include "agent/events.h"
 
+#include "agent/clock.h"
 #include "agent/lock.h"
 #include "agent/recorder_link.h"
+#include "agent/recorder_wait.h"
 #include "agent/system.h"
 #include "agent/thread.h"
-#include "base/clock.h"
 
 static uint32_t ring_id;
 
@@ -36,15 +37,23 @@ static bool has_room(void) {
     return ht_load(is_closed) || ht_load(written) - taken < HT_LEDGER_EVENTS - HT_LEDGER_SLOTS;
 }
 
+// A recorder that gives no room for a second is stopped or stuck, and the log then ends.
 static HT_NOINLINE void wait_for_room(void) {
     enum { NAP_US = 100, NAPS_BETWEEN_CHECKS = 500 };
-    const struct ht_ledger_events *events = ht_ledger_record(ring_id);
+    struct ht_ledger_events *events = ht_ledger_record(ring_id);
+    struct ht_stopwatch stopwatch = {0};
     for (unsigned naps = 1;; naps++) {
         ht_release(known_taken, ht_acquire(events->taken));
         if (ht_load(events->is_closed) || (naps % NAPS_BETWEEN_CHECKS == 0 && !ht_recorder_is_there()))
             ht_store(is_closed, true);
         if (has_room())
             return;
+        if (ht_stopwatch_read(&stopwatch) >= HT_SECOND) {
+            ht_store(is_closed, true);
+            // Release, with the acquire in ht_ledger_ring_drain: the recorder finds the events that came before.
+            ht_release(events->has_overflowed, true);
+            return;
+        }
         ht_nap(NAP_US);
     }
 }
@@ -76,13 +85,13 @@ bool ht_events_begin(void) {
     return (ht_tls.thread->slot || ht_thread_prepare()) && (try_to_lock() || wait_for_lock());
 }
 
-// The precise clock would cost more than the rest of an event. It is read for every 16th, and after each tick of the
+// The precise clock would cost many times the rest of an event. It is read for every 256th, and after each tick of the
 // kernel's coarse clock.
 static int64_t event_time_ns(void) {
     static int64_t coarse_ns, precise_ns;
-    int64_t coarse_now_ns = ht_clock_ns(CLOCK_MONOTONIC_COARSE);
-    if (written % 16 == 0 || coarse_now_ns != coarse_ns)
-        precise_ns = ht_now_ns();
+    int64_t coarse_now_ns = ht_coarse_now_ns();
+    if (written % 256 == 0 || coarse_now_ns != coarse_ns)
+        precise_ns = ht_precise_now_ns();
     coarse_ns = coarse_now_ns;
     return precise_ns;
 }

@@ -13,7 +13,8 @@ HT_INLINE bool ht_events_are_logged(void) {
     return ht_load(ht_agent.extras) & HT_EXTRA_EVENTS;
 }
 
-// Waits for room and takes the lock, if events are logged. Returns false if recording has been abandoned.
+// Waits for room, a second at most, and takes the lock, if events are logged. Returns false if recording has been
+// abandoned.
 bool ht_events_begin(void);
 
 // Logs the event with its time and its thread, and unlocks.

@@ -3,8 +3,9 @@
 #include <errno.h>
 
 #include "agent/agent.h"
+#include "agent/clock.h"
+#include "agent/recorder_wait.h"
 #include "agent/system.h"
-#include "base/clock.h"
 #include "base/uid_map.h"
 
 // The recorder's uid as this process's user namespace shows it.
@@ -13,17 +14,27 @@ static uint64_t recorder_uid_here(uint64_t uid) {
     return ht_read_small_file("/proc/self/uid_map", map, sizeof map) ? ht_uid_inside(map, uid) : uid;
 }
 
-// Once the recorder has gone, anybody could take its address.
-static bool is_our_recorder(const struct ht_settings *settings, long connection) {
-    struct ucred peer = {0};
-    socklen_t length = sizeof peer;
-    return ht_syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-           (peer.uid == settings->recorder_uid || peer.uid == recorder_uid_here(settings->recorder_uid));
+// The uid is -1 on failure.
+static struct ucred peer_of(long connection) {
+    struct ucred peer = {.uid = (uid_t)-1};
+    ht_syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
 }
 
-// Returns the descriptor, or -errno.
-static long connect_to_recorder(const struct ht_settings *settings, int flags) {
-    long connection = ht_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0), result;
+// Older gVisor answers with the caller's own credentials, which say nothing of the other end.
+static bool is_self(struct ucred peer) {
+    return peer.pid == ht_agent.pid;
+}
+
+// Once the recorder has gone, anybody could take its address.
+static bool is_our_recorder(const struct ht_settings *settings, long connection) {
+    struct ucred peer = peer_of(connection);
+    return peer.uid == settings->recorder_uid || is_self(peer) || peer.uid == recorder_uid_here(settings->recorder_uid);
+}
+
+// Returns the descriptor, or -errno. It is -EAGAIN if the recorder has let its queue of connections fill up.
+static long connect_to_recorder(const struct ht_settings *settings) {
+    long connection = ht_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), result;
     if (connection < 0)
         return connection;
     struct sockaddr_un address;
@@ -38,7 +49,7 @@ static long connect_to_recorder(const struct ht_settings *settings, int flags) {
 
 static bool greet(const struct ht_settings *settings, long connection, struct ht_greeting *greeting, int fd) {
     memcpy(greeting->token, settings->token, sizeof greeting->token);
-    greeting->time_ns = ht_now_ns();
+    greeting->time_ns = ht_precise_now_ns();
     greeting->pid = ht_agent.pid;
     greeting->version = HT_LEDGER_VERSION;
     struct ht_greeting_message message;
@@ -53,7 +64,7 @@ static bool greet(const struct ht_settings *settings, long connection, struct ht
 }
 
 bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd) {
-    long connection = connect_to_recorder(&ht_settings, SOCK_NONBLOCK);
+    long connection = connect_to_recorder(&ht_settings);
     bool is_sent = connection >= 0 && greet(&ht_settings, connection, greeting, fd);
     ht_syscall(SYS_close, connection);
     return is_sent;
@@ -63,19 +74,27 @@ static bool lacks_descriptor(long connection) {
     return connection == -EMFILE || connection == -ENFILE;
 }
 
+static int hear_reply(long connection, struct ht_reply *reply) {
+    struct ucred peer = peer_of(connection);
+    if (!ht_recorder_await(connection, is_self(peer) ? 0 : peer.pid))
+        return ETIMEDOUT;
+    return ht_syscall(SYS_read, connection, reply, sizeof *reply) == sizeof *reply ? 0 : ECONNREFUSED;
+}
+
 int ht_recorder_ask(const struct ht_settings *settings, enum ht_request request, struct ht_reply *reply) {
-    long connection = connect_to_recorder(settings, 0), length = 0;
+    long connection = connect_to_recorder(settings);
     if (lacks_descriptor(connection))
         return (int)-connection;
-    if (connection >= 0 && greet(settings, connection, &(struct ht_greeting){.request = request}, -1))
-        while ((length = ht_syscall(SYS_read, connection, reply, sizeof *reply)) == -EINTR)
-            continue;
+    if (connection < 0)
+        return connection == -EAGAIN ? ETIMEDOUT : ECONNREFUSED;
+    bool is_sent = greet(settings, connection, &(struct ht_greeting){.request = request}, -1);
+    int failure = is_sent ? hear_reply(connection, reply) : ECONNREFUSED;
     ht_syscall(SYS_close, connection);
-    return length == sizeof *reply ? 0 : ECONNREFUSED;
+    return failure;
 }
 
 bool ht_recorder_is_there(void) {
-    long connection = connect_to_recorder(&ht_settings, SOCK_NONBLOCK);
+    long connection = connect_to_recorder(&ht_settings);
     ht_syscall(SYS_close, connection);
     return connection >= 0 || connection == -EAGAIN || lacks_descriptor(connection);
 }

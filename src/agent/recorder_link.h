@@ -8,7 +8,7 @@
 bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd);
 
 // Asks the one that `settings` names instead, and waits for its reply. Returns 0; or ECONNREFUSED if it has gone; or
-// the errno for the lack of a descriptor.
+// ETIMEDOUT if it is stopped or stuck; or the errno for the lack of a descriptor.
 int ht_recorder_ask(const struct ht_settings *settings, enum ht_request request, struct ht_reply *reply);
 
 // True also if there is no descriptor to find out with.

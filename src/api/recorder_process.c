@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "agent/recorder_link.h"
+#include "agent/recorder_wait.h"
 #include "agent/system.h"
 #include "api/recorder_command.h"
 
@@ -27,7 +28,7 @@ struct launch {
     int failure;
     bool stays;            // The child in between stays, as the recorder's parent.
     uint32_t is_launching; // The kernel clears it too, if that child dies.
-    int pid_between;
+    int pid_between, recorder_pid;
     _Alignas(16) char stack[STACK_BYTES];
 };
 
@@ -47,7 +48,8 @@ static int start_orphan(void *context) {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
     const struct ht_recorder_command *command = &launch->command;
-    launch->failure = posix_spawnp(NULL, command->words[0], NULL, &attributes, command->words, command->environment);
+    launch->failure =
+        posix_spawnp(&launch->recorder_pid, command->words[0], NULL, &attributes, command->words, command->environment);
     if (!launch->stays)
         return 0;
     // From here on the program's thread runs again, so nothing may touch its errno.
@@ -106,8 +108,14 @@ static int launch_and_listen(struct launch *launch, struct ht_reply *reply, ssiz
     launch->reply_fd = ends[1];
     int failure = run_launch(launch);
     close(ends[1]);
-    while (!failure && (*length = recv(ends[0], reply, sizeof *reply, 0)) < 0 && errno == EINTR)
-        continue;
+    if (!failure && !ht_recorder_await(ends[0], launch->recorder_pid)) {
+        // Its end of the socket is still open, so the pid is still its own.
+        if (launch->recorder_pid > 0)
+            kill(launch->recorder_pid, SIGKILL);
+        failure = ETIMEDOUT;
+    }
+    if (!failure)
+        *length = recv(ends[0], reply, sizeof *reply, MSG_DONTWAIT);
     close(ends[0]);
     return failure;
 }
@@ -119,12 +127,21 @@ static enum heaptide_code outcome_of(const struct ht_reply *reply, struct heapti
                        reply->message);
 }
 
+static enum heaptide_code fail_to_hear(struct heaptide_error *error) {
+    return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, ETIMEDOUT,
+                       "the recorder does not answer: it is stopped, or cannot write the capture");
+}
+
 static enum heaptide_code fail_to_start(struct heaptide_error *error, int failure) {
+    if (failure == ETIMEDOUT)
+        return fail_to_hear(error);
     return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, failure,
                        "cannot start the heaptide command, which writes the capture: %s", strerror(failure));
 }
 
 static enum heaptide_code fail_to_ask(struct heaptide_error *error, int failure) {
+    if (failure == ETIMEDOUT)
+        return fail_to_hear(error);
     if (failure == ECONNREFUSED)
         return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, 0, "the recorder has gone, so the capture ends early");
     return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, failure, "cannot reach the recorder: %s", strerror(failure));
@@ -148,7 +165,7 @@ enum heaptide_code ht_recorder_process_start(const struct heaptide_options *opti
     bool is_whole = length == sizeof reply, has_given_up = !length || (is_whole && reply.has_failed);
     lingering = launch->stays && !has_given_up ? launch : NULL;
     if (!lingering)
-        reap(launch, true);
+        reap(launch, failure != ETIMEDOUT);
     if (failure)
         return fail_to_start(error, failure);
     if (!is_whole || (!reply.has_failed && reply.settings.version != HT_LEDGER_VERSION))

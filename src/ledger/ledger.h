@@ -143,10 +143,11 @@ struct ht_ledger_event {
     uint16_t kind;
 };
 
-// A ring, in the order in which the rows changed. The agent waits while it is full.
+// A ring, in the order in which the rows changed. The agent waits while it is full, for a second at most.
 struct ht_ledger_events {
-    uint64_t written; // The agent raises it after it has stored the event.
-    char apart[56];
+    uint64_t written;        // The agent raises it after it has stored the event.
+    uint64_t has_overflowed; // The agent sets it when it gives up waiting, and then logs no more.
+    char apart[48];
     uint64_t taken;     // The recorder raises it after it has copied the events.
     uint64_t is_closed; // The recorder sets it when it wants no more.
     struct ht_ledger_event ring[HT_LEDGER_EVENTS];

@@ -108,6 +108,7 @@ static void take_until(struct ht_ledger_ring *ring, uint64_t written, int64_t no
 size_t ht_ledger_ring_drain(struct ht_ledger_ring *ring, int64_t now_ns) {
     if (!ht_capture_run(catalog_of(ring)->capture)->log || !find(ring))
         return 0;
+    bool has_overflowed = ht_acquire(shared_part(ring)->has_overflowed);
     uint64_t written = ht_acquire(shared_part(ring)->written), count = written - ring->taken;
     if (count > HT_LEDGER_EVENTS) {
         write_batch(ring);
@@ -120,6 +121,10 @@ size_t ht_ledger_ring_drain(struct ht_ledger_ring *ring, int64_t now_ns) {
     // After reading `written`, so that the map covers the rows of those events.
     ht_ledger_map_refresh(ring->map);
     take_until(ring, written, now_ns);
+    if (has_overflowed) {
+        write_batch(ring);
+        cut_log(ring, ring->time_ns, "the recorder was stopped or could not write, and kept a process waiting for 1 s");
+    }
     return count;
 }
 

@@ -47,4 +47,13 @@ static void execs(void) {
     execl("/proc/self/exe", "event_sources", "failed_realloc", NULL);
 }
 
-MAIN(SCENARIO(threads), SCENARIO(failed_realloc), SCENARIO(forked), SCENARIO(execs))
+// Makes a log that does not compress well, prints its pid, and waits for a signal.
+static void scattered(void) {
+    uint64_t state = 1;
+    for (size_t i = 0; i < amount; i++)
+        churn(1, 1 + random_below(&state, 10000));
+    printf("%d\n", getpid());
+    pause();
+}
+
+MAIN(SCENARIO(threads), SCENARIO(failed_realloc), SCENARIO(forked), SCENARIO(execs), SCENARIO(scattered))
