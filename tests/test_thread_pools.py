@@ -1,5 +1,6 @@
 """A thread pool's work goes to the Python line that is waiting for it. The real libraries are in tests/libraries."""
 
+import re
 import shutil
 import sys
 
@@ -78,6 +79,13 @@ def test_cpu_time_goes_to_the_waiting_line(calls, kind, no_memory):
 def test_work_that_nobody_waits_for_goes_to_the_librarys_threads(calls, way, python):
     [stack] = {stack.functions[0] for stack in calls("installed", way, python=python).stacks("work") if stack.bytes}
     assert stack == "[crunch threads]"
+
+
+def test_the_librarys_threads_are_a_row_of_the_summary(record, compiled, tmp_path):
+    (folder := tmp_path / "site-packages" / "crunch").mkdir(parents=True)
+    library = shutil.copy(compiled("crunch.c", "-shared", "-fPIC", "-g0", name="libcrunch.so"), folder)
+    text = record(sys.executable, CALLS, library, "in_background", exact=True).text()
+    assert re.search(r"4\.00 MiB +\d+% +\[crunch threads\] .* work", text), text
 
 
 @pytest.mark.parametrize("kind", ["installed", "own"])

@@ -100,9 +100,7 @@ static bool is_wait(const struct hook *hook, const uintptr_t *arguments) {
     return hook->traits & IS_SYSCALL ? command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET : hook->traits & WAITS;
 }
 
-HT_HIDDEN uintptr_t ht_on_handoff(uint32_t index, const uintptr_t *arguments);
-
-__attribute__((used)) uintptr_t ht_on_handoff(uint32_t index, const uintptr_t *arguments) {
+__attribute__((used)) static uintptr_t on_handoff(uint32_t index, const uintptr_t *arguments) {
     const struct hook *hook = &hooks[index];
     if ((hook->traits & IS_SYSCALL && arguments[0] != SYS_futex) || !ht_enter())
         return hook->original;
@@ -117,7 +115,7 @@ __attribute__((used)) uintptr_t ht_on_handoff(uint32_t index, const uintptr_t *a
     return hook->original;
 }
 
-HT_DEFINE_TRAMPOLINES(ht_handoff_trampolines, MOST_HOOKS, ht_on_handoff);
+HT_DEFINE_TRAMPOLINES(ht_handoff_trampolines, MOST_HOOKS, on_handoff);
 
 // NULL unless the address is a trampoline's.
 static const struct hook *hook_at(uintptr_t address) {

@@ -14,7 +14,7 @@ enum { HT_TRAMPOLINE_BYTES = 16 };
 
 // clang-format off
 #define HT_DEFINE_EXPANDED_TRAMPOLINES(name, count, handler)                                                           \
-    extern HT_HIDDEN const char name[];                                                                                \
+    extern HT_HIDDEN const char (name)[];                                                                              \
     __asm__(".pushsection .text\n .balign 16\n .globl " #name "\n .hidden " #name "\n .type " #name ", @function\n"    \
             #name ": .cfi_startproc\n"                                                                                 \
             ".set .Lindex, 0\n"                                                                                        \

@@ -6,7 +6,7 @@
 
 enum ht_doubt_kind {
     HT_DOUBT_POOLED,   // Mapped by a built-in allocator, which hands it on to any caller.
-    HT_DOUBT_THREADED, // From a library's threads, under the user's line that started them.
+    HT_DOUBT_THREADED, // From a library's threads that are no pool of a Python's, under the line that started them.
     HT_DOUBT_UNLINED,  // From a binary of the user's that has no line numbers.
     HT_DOUBT_SCRIPTED, // From the V8 engine, for JavaScript whose frames have no names.
     HT_DOUBT_COUNT

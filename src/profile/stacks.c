@@ -51,11 +51,17 @@ static bool is_thread_start(const struct ht_places *places, const struct ht_plac
     return place->kind == HT_FRAME_MARKER && strcmp(ht_places_name(places, place->function), "[new thread]") == 0;
 }
 
+static bool is_thread_pool(const struct ht_places *places, const struct ht_place *place) {
+    return place->kind == HT_FRAME_MARKER && ht_ends_with(ht_places_name(places, place->function), " threads]");
+}
+
 static void descend(const struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32_t id) {
     const struct ht_places *places = &stacks->places;
     const struct ht_place *place = ht_place_at(places, id), *best = ht_place_at(places, ends->best);
     if (is_executed_by_library(places, place, best))
         return;
+    if (!ends->best && is_thread_pool(places, place))
+        ends->thread_pool = id;
     // An allocator's helpers have any names. One that starts a thread does not make that thread's work its own.
     bool starts_thread = is_thread_start(places, place);
     ends->is_in_allocator = !starts_thread && (ends->is_in_allocator || place->purpose == HT_PURPOSE_ALLOCATOR);
@@ -125,10 +131,12 @@ void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *plac
 
 uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node) {
     struct ht_stack_ends ends = stacks->ends[node];
+    bool is_own = ht_place_is_own(ht_place_at(&stacks->places, ends.best));
+    if (ends.thread_pool && !is_own)
+        return ends.thread_pool;
     uint32_t stand_in = ht_stack_filter(stacks, node).stand_in;
     if (stand_in)
         return stand_in;
-    bool is_own = ht_place_is_own(ht_place_at(&stacks->places, ends.best));
     return is_own || ht_place_at(&stacks->places, ends.leaf)->kind == HT_FRAME_MARKER ? ends.best : ends.leaf;
 }
 

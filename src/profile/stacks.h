@@ -12,6 +12,7 @@ extern const struct ht_choices ht_frames_choices;
 struct ht_stack_ends {
     uint32_t best;           // The innermost of the places with the highest role.
     uint32_t leaf;           // The most telling place below the user's own code, or 0.
+    uint32_t thread_pool;    // The marker of a library's threads, if they were working for no known line; or 0.
     bool is_in_allocator;    // Within one that is built in, so that the bytes are its own mapping and not one block.
     bool is_in_later_thread; // `best` only started the thread.
 };
@@ -44,8 +45,8 @@ static inline bool ht_place_is_shown(const struct ht_place *place, enum ht_role 
 // Replaces `places` with those that a stack shows, root first.
 void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *places);
 
-// The place that a stack's bytes are put down to: the user's innermost line, or failing that its most telling frame.
-// Never 0.
+// The place that a stack's bytes are put down to: the user's innermost line, or failing that its thread pool or its
+// most telling frame. Never 0.
 uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node);
 
 // Where the bytes were allocated, if in code that the owner called. Otherwise the owner.

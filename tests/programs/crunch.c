@@ -132,7 +132,7 @@ void crunch_join(int release) {
 
 static sem_t ticks;
 
-static void on_tick(int number) {
+static void on_tick(__attribute__((unused)) int number) {
     sem_post(&ticks);
 }
 
