@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from support import AGENT, MIB, execute, lacking, output_of
+from support import AGENT, MIB, ROOT, Capture, execute, lacking, output_of
 
 EXECS = ["execve", "execveat", "fexecve", "execle", "execv", "execl", "execvpe", "execvp", "execlp"]
 SPAWNS = ["posix_spawn", "posix_spawnp", "posix_spawn_after_chdir", "posix_spawn_after_fchdir"]
 SHELLS = ["system", "popen"]
 CHILD_STATUS = 3
+PACKAGE = {"PYTHONPATH": ROOT / "python"}
 
 
 @pytest.fixture
@@ -156,6 +157,23 @@ def test_no_children_follows_an_exec_that_clears_the_environment_and_no_child(re
     assert (run.stdout, run.owned("child_hold")) == ("", 8 * MIB)
     run = record(starter, "execve", child, "A=1", no_children=True, status=CHILD_STATUS)
     assert (run.stdout, run.endings()) == ("A=1\n", [(CHILD_STATUS, None)])
+
+
+def test_a_recording_from_python_is_passed_on_until_it_stops(child, musl_child, tmp_path):
+    code = """if True:
+        import heaptide, subprocess, sys
+        with heaptide.record("out.heaptide"):
+            assert subprocess.run(sys.argv[1], env={}).returncode == 3
+            assert subprocess.run(sys.argv[2], stdout=subprocess.DEVNULL).returncode == 3
+        assert b"libheaptide" not in subprocess.check_output(["/bin/cat", "/proc/self/maps"], env={})
+    """
+    assert execute(sys.executable, "-c", code, child, musl_child, cwd=tmp_path, env=PACKAGE) == ("", "", 0)
+    assert Capture(tmp_path / "out.heaptide").owned("child_hold") == 8 * MIB
+
+
+def test_a_child_of_vfork_that_may_only_exec_is_not_killed_for_our_sake(record, starter, compiled):
+    program = compiled("shows_environment.c", "-static")
+    record(starter, "exec_without_opening_files", program, status=CHILD_STATUS)
 
 
 @pytest.mark.parametrize("function", EXECS + SPAWNS + SHELLS)

@@ -106,10 +106,21 @@ static bool is_out_of_reach(const char *agent, size_t length) {
     return result == -ENOENT || result == -EACCES || result == -ENOTDIR;
 }
 
+// The last child of vfork that the thread has had which confined itself.
+static __thread int confined_child __attribute__((tls_model("initial-exec")));
+
+void ht_exec_note_confined_child(void) {
+    confined_child = (int)ht_syscall(SYS_getpid);
+}
+
+static bool is_confined(void) {
+    return ht_load(ht_is_confined) || (confined_child && confined_child == ht_syscall(SYS_getpid));
+}
+
 enum change { LEAVE, ADD_AGENT, OMIT_AGENT };
 
 static enum change change_for(const struct call *call, char *const *environment) {
-    if (ht_load(ht_is_confined) || !call->path)
+    if (is_confined() || !call->path)
         return LEAVE;
     size_t length;
     const char *given_agent = ht_agent_in_list(ht_last_value(environment, HT_PRELOAD_VARIABLE), &length);

@@ -35,6 +35,8 @@ static struct ht_redirection others[] = {
     HOOK(munmap), HOOK(mremap), HOOK(mprotect), HOOK(mmap), HOOK(mmap64), HOOK(dlclose),
     HOOK(pthread_create), HOOK(thrd_create), HOOK(pthread_setname_np), HOOK(prctl), HOOK(clone),
     HOOK(wait), HOOK(waitpid), HOOK(wait3), HOOK(wait4), HOOK(waitid), HOOK(_exit), HOOK(_Exit),
+    HOOK(execve), HOOK(execveat), HOOK(fexecve), HOOK(execv), HOOK(execvp), HOOK(execvpe), HOOK(execl), HOOK(execle),
+    HOOK(execlp), HOOK(posix_spawn), HOOK(posix_spawnp), HOOK(pidfd_spawn), HOOK(pidfd_spawnp), HOOK(system), HOOK(popen),
 };
 // clang-format on
 

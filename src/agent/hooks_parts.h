@@ -9,9 +9,13 @@
 HT_EXPORT void free_sized(void *block, size_t size);
 HT_EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
 
-// From glibc 2.34 and 2.39.
+// From glibc 2.34 and 2.39, which older headers lack.
+// NOLINTNEXTLINE(readability-redundant-declaration)
 HT_EXPORT int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags);
 HT_EXPORT ht_spawn_function pidfd_spawn, pidfd_spawnp;
+
+// The calling child of vfork may be putting itself under a seccomp filter. See ht_is_confined.
+void ht_exec_note_confined_child(void);
 
 // C++'s operators, and mallocx and its kin, for an allocator that has replaced libc's. Returns how many there are.
 size_t ht_allocator_extensions(struct ht_redirection **list);

@@ -6,6 +6,7 @@
 #include "agent/gate.h"
 #include "agent/handoffs.h"
 #include "agent/hooks_handoffs.h"
+#include "agent/hooks_parts.h"
 #include "agent/next.h"
 #include "agent/python_threads.h"
 #include "agent/stack_table.h"
@@ -121,9 +122,13 @@ HT_EXPORT int pthread_setname_np(pthread_t handle, const char *name) {
 
 // Taking a sample, and even returning from the handler, makes system calls that a filter might kill the program for.
 static void confine(void) {
-    // A child of vfork would mark its parent. A forked child that has not woken has no pid here, and its own memory.
-    if (ht_load(ht_is_confined) || (ht_agent.pid && !ht_is_agents_process()))
+    if (ht_load(ht_is_confined))
         return;
+    // A child of vfork would mark its parent. A forked child that has not woken has no pid here, and its own memory.
+    if (ht_agent.pid && !ht_is_agents_process()) {
+        ht_exec_note_confined_child();
+        return;
+    }
     if (ht_load(ht_agent.is_timing) && ht_enter()) {
         ht_ledger_note(HT_NOTE_CONFINED);
         ht_timers_stop();

@@ -1,7 +1,10 @@
 // starter FUNCTION PROGRAM [ENTRY...]: starts a program by one of libc's functions, and exits with its status.
 // The entries are its whole environment; without any it inherits one. The exec functions are called after vfork.
 #include <libgen.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "program.h"
@@ -13,12 +16,23 @@ static bool is(const char *name) {
     return strcmp(function, name) == 0;
 }
 
+static bool forbid_opening_files(void) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), // The number of the call.
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    return !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+           !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(filter), filter});
+}
+
 static int by_exec(void) {
     int fd = open(path, O_PATH);
     pid_t child = vfork();
     // NOLINTBEGIN(clang-analyzer-unix.Vfork): launchers call more than exec there too.
     if (child == 0) {
-        if (is("execve"))
+        if (is("execve") || (is("exec_without_opening_files") && forbid_opening_files()))
             execve(path, arguments, given);
         if (is("execveat"))
             execveat(fd, "", arguments, given, AT_EMPTY_PATH);
