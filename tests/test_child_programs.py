@@ -65,7 +65,8 @@ def test_a_given_preload_is_loaded_beside_the_agent(record):
 
 
 def test_the_kernels_copy_of_the_environment_has_only_what_was_given(record):
-    assert record("env", "-i", "A=1", "cat", "/proc/self/environ").stdout.rstrip("\0") == "A=1"
+    assert record("env", "-i", "A=1", "cat", "/proc/self/environ").stdout == "A=1\0"
+    assert record("env", "-i", "cat", "/proc/self/environ").stdout == ""
 
 
 def test_descendants_of_a_cleared_environment_are_recorded_through_scripts(record, child, tmp_path):

@@ -8,7 +8,9 @@
 #include "agent/ledger_file.h"
 #include "agent/next.h"
 #include "agent/pages.h"
+#include "agent/recorder_link.h"
 #include "agent/session.h"
+#include "agent/starters.h"
 #include "agent/system.h"
 #include "agent/time/timers.h"
 #include "base/hash.h"
@@ -20,7 +22,7 @@ __thread struct ht_tls ht_tls __attribute__((tls_model("initial-exec")));
 
 static void wake_in_new_program(void) {
     struct ht_settings settings;
-    if (ht_inherited_settings(&settings) && !ht_other_agent() &&
+    if (ht_inherited_settings(&settings, &ht_own_starter) && !ht_other_agent() &&
         (!settings.only_pid || settings.only_pid == (uint64_t)ht_agent.pid) &&
         ht_session_start(&settings, HT_OWNED_BY_LAUNCHER, 0, 0)) {
         ht_hooks_install_early();
@@ -30,6 +32,7 @@ static void wake_in_new_program(void) {
 
 static void wake_in_forked_child(struct ht_agent_session parent) {
     struct ht_settings settings = ht_settings;
+    ht_own_starter = ht_starter_after_fork();
     // Workers that drew alike would all err the same way.
     settings.seed = ht_hash_mix(settings.seed + parent.forks) | 1;
     enum ht_ownership ownership = parent.ownership == HT_OWNED_BY_LAUNCHER ? parent.ownership : HT_OWNED_BY_PROGRAM;
@@ -76,11 +79,13 @@ static bool is_in_hook(void) {
 
 static void before_fork(void) {
     ht_add(ht_session.forks, 1);
+    ht_starter_before_fork(HT_CALLER());
     if (is_in_hook())
         ht_pages_set_inherited(true);
 }
 
 static void in_parent(void) {
+    ht_starter_after_fork();
     if (is_in_hook())
         ht_pages_set_inherited(false);
 }

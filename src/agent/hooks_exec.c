@@ -15,6 +15,7 @@
 #include "agent/hooks_parts.h"
 #include "agent/inheritance.h"
 #include "agent/next.h"
+#include "agent/starters.h"
 #include "agent/system.h"
 #include "exec/environment.h"
 
@@ -117,7 +118,7 @@ static bool is_confined(void) {
     return ht_load(ht_is_confined) || (confined_child && confined_child == ht_syscall(SYS_getpid));
 }
 
-enum change { LEAVE, ADD_AGENT, OMIT_AGENT };
+enum change { LEAVE, PASS_ON, OMIT_AGENT };
 
 static enum change change_for(const struct call *call, char *const *environment) {
     if (is_confined() || !call->path)
@@ -133,7 +134,7 @@ static enum change change_for(const struct call *call, char *const *environment)
         (kind != HT_EXECUTABLE_UNKNOWN && is_out_of_reach(agent, given_agent ? length : strlen(agent))))
         return given_agent ? OMIT_AGENT : LEAVE;
     // Only the agent can hide the entries again.
-    return applies && ht_executable_loads_agent(kind) && !ht_inheritance_is_in(environment) ? ADD_AGENT : LEAVE;
+    return applies && ht_executable_loads_agent(kind) ? PASS_ON : LEAVE;
 }
 
 // Room that is too large for the stack. After a child of vfork has used it, it stays until the thread next needs some.
@@ -161,18 +162,21 @@ static void *map_room(size_t size) {
 static int start(const struct call *call, char *const *environment) {
     ht_next_require();
     enum change change = change_for(call, environment);
-    if (change == LEAVE)
+    // A process that runs another program keeps the starter that it has.
+    bool is_new_process = change == PASS_ON && !(is_exec(call) && ht_is_agents_process());
+    struct ht_starter starter = is_new_process ? ht_starter_here() : (struct ht_starter){0};
+    if (change == LEAVE || (change == PASS_ON && !starter.node && ht_inheritance_is_in(environment)))
         return call_next(call, environment);
     size_t size =
-        change == ADD_AGENT ? ht_inheritance_environment_bytes(environment) : ht_environment_copy_bytes(environment);
+        change == PASS_ON ? ht_inheritance_environment_bytes(environment) : ht_environment_copy_bytes(environment);
     void *room = TAKE_ROOM(size);
     if (!room)
         return call_next(call, environment);
-    int result = call_next(call, change == ADD_AGENT ? ht_inheritance_environment(environment, room)
-                                                     : ht_environment_without_agent(environment, room));
+    int result = call_next(call, change == PASS_ON ? ht_inheritance_environment(environment, starter, room)
+                                                   : ht_environment_without_agent(environment, room));
     unmap_room();
     bool was_too_long = (is_exec(call) ? errno : result) == E2BIG;
-    return was_too_long && change == ADD_AGENT ? call_next(call, environment) : result;
+    return was_too_long && change == PASS_ON ? call_next(call, environment) : result;
 }
 
 HT_EXPORT int execve(const char *path, char *const arguments[], char *const environment[]) {
@@ -247,7 +251,7 @@ static size_t room_for_command(const char *command) {
     const size_t longest_argument = 32 * HT_PAGE_SIZE;
     ht_next_require();
     if (!command || ht_inheritance_is_in(environ) ||
-        change_for(&(struct call){POSIX_SPAWN, AT_FDCWD, _PATH_BSHELL}, environ) != ADD_AGENT)
+        change_for(&(struct call){POSIX_SPAWN, AT_FDCWD, _PATH_BSHELL}, environ) != PASS_ON)
         return 0;
     size_t size = ht_inheritance_command_bytes(command);
     return size <= longest_argument ? size : 0;

@@ -37,6 +37,7 @@ static struct ht_redirection others[] = {
     HOOK(wait), HOOK(waitpid), HOOK(wait3), HOOK(wait4), HOOK(waitid), HOOK(_exit), HOOK(_Exit),
     HOOK(execve), HOOK(execveat), HOOK(fexecve), HOOK(execv), HOOK(execvp), HOOK(execvpe), HOOK(execl), HOOK(execle),
     HOOK(execlp), HOOK(posix_spawn), HOOK(posix_spawnp), HOOK(pidfd_spawn), HOOK(pidfd_spawnp), HOOK(system), HOOK(popen),
+    HOOK(connect), HOOK(accept4),
 };
 // clang-format on
 

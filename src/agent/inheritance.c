@@ -3,16 +3,20 @@
 #include <elf.h>
 #include <limits.h>
 #include <paths.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "agent/session.h"
 #include "agent/system.h"
 #include "exec/environment.h"
 
-// The first letter of HT_INHERITED_VARIABLE says what was done to the last LD_PRELOAD. The settings follow it.
+// The first letter of HT_INHERITED_VARIABLE says what was done to the last LD_PRELOAD. The settings follow it,
+// and then the fields of a struct ht_starter in the same form.
 enum preload_change { PRELOAD_KEPT = 'k', PRELOAD_ADDED = 'a', PRELOAD_PREFIXED = 'p' };
 
-#define INHERITED_ENTRY_BYTES (sizeof HT_INHERITED_VARIABLE "=k" + HT_SETTINGS_TEXT_BYTES)
+#define INHERITED_ENTRY_BYTES                                                                                          \
+    (sizeof HT_INHERITED_VARIABLE "=k" + HT_SETTINGS_TEXT_BYTES + 3 * sizeof "0123456789abcdef")
 
 // Written only while `is_open` is false. A thread that starts a program just as another restarts the recording may pass
 // on torn settings, which lead to no recorder.
@@ -22,10 +26,23 @@ static struct {
     char agent[PATH_MAX];
 } offer;
 
-bool ht_inherited_settings(struct ht_settings *settings) {
+static uint64_t scan_word(const char **text) {
+    uint64_t word = ht_scan_number(text, 16);
+    *text += **text == '.';
+    return word;
+}
+
+bool ht_inherited_settings(struct ht_settings *settings, struct ht_starter *starter) {
     const char *inherited = ht_last_value(environ, HT_INHERITED_VARIABLE);
     const char *text = inherited && *inherited ? inherited + 1 : ht_environment_value(HT_SETTINGS_VARIABLE);
-    return text && ht_settings_parse(settings, text);
+    if (!text || !ht_settings_parse(settings, text))
+        return false;
+    for (size_t i = 0; i < HT_SETTINGS_WORDS; i++)
+        scan_word(&text);
+    starter->ledger_id = scan_word(&text);
+    starter->node = (uint32_t)scan_word(&text);
+    starter->thread_origin = (uint32_t)scan_word(&text);
+    return true;
 }
 
 static char **last_entry(const char *name) {
@@ -50,6 +67,33 @@ static void remove_first_path(char *list) {
     memset(list + length - cut, 0, cut);
 }
 
+// Takes the cleared text off the end of /proc/self/environ. An unprivileged process may do that only by setting all the
+// bounds of its memory at once, so no other thread may be moving the heap's end.
+static void trim_kernels_view(void) {
+    char stat[1024];
+    ht_read_small_file("/proc/self/stat", stat, sizeof stat);
+    struct prctl_mm_map map = {.start_code = ht_stat_number(stat, HT_STAT_CODE_START),
+                               .end_code = ht_stat_number(stat, HT_STAT_CODE_END),
+                               .start_data = ht_stat_number(stat, HT_STAT_DATA_START),
+                               .end_data = ht_stat_number(stat, HT_STAT_DATA_END),
+                               .start_brk = ht_stat_number(stat, HT_STAT_HEAP_START),
+                               .start_stack = ht_stat_number(stat, HT_STAT_STACK_START),
+                               .arg_start = ht_stat_number(stat, HT_STAT_ARGUMENTS_START),
+                               .arg_end = ht_stat_number(stat, HT_STAT_ARGUMENTS_END),
+                               .env_start = ht_stat_number(stat, HT_STAT_ENVIRONMENT_START),
+                               .env_end = ht_stat_number(stat, HT_STAT_ENVIRONMENT_END),
+                               .exe_fd = UINT32_MAX};
+    // Under an emulator such as valgrind, the bounds are not those of our own environment.
+    uintptr_t program_name = getauxval(AT_EXECFN);
+    if (ht_stat_number(stat, HT_STAT_THREADS) != 1 || map.env_end != program_name)
+        return;
+    while (map.env_end > map.env_start && !((const char *)map.env_end)[-1])
+        map.env_end--;
+    map.env_end += map.env_end > map.env_start; // The zero that ends the last entry.
+    map.brk = (uint64_t)ht_syscall(SYS_brk, 0);
+    ht_syscall(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map);
+}
+
 void ht_inheritance_hide(void) {
     char **inherited = last_entry(HT_INHERITED_VARIABLE);
     if (!inherited)
@@ -62,6 +106,7 @@ void ht_inheritance_hide(void) {
     // Go looks for the auxiliary vector just past the environment, so the two spare words become an entry of that.
     if (preload && change == PRELOAD_ADDED)
         remove_entry(preload)[1] = (char *)AT_IGNORE;
+    trim_kernels_view();
 }
 
 static const char *agent_in(char *const *environment, size_t *length) {
@@ -109,11 +154,13 @@ const char *ht_inheritance_agent(void) {
 }
 
 // Each of these returns the end of the text that it has written.
-static char *put_inherited_entry(char *text, enum preload_change change) {
+static char *put_inherited_entry(char *text, enum preload_change change, struct ht_starter starter) {
     text = stpcpy(text, HT_INHERITED_VARIABLE "=");
     *text++ = (char)change;
     ht_settings_format(&offer.settings, text);
-    return strchr(text, '\0');
+    text = stpcpy(ht_put_hex(strchr(text, '\0'), starter.ledger_id), ".");
+    text = stpcpy(ht_put_hex(text, starter.node), ".");
+    return stpcpy(ht_put_hex(text, starter.thread_origin), ".");
 }
 
 static char *put_quoted(char *text, const char *word) {
@@ -136,13 +183,13 @@ size_t ht_inheritance_environment_bytes(char *const *environment) {
            sizeof HT_PRELOAD_VARIABLE "=:" + strlen(offer.agent) + (given ? strlen(given) : 0);
 }
 
-char **ht_inheritance_environment(char *const *environment, void *room) {
+char **ht_inheritance_environment(char *const *environment, struct ht_starter starter, void *room) {
     size_t count = ht_entry_count(environment);
     char **copy = (char **)room;
     for (size_t i = 0; i < count; i++)
         copy[i] = environment[i];
     copy[count] = (char *)(copy + count + 3);
-    copy[count + 1] = put_inherited_entry(copy[count], PRELOAD_ADDED) + 1;
+    copy[count + 1] = put_inherited_entry(copy[count], PRELOAD_ADDED, starter) + 1;
     copy[count + 2] = NULL;
     const char *given = ht_last_value(environment, HT_PRELOAD_VARIABLE);
     char *list = stpcpy(copy[count + 1], HT_PRELOAD_VARIABLE "=");
@@ -168,7 +215,7 @@ char *ht_inheritance_command(const char *command, char *const *environment, void
     enum preload_change change = PRELOAD_ADDED;
     if (ht_last_value(environment, HT_PRELOAD_VARIABLE))
         change = agent_in(environment, &(size_t){0}) ? PRELOAD_KEPT : PRELOAD_PREFIXED;
-    char *text = put_inherited_entry(stpcpy(room, EXPORT), change);
+    char *text = put_inherited_entry(stpcpy(room, EXPORT), change, (struct ht_starter){0});
     if (change != PRELOAD_KEPT)
         text = stpcpy(put_quoted(stpcpy(text, PRELOAD), offer.agent), change == PRELOAD_PREFIXED ? GIVEN_PRELOAD : "");
     stpcpy(put_quoted(stpcpy(text, SHELL), command), SHELL_NAME);

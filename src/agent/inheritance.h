@@ -1,4 +1,5 @@
-// Passes the recording on to a program whose environment lacks it, without that program seeing so.
+// Passes the recording on to a program whose environment lacks it, or that has a starter to be told of, without that
+// program seeing so.
 //
 // The exec hooks append two entries: HT_INHERITED_VARIABLE, and an LD_PRELOAD, of which the loader obeys the last.
 // The new program's agent removes both before main.
@@ -6,8 +7,9 @@
 
 #include "ledger/handshake.h"
 
-// In a new program: the settings that it was started with. Returns false if there are none.
-bool ht_inherited_settings(struct ht_settings *settings);
+// In a new program: the settings that it was started with, and its starter if that is known. Returns false if there are
+// no settings.
+bool ht_inherited_settings(struct ht_settings *settings, struct ht_starter *starter);
 
 // Removes what an exec hook added. Not from inside a hook, where setenv may be copying the environment.
 void ht_inheritance_hide(void);
@@ -29,7 +31,7 @@ const char *ht_inheritance_agent(void);
 
 // A copy of the environment with the two entries. `room` has the size that the first of these gives.
 size_t ht_inheritance_environment_bytes(char *const *environment);
-char **ht_inheritance_environment(char *const *environment, void *room);
+char **ht_inheritance_environment(char *const *environment, struct ht_starter starter, void *room);
 
 // The same for `system` and `popen`, which take no environment: a command that makes their shell start another in its
 // place, which has the entries and runs `command`.

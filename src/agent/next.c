@@ -50,6 +50,8 @@ HT_COLD void ht_next_resolve(void) {
     RESOLVE(pidfd_spawnp);
     RESOLVE(system);
     RESOLVE(popen);
+    RESOLVE(connect);
+    RESOLVE(accept4);
     RESOLVE(wait4);
     RESOLVE(waitpid);
     RESOLVE(waitid);

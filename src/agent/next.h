@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <threads.h>
 
@@ -44,6 +45,8 @@ struct ht_next {
     ht_spawn_function *pidfd_spawn, *pidfd_spawnp; // NULL before glibc 2.39.
     int (*system)(const char *);
     FILE *(*popen)(const char *, const char *);
+    int (*connect)(int, const struct sockaddr *, socklen_t);
+    int (*accept4)(int, struct sockaddr *, socklen_t *, int);
 
     pid_t (*wait4)(pid_t, int *, int, struct rusage *);
     pid_t (*waitpid)(pid_t, int *, int);

@@ -6,7 +6,11 @@
 #include "agent/clock.h"
 #include "agent/recorder_wait.h"
 #include "agent/system.h"
+#include "base/hash.h"
 #include "base/uid_map.h"
+
+uint64_t ht_sent_ledger_id;
+struct ht_starter ht_own_starter;
 
 // The recorder's uid as this process's user namespace shows it.
 static uint64_t recorder_uid_here(uint64_t uid) {
@@ -64,6 +68,8 @@ static bool greet(const struct ht_settings *settings, long connection, struct ht
 }
 
 bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd) {
+    greeting->ledger_id = ht_sent_ledger_id = ht_hash_mix((uint64_t)ht_precise_now_ns()) + (uint64_t)ht_agent.pid;
+    greeting->starter = ht_own_starter;
     long connection = connect_to_recorder(&ht_settings);
     bool is_sent = connection >= 0 && greet(&ht_settings, connection, greeting, fd);
     ht_syscall(SYS_close, connection);

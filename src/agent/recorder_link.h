@@ -4,6 +4,12 @@
 
 #include "ledger/handshake.h"
 
+// Of the last ledger that this process has sent. Changed only while the gate is closed.
+extern HT_HIDDEN uint64_t ht_sent_ledger_id;
+
+// The line that started this process, for its greeting. See starters.h.
+extern HT_HIDDEN struct ht_starter ht_own_starter;
+
 // Completes the greeting. Never waits.
 bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd);
 

@@ -60,6 +60,12 @@ struct ht_reply {
 // The library starts its own recorder as `heaptide serve --for PID [--to-fd] [RECORD OPTIONS]`.
 enum { HT_SERVE_REPLY_FD = 3, HT_SERVE_OUTPUT_FD = 4 };
 
+// The Python stack that started a process. It is all zeros if there was none.
+struct ht_starter {
+    uint64_t ledger_id;           // The ledger that has these nodes.
+    uint32_t node, thread_origin; // The second is the stack that started the starter's own thread, or 0.
+};
+
 struct ht_greeting {
     uint64_t token[2];
     uint64_t start_ticks; // From /proc/self/stat. With the pid, it names a process across exec.
@@ -68,7 +74,9 @@ struct ht_greeting {
     uint32_t version;
     uint32_t request; // enum ht_request
     uint32_t unused;
-    uint32_t forked; // The ledger of a forked child, rather than of a new program.
+    uint32_t forked;    // The ledger of a forked child, rather than of a new program.
+    uint64_t ledger_id; // Different for every ledger.
+    struct ht_starter starter;
 };
 
 static inline char *ht_put_hex(char *out, uint64_t value) {
