@@ -78,7 +78,7 @@ def test_a_short_fuzzing_finds_nothing(sanitized, fuzzer, runs, tmp_path):
 
 def test_the_counting_code_has_no_data_race(sanitized, heaptide, level, tmp_path):
     capture = Capture(tmp_path / "races.heaptide")
-    command = ["env", "-u", "LD_PRELOAD", sanitized / "bin" / "counting_races"]
+    command = [sanitized / "bin" / "counting_races"]
     outcome = passes(heaptide, "run", "--level", level, "--sample-bytes", 256, "-o", capture.path, *command)
     allocated, kept = map(int, outcome.stdout.split())
     tolerance = 0 if level == "exact" else 0.01
