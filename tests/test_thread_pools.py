@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import attaching
+import support
 from support import KIB, MIB, PROGRAMS, about, measured
 
 CALLS = PROGRAMS / "pool_calls.py"
@@ -21,7 +22,8 @@ def library(compiled, tmp_path):
     """The path of crunch.c's library: as a package would install it, as the user's own, or built on OpenMP."""
 
     def library(kind):
-        built = compiled("crunch.c", "-shared", "-fPIC", *["-fopenmp"] * (kind == "openmp"), name="libcrunch.so")
+        flags = "-shared", "-fPIC", "-g0", *["-fopenmp"] * (kind == "openmp")
+        built = compiled("crunch.c", *flags, name="libcrunch.so")
         if kind != "installed":
             return built
         folder = tmp_path / "site-packages" / "crunch"
@@ -81,10 +83,8 @@ def test_work_that_nobody_waits_for_goes_to_the_librarys_threads(calls, way, pyt
     assert stack == "[crunch threads]"
 
 
-def test_the_librarys_threads_are_a_row_of_the_summary(record, compiled, tmp_path):
-    (folder := tmp_path / "site-packages" / "crunch").mkdir(parents=True)
-    library = shutil.copy(compiled("crunch.c", "-shared", "-fPIC", "-g0", name="libcrunch.so"), folder)
-    text = record(sys.executable, CALLS, library, "in_background", exact=True).text()
+def test_the_librarys_threads_are_a_row_of_the_summary(calls):
+    text = calls("installed", "in_background").text()
     assert re.search(r"4\.00 MiB +\d+% +\[crunch threads\] .* work", text), text
 
 
@@ -120,6 +120,11 @@ def test_a_forked_child_has_pools_of_its_own(calls):
     assert work(run, "in_child", "keeps_gil", "[crunch threads]", pid=child) == 16 * MIB
 
 
+def test_a_greenlet_waits_only_while_it_runs(calls):
+    run = calls("installed", "among_greenlets")
+    assert (work(run, "releases_gil"), work(run, "suspended"), work(run, "bystander")) == (8 * MIB, 0, 0)
+
+
 def test_a_signal_handler_hands_no_work_over(calls, python):
     run = calls("installed", "under_signals", "releases_gil", python=python)
     assert work(run, "releases_gil") == 8 * MIB
@@ -149,3 +154,31 @@ def test_attach_gives_an_earlier_pools_time_to_the_waiting_line(library, kind, t
     with attaching.target_of(sys.executable, CALLS, library(kind), "obey", env={"CRUNCH_MS": 12}) as target:
         run = attaching.record_order(target, tmp_path, "keeps_gil", cpu_rate=1000, no_memory=True)
         assert work(run, "keeps_gil", MARKERS[kind], view="cpu") == pytest.approx(192 * MS, rel=0.3)
+
+
+FROM_WITHIN = """
+import sys, heaptide
+
+def start():
+    import pool_calls
+    pool_calls.first()
+    return pool_calls
+
+calls = start() if sys.argv[2] == "before" else None
+with heaptide.record("within.heaptide", level="exact"):
+    calls = calls or start()
+    calls.keeps_gil()
+with heaptide.measure() as measure:
+    calls.releases_gil()
+[row] = measure.top(1)
+print(row.bytes >> 20, row.label)
+"""
+
+
+@pytest.mark.parametrize("kind", ["installed", "openmp"])
+@pytest.mark.parametrize("started", ["before", "after"])
+def test_record_and_measure_find_a_pool_whenever_it_was_started(library, kind, started, tmp_path):
+    env = {"PYTHONPATH": f"{support.ROOT / 'python'}:{PROGRAMS}"}
+    output = support.output_of(sys.executable, "-Bc", FROM_WITHIN, library(kind), started, env=env, cwd=tmp_path)
+    assert work(support.Capture(tmp_path / "within.heaptide"), "keeps_gil", MARKERS[kind]) == 16 * MIB
+    assert output.startswith("8 helper (pool_calls.py:")

@@ -2,16 +2,17 @@
 
 #include <linux/futex.h>
 
+#include "agent/clock.h"
 #include "agent/pages.h"
 #include "agent/python.h"
 #include "agent/stack_table.h"
 #include "agent/system.h"
 #include "agent/walker.h"
-#include "base/clock.h"
 #include "stack/python_print.h"
 
-// A thread that allocates without pause asks the kernel this often whether the call has returned.
-#define BASE_LIFE_NS (200 * HT_MICROSECOND)
+// Asking the kernel whether a call has returned takes a microsecond or two. A thread asks for its first few stacks in
+// each tick, and then only now and again.
+enum { CHECKED_USES = 4, USES_PER_CHECK = 1024 };
 
 enum { CALL_WORDS = 3, NODE_CACHE_SET_BITS = 8 };
 
@@ -102,12 +103,13 @@ static enum waiters find_waiter(const struct ht_thread_pool *pool, const struct 
     return found;
 }
 
-uint32_t ht_handoff_base(const struct ht_thread_pool *pool, const struct ht_thread *thread) {
+uint32_t ht_handoff_base(struct ht_thread_pool *pool, const struct ht_thread *thread) {
     bool is_installed = pool->traits & HT_POOL_IS_INSTALLED;
     uint32_t origin = thread ? thread->origin : 0;
     // A thread of the user's own code is a plain one, and keeps its starter, until it has waited for work.
     if (!is_installed && origin && !thread->member.has_waited)
         return origin;
+    ht_thread_pool_note_activity(pool);
     struct call waiter;
     enum waiters found = find_waiter(pool, thread, &waiter);
     if (found == ONE)
@@ -124,6 +126,7 @@ static void join(struct ht_thread *thread, struct ht_thread_pool *pool) {
 void ht_handoff_enlist(struct ht_thread *thread, struct ht_thread *starter, struct ht_thread_pool *pool,
                        const void *hook_frame) {
     join(thread, pool);
+    ht_thread_pool_note_activity(pool);
     bool is_from_within = starter->member.pool == pool;
     thread->member.starter = is_from_within ? starter->member.starter : starter->serial;
     if (!is_from_within)
@@ -140,11 +143,12 @@ void ht_handoff_update_base(struct ht_thread *thread, const void *hook_frame) {
         return;
     // Acquire, with the release in write_handoff: the handoff that made the stamp is there to be read.
     uint64_t stamp = ht_acquire(member->pool->stamp);
-    int64_t now_ns = ht_now_ns();
-    if (stamp == member->stamp && now_ns - member->checked_ns < BASE_LIFE_NS)
+    int64_t tick_ns = ht_coarse_now_ns();
+    member->uses = tick_ns == member->tick_ns ? member->uses + 1 : 1;
+    member->tick_ns = tick_ns;
+    if (stamp == member->stamp && member->uses > CHECKED_USES && member->uses % USES_PER_CHECK)
         return;
     member->stamp = stamp;
-    member->checked_ns = now_ns;
     thread->base = ht_handoff_base(member->pool, thread);
 }
 

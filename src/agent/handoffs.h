@@ -18,7 +18,7 @@ void ht_handoff_enlist(struct ht_thread *thread, struct ht_thread *starter, stru
 
 // The node that a thread of the pool should hang its stack from now: that of the one call which waits for the pool, or
 // else the pool's marker. `thread` is NULL if it has no record. Signals: safe.
-uint32_t ht_handoff_base(const struct ht_thread_pool *pool, const struct ht_thread *thread);
+uint32_t ht_handoff_base(struct ht_thread_pool *pool, const struct ht_thread *thread);
 
 void ht_handoff_update_base(struct ht_thread *thread, const void *hook_frame);
 

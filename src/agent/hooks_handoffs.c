@@ -24,6 +24,7 @@ enum function_trait {
     IS_SIGNAL_SAFE = 2, // A handler may call it, having interrupted the interpreter halfway through linking a frame.
     IS_SYSCALL = 4,
     IS_FOR_SPINNERS = 8,
+    IS_EARLY = 16, // Any call into the library may make it. See ht_thread_pool_note_activity.
 };
 
 static const struct function {
@@ -37,7 +38,7 @@ static const struct function {
     {"pthread_cond_clockwait", WAITS},
     {"pthread_barrier_wait", WAITS},
     {"pthread_join"},
-    {"pthread_mutex_lock", IS_FOR_SPINNERS},
+    {"pthread_mutex_lock", IS_FOR_SPINNERS | IS_EARLY},
     {"cnd_signal"},
     {"cnd_broadcast"},
     {"cnd_wait", WAITS},
@@ -55,8 +56,7 @@ static const struct function {
     {"_ZNSt3__118condition_variable10notify_allEv"},
     {"_ZNSt3__118condition_variable4waitERNS_11unique_lockINS_5mutexEEE", WAITS},
     {"_ZNSt3__16thread4joinEv"},
-    // A thread that is still awake takes a job before its caller has begun to wait.
-    {"PyEval_SaveThread"},
+    {"PyEval_SaveThread", IS_EARLY},
 };
 
 // The calls that start a parallel region. LLVM's runtime has the first beside those of GCC.
@@ -79,10 +79,14 @@ static size_t hook_count;
 
 static bool has_hooked_loaded_libraries;
 
-static bool is_in_signal_handler(const struct ht_thread *thread, const void *hook_frame) {
+static bool is_in_signal_handler(struct ht_thread *thread, const void *hook_frame) {
     enum { MOST_FRAMES = 64 };
     struct ht_registers registers = ht_registers_of_caller(hook_frame);
-    bool is_own = registers.sp - thread->stack_low < thread->stack_top - thread->stack_low;
+    uint32_t depth = (uint32_t)registers.sp;
+    uint32_t *known = &thread->handoff_depths[(ht_hash_word(depth) >> 32) % HT_COUNT(thread->handoff_depths)];
+    if (*known == depth)
+        return false;
+    bool is_own = ht_thread_owns_stack_at(thread, registers.sp);
     struct ht_stack_window window = {registers.sp, is_own ? thread->stack_top : registers.sp};
     uint64_t generation = ht_modules_generation();
     for (size_t count = 0; count < MOST_FRAMES && !ht_object_holds(&ht_python.object, registers.pc); count++) {
@@ -92,6 +96,7 @@ static bool is_in_signal_handler(const struct ht_thread *thread, const void *hoo
         if (!ht_unwind_step(&registers, rule, &window))
             break;
     }
+    *known = depth;
     return false;
 }
 
@@ -100,18 +105,29 @@ static bool is_wait(const struct hook *hook, const uintptr_t *arguments) {
     return hook->traits & IS_SYSCALL ? command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET : hook->traits & WAITS;
 }
 
-__attribute__((used)) static uintptr_t on_handoff(uint32_t index, const uintptr_t *arguments) {
-    const struct hook *hook = &hooks[index];
-    if ((hook->traits & IS_SYSCALL && arguments[0] != SYS_futex) || !ht_enter())
-        return hook->original;
+static HT_NOINLINE void note_call(const struct hook *hook, const uintptr_t *arguments) {
+    if (!ht_enter())
+        return;
     struct ht_thread *thread = ht_tls.thread;
     if (!thread->member.pool)
         ht_handoff_follow(thread, HT_CALLER());
-    if (thread->member.pool == hook->pool)
+    bool is_member = thread->member.pool == hook->pool;
+    if (hook->traits & IS_EARLY && !is_member)
+        ht_thread_pool_note_early_call(hook->pool);
+    else
+        ht_thread_pool_note_activity(hook->pool);
+    if (is_member)
         thread->member.has_waited |= is_wait(hook, arguments);
     else if (!(hook->traits & IS_SIGNAL_SAFE && is_in_signal_handler(thread, HT_CALLER())))
         ht_handoff_publish(thread, hook->pool, HT_CALLER());
     ht_leave();
+}
+
+__attribute__((used)) static uintptr_t on_handoff(uint32_t index, const uintptr_t *arguments) {
+    const struct hook *hook = &hooks[index];
+    if (hook->traits & IS_EARLY ? ht_load(hook->pool->early_calls_left)
+                                : !(hook->traits & IS_SYSCALL) || arguments[0] == SYS_futex)
+        note_call(hook, arguments);
     return hook->original;
 }
 

@@ -13,7 +13,8 @@ struct ht_pool_member {
     bool has_waited;             // For work, in the pool's library.
     uint64_t starter;            // The serial of the thread outside the pool that started it, or 0.
     uint64_t stamp;              // The pool's, when `base` was found.
-    int64_t checked_ns;
+    int64_t tick_ns;             // The kernel's tick in which `base` was last needed,
+    uint32_t uses;               // and how often it has been in that tick.
 };
 
 struct ht_thread {
@@ -37,6 +38,7 @@ struct ht_thread {
 
     struct ht_pool_member member;
     struct ht_handoffs *handoffs; // Those that the record's threads have made. NULL until the first.
+    uint32_t handoff_depths[16];  // Low halves of stack pointers at which it has made one outside a signal handler.
 
     uintptr_t stack_top, stack_low; // [stack_low, stack_top) is known to be this thread's stack.
     uintptr_t stack_floor;          // Nothing below it is.

@@ -1,5 +1,6 @@
 #include "agent/thread_pools.h"
 
+#include "agent/clock.h"
 #include "agent/modules.h"
 #include "agent/next.h"
 #include "agent/objects.h"
@@ -7,7 +8,10 @@
 #include "agent/stack_table.h"
 #include "stack/unwind.h"
 
-enum { MOST_POOLS = 128 };
+enum { MOST_POOLS = 128, EARLY_CALLS = 32 };
+
+// OpenBLAS spins for at most 2^30 cycles.
+#define LONGEST_SPIN_NS (500 * HT_MILLISECOND)
 
 // Added to under the lock.
 static struct ht_thread_pool pools[MOST_POOLS];
@@ -119,6 +123,21 @@ struct ht_thread_pool *ht_thread_pool_of(const struct ht_object *library) {
         ht_release(ht_thread_pool_count, ht_thread_pool_count + 1);
     }
     return pool;
+}
+
+void ht_thread_pool_note_activity(struct ht_thread_pool *pool) {
+    if (ht_load(pool->early_calls_left) != EARLY_CALLS)
+        ht_store(pool->early_calls_left, EARLY_CALLS);
+    if (pool->traits & HT_POOL_SPINS)
+        ht_store(pool->spins_until_ns, ht_coarse_now_ns() + LONGEST_SPIN_NS);
+}
+
+void ht_thread_pool_note_early_call(struct ht_thread_pool *pool) {
+    uint32_t left = ht_load(pool->early_calls_left);
+    if (left > 1)
+        ht_store(pool->early_calls_left, left - 1);
+    else
+        ht_store(pool->early_calls_left, ht_coarse_now_ns() < ht_load(pool->spins_until_ns) ? EARLY_CALLS : 0);
 }
 
 bool ht_library_of_new_thread(uintptr_t routine, const void *argument, struct ht_object *library) {

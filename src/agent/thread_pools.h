@@ -10,7 +10,7 @@ enum ht_thread_pool_trait {
     HT_POOL_IS_INSTALLED = 1,  // Not the user's own code, so its work never goes to the line that started a thread.
     HT_POOL_IS_OPENMP = 2,     // Work is handed over by a call into the library, and not by one that it makes.
     HT_POOL_IS_PER_CALLER = 4, // A thread works only for the one that started it.
-    HT_POOL_SPINS = 8,         // Its threads are seldom asleep, so a mutex is all that a handoff has to touch.
+    HT_POOL_SPINS = 8,         // Its threads stay awake for long, and a handoff then touches only a mutex.
 };
 
 struct ht_thread_pool {
@@ -19,6 +19,10 @@ struct ht_thread_pool {
     uint64_t hooked_in; // One more than the modules' generation in which the library was last hooked.
     uint8_t traits;
     char words[47]; // Of its marker, such as [polars threads].
+
+    // Guesses at whether its threads are awake. Any thread writes them, and a lost update does no harm.
+    uint32_t early_calls_left;
+    int64_t spins_until_ns;
 
     // These are part of the tables.
     uint32_t frame, node; // The marker, and the stack that is the marker alone.
@@ -34,6 +38,13 @@ void ht_thread_pools_start(void);
 // The pool of a library that starts threads, which is added if need be. NULL for the program itself, the interpreter
 // and the runtimes of C and C++, and if there is no room. Needs the lock.
 struct ht_thread_pool *ht_thread_pool_of(const struct ht_object *library);
+
+// A thread that is still awake takes a job unwoken, perhaps before its caller has begun to wait. So for a while after
+// any sign of life, a call into the library counts as a handoff from its start. Signals: safe.
+void ht_thread_pool_note_activity(struct ht_thread_pool *pool);
+
+// Counts such an early handoff. When `early_calls_left` is 0, calls that need no pool cost next to nothing.
+void ht_thread_pool_note_early_call(struct ht_thread_pool *pool);
 
 // The library that a thread will run, given the arguments of pthread_create. Needs the lock.
 bool ht_library_of_new_thread(uintptr_t routine, const void *argument, struct ht_object *library);

@@ -150,6 +150,25 @@ def until_the_end():
     releases_gil()
 
 
+def among_greenlets():
+    import greenlet
+
+    def switch_away(*_):
+        main.switch()
+
+    def suspended():
+        function = releasing["crunch_later"]
+        function.errcheck = switch_away
+        function(4, 4 * MS, gate, reporter)
+
+    main = greenlet.getcurrent()
+    other = greenlet.greenlet(suspended)
+    other.switch()
+    bystander()
+    greenlet.greenlet(releases_gil).switch()
+    other.switch()
+
+
 def obey():
     print("ready", flush=True)
     for order in sys.stdin:

@@ -38,7 +38,7 @@ static uint32_t base_of(const struct ht_thread *thread) {
 
 // A pool's thread that was running before the recording, and has not been through a hook since, is known by its stack.
 static uint32_t base_by_stack(const struct ht_time_sample *sample, const struct ht_thread *thread) {
-    const struct ht_thread_pool *pool = NULL;
+    struct ht_thread_pool *pool = NULL;
     for (size_t i = 1; !pool && i <= ht_min(sample->native_count, (size_t)HT_THREAD_ROOT_FRAMES); i++)
         pool = ht_thread_pool_at(sample->native[sample->native_count - i].address);
     return pool ? ht_handoff_base(pool, thread) : 0;
