@@ -1,10 +1,12 @@
 """Each byte of CPython's three domains counts once, whichever allocator is under them."""
 
 import textwrap
+from pathlib import Path
 
 import pytest
 
-from support import KIB, MIB, about, execute, lacking, measured, need, need_python, output_of
+from attaching import attached, target_of
+from support import KIB, MIB, about, lacking, measured, need, need_python, output_of
 
 DOMAINS = """
     import ctypes
@@ -61,14 +63,89 @@ def test_development_mode_changes_no_total(record, python, level):
     assert_counted_once(record(python, "-X", "dev", "-c", textwrap.dedent(DOMAINS), level=level), level, DEBUG_PADDING)
 
 
+def library_of(python):
+    """The interpreter as a shared library, and the environment in which it finds its standard library."""
+    code = "import sys, sysconfig; print(sys.base_prefix, *sysconfig.get_config_vars('LIBDIR', 'LDVERSION'))"
+    home, folder, version = output_of(python, "-c", code).split()
+    library = Path(folder, f"libpython{version}.so.1.0")
+    return library if library.exists() else lacking(library), {"PYTHONHOME": home}
+
+
 def test_an_interpreter_that_is_loaded_late_is_counted_the_same(record, compiled, level):
     python = need("/usr/bin/python3")
-    library = output_of(python, "-c", "import sysconfig; print(sysconfig.get_config_var('INSTSONAME'))").strip()
-    if execute(python, "-c", f"import ctypes; ctypes.CDLL({library!r})").status != 0:
-        lacking(library)
-    assert_counted_once(
-        record(compiled("embedder.c"), library, python, "-c", textwrap.dedent(DOMAINS), level=level), level
-    )
+    command = compiled("embedder.c"), library_of(python)[0], python
+    assert_counted_once(record(*command, "-c", textwrap.dedent(DOMAINS), level=level), level)
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.12", "3.14", "3.14t"])
+def test_an_interpreter_that_is_loaded_late_ends_before_it_frees_its_globals(record, compiled, version):
+    python = need_python(version)
+    library, env = library_of(python)
+    code = "def load():\n    return bytearray(8 << 20)\nkept = load()"
+    run = record(compiled("embedder.c"), library, python, "-c", code, env=env)
+    assert run.owned("load", view="end") == about(8 * MIB)
+
+
+ROWS = """
+def build():
+    return [str(i) * 20 for i in range(100_000, 200_000)]
+
+def drop():
+    build()
+
+def keep():
+    return build()
+
+drop()
+kept = keep()
+"""
+KEPT_ROWS = 100_000 * (120 + 45 + 8)
+
+
+@pytest.mark.parametrize(
+    ("version", "scenario"),
+    [
+        *((version, "raw") for version in ("3.10", "3.12", "3.14", "3.14t")),
+        ("3.13", "raw_when_running"),
+        ("3.13", "every_domain"),
+    ],
+)
+def test_an_embedder_may_bring_its_own_allocator(record, compiled, version, scenario, level):
+    library, env = library_of(need_python(version))
+    run = record(compiled("own_raw_allocator.c"), library, scenario, ROWS, env=env, level=level)
+    # CPython forbids replacing an allocator while it runs. That is noticed only with the next arena.
+    unnoticed = MIB if scenario == "raw_when_running" else 0
+    run.assert_owns({"drop": about(0, 256 * KIB + unnoticed), "keep": measured(KEPT_ROWS, level, 2 * MIB)}, view="end")
+
+
+STOPS_TRACEMALLOC = """
+    import tracemalloc
+
+    def dropped():
+        return [bytes(100) for _ in range(10_000)]
+
+    def kept():
+        return [bytes(100) for _ in range(1000)]
+
+    tracemalloc.start()
+    print("ready", flush=True)
+    input()
+    early = dropped()
+    print(tracemalloc.get_traced_memory()[0] // 100_000)
+    tracemalloc.stop()
+    del early
+    late = kept()
+"""
+
+
+def test_stopping_a_tracemalloc_that_was_started_first_hides_nothing(python, tmp_path):
+    with (
+        target_of(python, "-c", textwrap.dedent(STOPS_TRACEMALLOC)) as target,
+        attached(target, tmp_path, level="exact") as attachment,
+    ):
+        target.tell("go")
+        assert int(target.finish()) in (14, 15)
+        attachment.finish().assert_owns({"dropped": about(0), "kept": about(150_000, 10_000)}, view="end")
 
 
 def test_an_object_is_not_counted_again_as_its_arena(record, python, level):

@@ -83,6 +83,37 @@ static HT_NOINLINE void count_and_log(enum ht_event_kind kind, const void *addre
     ht_events_end(kind, (uintptr_t)address, size, row);
 }
 
+struct ht_block ht_block_find_anywhere(const void *block_address) {
+    uintptr_t address = (uintptr_t)block_address;
+    struct ht_block block = find(address, false);
+    if (ht_load(ht_agent.extras) & HT_EXTRA_MEASURES)
+        block.birth = ht_measures_take(address, &block.size);
+    if (block.birth.era)
+        ht_measures_remember(address, block.size, block.birth);
+    return block;
+}
+
+static uint32_t node_of(const struct ht_block *block) {
+    return block->birth.era || !block->row ? block->birth.node : ht_ledger_row(block->row)->key.node;
+}
+
+void ht_block_reassign(void *address, size_t most_bytes, const struct ht_block *model) {
+    struct ht_block old = ht_block_find_anywhere(address);
+    if (!old.size || old.size > most_bytes || node_of(&old) == node_of(model))
+        return;
+    ht_block_forget(address);
+    // Below the exact level, a row has only the blocks that were drawn for it.
+    bool changes_row = ht_agent.level == HT_LEVEL_EXACT && model->row;
+    ht_block_restore(address, &(struct ht_block){changes_row ? 0 : old.row, old.size, model->birth});
+    if (!changes_row)
+        return;
+    if (ht_events_are_logged())
+        count_and_log(HT_EVENT_ALLOCATE, address, old.size, model->row);
+    else
+        ht_count_plain_allocation(ht_tls.thread, address, model->row, old.size);
+    remember((uintptr_t)address, &(struct ht_block){model->row, old.size});
+}
+
 // Most of what usual_path.h leaves to us is still a plain block in shadow memory: one that is logged, or reallocated,
 // or freed by another thread.
 

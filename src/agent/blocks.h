@@ -25,6 +25,12 @@ void ht_block_restore(const void *address, const struct ht_block *block);
 // The row is 0 if the ledger has no block at this address.
 struct ht_block ht_block_find(const void *address);
 
+// Looks among the measures' blocks too. The size is 0 if there is no block at this address.
+struct ht_block ht_block_find_anywhere(const void *address);
+
+// Counts a block of at most `most_bytes` as freed and allocated again under the model's stack, unless it has that one.
+void ht_block_reassign(void *address, size_t most_bytes, const struct ht_block *model);
+
 // The body of an allocating hook's slow path: makes the call and, if the request is picked, records its result.
 #define HT_ALLOCATE(size, allocator, call)                                                                             \
     ({                                                                                                                 \

@@ -27,11 +27,12 @@ HT_NOINLINE bool ht_enter_slowly(void) {
     return false;
 }
 
-// Afterwards, a thread that has missed our store to the gate has made its own store visible to us.
-static void fence_all_threads(void) {
-    if (!ht_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) ||
-        (!ht_syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
-         !ht_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED)))
+bool ht_fence_prepare(void) {
+    return !ht_load(ht_is_confined) && !ht_syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
+void ht_fence_all_threads(void) {
+    if (ht_fence_prepare() && !ht_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED))
         return;
     // Where the kernel will not do it: no processor holds a store back for nearly this long.
     ht_nap(1000);
@@ -41,7 +42,7 @@ bool ht_gate_close(void) {
     ht_store(ht_agent.has_usual_path, false);
     bool pauses = ht_load(ht_agent.extras) & HT_EXTRA_MEASURES && !ht_load(ht_agent.is_abandoned);
     if (ht_exchange(ht_agent.gate, pauses ? HT_GATE_PAUSED : HT_GATE_CLOSED) == HT_GATE_OPEN)
-        fence_all_threads();
+        ht_fence_all_threads();
     for (unsigned naps = 0; ht_agent.has_tables && !ht_load(ht_agent.is_abandoned) && ht_threads_are_inside(); naps++) {
         if (naps == MOST_NAPS)
             ht_agent_abandon(HT_NOTE_STUCK_LOCK);

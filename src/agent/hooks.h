@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/loader.h"
+#include "stack/python_layout.h"
 
 // What can be done from inside a hook, when the program has been started to be recorded.
 void ht_hooks_install_early(void);
@@ -20,4 +21,6 @@ void ht_hooks_keep(void);
 void ht_hooks_hold_loader_and_call(void call(void *context), void *context);
 
 // Returns false if the module lacks the functions that hooking CPython's three allocator domains takes.
-bool ht_hook_python_allocators(const struct ht_object *python, unsigned minor);
+// `type_holder` is the first object that may define its types.
+bool ht_hook_python_allocators(const struct ht_object *python, const struct link_map *type_holder,
+                               const struct ht_python_layout *layout);

@@ -4,6 +4,7 @@
 
 #include "agent/census.h"
 #include "agent/events.h"
+#include "agent/gate.h"
 #include "agent/hooks.h"
 #include "agent/lock.h"
 #include "agent/next.h"
@@ -65,6 +66,11 @@ static bool take_tables(void) {
     return ht_python.frames.entries && interpreter.text;
 }
 
+static bool has_had_other_threads(void) {
+    const struct ht_thread *newest = ht_threads();
+    return newest && (newest != ht_tls.thread || newest->next);
+}
+
 static void adopt_interpreter(void) {
     const char *runtime = ht_address_in(interpreter.map, "_PyRuntime");
     // A program may hold the one true copy of a library's variable.
@@ -75,12 +81,14 @@ static void adopt_interpreter(void) {
     struct ht_object object;
     if (!layout || !ht_python.thread_state || !ht_python_threads_adopt(interpreter.map, !interpreter.came_late) ||
         !ht_object_describe(interpreter.map, &object) ||
-        (!ht_next.is_bypassed && !ht_hook_python_allocators(&object, layout->minor))) {
+        (!ht_next.is_bypassed && !ht_hook_python_allocators(&object, type_holder, layout))) {
         ht_ledger_note(HT_NOTE_UNKNOWN_PYTHON);
         return;
     }
     if (!take_tables())
         return;
+    if (!has_had_other_threads())
+        ht_fence_prepare(); // For wait_for_readers.
     void (**destructor)(void *) = (void *)(code_type + layout->object_header + HT_PYTHON_TYPE_DEALLOC);
     interpreter.destroy_code = *destructor;
     ht_release(*destructor, on_code_death);
@@ -137,8 +145,12 @@ static void mark_end(void) {
     ht_events_end(HT_EVENT_END, 0, 0, 0);
 }
 
-// For a second at most.
+// For a second at most. A reader stores its flag and then loads the layout, and we have done the reverse. Without a
+// barrier on both sides each could miss the other's store, and as at the gate, we pay for the readers' too.
 static void wait_for_readers(void) {
+    __atomic_thread_fence(__ATOMIC_SEQ_CST); // A thread that we do not find takes a lock before it reads.
+    if (has_had_other_threads())
+        ht_fence_all_threads();
     unsigned naps = 0;
     for (const struct ht_thread *thread = ht_threads(); thread; thread = thread->next)
         while (ht_acquire(thread->is_reading_python) && naps++ < 1000)
@@ -155,7 +167,7 @@ HT_COLD void ht_python_catch_up(void) {
     // Finalization frees the states of daemon threads, which may still be allocating.
     uintptr_t finalizing = ht_load(*watched);
     ht_release(ht_python.layout, finalizing ? NULL : interpreter.layout);
-    if (finalizing && !interpreter.came_late && ht_agent.level)
+    if (finalizing && ht_agent.level)
         mark_end();
     else if (ht_agent.level)
         ht_rows_unmark_end();

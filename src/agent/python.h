@@ -51,6 +51,7 @@ HT_INLINE void ht_python_watch(void) {
 }
 
 // Returns NULL unless frames may be walked. They then stay until ht_python_end_reading, which must follow either way.
+// The barrier between the store and the load is that of wait_for_readers, in python.c.
 HT_INLINE const struct ht_python_layout *ht_python_begin_reading(struct ht_thread *thread) {
     ht_store(thread->is_reading_python, true);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

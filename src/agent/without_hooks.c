@@ -23,7 +23,8 @@ void ht_hooks_hold_loader_and_call(void call(void *context), void *context) {
 }
 
 bool ht_hook_python_allocators(__attribute__((unused)) const struct ht_object *python,
-                               __attribute__((unused)) unsigned minor) {
+                               __attribute__((unused)) const struct link_map *type_holder,
+                               __attribute__((unused)) const struct ht_python_layout *layout) {
     return false;
 }
 

@@ -53,6 +53,7 @@ static void compare_objects(void) {
     COMPARE(HT_PYTHON_BUILTIN_MODULE, AFTER_HEADER(PyCFunctionObject, m_module));
     COMPARE(HT_PYTHON_DESCRIPTOR_TYPE, AFTER_HEADER(PyMethodDescrObject, d_common.d_type));
     COMPARE(HT_PYTHON_DESCRIPTOR_METHOD, AFTER_HEADER(PyMethodDescrObject, d_method));
+    COMPARE(HT_PYTHON_DICT_KEYS, AFTER_HEADER(PyDictObject, ma_keys));
     COMPARE(HT_PYTHON_METHOD_FUNCTION, offsetof(PyMethodDef, ml_meth));
     COMPARE(HT_PYTHON_TYPE_FLAGS, AFTER_HEADER(PyTypeObject, tp_flags));
     COMPARE(HT_PYTHON_TYPE_DICTOFFSET, AFTER_HEADER(PyTypeObject, tp_dictoffset));
