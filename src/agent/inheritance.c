@@ -129,10 +129,10 @@ void ht_inheritance_withdraw(void) {
 }
 
 // Other settings are those of a run within this one, or the user's way to keep a program out.
-static bool names_other_recorder(char *const *environment) {
+static bool has_other_settings(char *const *environment) {
     struct ht_settings settings;
     const char *text = ht_last_value(environment, HT_SETTINGS_VARIABLE);
-    return text && (!ht_settings_parse(&settings, text) || settings.socket_id != offer.settings.socket_id);
+    return text && (!ht_settings_parse(&settings, text) || memcmp(&settings, &offer.settings, sizeof settings) != 0);
 }
 
 bool ht_inheritance_applies(char *const *environment, bool is_same_process) {
@@ -142,7 +142,7 @@ bool ht_inheritance_applies(char *const *environment, bool is_same_process) {
     uint64_t only_pid = offer.settings.only_pid;
     // Another library's exec hook may call ours a second time, with the entries in place.
     return (!only_pid || (is_same_process && only_pid == (uint64_t)ht_syscall(SYS_getpid))) &&
-           !names_other_recorder(environment) && !ht_last_value(environment, HT_INHERITED_VARIABLE);
+           !has_other_settings(environment) && !ht_last_value(environment, HT_INHERITED_VARIABLE);
 }
 
 bool ht_inheritance_is_in(char *const *environment) {
