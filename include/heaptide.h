@@ -153,7 +153,8 @@ enum heaptide_domain {
     HEAPTIDE_DOMAIN_PYTHON_RAW = 2,
     HEAPTIDE_DOMAIN_PYTHON_MEM = 3,
     HEAPTIDE_DOMAIN_PYTHON_OBJECT = 4,
-    HEAPTIDE_DOMAIN_POOL = 5
+    HEAPTIDE_DOMAIN_POOL = 5,
+    HEAPTIDE_DOMAIN_BUILT_IN = 6 /* An allocator that is built into the program or a library. */
 };
 
 struct heaptide_block {

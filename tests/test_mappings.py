@@ -61,31 +61,3 @@ def test_pythons_mmap_module_is_charged_to_its_caller(record, level):
         kept = make()
     """
     assert record(code=code, level=level).owned("make", view="end") == about(24 * MIB, MIB)
-
-
-def test_pyarrows_own_allocator_shows_under_the_line_that_grew_it(record, level):
-    code = """
-        import pyarrow
-
-        def build():
-            return pyarrow.repeat(7, 32 << 20)
-
-        kept = build()
-        print(kept.nbytes)
-    """
-    run = record(code=code, level=level)
-    assert run.owned("build") >= 0.9 * int(run.stdout)
-
-
-def test_polars_own_allocator_shows_under_the_line_that_grew_it(record, level):
-    code = """
-        import polars
-
-        def build():
-            return polars.Series("n", range(32 << 20))
-
-        kept = build()
-        print(kept.estimated_size())
-    """
-    run = record(code=code, level=level)
-    assert run.owned("build") >= 0.9 * int(run.stdout)

@@ -10,7 +10,7 @@ from heaptide._binding import exception, fields, load
 LEVELS = (None, "sample", "exact", "count")
 SWITCHES = {None: 0, True: 1, False: 2}
 MEASURE_VIEWS = ("peak", "end", "allocated")
-DOMAINS = ("malloc", "mapping", "python_raw", "python_mem", "python_object", "pool")
+DOMAINS = ("malloc", "mapping", "python_raw", "python_mem", "python_object", "pool", "built_in")
 _EXCEPTIONS = {1: ValueError, 2: RuntimeError}
 
 

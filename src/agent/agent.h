@@ -21,7 +21,7 @@ enum { HT_FILTER_SIZE = 4 << 20 };
 struct ht_agent {
     // In the order in which they are taken. See lock.h; the first is for session.h.
     _Alignas(HT_PAGE_SIZE) pthread_mutex_t session_lock;
-    uint32_t ranges_lock, measures_lock, events_lock, timers_lock, lock;
+    uint32_t adapters_lock, ranges_lock, measures_lock, events_lock, timers_lock, lock;
 
     // Not first in the page: see HT_HOT.
     _Alignas(64) size_t sees_all_sizes; // All ones if every request must take the slow path; else 0.

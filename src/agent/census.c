@@ -7,6 +7,7 @@
 #include "agent/agent.h"
 #include "agent/clock.h"
 #include "agent/peak.h"
+#include "agent/pools.h"
 #include "agent/recorder_link.h"
 #include "agent/system.h"
 
@@ -22,8 +23,9 @@ static int64_t own_resident_bytes(void) {
 static bool has_changed(const struct ht_ledger_census *last, int64_t resident_bytes) {
     int64_t heap_bytes = ht_load(ht_peak.total), slack_bytes = ht_max(ht_load(last->slack_bytes), resident_bytes / 100);
     int64_t last_resident_bytes = ht_load(last->resident_bytes);
-    // What a forked child was born with is no change, or each child of a large parent would wait.
-    if (!last_resident_bytes && ht_ledger.header->may_have_earlier_blocks)
+    // What a forked child was born with is no change, or each child of a large parent would wait. But only a census
+    // shows what it has added to an unseen pool.
+    if (!last_resident_bytes && ht_ledger.header->may_have_earlier_blocks && !ht_pools_have_unseen())
         last_resident_bytes = resident_bytes;
     return ht_max(resident_bytes, heap_bytes) >= LEAST_BYTES &&
            (llabs(ht_minus(resident_bytes, last_resident_bytes)) > slack_bytes ||

@@ -143,6 +143,7 @@ void ht_hooks_update(void) {
     bool is_needed = are_kept || ht_agent.level;
     redirect_libc(is_needed);
     redirect_extensions(is_needed);
+    ht_libraries_watch(is_needed);
     ht_watch_for_exit();
     if (ht_load(ht_agent.gate) == HT_GATE_OPEN)
         ht_python_look_for_interpreter();

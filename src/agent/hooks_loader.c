@@ -1,14 +1,53 @@
-// Once a library has been unloaded, its addresses may come to mean another's.
+// Learns of the libraries that are loaded and unloaded.
 #include <dlfcn.h>
+#include <errno.h>
 
+#include "agent/adapters.h"
 #include "agent/gate.h"
+#include "agent/hooks_parts.h"
 #include "agent/lock.h"
 #include "agent/modules.h"
 #include "agent/next.h"
+#include "agent/objects.h"
 #include "agent/python.h"
 #include "agent/time/sample.h"
 
-// dlopen is left alone: glibc finds RUNPATH and $ORIGIN by its caller's address.
+// Set once every loaded library has been examined, and for as long as each new one is.
+static bool is_watching;
+
+static void on_library_load(const struct ht_object *library) {
+    ht_pools_examine(library);
+}
+
+// dlopen is left alone: glibc finds RUNPATH and $ORIGIN by its caller's address. But the start files of every library
+// call this weak function of gprof's, after relocation and before any constructor, under the loader's lock. A program
+// that is built with -pg has its own, which comes first.
+HT_EXPORT void __gmon_start__(void) { // NOLINT(bugprone-reserved-identifier,misc-use-internal-linkage)
+    int error = errno;
+    ht_agent_wake();
+    bool was_busy = ht_tls.busy;
+    ht_set_busy(true);
+    struct ht_object library;
+    if ((ht_load(is_watching) || ht_agent.level) && ht_object_at((uintptr_t)__builtin_return_address(0), &library))
+        on_library_load(&library);
+    ht_set_busy(was_busy);
+    errno = error;
+}
+
+bool ht_libraries_are_watched(void) {
+    return ht_load(is_watching);
+}
+
+void ht_libraries_watch(bool is_needed) {
+    if (ht_exchange(is_watching, is_needed) || !is_needed)
+        return;
+    // Libraries find __gmon_start__ only in the global scope. At its end, the agent displaces nobody's symbols.
+    if (!ht_next.is_before_libc)
+        dlopen(ht_own_link()->l_name, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+    ht_pools_examine_all(ht_ledger.header->may_have_earlier_blocks);
+}
+
+// Once a library has been unloaded, its addresses may come to mean another's.
 HT_EXPORT int dlclose(void *handle) {
     ht_next_require();
     bool was_busy = ht_tls.busy, has_entered = ht_enter();
@@ -28,5 +67,9 @@ HT_EXPORT int dlclose(void *handle) {
     ht_cache_drop_all(&ht_modules.sites);
     if (has_entered && ht_agent.pid == pid) // Unless a destructor forked.
         ht_add(ht_modules.closing, (uint32_t)-1);
+    ht_set_busy(true);
+    if (ht_load(is_watching) && !was_busy && ht_objects_can_be_found())
+        ht_pools_note_unloading();
+    ht_set_busy(was_busy);
     return result;
 }

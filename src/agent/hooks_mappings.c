@@ -1,8 +1,10 @@
-// Anonymous mappings. Each is counted in full, in whole pages, and each piece that it is split into is one block.
-// No lock is held across a system call: a collector that stops the world would catch a thread there.
+// Anonymous mappings. Unless it is an allocator's, each is counted in full, in whole pages, and each piece that it is
+// split into is one block. No lock is held across a system call: a collector that stops the world would catch a thread
+// there.
 #include <stdarg.h>
 #include <sys/mman.h>
 
+#include "agent/adapters.h"
 #include "agent/gate.h"
 #include "agent/hooks_parts.h"
 #include "agent/lock.h"
@@ -84,13 +86,35 @@ static bool is_capacity(uintptr_t caller, const void *hint, int flags) {
            ht_is_python_capacity(caller, hint, flags);
 }
 
+// Pools are followed while the gate is closed too, since they last from one recording or measure to the next.
+// Returns whether the span is a pool's. `caller` is 0 unless the span has just been mapped anonymously.
+static bool update_pools(struct span span, uintptr_t caller, int flags, const void *hook_frame) {
+    if (ht_tls.busy || (!caller && !ht_pools_have_ranges()))
+        return false;
+    bool has_entered = ht_enter();
+    ht_set_busy(true);
+    bool is_pools =
+        caller && ht_pools_take_mapping(caller, span.start, span.end, flags, has_entered ? hook_frame : NULL);
+    if (!is_pools && ht_pools_have_ranges())
+        ht_pools_remove_range(span.start, span.end);
+    if (has_entered)
+        ht_leave();
+    ht_set_busy(false);
+    return is_pools;
+}
+
 HT_EXPORT void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t offset) {
     ht_next_require();
     void *address = ht_next.mmap(hint, length, protection, flags, fd, offset);
-    if (address == MAP_FAILED || !begin())
+    if (address == MAP_FAILED)
+        return address;
+    uintptr_t caller = (uintptr_t)__builtin_return_address(0);
+    bool may_be_heap = flags & MAP_ANONYMOUS && !is_capacity(caller, hint, flags);
+    bool is_pools = update_pools(pages(address, length), may_be_heap ? caller : 0, flags, HT_CALLER());
+    if (!begin())
         return address;
     clear(pages(address, length));
-    if (flags & MAP_ANONYMOUS && !is_capacity((uintptr_t)__builtin_return_address(0), hint, flags))
+    if (may_be_heap && !is_pools)
         add(pages(address, length), protection & PROT_WRITE, HT_CALLER());
     end();
     return address;
@@ -106,9 +130,12 @@ static bool is_valid(struct span span) {
 
 HT_EXPORT int munmap(void *address, size_t length) {
     ht_next_require();
-    if (is_valid(pages(address, length)) && begin()) {
-        clear(pages(address, length));
-        end();
+    if (is_valid(pages(address, length))) {
+        update_pools(pages(address, length), 0, 0, NULL);
+        if (begin()) {
+            clear(pages(address, length));
+            end();
+        }
     }
     return ht_next.munmap(address, length);
 }

@@ -17,7 +17,7 @@ HT_EXPORT ht_spawn_function pidfd_spawn, pidfd_spawnp;
 // The calling child of vfork may be putting itself under a seccomp filter. See ht_is_confined.
 void ht_exec_note_confined_child(void);
 
-// C++'s operators, and mallocx and its kin, for an allocator that has replaced libc's. Returns how many there are.
+// C++'s operators, for an allocator that has replaced libc's. Returns how many there are.
 size_t ht_allocator_extensions(struct ht_redirection **list);
 
 // What libc's own malloc is to the program.
@@ -40,6 +40,11 @@ void ht_redirect_libc_malloc(enum ht_libc_malloc_role role, bool on);
         ht_tls.countdown = ht_tls.recording_number = 0;                                                                \
         ht_was_counted;                                                                                                \
     })
+
+// Examines the libraries that are loaded, and from then on each new one; or stops that. Until they are watched, no
+// other thread may be loading a library.
+void ht_libraries_watch(bool is_needed);
+bool ht_libraries_are_watched(void);
 
 void ht_python_hooks_update(void);
 

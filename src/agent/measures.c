@@ -1,6 +1,7 @@
 #include "agent/measures.h"
 
 #include "agent/lock.h"
+#include "agent/pools.h"
 #include "agent/stack_table.h"
 #include "agent/walker.h"
 
@@ -27,6 +28,44 @@ void ht_measures_start(void) {
     blocks = (struct ht_word_table){sizeof(struct measured_block)};
 }
 
+static void count_in(struct heaptide_measure *measure, uint32_t node, struct ht_tally change, bool is_new) {
+    struct ht_measured_stack *stack = ht_word_table_place(&measure->stacks, (uint64_t)node + 1);
+    measure->is_incomplete |= !stack;
+    if (!stack)
+        return;
+    stack->saved = stack->epoch == measure->peak.bytes ? stack->saved : stack->live;
+    stack->epoch = measure->peak.bytes;
+    stack->live = ht_tally_plus(stack->live, change);
+    measure->live = ht_tally_plus(measure->live, change);
+    measure->peak = measure->live.bytes > measure->peak.bytes ? measure->live : measure->peak;
+    if (is_new) {
+        stack->total = ht_tally_plus(stack->total, change);
+        measure->total = ht_tally_plus(measure->total, change);
+    }
+}
+
+// The pages that an unseen pool has gained were needed at some moment, so they count towards the peak. They may be free
+// by now, so they are no part of the end.
+static void count_unseen_pool(struct heaptide_measure *measure, size_t pool) {
+    char words[HT_POOL_WORDS_BYTES];
+    int64_t bytes = ht_pool_unseen_bytes(pool) - measure->pool_bytes[pool];
+    if (bytes <= 0 || !ht_lock())
+        return;
+    ht_pool_name(pool, words);
+    uint32_t node = ht_node_intern(0, ht_marker_intern(words));
+    ht_unlock();
+    if (lock()) {
+        count_in(measure, node, (struct ht_tally){bytes, HT_ONE_BLOCK}, true);
+        count_in(measure, node, (struct ht_tally){-bytes, -HT_ONE_BLOCK}, false);
+        unlock();
+    }
+}
+
+void ht_measure_note_pools(struct heaptide_measure *measure) {
+    for (size_t pool = 0; !measure->thread && pool < HT_MOST_POOLS; pool++)
+        measure->pool_bytes[pool] = ht_pool_unseen_bytes(pool);
+}
+
 bool ht_measure_begin(struct heaptide_measure *measure) {
     if (!lock())
         return false;
@@ -42,6 +81,8 @@ bool ht_measure_begin(struct heaptide_measure *measure) {
 }
 
 bool ht_measure_end(struct heaptide_measure *measure) {
+    for (size_t pool = 0; !measure->thread && pool < HT_MOST_POOLS; pool++)
+        count_unseen_pool(measure, pool);
     if (!lock())
         return false;
     struct heaptide_measure **link = &running;
@@ -63,23 +104,9 @@ static bool belongs_to(const struct heaptide_measure *measure, struct ht_birth b
 }
 
 static void count(struct ht_birth birth, struct ht_tally change, bool is_new) {
-    for (struct heaptide_measure *measure = running; measure; measure = measure->next) {
-        if (!belongs_to(measure, birth))
-            continue;
-        struct ht_measured_stack *stack = ht_word_table_place(&measure->stacks, (uint64_t)birth.node + 1);
-        measure->is_incomplete |= !stack;
-        if (!stack)
-            continue;
-        stack->saved = stack->epoch == measure->peak.bytes ? stack->saved : stack->live;
-        stack->epoch = measure->peak.bytes;
-        stack->live = ht_tally_plus(stack->live, change);
-        measure->live = ht_tally_plus(measure->live, change);
-        measure->peak = measure->live.bytes > measure->peak.bytes ? measure->live : measure->peak;
-        if (is_new) {
-            stack->total = ht_tally_plus(stack->total, change);
-            measure->total = ht_tally_plus(measure->total, change);
-        }
-    }
+    for (struct heaptide_measure *measure = running; measure; measure = measure->next)
+        if (belongs_to(measure, birth))
+            count_in(measure, birth.node, change, is_new);
 }
 
 static void remember(uintptr_t address, size_t size, struct ht_birth birth) {

@@ -4,6 +4,7 @@
 
 #include "agent/word_table.h"
 #include "base/tally.h"
+#include "ledger/pools.h"
 
 // What decides which measures a block belongs to.
 struct ht_birth {
@@ -27,6 +28,7 @@ struct heaptide_measure {
     bool is_running, is_incomplete;
     struct ht_tally live, peak, total;
     struct ht_word_table stacks;
+    int64_t pool_bytes[HT_MOST_POOLS]; // What each unseen pool had resident at the start.
     struct heaptide_measure *next;
 };
 
@@ -35,6 +37,9 @@ void ht_measures_start(void);
 // These two need the session's lock, and then ht_session_apply. They return false if recording has been abandoned.
 bool ht_measure_begin(struct heaptide_measure *measure);
 bool ht_measure_end(struct heaptide_measure *measure);
+
+// For a measure that has begun, once the hooks have found the pools.
+void ht_measure_note_pools(struct heaptide_measure *measure);
 
 // The rest is for threads inside the gate.
 

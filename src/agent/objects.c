@@ -1,6 +1,5 @@
 #include "agent/objects.h"
 
-#include <fcntl.h>
 #include <sys/auxv.h>
 
 #include "agent/modules.h"
@@ -31,6 +30,10 @@ void ht_objects_start(void) {
         ht_syscall(SYS_readlink, "/proc/thread-self/exe", program_path, sizeof program_path - 1);
 }
 
+const char *ht_program_path(void) {
+    return program_path;
+}
+
 bool ht_objects_can_be_found(void) {
     return find_object || !ht_load(ht_modules.closing);
 }
@@ -56,7 +59,7 @@ bool ht_link_is_at(const struct link_map *map, uintptr_t address) {
     return found.map && found.map == map;
 }
 
-const void *ht_object_build_id(const struct ht_object *object, size_t *length) {
+const void *ht_object_note(const struct ht_object *object, const char owner[4], uint32_t type, size_t *length) {
     for (const ElfW(Phdr) *segment = object->segments; segment < object->segments + object->segment_count; segment++) {
         uintptr_t next = object->map->l_addr + segment->p_vaddr, end = next + segment->p_memsz;
         size_t alignment = segment->p_align == 8 ? 8 : 4;
@@ -66,8 +69,8 @@ const void *ht_object_build_id(const struct ht_object *object, size_t *length) {
             const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)next;
             uintptr_t contents = ht_round_up((uintptr_t)(note + 1) + note->n_namesz, alignment);
             *length = note->n_descsz;
-            if (note->n_type == NT_GNU_BUILD_ID && contents + note->n_descsz <= end && note->n_namesz == sizeof "GNU" &&
-                memcmp(note + 1, "GNU", sizeof "GNU") == 0)
+            if (note->n_type == type && contents + note->n_descsz <= end && note->n_namesz == 4 &&
+                memcmp(note + 1, owner, 4) == 0)
                 return (const void *)contents;
             next = ht_round_up(contents + note->n_descsz, alignment);
         }
@@ -80,30 +83,27 @@ const uint8_t *ht_object_unwind_tables(const struct ht_object *object) {
     return tables ? (const uint8_t *)(object->map->l_addr + tables->p_vaddr) : NULL;
 }
 
+struct path_search {
+    uintptr_t address;
+    const char *path;
+};
+
 // A line of /proc/self/maps is "start-end permissions offset device inode path".
-static const char *path_if_mapped_at(const char *line, uintptr_t address) {
+static bool look_for_path(void *context, const char *line) {
+    struct path_search *search = context;
     uintptr_t start = ht_scan_number(&line, 16);
     line++;
-    if (address < start || address >= ht_scan_number(&line, 16))
-        return NULL;
+    if (search->address < start || search->address >= ht_scan_number(&line, 16))
+        return true;
     line += strcspn(line, "/[");
-    return *line ? line : NULL;
+    search->path = *line ? line : NULL;
+    return false;
 }
 
 static const char *mapped_path(uintptr_t address, char *text, size_t capacity) {
-    long fd = ht_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC), got;
-    const char *path = NULL;
-    for (size_t kept = 0; !path && (got = ht_syscall(SYS_read, fd, text + kept, capacity - kept)) > 0;) {
-        char *line = text, *end = text + kept + got;
-        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
-            *newline = '\0';
-            path = path ? path : path_if_mapped_at(line, address);
-        }
-        kept = path ? 0 : (size_t)(end - line);
-        memmove(text, line, kept);
-    }
-    ht_syscall(SYS_close, fd);
-    return path;
+    struct path_search search = {address};
+    ht_each_line_of("/proc/thread-self/maps", text, capacity, look_for_path, &search);
+    return search.path;
 }
 
 // The loader has no name for the program, and keeps a relative name as it was given, before any chdir.

@@ -12,14 +12,21 @@
 
 void ht_objects_start(void);
 
+// Empty if the loader was run as a command.
+const char *ht_program_path(void);
+
 // Before glibc 2.35 the loader's list is searched, which cannot be done during a dlclose. The caller of the next two
 // holds the lock or a time sample, and our dlclose waits for both before it lets the list lose an object.
 bool ht_objects_can_be_found(void);
 bool ht_object_at(uintptr_t address, struct ht_object *object);
 bool ht_link_is_at(const struct link_map *map, uintptr_t address);
 
-// NULL if it has none.
-const void *ht_object_build_id(const struct ht_object *object, size_t *length);
+// The contents of a note, or NULL if the object has none such.
+const void *ht_object_note(const struct ht_object *object, const char owner[4], uint32_t type, size_t *length);
+
+static inline const void *ht_object_build_id(const struct ht_object *object, size_t *length) {
+    return ht_object_note(object, "GNU", NT_GNU_BUILD_ID, length);
+}
 
 // Its PT_GNU_EH_FRAME segment, or NULL.
 const uint8_t *ht_object_unwind_tables(const struct ht_object *object);

@@ -90,23 +90,10 @@ void ht_pages_return(void *address, size_t size) {
         ht_add(borrowed_bytes, -size);
 }
 
-static uint64_t resident_bytes_in(const void *start, size_t size) {
-    uint8_t pages[512];
-    uint64_t count = 0;
-    for (size_t at = 0; at < size; at += sizeof pages * HT_PAGE_SIZE) {
-        size_t length = ht_min(size - at, sizeof pages * HT_PAGE_SIZE);
-        memset(pages, 0, sizeof pages);
-        ht_syscall(SYS_mincore, (const char *)start + at, length, pages);
-        for (size_t i = 0; i < sizeof pages; i++)
-            count += pages[i] & 1;
-    }
-    return count * HT_PAGE_SIZE;
-}
-
 uint64_t ht_pages_resident_bytes(void) {
-    uint64_t bytes = ht_load(borrowed_bytes) + resident_bytes_in(&ht_agent, sizeof ht_agent);
+    uint64_t bytes = ht_load(borrowed_bytes) + ht_resident_bytes_in(&ht_agent, sizeof ht_agent);
     for (const struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)
-        bytes += resident_bytes_in(mapping, mapping->size);
+        bytes += ht_resident_bytes_in(mapping, mapping->size);
     return bytes;
 }
 

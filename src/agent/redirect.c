@@ -18,7 +18,7 @@ static int protection_at(const struct ht_object *object, uintptr_t address) {
     return protection;
 }
 
-static bool overwrite(const struct ht_object *object, const void *word, uintptr_t value) {
+bool ht_overwrite(const struct ht_object *object, const void *word, uintptr_t value) {
     uintptr_t page = (uintptr_t)word & -HT_PAGE_SIZE;
     int protection = protection_at(object, (uintptr_t)word);
     if (ht_syscall(SYS_mprotect, page, HT_PAGE_SIZE, protection | PROT_WRITE))
@@ -58,7 +58,7 @@ static void rebind_table(const struct ht_object *user, int64_t table_tag, int64_
         uintptr_t address = ht_load(*slot);
         uintptr_t wanted = replace(context, &symbols[ELF64_R_SYM(table[i].r_info)], names, address);
         if (wanted != address)
-            overwrite(user, slot, wanted);
+            ht_overwrite(user, slot, wanted);
     }
 }
 
@@ -112,7 +112,7 @@ void ht_redirect_definition(const struct link_map *library, const char *name, ui
     // A function may have a symbol for each of several versions.
     const ElfW(Sym) *symbol;
     while ((symbol = ht_symbol_valued(library, name, from - library->l_addr)))
-        if (!overwrite(&object, &symbol->st_value, to - library->l_addr))
+        if (!ht_overwrite(&object, &symbol->st_value, to - library->l_addr))
             break;
 }
 
@@ -133,4 +133,22 @@ void ht_redirect(struct ht_redirection *list, size_t count, const struct link_ma
         if (map != library && map->l_ld != _DYNAMIC && ht_object_describe(map, &user))
             rebind(&user, follow_plan, &plan);
     }
+}
+
+struct own_calls {
+    const struct ht_redirection *list, *end;
+    const struct ht_object *library;
+};
+
+static uintptr_t bind_own_call(void *context, const ElfW(Sym) *symbol, const char *names, uintptr_t address) {
+    const struct own_calls *calls = context;
+    for (const struct ht_redirection *each = calls->list; each < calls->end; each++)
+        if (ht_object_holds(calls->library, address) && strcmp(names + symbol->st_name, each->name) == 0 &&
+            ht_definer_of(_r_debug.r_map, each->name) == calls->library->map)
+            return (uintptr_t)each->original;
+    return address;
+}
+
+void ht_bind_own_calls(const struct ht_redirection *list, size_t count, const struct ht_object *library) {
+    rebind_table(library, DT_JMPREL, DT_PLTRELSZ, bind_own_call, &(struct own_calls){list, list + count, library});
 }

@@ -27,3 +27,9 @@ void ht_redirect_imports(const struct ht_object *user, ht_import_replacer *repla
 
 // Changes the value of a library's symbol, which decides how the loader binds later users.
 void ht_redirect_definition(const struct link_map *library, const char *name, uintptr_t from, uintptr_t to);
+
+// Binds a library's calls of its own functions in `list` now, so that lazy binding does not later send them to hooks.
+void ht_bind_own_calls(const struct ht_redirection *list, size_t count, const struct ht_object *library);
+
+// Stores a word in an object's memory, with release order, even where that is read-only. Returns false if it cannot.
+bool ht_overwrite(const struct ht_object *object, const void *word, uintptr_t value);

@@ -10,6 +10,7 @@
 #include "agent/modules.h"
 #include "agent/next.h"
 #include "agent/pages.h"
+#include "agent/pools.h"
 #include "agent/python.h"
 #include "agent/ranges.h"
 #include "agent/reservoir.h"
@@ -102,6 +103,7 @@ bool ht_session_start(const struct ht_settings *settings, enum ht_ownership owne
         ht_tls.countdown = 0;
         ht_session.ownership = ownership;
         ht_session.reservoir = reservoir;
+        ht_pools_renew(parent_pid);
         ht_waits_start();
         ht_release(ht_session.is_recording, true);
     } else if (!has_ledger) {

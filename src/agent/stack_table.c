@@ -116,7 +116,7 @@ bool ht_node_exists(uint32_t id) {
     return ht_index_find(&ht_node_index, ht_hash_word(key), ht_node_matches, &key) == id;
 }
 
-static uint32_t marker(const char *words) {
+uint32_t ht_marker_intern(const char *words) {
     return ht_frame_intern((struct ht_ledger_frame){HT_FRAME_MARKER, .name = ht_text_intern(words, strlen(words))});
 }
 
@@ -124,12 +124,12 @@ bool ht_stack_table_start(void) {
     newest_node = 0;
     if (!ht_index_init(&text_index) || !ht_index_init(&frame_index) || !ht_index_init(&ht_node_index))
         return false;
-    ht_markers = (struct ht_markers){.full = marker("[ledger full]"),
-                                     .truncated = marker("[truncated]"),
-                                     .thread_start = marker("[new thread]"),
-                                     .unknown_code = marker("[unknown code]")};
+    ht_markers = (struct ht_markers){.full = ht_marker_intern("[ledger full]"),
+                                     .truncated = ht_marker_intern("[truncated]"),
+                                     .thread_start = ht_marker_intern("[new thread]"),
+                                     .unknown_code = ht_marker_intern("[unknown code]")};
     ht_markers.full_node = find_or_add_node(0, ht_markers.full, HT_CLAIM_PROMISED);
-    ht_markers.unsampled_node = find_or_add_node(0, marker("[not sampled]"), HT_CLAIM_PROMISED);
-    ht_markers.off_node = find_or_add_node(0, marker("[stacks off]"), HT_CLAIM_PROMISED);
+    ht_markers.unsampled_node = find_or_add_node(0, ht_marker_intern("[not sampled]"), HT_CLAIM_PROMISED);
+    ht_markers.off_node = find_or_add_node(0, ht_marker_intern("[stacks off]"), HT_CLAIM_PROMISED);
     return true;
 }

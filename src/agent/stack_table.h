@@ -19,9 +19,10 @@ extern HT_HIDDEN struct ht_index ht_node_index;
 
 bool ht_stack_table_start(void);
 
-// These two need the lock. When the ledger is full the first returns 0, and the second ht_markers.full.
+// These need the lock. When the ledger is full a text is 0, and a frame is ht_markers.full.
 uint32_t ht_text_intern(const void *bytes, size_t length);
 uint32_t ht_frame_intern(struct ht_ledger_frame frame);
+uint32_t ht_marker_intern(const char *words);
 
 HT_INLINE uint64_t ht_node_key(uint32_t id) {
     return ht_acquire(*(const uint64_t *)ht_ledger_record(id));

@@ -19,6 +19,35 @@ size_t ht_read_small_file(const char *path, char *text, size_t capacity) {
     return (size_t)length;
 }
 
+void ht_each_line_of(const char *path, char *room, size_t capacity, bool visit(void *context, const char *line),
+                     void *context) {
+    long fd = ht_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), got;
+    bool goes_on = true;
+    for (size_t kept = 0; goes_on && (got = ht_syscall(SYS_read, fd, room + kept, capacity - kept)) > 0;) {
+        char *line = room, *end = room + kept + got;
+        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
+            *newline = '\0';
+            goes_on = goes_on && visit(context, line);
+        }
+        kept = goes_on ? (size_t)(end - line) : 0;
+        memmove(room, line, kept);
+    }
+    ht_syscall(SYS_close, fd);
+}
+
+uint64_t ht_resident_bytes_in(const void *start, size_t size) {
+    uint8_t pages[512];
+    uint64_t count = 0;
+    for (size_t at = 0; at < size; at += sizeof pages * HT_PAGE_SIZE) {
+        size_t length = ht_min(size - at, sizeof pages * HT_PAGE_SIZE);
+        memset(pages, 0, sizeof pages);
+        ht_syscall(SYS_mincore, (const char *)start + at, length, pages);
+        for (size_t i = 0; i < sizeof pages; i++)
+            count += pages[i] & 1;
+    }
+    return count * HT_PAGE_SIZE;
+}
+
 bool ht_is_readable(uintptr_t address) {
     // The kernel reads the signal set before it rejects the meaningless request.
     ht_valgrind_be_quiet(1);

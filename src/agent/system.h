@@ -17,7 +17,14 @@ static inline int ht_own_tid(void) {
 // Reads the start of a file, ends it with a zero byte, and returns its length: 0 on failure.
 size_t ht_read_small_file(const char *path, char *text, size_t capacity);
 
+// Visits a file's lines until `visit` returns false, which leaves that line in `room`. A longer line ends the file.
+void ht_each_line_of(const char *path, char *room, size_t capacity, bool visit(void *context, const char *line),
+                     void *context);
+
 bool ht_is_readable(uintptr_t address);
+
+// `start` is that of a page.
+uint64_t ht_resident_bytes_in(const void *start, size_t size);
 
 // Set once the program may have put itself under a seccomp filter, where a call that it does not make itself could kill
 // it. From then on the agent opens no file, and forked children are not recorded.

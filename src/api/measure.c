@@ -37,6 +37,7 @@ static void begin(void *context) {
         ht_session_apply();
         ht_hooks_keep();
         ht_hooks_update();
+        ht_measure_note_pools(request->measure);
     }
 }
 

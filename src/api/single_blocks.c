@@ -7,7 +7,8 @@
 #include "agent/stack_table.h"
 #include "api/api.h"
 
-_Static_assert((unsigned)HEAPTIDE_DOMAIN_POOL == (unsigned)HT_ALLOCATOR_POOL, "domains are converted by casting");
+_Static_assert((unsigned)HEAPTIDE_DOMAIN_BUILT_IN == (unsigned)HT_ALLOCATOR_BUILT_IN,
+               "domains are converted by casting");
 
 static struct ht_block find_mapping(uintptr_t address) {
     struct ht_block block = {0};

@@ -8,10 +8,11 @@
 #pragma once
 
 #include "base/tally.h"
+#include "ledger/pools.h"
 #include "ledger/waits.h"
 
 // Raise it whenever the layout or the handshake changes: a program may carry a library of another build.
-#define HT_LEDGER_VERSION 2u
+#define HT_LEDGER_VERSION 3u
 #define HT_LEDGER_MIN_BYTES (64 * HT_KIB)
 #define HT_LEDGER_MAX_BYTES (4 * HT_GIB)
 
@@ -180,6 +181,7 @@ struct ht_ledger_header {
     struct ht_ledger_reaped reaped[HT_LEDGER_REAPED]; // A ring.
     struct ht_ledger_slot slots[HT_LEDGER_SLOTS];     // Slot 0 is not used.
     struct ht_ledger_waits waits;
+    struct ht_ledger_pools pools;
     _Alignas(64) uint8_t dirty[]; // Set by the agent after it changes a row; cleared by the recorder.
 };
 

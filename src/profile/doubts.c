@@ -12,7 +12,7 @@ static bool is_in_doubt(const struct ht_stacks *stacks, uint32_t node, enum ht_d
     struct ht_stack_ends ends = stacks->ends[node];
     const struct ht_place *owner = ht_place_at(&stacks->places, ends.best);
     if (kind == HT_DOUBT_POOLED)
-        return ends.is_in_allocator;
+        return ends.is_in_allocator && owner->kind != HT_FRAME_PYTHON;
     if (kind == HT_DOUBT_THREADED)
         return ends.is_in_later_thread && ht_place_is_own(owner);
     if (kind == HT_DOUBT_SCRIPTED)

@@ -101,6 +101,8 @@ static uint32_t place_of(struct builder *builder, const struct ht_frame *frame, 
         place->address = place->function ? 0 : frame->address;
         place->role = native_role(builder, frame, symbol->function, place->file ? symbol->file : 0);
         place->purpose = purpose_of(builder, symbol->function);
+    } else if (ht_advice_on_pool(ht_places_name(builder->places, place->function))) {
+        place->purpose = HT_PURPOSE_POOL;
     }
     uint32_t *id = id_of_wanted(builder);
     if (!*id)
@@ -151,10 +153,12 @@ void ht_places_init(struct ht_places *places, const struct ht_capture *capture) 
     static const char *const markers[] = {[0] = "",
                                           [HT_PLACE_NO_STACK] = "[no stack]",
                                           [HT_PLACE_INTERPRETER] = "[interpreter]",
-                                          [HT_PLACE_OTHER_CODE] = "[other code]"};
+                                          [HT_PLACE_OTHER_CODE] = "[other code]",
+                                          [HT_PLACE_POOL] = "[a library's pool]"};
     *places = (struct ht_places){.capture = capture, .frame_ends = ht_new(size_t, capture->frames.count)};
     for (size_t id = 0; id < HT_COUNT(markers); id++)
         ht_vector_push(&places->all, (struct ht_place){.function = ht_dictionary_add(&places->names, markers[id])});
+    places->all.items[HT_PLACE_POOL].purpose = HT_PURPOSE_POOL;
     ht_vector_resize(&places->of_frames, 0);
 
     struct builder builder = {places, ht_new(struct known_string, capture->strings.count),

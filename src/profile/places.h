@@ -12,13 +12,13 @@ struct ht_place {
     uint32_t kind;    // enum ht_frame_kind
     // The rest does not tell places apart.
     uint8_t role;    // enum ht_role, or 0 for a marker.
-    uint8_t purpose; // enum ht_purpose, or 0 unless it is native.
+    uint8_t purpose; // enum ht_purpose, or 0 unless it is native or a pool.
     bool has_twin;   // The user's code has another instance of its template.
     uint32_t source; // A string of the capture.
 };
 
 // Markers that stand for a stack with nothing to show. Place 0 is "none".
-enum { HT_PLACE_NO_STACK = 1, HT_PLACE_INTERPRETER, HT_PLACE_OTHER_CODE };
+enum { HT_PLACE_NO_STACK = 1, HT_PLACE_INTERPRETER, HT_PLACE_OTHER_CODE, HT_PLACE_POOL };
 
 // Where the user overrules the guess at which code is theirs. Each names files, folders or packages.
 struct ht_own_code {
@@ -59,8 +59,10 @@ static inline bool ht_place_is_own(const struct ht_place *place) {
     return place->role > HT_ROLE_LIBRARY;
 }
 
-// The text of its line, without the indentation. Empty if that is unknown.
+// The text of its line, without the indentation. Empty if that is unknown. A pool has advice instead.
 static inline const char *ht_place_source(const struct ht_places *places, const struct ht_place *place) {
+    if (place->purpose == HT_PURPOSE_POOL)
+        return ht_advice_on_pool(ht_places_name(places, place->function));
     const char *source = ht_capture_string(places->capture, place->source);
     return source + strspn(source, " \t");
 }

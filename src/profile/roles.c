@@ -15,7 +15,7 @@ static const char *const allocator_functions[] = {
     "std::__1::__libcpp_operator_new*",
     // Rust
     "__rust_alloc*", "__rust_realloc", "__rdl_*", "__rustc::*", "alloc::alloc::*", "<alloc::alloc::Global*",
-    "std::sys::alloc::*", NULL};
+    "std::sys::alloc::*", "<mimalloc::MiMalloc*", "<tikv_jemallocator::Jemalloc*", "<jemallocator::Jemalloc*", NULL};
 
 // jemalloc, mimalloc, tcmalloc and snmalloc, where they are linked in under names of their own. MySQL and gdb have mi_
 // too.
@@ -49,8 +49,8 @@ static const char *const built_in_allocator_functions[] = {"je_*",
                                                            "snmalloc::*",
                                                            NULL};
 
-static const char *const allocator_folders[] = {"jemalloc/src/", "jemalloc/include/", "mimalloc/src/",
-                                                "mimalloc/include/", NULL};
+static const char *const allocator_folders[] = {"jemalloc/src/",     "jemalloc/include/", "mimalloc/src/",
+                                                "mimalloc/include/", "jemalloc-sys-",     NULL};
 
 // Those of gnulib and its like, Redis, PostgreSQL, nginx and Node, which are compiled into the program.
 static const char *const wrapper_functions[] = {"xmalloc",
@@ -272,6 +272,20 @@ enum ht_purpose ht_purpose_of_native_function(const char *name) {
     if (!sounds_like_allocator(name))
         return HT_PURPOSE_OTHER;
     return ht_starts_with(name, "v8::") ? HT_PURPOSE_WRAPPER : HT_PURPOSE_LIKELY_WRAPPER;
+}
+
+const char *ht_advice_on_pool(const char *marker) {
+    static const struct {
+        const char *part, *advice;
+    } pools[] = {{"[Go's heap", "for its lines, use Go's runtime/pprof"},
+                 {"[the JVM's heap", "for its objects, use jcmd PID GC.class_histogram"},
+                 {"[Arrow's pool", "for its lines, set ARROW_DEFAULT_MEMORY_POOL=system"},
+                 {"[DuckDB's pool", "for its uses, query duckdb_memory()"},
+                 {"'s pool", "for its lines, build it with malloc or, in Rust, with symbols"}};
+    for (size_t i = 0; i < HT_COUNT(pools); i++)
+        if (strstr(marker, pools[i].part))
+            return pools[i].advice;
+    return NULL;
 }
 
 enum ht_role ht_role_of_native_function(const char *name) {

@@ -20,9 +20,13 @@ enum ht_purpose {
     HT_PURPOSE_LIKELY_WRAPPER, // Named like one. That is believed of a library, and not of the user's own code.
     HT_PURPOSE_WRAPPER,        // It only allocates for its callers, as xmalloc does.
     HT_PURPOSE_ALLOCATOR,      // Of an allocator that is built into a program or a library.
+    HT_PURPOSE_POOL,           // No function, but the marker of a pool whose blocks are not seen.
 };
 
 enum ht_purpose ht_purpose_of_native_function(const char *name);
+
+// What to do about the pool that a marker names, or NULL if the marker is of another kind.
+const char *ht_advice_on_pool(const char *marker);
 
 enum ht_role ht_role_of_python_file(const char *path);
 enum ht_role ht_role_of_native_file(const char *path);

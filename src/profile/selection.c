@@ -14,8 +14,8 @@ const char *const ht_view_names[HT_VIEW_COUNT] = {"peak", "end",  "allocated", "
 const char *const ht_level_names[HT_LEVEL_COUNT + 1] = {"sample", [HT_LEVEL_SAMPLE] = "sample",
                                                         [HT_LEVEL_EXACT] = "exact", [HT_LEVEL_COUNT] = "count"};
 
-const char *const ht_allocator_names[HT_ALLOCATOR_COUNT] = {"malloc",     "mapping",       "python_raw",
-                                                            "python_mem", "python_object", "pool"};
+const char *const ht_allocator_names[HT_ALLOCATOR_COUNT] = {"malloc",        "mapping", "python_raw", "python_mem",
+                                                            "python_object", "pool",    "built_in"};
 
 const struct ht_choices ht_view_choices = {ht_view_names, HT_VIEW_MOMENT};
 const struct ht_choices ht_level_choices = {ht_level_names + HT_LEVEL_SAMPLE, HT_LEVEL_COUNT};

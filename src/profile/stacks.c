@@ -60,6 +60,10 @@ static void descend(const struct ht_stacks *stacks, struct ht_stack_ends *ends, 
     const struct ht_place *place = ht_place_at(places, id), *best = ht_place_at(places, ends->best);
     if (is_executed_by_library(places, place, best))
         return;
+    if (place->purpose == HT_PURPOSE_POOL) {
+        *ends = (struct ht_stack_ends){ht_place_is_own(best) ? ends->best : id, id};
+        return;
+    }
     if (!ends->best && is_thread_pool(places, place))
         ends->thread_pool = id;
     // An allocator's helpers have any names. One that starts a thread does not make that thread's work its own.
@@ -102,6 +106,10 @@ struct ht_stack_filter ht_stack_filter(const struct ht_stacks *stacks, uint32_t 
     enum ht_role best_role = ht_place_at(&stacks->places, best)->role;
     if (!best)
         return (struct ht_stack_filter){HT_ROLE_PLUMBING, HT_PLACE_NO_STACK};
+    // A line of Python that made a pool grow may have no use for it.
+    if (stacks->ends[node].is_in_allocator && ht_place_at(&stacks->places, best)->kind == HT_FRAME_PYTHON)
+        return (struct ht_stack_filter){stacks->frames == HT_FRAMES_ALL ? HT_ROLE_PLUMBING : HT_ROLE_LIBRARY,
+                                        HT_PLACE_POOL};
     if (stacks->frames == HT_FRAMES_MINE && best_role > HT_ROLE_LIBRARY)
         return (struct ht_stack_filter){ht_min(best_role, HT_ROLE_OWN_BINARY)};
     // A stack of markers alone, such as [not sampled], may well be the user's.

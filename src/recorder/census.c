@@ -4,6 +4,7 @@
 
 #include "arch/arch.h"
 #include "base/search.h"
+#include "recorder/pools.h"
 #include "recorder/regions.h"
 
 enum { LARGEST_IN_ARENAS = 512, MALLOC_OVERHEAD = 16 };
@@ -23,6 +24,7 @@ struct survey {
     int64_t *claimed;              // For each region, the resident bytes that lie in spans.
     int64_t unknown_bytes, inherited_bytes;
     bool has_arenas;
+    ht_pool_shares unseen_pools;
     struct ht_ledger_span emptiest; // The span with the most bytes that were not resident.
     int64_t emptiest_bytes;
 };
@@ -91,6 +93,48 @@ static void count_span(struct survey *survey, struct ht_ledger_span span) {
     }
     if (resident < (int64_t)span.size)
         ht_vector_push(&survey->untouched, (struct ht_untouched){(uint32_t)span.row, (int64_t)span.size - resident});
+}
+
+// The resident bytes of a part of a region, outside the spans.
+static int64_t resident_between_spans(struct survey *survey, const spans *found, uint64_t start, uint64_t end) {
+    int64_t sum = 0;
+    for (size_t i = ht_first_where(at, 0, found->count, found->items[at].address >= start); start < end; i++) {
+        struct ht_ledger_span next = i < found->count ? found->items[i] : (struct ht_ledger_span){end};
+        if (next.address > start)
+            sum += resident_bytes_of(survey, start, ht_min(next.address, end), false);
+        start = ht_max(start, next.address + next.size);
+    }
+    return sum;
+}
+
+// What a forked child still shares is its parent's.
+static int64_t claim_for_pool(struct survey *survey, const spans *found, struct ht_ledger_pool_range range,
+                              bool is_forked) {
+    int64_t sum = 0;
+    for (size_t i = first_region_above(&survey->regions, range.start); i < survey->regions.all.count; i++) {
+        const struct ht_region *region = &survey->regions.all.items[i];
+        uint64_t start = ht_max(range.start, region->start), end = ht_min(range.end, region->end);
+        if (region->start >= range.end)
+            break;
+        int64_t left = region->resident_bytes - survey->claimed[i] - (is_forked ? region->shared_bytes : 0);
+        if (left <= 0 || region->kind == HT_REGION_FILE)
+            continue;
+        bool is_whole = end - start == region->end - region->start;
+        int64_t bytes = is_whole ? left : resident_between_spans(survey, found, start, end);
+        survey->claimed[i] += ht_min(bytes, left);
+        sum += ht_min(bytes, left);
+    }
+    return sum;
+}
+
+static void count_pools(struct survey *survey, const spans *found, struct ht_pools *pools, bool is_forked) {
+    for (size_t i = 0; i < pools->ranges.count; i++)
+        pools->resident_bytes[i] = claim_for_pool(survey, found, pools->ranges.items[i], is_forked);
+    struct ht_pool_parts parts = ht_pools_divide(pools, &survey->rows->stacks);
+    survey->census.parts[HT_PART_HEAP] += parts.unseen_bytes;
+    survey->census.parts[HT_PART_ALLOCATOR] += parts.capacity_bytes;
+    survey->census.parts[HT_PART_REST] += parts.earlier_bytes;
+    survey->unseen_pools = parts.unseen;
 }
 
 static void count_region(struct survey *survey, const struct ht_region *region, int64_t bytes, bool is_forked) {
@@ -183,6 +227,7 @@ static void commit(struct survey *survey, ht_untouched_rows *untouched) {
         if (pending->capture->rows.items[each->row].allocator != HT_ALLOCATOR_POOL)
             survey->census.untouched_bytes = ht_plus(survey->census.untouched_bytes, each->bytes);
     ht_vector_push(&pending->capture->censuses, survey->census);
+    ht_ledger_rows_set_pools(survey->rows, &survey->unseen_pools);
     add_steps(pending, untouched, -1);
     add_steps(pending, &survey->untouched, 1);
     ht_untouched_rows earlier = *untouched;
@@ -209,11 +254,17 @@ void ht_census_take(struct ht_ledger_rows *rows, const struct ht_ledger_map *map
                     ht_untouched_rows *untouched) {
     ht_auto_vector spans found = read_spans(rows);
     struct survey survey = {rows, .census = {rows->image, now_ns}};
-    if (!ht_regions_init(&survey.regions, rows->stacks.pid))
+    struct ht_pools pools;
+    if (!ht_pools_init(&pools, rows->stacks.memory))
         return;
+    if (!ht_regions_init(&survey.regions, rows->stacks.pid)) {
+        ht_pools_deinit(&pools);
+        return;
+    }
     survey.claimed = ht_new(int64_t, survey.regions.all.count);
     ht_vector_each (span, &found)
         count_span(&survey, *span);
+    count_pools(&survey, &found, &pools, is_forked);
     for (size_t i = 0; i < survey.regions.all.count; i++) {
         const struct ht_region *region = &survey.regions.all.items[i];
         count_region(&survey, region, region->resident_bytes - survey.claimed[i], is_forked);
@@ -223,6 +274,8 @@ void ht_census_take(struct ht_ledger_rows *rows, const struct ht_ledger_map *map
     if ((ht_ledger_map_is_stopped(map) || !ht_ledger_map_is_final(map, rows->stacks.pid)) && !has_lost_a_block(&survey))
         commit(&survey, untouched);
 
+    ht_pools_deinit(&pools);
+    ht_vector_free(&survey.unseen_pools);
     ht_vector_free(&survey.untouched);
     free(survey.claimed);
     ht_vector_free(&survey.span_bytes);

@@ -12,6 +12,7 @@ struct ht_untouched {
 typedef HT_VECTOR(struct ht_untouched) ht_untouched_rows;
 
 // Call it between reading the rows and committing the tick. It adds a census, and the steps from `untouched`, which is
-// that of the image's last census, to the new one. It does nothing if the process cannot be looked at.
+// that of the image's last census, to the new one, and sets the rows of unseen pools. It does nothing if the process
+// cannot be looked at.
 void ht_census_take(struct ht_ledger_rows *rows, const struct ht_ledger_map *map, bool is_forked, int64_t now_ns,
                     ht_untouched_rows *untouched);

@@ -76,14 +76,17 @@ static bool has_memory_of_interest(const struct ht_follower *follower) {
 
 static void take(struct ht_follower *follower, int64_t now_ns) {
     struct ht_census_state *state = &follower->census;
+    int64_t peak_bytes = follower->rows.peak_bytes;
     ht_census_take(&follower->rows, &follower->map, follower->is_forked, now_ns, &state->untouched);
+    if (follower->rows.peak_bytes > peak_bytes)
+        ht_follower_date_peak(follower, now_ns);
     state->was_wanted = state->is_wanted;
     state->time_ns = now_ns;
     state->resident_bytes = follower->resident_bytes;
     state->most_resident_bytes = ht_max(state->most_resident_bytes, state->resident_bytes);
     state->heap_bytes = follower->rows.live_bytes;
     ht_store(exchange_with(follower)->resident_bytes, state->resident_bytes);
-    ht_store(exchange_with(follower)->heap_bytes, state->heap_bytes);
+    ht_store(exchange_with(follower)->heap_bytes, ht_minus(state->heap_bytes, follower->rows.pool_bytes));
 }
 
 // A census from before a fork has the parent alone in the pages that they now share, which would then count twice.

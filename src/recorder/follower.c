@@ -86,11 +86,12 @@ static int64_t end_of(const struct ht_follower *follower, int64_t now_ns) {
     return end_ns ? ht_run_time(follower->origin_ns, end_ns, follower->start_ns, now_ns) : now_ns;
 }
 
-static void date_new_peak(struct ht_follower *follower, int64_t now_ns) {
+void ht_follower_date_peak(struct ht_follower *follower, int64_t now_ns) {
     struct ht_pending *pending = follower->rows.pending;
     int64_t earliest_ns = ht_max(follower->start_ns, ht_capture_run(pending->capture)->duration_ns);
+    int64_t agent_ns = ht_load(follower->map.memory.header->peak_time_ns);
     follower->peak_ns =
-        ht_run_time(follower->origin_ns, ht_load(follower->map.memory.header->peak_time_ns), earliest_ns, now_ns);
+        follower->rows.has_own_peak ? now_ns : ht_run_time(follower->origin_ns, agent_ns, earliest_ns, now_ns);
     pending->capture->images.items[follower->rows.image].peak_ns = follower->peak_ns;
     ht_writer_touch(pending->writer, HT_TABLE_IMAGES, follower->rows.image);
 }
@@ -110,7 +111,7 @@ void ht_follower_read(struct ht_follower *follower, struct ht_processes *process
     if (is_gone)
         follower->end_ns = end_of(follower, now_ns);
     if (follower->rows.peak_bytes > follower->last_peak_bytes)
-        date_new_peak(follower, now_ns);
+        ht_follower_date_peak(follower, now_ns);
 }
 
 void ht_follower_add_reading(struct ht_follower *follower, struct ht_processes *processes, int64_t now_ns) {

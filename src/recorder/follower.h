@@ -60,6 +60,9 @@ void ht_follower_destroy(struct ht_follower *follower);
 void ht_follower_read(struct ht_follower *follower, struct ht_processes *processes, int64_t now_ns, bool is_gone,
                       bool is_last_tick);
 
+// After its peak has risen in this tick.
+void ht_follower_date_peak(struct ht_follower *follower, int64_t now_ns);
+
 // At its end: adds the image's usage to the capture, if that has changed.
 void ht_follower_add_reading(struct ht_follower *follower, struct ht_processes *processes, int64_t now_ns);
 

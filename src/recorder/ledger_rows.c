@@ -4,7 +4,7 @@
 struct ht_row_state {
     uint32_t row;   // 0 until it has been seen.
     uint32_t owner; // In the ledger, if this is a remote row.
-    bool is_diverged;
+    bool is_diverged, is_pool;
     int64_t epoch;
     struct ht_tally live, saved, total, temporary, peak;
 };
@@ -13,6 +13,7 @@ void ht_ledger_rows_deinit(struct ht_ledger_rows *rows) {
     ht_ledger_stacks_deinit(&rows->stacks);
     ht_vector_free(&rows->group_states);
     ht_vector_free(&rows->states);
+    ht_vector_free(&rows->pools);
     ht_vector_free(&rows->last_dirty);
     ht_vector_free(&rows->diverged);
     ht_vector_free(&rows->members);
@@ -78,6 +79,19 @@ static struct ht_tally load_tally(const struct ht_tally *tally) {
     return (struct ht_tally){ht_acquire(tally->bytes), ht_acquire(tally->blocks)};
 }
 
+static void change_state(struct ht_ledger_rows *rows, struct ht_row_state *state, struct ht_tally live,
+                         struct ht_tally total) {
+    struct ht_change *change = ht_pending_change(rows->pending, state->row);
+    change->live = ht_tally_plus(change->live, ht_tally_minus(live, state->live));
+    change->total = ht_tally_plus(change->total, ht_tally_minus(total, state->total));
+    rows->live_bytes = ht_plus(rows->live_bytes, ht_minus(live.bytes, state->live.bytes));
+    if (!state->is_diverged)
+        ht_vector_push(&rows->diverged, (uint32_t)(state - rows->states.items));
+    state->is_diverged = true;
+    state->live = live;
+    state->total = total;
+}
+
 // In the reverse of the order in which the agent stores.
 static void read_counts(struct ht_ledger_rows *rows, uint32_t id) {
     const struct ht_ledger_row *found = ledger_row(rows, id);
@@ -94,14 +108,9 @@ static void read_counts(struct ht_ledger_rows *rows, uint32_t id) {
     if (ht_tally_equals(live, state->live) && ht_tally_equals(total, state->total) && epoch == state->epoch &&
         ht_tally_equals(saved, state->saved))
         return;
-
-    struct ht_change *change = ht_pending_change(rows->pending, state->row);
-    change->live = ht_tally_plus(change->live, ht_tally_minus(live, state->live));
-    change->total = ht_tally_plus(change->total, ht_tally_minus(total, state->total));
-    rows->live_bytes = ht_plus(rows->live_bytes, ht_minus(live.bytes, state->live.bytes));
-    if (!state->is_diverged)
-        ht_vector_push(&rows->diverged, (uint32_t)(state - rows->states.items));
-    *state = (struct ht_row_state){state->row, state->owner, true, epoch, live, saved, total, temporary, state->peak};
+    state->epoch = epoch;
+    state->saved = saved;
+    change_state(rows, state, live, total);
 }
 
 static void read_group(struct ht_ledger_rows *rows, uint32_t group) {
@@ -142,7 +151,7 @@ static void derive_peaks(struct ht_ledger_rows *rows, bool peak_is_now) {
     size_t kept = 0;
     ht_vector_each (index, &rows->diverged) {
         struct ht_row_state *state = &rows->states.items[*index];
-        struct ht_tally peak = !peak_is_now && state->epoch == rows->peak_bytes ? state->saved : state->live;
+        struct ht_tally peak = !peak_is_now && state->epoch == rows->epoch ? state->saved : state->live;
         struct ht_tally growth = ht_tally_minus(peak, state->peak);
         if (!ht_tally_is_zero(growth)) {
             state->peak = peak;
@@ -159,6 +168,26 @@ static void derive_peaks(struct ht_ledger_rows *rows, bool peak_is_now) {
     rows->diverged.count = kept;
 }
 
+static void take_peak_if_now(struct ht_ledger_rows *rows) {
+    if (rows->pool_bytes && rows->live_bytes > rows->peak_bytes) {
+        rows->peak_bytes = rows->live_bytes;
+        rows->has_own_peak = true;
+        derive_peaks(rows, true);
+    }
+}
+
+static void follow_peak(struct ht_ledger_rows *rows) {
+    int64_t epoch = ht_acquire(rows->stacks.memory->header->peak_bytes), bytes = ht_plus(epoch, rows->pool_bytes);
+    if (epoch != rows->epoch) {
+        rows->epoch = epoch;
+        rows->has_own_peak = rows->pools.count && bytes < rows->peak_bytes;
+        rows->peak_bytes = rows->has_own_peak ? rows->peak_bytes : bytes;
+    }
+    if (!rows->has_own_peak)
+        derive_peaks(rows, false);
+    take_peak_if_now(rows);
+}
+
 void ht_ledger_rows_read(struct ht_ledger_rows *rows, bool is_final) {
     read_groups(rows, is_final);
     ht_ledger_stacks_update_names(&rows->stacks, is_final);
@@ -167,13 +196,46 @@ void ht_ledger_rows_read(struct ht_ledger_rows *rows, bool is_final) {
         ht_vector_each (state, &rows->states)
             if (!ht_tally_is_zero(state->live))
                 ht_pending_change(rows->pending, state->row);
-    rows->peak_bytes = ht_acquire(rows->stacks.memory->header->peak_bytes);
-    derive_peaks(rows, false);
+    follow_peak(rows);
     // The program died between counting a block and raising the peak, or its threads had not settled their shares.
     if (is_final && rows->live_bytes > rows->pending->capture->images.items[rows->image].peak_bytes) {
         rows->peak_bytes = ht_max(rows->peak_bytes, rows->live_bytes);
         derive_peaks(rows, true);
     }
+}
+
+// Returns its place in `pools`.
+static size_t require_pool_state(struct ht_ledger_rows *rows, uint32_t node) {
+    struct ht_capture *capture = rows->pending->capture;
+    for (size_t i = 0; i < rows->pools.count; i++)
+        if (capture->rows.items[rows->states.items[rows->pools.items[i]].row].node == node)
+            return i;
+    struct ht_row row = {.image = rows->image, .node = node, .allocator = HT_ALLOCATOR_MAPPING};
+    row.thread = ht_ledger_stacks_thread(&rows->stacks, 1);
+    struct ht_row_state state = {(uint32_t)ht_vector_push(&capture->rows, row), .is_pool = true};
+    uint32_t index = (uint32_t)ht_vector_push(&rows->states, state);
+    return ht_vector_push(&rows->pools, index);
+}
+
+// A pool is one block, and its row keeps its share of the peak as the agent's rows do.
+static void set_pool(struct ht_ledger_rows *rows, struct ht_row_state *state, int64_t bytes) {
+    struct ht_tally live = {bytes, bytes ? HT_ONE_BLOCK : 0}, growth = ht_tally_minus(live, state->live);
+    if (!growth.bytes)
+        return;
+    if (state->epoch != rows->epoch)
+        state->saved = state->live;
+    state->epoch = rows->epoch;
+    rows->pool_bytes += growth.bytes;
+    change_state(rows, state, live, growth.bytes > 0 ? ht_tally_plus(state->total, growth) : state->total);
+}
+
+void ht_ledger_rows_set_pools(struct ht_ledger_rows *rows, const ht_pool_shares *shares) {
+    ht_auto_free int64_t *bytes = ht_new(int64_t, rows->pools.count + shares->count);
+    ht_vector_each (share, shares)
+        bytes[require_pool_state(rows, share->node)] += share->bytes;
+    for (size_t i = 0; i < rows->pools.count; i++)
+        set_pool(rows, &rows->states.items[rows->pools.items[i]], bytes[i]);
+    take_peak_if_now(rows);
 }
 
 static bool read_end_entries(struct ht_ledger_rows *rows) {
@@ -198,7 +260,7 @@ void ht_ledger_rows_finish(struct ht_ledger_rows *rows, bool leaves) {
         if (!state->row)
             continue;
         struct ht_row *row = &capture->rows.items[state->row];
-        if (!is_marked)
+        if (!is_marked || state->is_pool)
             row->end = ht_tally_plus(row->end, state->live);
         if (!ht_tally_is_zero(row->end))
             ht_writer_touch(rows->pending->writer, HT_TABLE_ROWS, state->row);

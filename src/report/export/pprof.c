@@ -51,7 +51,7 @@ struct exporter {
     struct ht_dictionary strings;
     struct ht_map mappings, functions, nameless;
     uint32_t *frame_locations[HT_ROLE_OWN + 1]; // By the least role that is shown.
-    uint32_t marker_locations[HT_PLACE_OTHER_CODE + 1];
+    uint32_t marker_locations[HT_PLACE_POOL + 1];
     uint32_t location_count;
     struct measure measures[2];
     size_t measure_count;

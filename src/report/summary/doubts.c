@@ -8,11 +8,9 @@
 #define LEAST_DOUBTFUL_SHARE 0.25
 
 static char *pooled_words(const struct ht_places *places, const struct ht_place *allocator, const char *amount) {
-    const char *module = ht_base_name(ht_places_name(places, allocator->module));
-    return ht_format("%s is the pool of an allocator built into %s, and is put down to the lines that made it grow%s",
-                     amount, module,
-                     ht_starts_with(module, "libarrow") ? ": set ARROW_DEFAULT_MEMORY_POOL=system to see who uses it"
-                                                        : ", whoever uses it now");
+    return ht_format("%s is the pool of an allocator built into %s, and is put down to the lines that made it grow, "
+                     "whoever uses it now",
+                     amount, ht_base_name(ht_places_name(places, allocator->module)));
 }
 
 static char *threaded_words(const struct ht_places *places, const struct ht_place *starter, const char *amount) {
