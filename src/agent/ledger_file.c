@@ -92,6 +92,9 @@ static uint64_t describe_process(struct ht_ledger_header *header) {
         ht_is_readable((start + length - 1) & -HT_PAGE_SIZE)) {
         memcpy(header->command, (const char *)start, length);
         header->command_length = (uint32_t)length;
+    } else if (!start) { // gVisor does not say.
+        header->command_length =
+            (uint32_t)ht_read_small_file("/proc/self/cmdline", header->command, sizeof header->command);
     }
     return ht_stat_number(stat, HT_STAT_START_TIME);
 }

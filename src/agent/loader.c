@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 
 #include "agent/system.h"
+#include "arch/dynamic.h"
 
 // The loader does not publish where a library's program headers are. They follow its ELF header, which is mapped at the
 // library's base or, if that was linked for another address, somewhere below its symbols.
@@ -68,9 +69,8 @@ uintptr_t ht_dynamic_value(const struct link_map *map, int64_t tag) {
 }
 
 uintptr_t ht_dynamic_address(const struct link_map *map, int64_t tag) {
-    // The loader has added the base already, unless the section is read-only.
     uintptr_t value = ht_dynamic_value(map, tag);
-    return value && value < map->l_addr ? value + map->l_addr : value;
+    return value && ht_dynamic_lacks_base(value, map->l_addr) ? value + map->l_addr : value;
 }
 
 struct symbol_search {

@@ -70,12 +70,13 @@ static bool hear(struct ht_listener *listener, int connection, ht_arrivals *arri
     if (length == sizeof arrival.greeting && !((token[0] ^ listener->token[0]) | (token[1] ^ listener->token[1])) &&
         arrival.greeting.version == HT_LEDGER_VERSION &&
         !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_length)) {
-        arrival.pid = peer.pid;
+        // Older gVisor answers with the caller's own credentials.
+        arrival.pid = peer.pid == getpid() ? arrival.greeting.pid : peer.pid;
         if (arrival.greeting.request == HT_REQUEST_FOLLOW) {
             ht_vector_push(arrivals, arrival);
             arrival.fd = -1;
         } else {
-            struct ht_caller caller = {arrival.greeting.request, peer.pid, ht_take_fd(&connection)};
+            struct ht_caller caller = {arrival.greeting.request, arrival.pid, ht_take_fd(&connection)};
             ht_vector_push(&listener->callers, caller);
         }
     }

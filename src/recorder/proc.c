@@ -2,7 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -106,8 +108,18 @@ static int last_number_in(const char *path) {
     return (int)ht_scan_number(&digits, 10);
 }
 
+static void *tell_own_tid(void *tid) {
+    *(int *)tid = (int)syscall(SYS_gettid);
+    return NULL;
+}
+
 int ht_proc_newest_pid(void) {
-    return last_number_in("/proc/loadavg");
+    int newest = last_number_in("/proc/loadavg");
+    // gVisor gives 0. A new thread has the newest id.
+    pthread_t thread;
+    if (!newest && shows_our_namespace() && !pthread_create(&thread, NULL, tell_own_tid, &newest))
+        pthread_join(thread, NULL);
+    return newest;
 }
 
 int ht_proc_pid_limit(void) {

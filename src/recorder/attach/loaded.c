@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "arch/arch.h"
+#include "arch/dynamic.h"
 #include "arch/visit.h"
 
 enum { MOST_SEGMENTS = 64, MOST_DYNAMIC_ENTRIES = 1024, LONGEST_CHAIN = 4096, LONGEST_NAME = 64 };
@@ -72,8 +72,7 @@ struct ht_loaded_object ht_loaded_object_at(int memory, uintptr_t base, uintptr_
         else if (entries[i].d_tag == DT_GNU_HASH)
             hashes = entries[i].d_un.d_val;
     }
-    // The loader has added the base already, unless the section is read-only.
-    uintptr_t shift = values[DT_SYMTAB] < base ? base : 0;
+    uintptr_t shift = ht_dynamic_lacks_base(values[DT_SYMTAB], base) ? base : 0;
     object.symbols = values[DT_SYMTAB] + shift;
     object.hashes = hashes ? hashes + shift : 0;
     static const int tables[][2] = {{DT_STRTAB, DT_STRSZ}, {DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};

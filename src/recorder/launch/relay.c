@@ -32,7 +32,7 @@ void ht_relay_deinit(struct ht_relay *relay) {
     ht_relay_end(relay);
     if (has_thread(relay)) {
         ht_store(relay->is_over, true);
-        pthread_kill(relay->thread, SIGCHLD);
+        kill(getpid(), SIGCHLD); // Under gVisor, a signal to the thread would not wake its poll.
         pthread_join(relay->thread, NULL);
     }
     ht_close_at(&relay->signal_fd);
