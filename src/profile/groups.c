@@ -11,6 +11,8 @@ static uint32_t main_place_of(const struct ht_grouper *grouper, uint32_t node) {
     uint32_t owner = ht_stack_owner(grouper->stacks, node), leaf = ht_stack_leaf(grouper->stacks, node);
     if (grouper->by >= HT_BY_PACKAGE)
         return owner;
+    if (ht_stack_starter(grouper->stacks, node))
+        return grouper->stacks->new_process;
     return leaf == owner ? 0 : leaf;
 }
 

@@ -24,7 +24,8 @@ struct ht_group {
     // package.
     uint32_t member;
     // Where most of the bytes came from: by line, function or file their leaf, and otherwise their owner. It is 0 if
-    // that is the owner itself, and the group is named after owners.
+    // that is the owner itself, and the group is named after owners. It is [new process] for the leaves of workers
+    // that the owner has only started.
     uint32_t main_place;
     int64_t total_bytes; // Of all the stacks that pass through it. Only from ht_groups_with_totals.
 };

@@ -55,11 +55,28 @@ static bool is_thread_pool(const struct ht_places *places, const struct ht_place
     return place->kind == HT_FRAME_MARKER && ht_ends_with(ht_places_name(places, place->function), " threads]");
 }
 
-static void descend(const struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32_t id) {
+static bool is_process_start(const struct ht_places *places, const struct ht_place *place) {
+    return place->kind == HT_FRAME_MARKER && strcmp(ht_places_name(places, place->function), "[new process]") == 0;
+}
+
+// Within one process a line in a file beats code from a string, and so does a starter's over what a library has called.
+static bool is_generated_in_worker(const struct ht_places *places, const struct ht_stack_ends *ends,
+                                   const struct ht_place *place) {
+    const struct ht_place *caller = ht_place_at(places, ends->best);
+    return place->role == HT_ROLE_OWN_STRING && caller->role == HT_ROLE_LIBRARY && caller->kind == HT_FRAME_PYTHON &&
+           ht_place_at(places, ends->starter)->role > HT_ROLE_OWN_STRING;
+}
+
+static void descend(struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32_t id) {
     const struct ht_places *places = &stacks->places;
     const struct ht_place *place = ht_place_at(places, id), *best = ht_place_at(places, ends->best);
-    if (is_executed_by_library(places, place, best))
+    if (is_executed_by_library(places, place, best) || is_generated_in_worker(places, ends, place))
         return;
+    if (is_process_start(places, place)) {
+        stacks->new_process = id;
+        *ends = (struct ht_stack_ends){.starter = ht_place_is_own(best) ? ends->best : ends->starter};
+        return;
+    }
     if (place->purpose == HT_PURPOSE_POOL) {
         *ends = (struct ht_stack_ends){ht_place_is_own(best) ? ends->best : id, id};
         return;
@@ -101,13 +118,27 @@ void ht_stacks_deinit(struct ht_stacks *stacks) {
     free(stacks->ends);
 }
 
+// A line of Python that made a pool grow may have no use for it.
+static bool is_pool_under_python(const struct ht_stacks *stacks, uint32_t node) {
+    struct ht_stack_ends ends = stacks->ends[node];
+    return ends.is_in_allocator && ht_place_at(&stacks->places, ends.best)->kind == HT_FRAME_PYTHON;
+}
+
+uint32_t ht_stack_starter(const struct ht_stacks *stacks, uint32_t node) {
+    struct ht_stack_ends ends = stacks->ends[node];
+    bool is_owner = ends.starter && !ht_place_is_own(ht_place_at(&stacks->places, ends.best));
+    return is_owner && !is_pool_under_python(stacks, node) ? ends.starter : 0;
+}
+
 struct ht_stack_filter ht_stack_filter(const struct ht_stacks *stacks, uint32_t node) {
     uint32_t best = stacks->ends[node].best;
     enum ht_role best_role = ht_place_at(&stacks->places, best)->role;
+    uint32_t starter = ht_stack_starter(stacks, node);
+    if (starter && stacks->frames == HT_FRAMES_MINE)
+        return (struct ht_stack_filter){ht_min(ht_place_at(&stacks->places, starter)->role, HT_ROLE_OWN_BINARY)};
     if (!best)
         return (struct ht_stack_filter){HT_ROLE_PLUMBING, HT_PLACE_NO_STACK};
-    // A line of Python that made a pool grow may have no use for it.
-    if (stacks->ends[node].is_in_allocator && ht_place_at(&stacks->places, best)->kind == HT_FRAME_PYTHON)
+    if (is_pool_under_python(stacks, node))
         return (struct ht_stack_filter){stacks->frames == HT_FRAMES_ALL ? HT_ROLE_PLUMBING : HT_ROLE_LIBRARY,
                                         HT_PLACE_POOL};
     if (stacks->frames == HT_FRAMES_MINE && best_role > HT_ROLE_LIBRARY)
@@ -140,6 +171,8 @@ void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *plac
 uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node) {
     struct ht_stack_ends ends = stacks->ends[node];
     bool is_own = ht_place_is_own(ht_place_at(&stacks->places, ends.best));
+    if (ht_stack_starter(stacks, node))
+        return ends.starter;
     if (ends.thread_pool && !is_own)
         return ends.thread_pool;
     uint32_t stand_in = ht_stack_filter(stacks, node).stand_in;

@@ -9,10 +9,12 @@ enum ht_frames { HT_FRAMES_USEFUL, HT_FRAMES_MINE, HT_FRAMES_ALL, HT_FRAMES_COUN
 extern const char *const ht_frames_names[HT_FRAMES_COUNT];
 extern const struct ht_choices ht_frames_choices;
 
+// Of the frames after the last [new process], if the stack has one.
 struct ht_stack_ends {
     uint32_t best;           // The innermost of the places with the highest role.
     uint32_t leaf;           // The most telling place below the user's own code, or 0.
     uint32_t thread_pool;    // The marker of a library's threads, if they were working for no known line; or 0.
+    uint32_t starter;        // The user's line that started the process, or 0.
     bool is_in_allocator;    // Within one that is built in, so that the bytes are its own mapping and not one block.
     bool is_in_later_thread; // `best` only started the thread.
 };
@@ -21,6 +23,7 @@ struct ht_stacks {
     struct ht_places places;
     enum ht_frames frames;
     struct ht_stack_ends *ends; // For each node.
+    uint32_t new_process; // The place of that marker, or 0.
 };
 
 // The capture must outlive the stacks. `own_code` may be NULL.
@@ -45,8 +48,11 @@ static inline bool ht_place_is_shown(const struct ht_place *place, enum ht_role 
 // Replaces `places` with those that a stack shows, root first.
 void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *places);
 
-// The place that a stack's bytes are put down to: the user's innermost line, or failing that its thread pool or its
-// most telling frame. Never 0.
+// The line that started the stack's process, if that is its owner; otherwise 0.
+uint32_t ht_stack_starter(const struct ht_stacks *stacks, uint32_t node);
+
+// The place that a stack's bytes are put down to: the user's innermost line, or failing that the line that started its
+// process, its thread pool or its most telling frame. Never 0.
 uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node);
 
 // Where the bytes were allocated, if in code that the owner called. Otherwise the owner.

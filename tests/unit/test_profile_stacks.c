@@ -64,6 +64,28 @@ static void code_from_a_string_is_mine_only_for_want_of_better(void **state) {
     assert_top(HT_BY_LINE, 60, "main (app.py:2)", "__init__ (<string>:4)");
 }
 
+static uint32_t started_by(uint32_t node) {
+    return call(node, (struct ht_frame){HT_FRAME_MARKER, add_symbol("[new process]", "", 0, 0)});
+}
+
+static void a_process_without_code_of_the_users_is_put_down_to_its_starter(void **state) {
+    (void)state;
+    uint32_t root = started_by(python(python(0, "fan_out", "app.py", 8), "start", STANDARD "subprocess.py", 3));
+    uint32_t worker = python(root, "work", INSTALLED "joblib/parallel.py", 6);
+    hold(worker, 100);
+    hold(python(worker, "__init__", "<string>", 2), 20);
+    hold(native(root, "", PYTHON), 3);
+    hold(python(root, "<module>", "<string>", 1), 50);
+    hold(native(root, "parse", "/home/me/tool"), 60);
+    assert_top(HT_BY_LINE, 123, "fan_out (app.py:8)", "[new process]");
+}
+
+static void a_starter_that_is_not_the_users_owns_nothing(void **state) {
+    (void)state;
+    hold(native(started_by(python(0, "run", INSTALLED "tox/run.py", 3)), "sort", "/usr/bin/sort"), 10);
+    assert_top(HT_BY_LINE, 10, "sort (sort)", "");
+}
+
 static void inlined_calls_are_frames_of_their_own(void **state) {
     (void)state;
     uint32_t symbol = add_symbol("main", "/home/me/main.cpp", 9, 0);
@@ -217,6 +239,8 @@ int main(void) {
         CAPTURE_TEST(each_choice_of_frames_hides_more),
         CAPTURE_TEST(a_stack_with_nothing_to_show_keeps_its_bytes),
         CAPTURE_TEST(code_from_a_string_is_mine_only_for_want_of_better),
+        CAPTURE_TEST(a_process_without_code_of_the_users_is_put_down_to_its_starter),
+        CAPTURE_TEST(a_starter_that_is_not_the_users_owns_nothing),
         CAPTURE_TEST(inlined_calls_are_frames_of_their_own),
         CAPTURE_TEST(stacks_that_read_alike_are_one_line),
         CAPTURE_TEST(bytes_are_put_down_to_the_users_innermost_line),

@@ -2,10 +2,14 @@
 
 #include "base/hash.h"
 
+static struct ht_call_path extended(const struct ht_call_path *path, uint32_t line) {
+    return (struct ht_call_path){line, path->line, (uint32_t)ht_hash_mix(ht_pair(path->hash, line))};
+}
+
 static void descend(const struct ht_places *places, struct ht_call_path *path, uint32_t id) {
     const struct ht_place *place = ht_place_at(places, id);
     if (id != path->line && place->role >= ht_place_at(places, path->line)->role)
-        *path = (struct ht_call_path){id, path->line, (uint32_t)ht_hash_mix(ht_pair(path->hash, id))};
+        *path = extended(path, id);
     else if (place->kind == HT_FRAME_PYTHON && place->role == HT_ROLE_INTERPRETER)
         path->is_importing = true;
 }
@@ -19,7 +23,10 @@ struct ht_call_path *ht_call_paths_of(const struct ht_stacks *stacks) {
         struct ht_call_path path = paths[node.parent];
         for (struct ht_place_span span = ht_places_of_frame(places, node.frame); span.first < span.end;)
             descend(places, &path, *span.first++);
-        paths[id] = path;
+        // A process's own code takes over from the line that started the process, even with a lower role.
+        uint32_t best = stacks->ends[id].best;
+        bool takes_over = stacks->ends[id].starter && best != path.line && ht_place_is_own(ht_place_at(places, best));
+        paths[id] = takes_over ? extended(&path, best) : path;
     }
     return paths;
 }

@@ -147,7 +147,10 @@ static void add_group(struct ht_text_table *table, const struct ranking *ranking
     for (enum extra extra = 0; extra < EXTRA_COUNT; extra++)
         if (ranking->has_extra[extra])
             ht_text_table_add(table, extra_figure(ranking, extra, row).text);
-    ht_text_table_take(table, ranking->names.items[row]);
+    // The last column says so too, but a narrow screen has no room for that.
+    bool is_starter = group->main_place && group->main_place == ranking->stacks->new_process;
+    ht_auto_free char *name = ranking->names.items[row];
+    ht_text_table_take(table, ht_format("%s%s", name, is_starter ? " (starter)" : ""));
     ht_text_table_add(table, ht_group_source(places, by, group->member));
     ht_text_table_take(table, ht_origin_name(places, by, group->main_place));
 }
