@@ -74,10 +74,12 @@ def test_many_small_blocks_can_be_untouched_too(reside):
     assert run.owned("untouched_medium", view="resident") == about(census["heap"] - SIZE, MIB)
 
 
-def test_what_a_child_inherited_is_not_its_free_space(reside):
-    parts = large_parts(last_census(reside("small", "child", "touched", "touched"), image=2))
-    # A brief child asks for a last census only if it has changed by 32 MiB, by a counter that lags.
-    assert parts == {"heap": about(2 * SIZE, 33 * MIB), "shared": about(SIZE, SLACK)}
+def test_what_a_child_inherited_is_not_its_free_space(launch, compiled):
+    running = launch(compiled("residents.c"), "small", "child", "touched", "touched", "await_input")
+    # A brief child may end with a census that is 32 MiB out of date.
+    support.wait_until(lambda: has_census_above(running, 2, 3 * SIZE))
+    parts = large_parts(last_census(running.finish(), image=2))
+    assert parts == {"heap": about(2 * SIZE, SLACK), "shared": about(SIZE, SLACK)}
 
 
 def test_brief_children_of_a_large_parent_wait_for_no_census(record):

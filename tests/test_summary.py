@@ -126,7 +126,7 @@ def test_json_has_the_figures_and_the_top_lines(record, tmp_path):
         "source": 'return len(b"x" * (90 << 20))',
         "bytes": about(90 * MIB),
         "bytes_error": 0,
-        "count": pytest.approx(1, abs=2),
+        "count": 2,  # The bytes, and the int that len returns.
         "allocated_in": None,
     }
     assert "raw_decode (decoder.py:" in summary["top"][1]["allocated_in"]

@@ -76,6 +76,10 @@ STEP void file(void) {
     map_and_fill(open("mapped", O_RDWR | O_CREAT, 0600));
 }
 
+STEP void await_input(void) {
+    CHECK(read(STDIN_FILENO, &(char){0}, 1) >= 0);
+}
+
 // The child does what the later arguments say.
 STEP void child(void) {
     if (fork())
@@ -86,11 +90,17 @@ int main(int count, char **words) {
     static const struct {
         const char *name;
         void (*act)(void);
-    } ways[] = {{"touched", touched},     {"quarter", quarter},
-                {"only_read", only_read}, {"small", small},
-                {"thin_out", thin_out},   {"stacks", stacks},
-                {"shared", shared},       {"file", file},
-                {"child", child},         {"untouched_medium", untouched_medium}};
+    } ways[] = {{"touched", touched},
+                {"quarter", quarter},
+                {"only_read", only_read},
+                {"small", small},
+                {"thin_out", thin_out},
+                {"stacks", stacks},
+                {"shared", shared},
+                {"file", file},
+                {"child", child},
+                {"untouched_medium", untouched_medium},
+                {"await_input", await_input}};
     for (int word = 1; word < count; word++)
         for (size_t i = 0; i < COUNT(ways); i++)
             if (strcmp(words[word], ways[i].name) == 0)
