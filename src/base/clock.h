@@ -9,10 +9,14 @@
 #define HT_MILLISECOND ((int64_t)1000000)
 #define HT_SECOND ((int64_t)1000000000)
 
+static inline int64_t ht_timespec_ns(struct timespec time) {
+    return time.tv_sec * HT_SECOND + time.tv_nsec;
+}
+
 static inline int64_t ht_clock_ns(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
-    return now.tv_sec * HT_SECOND + now.tv_nsec;
+    return ht_timespec_ns(now);
 }
 
 static inline int64_t ht_now_ns(void) {

@@ -55,8 +55,10 @@ static bool take_side(struct comparison *comparison, size_t which, struct ht_err
     struct ht_operand *operand = &comparison->operands[which];
     struct ht_arguments arguments = comparison->arguments;
     const ht_texts *pids = &arguments.lists[HT_SET_PID];
-    if (operand->is_baseline)
+    if (operand->is_baseline) {
+        ht_redact_baseline(&operand->side, !ht_argument(&arguments, HT_SET_NO_SOURCE));
         return true;
+    }
     if (pids->count == 2 && comparison->operands[NEW].path)
         arguments.given[HT_SET_PID].text = pids->items[which];
     if (!ht_operand_select(operand, &arguments, error))

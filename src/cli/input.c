@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "capture/reader.h"
+#include "capture/redaction.h"
 #include "cli/command.h"
 #include "profile/own_code.h"
 
@@ -90,6 +91,8 @@ char *ht_capture_operand(const struct ht_arguments *arguments, struct ht_error *
 
 bool ht_input_select(struct ht_input *input, const struct ht_arguments *arguments, struct ht_error *error) {
     input->query.capture = &input->capture;
+    if (ht_argument(arguments, HT_SET_NO_SOURCE))
+        ht_omit_source(&input->capture);
     if (!ht_has_chosen_view(arguments))
         input->query.selection.view = ht_default_view(&input->capture);
     if (!ht_query_check(&input->query, error))

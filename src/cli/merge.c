@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include "capture/reader.h"
+#include "capture/redaction.h"
 #include "cli/command.h"
 #include "cli/output.h"
 
@@ -21,6 +22,9 @@ static bool open_sources(const struct ht_arguments *arguments, ht_merge_sources 
         struct ht_merge_source source = {*operand};
         if (!ht_capture_open(&source.capture, *operand, error))
             return false;
+        if (ht_argument(arguments, HT_SET_NO_SOURCE))
+            ht_omit_source(&source.capture);
+        ht_blank_unused_strings(&source.capture);
         ht_vector_push(sources, source);
     }
     return true;

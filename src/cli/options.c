@@ -39,7 +39,8 @@ const struct ht_option ht_options[] = {
      "thin the timeline to keep the capture this small (default 64MiB, or 1GiB with --events)"},
     {HT_GROUP_RECORD, HT_SET_MAX_LEDGER, "max-ledger", "SIZE",
      "the most memory for each process's stacks (default 256MiB)"},
-    {HT_GROUP_RECORD, HT_SET_NO_SOURCE, "no-source", NULL, "store no source lines in the capture"},
+    {HT_GROUP_RECORD, HT_SET_NO_SOURCE, "no-source", NULL,
+     "store no source lines in the capture, nor the code of python -c"},
     {HT_GROUP_RECORD, HT_SET_QUIET, "quiet", NULL, "print no summary at the end", .letter = 'q'},
     {HT_GROUP_RECORD, HT_SET_LIVE, "live", NULL, "show heaptide top meanwhile"},
     {HT_GROUP_RECORD, HT_SET_PUSH, "push", "URL",
@@ -79,6 +80,9 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_EXPORT, HT_SET_OUTPUT, "output", "OUT", "write to this file instead of standard output", .letter = 'o'},
     {HT_GROUP_EXPORT | HT_GROUP_REPORT | HT_GROUP_MERGE, HT_SET_FORCE, "force", NULL, "overwrite OUT if it exists",
      .letter = 'f'},
+
+    {HT_GROUP_SUMMARY | HT_GROUP_LEAKS | HT_GROUP_DIFF | HT_GROUP_REPORT | HT_GROUP_EXPORT | HT_GROUP_MERGE,
+     HT_SET_NO_SOURCE, "no-source", NULL, "leave out source lines, and the code of python -c"},
 
     {HT_GROUP_SELECT, HT_SET_VIEW, "view", "VIEW",
      "peak (default) or end for what was live then, allocated or temporary for churn, resident for the pages in use, "

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/reader.h"
+#include "capture/redaction.h"
 #include "cli/browser.h"
 #include "cli/command.h"
 #include "cli/input.h"
@@ -63,6 +64,8 @@ static bool write_comparison(const struct ht_arguments *arguments, const struct 
     struct ht_capture base;
     if (!ht_capture_open(&base, base_path, error))
         return ht_fail_while(error, "--base");
+    if (ht_argument(arguments, HT_SET_NO_SOURCE))
+        ht_omit_source(&base);
     const char *lack = ht_view_lack(&base, input->query.selection.view);
     bool is_written = lack ? ht_fail(error, "--base: %s", lack) : write_page(arguments, input, &base, error);
     ht_capture_deinit(&base);

@@ -1,13 +1,16 @@
 #include "recorder/resolver.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "symbols/source_lines.h"
 #include "symbols/symbolizer.h"
 
 struct ht_resolver_module {
     int fd;
     char *path, *build_id;
+    int64_t built_ns;          // When its file was made or put in place.
     struct ht_module *symbols; // Made by whoever answers.
 };
 
@@ -15,6 +18,7 @@ struct ht_resolver {
     struct ht_symbolizer *symbolizer;
     struct ht_source_lines *lines; // NULL if source is not stored.
     HT_VECTOR(struct ht_resolver_module *) modules;
+    int64_t start_unix_ns;
 
     pthread_t thread;
     bool has_thread;
@@ -29,6 +33,7 @@ struct ht_resolver *ht_resolver_create(bool reads_source) {
     struct ht_resolver *resolver = ht_new(struct ht_resolver, 1);
     *resolver = (struct ht_resolver){.symbolizer = ht_symbolizer_create(),
                                      .lines = reads_source ? ht_source_lines_create() : NULL,
+                                     .start_unix_ns = ht_clock_ns(CLOCK_REALTIME),
                                      .lock = PTHREAD_MUTEX_INITIALIZER,
                                      .wake = PTHREAD_COND_INITIALIZER};
     return resolver;
@@ -51,7 +56,9 @@ void ht_resolver_offer(struct ht_resolver *resolver, int fd) {
 struct ht_resolver_module *ht_resolver_add_module(struct ht_resolver *resolver, int fd, const char *path,
                                                   const char *build_id) {
     struct ht_resolver_module *module = ht_new(struct ht_resolver_module, 1);
-    *module = (struct ht_resolver_module){fd, ht_copy_text(path), ht_copy_text(build_id)};
+    struct stat status;
+    int64_t built_ns = fstat(fd, &status) ? resolver->start_unix_ns : ht_timespec_ns(status.st_ctim);
+    *module = (struct ht_resolver_module){fd, ht_copy_text(path), ht_copy_text(build_id), built_ns};
     ht_vector_push(&resolver->modules, module);
     return module;
 }
@@ -77,9 +84,12 @@ static void answer(struct ht_resolver *resolver, struct ht_question *question) {
         ht_vector_push(&question->places, (struct ht_resolved_place){.function = ht_copy_text(location->function),
                                                                      .file = ht_copy_text(location->file),
                                                                      .line = location->line});
+    struct ht_code_age age = {question->loaded_ns ? question->loaded_ns : resolver->start_unix_ns, INT64_MAX};
+    if (module)
+        age = (struct ht_code_age){ht_max(resolver->start_unix_ns, module->built_ns), module->built_ns};
     ht_vector_each (place, &question->places)
         if (resolver->lines && place->line)
-            place->source = ht_copy_text(ht_source_line(resolver->lines, place->file, place->line));
+            place->source = ht_copy_text(ht_source_line(resolver->lines, place->file, place->line, age));
 }
 
 static void move_all(ht_questions *to, ht_questions *from) {

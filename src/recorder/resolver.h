@@ -17,6 +17,8 @@ struct ht_question {
     uint32_t subject;                  // The asker's own id.
     struct ht_resolver_module *module; // NULL to ask for the source of the one place that is given.
     uint32_t address;
+    int64_t loaded_ns;                          // Without a module: see load_time.h.
+    bool is_repeated;                           // The asker's own note.
     HT_VECTOR(struct ht_resolved_place) places; // Outermost first. The strings are owned.
 };
 

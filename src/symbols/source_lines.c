@@ -1,8 +1,12 @@
 #include "symbols/source_lines.h"
 
+#include <fcntl.h>
+
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/map.h"
+#include "privacy/source_files.h"
 #include "symbols/regular_file.h"
 #include "symbols/source_text.h"
 
@@ -10,12 +14,15 @@
 #define MAX_FILE_BYTES (16 * HT_MIB)
 #define BUDGET_BYTES (48 * HT_MIB)
 
-enum { MAX_LINE_BYTES = 200 };
+// A secret may be named beyond the part of its line that is kept.
+enum { MAX_LINE_BYTES = 200, MAX_SEARCHED_BYTES = 4096 };
 
 struct source_file {
     char *path;
     ht_buffer text; // Empty if the file cannot be read.
     ht_ids starts;  // Of the lines found so far.
+    struct stat status;
+    int64_t changed_ns; // The file, or a symbolic link on the way to it. Unlike mtime, no tool can set this back.
 };
 
 struct ht_source_lines {
@@ -41,12 +48,15 @@ void ht_source_lines_use_root(struct ht_source_lines *lines, int root) {
     lines->root = root;
 }
 
+static void free_file(struct source_file *file) {
+    free(file->path);
+    ht_vector_free(&file->text);
+    ht_vector_free(&file->starts);
+}
+
 static void forget_files(struct ht_source_lines *lines) {
-    ht_vector_each (file, &lines->files) {
-        free(file->path);
-        ht_vector_free(&file->text);
-        ht_vector_free(&file->starts);
-    }
+    ht_vector_each (file, &lines->files)
+        free_file(file);
     ht_vector_free(&lines->files);
     ht_map_free(&lines->file_ids);
     lines->held_bytes = 0;
@@ -67,19 +77,51 @@ static void mark_lone_returns(ht_buffer *text) {
             *next = '\n';
 }
 
+// `flags` may have O_NOFOLLOW.
+static bool look_at(int root, const char *path, int flags, struct stat *status) {
+    if (root == HT_OWN_ROOT)
+        return fstatat(AT_FDCWD, path, status, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0) == 0;
+    ht_auto_close int fd = ht_open_in(root, path, O_PATH | flags);
+    return fd >= 0 && fstat(fd, status) == 0;
+}
+
+// A deployment may turn a link such as `current` to a release that is older than the process.
+static int64_t latest_link_ns(int root, const char *path) {
+    int64_t latest_ns = 0;
+    ht_auto_free char *part = ht_copy_text(path);
+    for (char *slash = part + strlen(part); slash && slash > part; slash = strrchr(part, '/')) {
+        *slash = '\0';
+        struct stat status;
+        if (look_at(root, part, O_NOFOLLOW, &status) && S_ISLNK(status.st_mode))
+            latest_ns = ht_max(latest_ns, ht_timespec_ns(status.st_ctim));
+    }
+    return latest_ns;
+}
+
 // Reads no more than the stated size: the files in /proc state none, and some of them wait.
-static struct source_file read_file(int root, const char *path) {
+static struct source_file read_file(struct ht_source_lines *lines, const char *path) {
     struct source_file file = {.path = ht_copy_text(path)};
-    struct stat status;
-    ht_auto_close int fd = ht_open_regular_in(root, path, &status);
-    if (fd < 0 || (uint64_t)status.st_size > MAX_FILE_BYTES)
+    lines->held_bytes += sizeof file + strlen(path);
+    ht_auto_close int fd = ht_open_regular_in(lines->root, path, &file.status);
+    if (fd < 0 || (uint64_t)file.status.st_size > MAX_FILE_BYTES)
         return file;
-    ht_vector_reserve(&file.text, (size_t)status.st_size);
-    ht_read_up_to(fd, &file.text, (size_t)status.st_size);
+    ht_vector_reserve(&file.text, (size_t)file.status.st_size);
+    ht_read_up_to(fd, &file.text, (size_t)file.status.st_size);
+    struct stat after;
+    file.changed_ns = fstat(fd, &after) ? INT64_MAX : ht_timespec_ns(after.st_ctim);
+    file.changed_ns = ht_max(file.changed_ns, latest_link_ns(lines->root, path));
     ht_source_to_utf8(&file.text);
     mark_lone_returns(&file.text);
     ht_vector_push(&file.starts, 0);
+    lines->held_bytes += file.text.capacity;
     return file;
+}
+
+// A file that has only been removed is not outdated: no other can have been loaded in its place.
+static bool is_outdated(int root, const struct source_file *file) {
+    struct stat now;
+    return look_at(root, file->path, 0, &now) && (!ht_is_same_content(&now, &file->status) ||
+                                                  ht_timespec_ns(now.st_ctim) != ht_timespec_ns(file->status.st_ctim));
 }
 
 static bool has_path(const void *context, uint32_t id) {
@@ -88,15 +130,21 @@ static bool has_path(const void *context, uint32_t id) {
 }
 
 static struct source_file *file_at(struct ht_source_lines *lines, const char *path) {
-    size_t path_length = strlen(path);
-    uint32_t *id = ht_map_place_by_hash(&lines->file_ids, ht_hash_bytes(path, path_length), has_path,
+    uint32_t *id = ht_map_place_by_hash(&lines->file_ids, ht_hash_bytes(path, strlen(path)), has_path,
                                         &(struct search){lines, path});
     if (!*id) {
-        struct source_file file = read_file(lines->root, path);
-        lines->held_bytes += sizeof file + path_length + file.text.capacity;
-        *id = (uint32_t)ht_vector_push(&lines->files, file) + 1;
+        *id = (uint32_t)ht_vector_push(&lines->files, read_file(lines, path)) + 1;
+    } else if (is_outdated(lines->root, &lines->files.items[*id - 1])) {
+        free_file(&lines->files.items[*id - 1]);
+        lines->files.items[*id - 1] = read_file(lines, path);
     }
     return &lines->files.items[*id - 1];
+}
+
+// pip writes a package's sources and its binaries in any order.
+static bool is_newer_than(const struct source_file *file, struct ht_code_age age) {
+    return file->changed_ns > age.loaded_ns ||
+           (ht_timespec_ns(file->status.st_mtim) > age.built_ns && !strstr(file->path, "-packages/"));
 }
 
 static void find_starts(struct source_file *file, size_t count) {
@@ -109,16 +157,19 @@ static void find_starts(struct source_file *file, size_t count) {
     }
 }
 
-const char *ht_source_line(struct ht_source_lines *lines, const char *path, uint32_t line) {
+const char *ht_source_line(struct ht_source_lines *lines, const char *path, uint32_t line, struct ht_code_age age) {
     if (!line)
         return "";
     if (lines->held_bytes > BUDGET_BYTES)
         forget_files(lines);
     struct source_file *file = file_at(lines, path);
     find_starts(file, (size_t)line + 1);
-    if (line >= file->starts.count)
+    if (line >= file->starts.count || is_newer_than(file, age))
         return "";
     uint32_t start = file->starts.items[line - 1];
-    ht_copy_source_line(lines->line, sizeof lines->line, file->text.items + start, file->starts.items[line] - start);
+    char whole[MAX_SEARCHED_BYTES];
+    ht_copy_source_line(whole, sizeof whole, file->text.items + start, file->starts.items[line] - start);
+    ht_auto_free char *masked = ht_mask_code(whole, ht_syntax_of(path));
+    ht_copy_source_line(lines->line, sizeof lines->line, (const uint8_t *)masked, strlen(masked));
     return lines->line;
 }

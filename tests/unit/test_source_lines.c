@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "symbols/source_lines.h"
 
@@ -44,11 +45,15 @@ static void write_file(const char *path, const char *text) {
     assert_true(ht_write_all(fd, text, strlen(text)));
 }
 
+static const char *line_at(const char *path, uint32_t line) {
+    return ht_source_line(lines, path, line, (struct ht_code_age){INT64_MAX, INT64_MAX});
+}
+
 static const char *line_of(const char *text, uint32_t line) {
     static unsigned file_count;
     ht_auto_free char *path = ht_format("%u.py", file_count++);
     write_file(path, text);
-    return ht_source_line(lines, path, line);
+    return line_at(path, line);
 }
 
 static void lines_count_from_one_and_lose_the_space_around_them(void **state) {
@@ -56,8 +61,8 @@ static void lines_count_from_one_and_lose_the_space_around_them(void **state) {
     const char *expected[] = {"", "first", "", "a\tb", "last", ""};
     write_file("a.c", "first\n  \n\t a\tb \nlast");
     for (uint32_t line = HT_COUNT(expected); line--;)
-        assert_string_equal(ht_source_line(lines, "a.c", line), expected[line]);
-    assert_string_equal(ht_source_line(lines, "a.c", UINT32_MAX), "");
+        assert_string_equal(line_at("a.c", line), expected[line]);
+    assert_string_equal(line_at("a.c", UINT32_MAX), "");
     assert_string_equal(line_of("", 1), "");
 }
 
@@ -105,7 +110,7 @@ static void only_regular_files_of_a_reasonable_size_have_lines(void **state) {
     assert_int_equal(truncate("huge", HT_GIB), 0);
     const char *paths[] = {"fifo", "huge", "missing", "", ".", "/dev/zero", "/proc/self/status"};
     for (size_t i = 0; i < HT_COUNT(paths); i++)
-        assert_string_equal(ht_source_line(lines, paths[i], 1), "");
+        assert_string_equal(line_at(paths[i], 1), "");
 }
 
 static void hundreds_of_files_are_each_read_once(void **state) {
@@ -113,8 +118,11 @@ static void hundreds_of_files_are_each_read_once(void **state) {
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < 500; i++) {
             ht_auto_free char *path = ht_format("%d.c", i);
-            write_file(path, round ? "edited" : path);
-            assert_string_equal(ht_source_line(lines, path, 1), path);
+            if (round)
+                assert_int_equal(unlink(path), 0);
+            else
+                write_file(path, path);
+            assert_string_equal(line_at(path, 1), path);
         }
     }
 }
@@ -122,15 +130,58 @@ static void hundreds_of_files_are_each_read_once(void **state) {
 static void files_are_forgotten_once_they_fill_the_budget(void **state) {
     (void)state;
     write_file("early", "before");
-    assert_string_equal(ht_source_line(lines, "early", 1), "before");
-    write_file("early", "after");
+    assert_string_equal(line_at("early", 1), "before");
+    assert_int_equal(unlink("early"), 0);
     for (int i = 0; i < 8; i++) {
         ht_auto_free char *path = ht_format("%d.c", i);
         write_file(path, "large\n");
         assert_int_equal(truncate(path, 8 * HT_MIB), 0);
-        assert_string_equal(ht_source_line(lines, path, 1), "large");
+        assert_string_equal(line_at(path, 1), "large");
     }
-    assert_string_equal(ht_source_line(lines, "early", 1), "after");
+    assert_string_equal(line_at("early", 1), "");
+}
+
+// Returns a time between the earlier changes to files and the later ones, which a coarse clock stamps.
+static int64_t between_changes(void) {
+    int64_t now_ns = ht_clock_ns(CLOCK_REALTIME);
+    while (ht_clock_ns(CLOCK_REALTIME_COARSE) <= now_ns)
+        usleep(1000);
+    return now_ns;
+}
+
+static void a_file_that_changed_after_it_was_loaded_has_no_lines(void **state) {
+    (void)state;
+    write_file("a.py", "old");
+    write_file("b.py", "other");
+    assert_int_equal(symlink("a.py", "current.py"), 0);
+    struct ht_code_age age = {between_changes(), INT64_MAX};
+    assert_string_equal(ht_source_line(lines, "a.py", 1, age), "old");
+    assert_string_equal(ht_source_line(lines, "current.py", 1, age), "old");
+
+    struct stat before;
+    assert_int_equal(stat("a.py", &before), 0);
+    write_file("a.py", "new");
+    assert_int_equal(utimensat(AT_FDCWD, "a.py", (struct timespec[]){before.st_atim, before.st_mtim}, 0), 0);
+    assert_int_equal(unlink("current.py") || symlink("b.py", "current.py"), 0);
+    assert_string_equal(ht_source_line(lines, "a.py", 1, age), "");
+    assert_string_equal(ht_source_line(lines, "current.py", 1, age), "");
+    assert_string_equal(ht_source_line(lines, "b.py", 1, age), "other");
+    assert_string_equal(ht_source_line(lines, "a.py", 1, (struct ht_code_age){between_changes(), INT64_MAX}), "new");
+}
+
+static void a_file_that_changed_after_it_was_compiled_has_no_lines(void **state) {
+    (void)state;
+    write_file("a.c", "kept");
+    struct ht_code_age age = {INT64_MAX, between_changes()};
+    write_file("b.c", "edited");
+    assert_string_equal(ht_source_line(lines, "a.c", 1, age), "kept");
+    assert_string_equal(ht_source_line(lines, "b.c", 1, age), "");
+}
+
+static void a_secret_is_masked_though_its_name_is_cut_off(void **state) {
+    (void)state;
+    ht_auto_free char *line = ht_format("log_in('made-up', %0300d, as_password)", 0);
+    assert_memory_equal(line_of(line, 1), "log_in('***', 000", 17);
 }
 
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, leave_folder)
@@ -146,6 +197,9 @@ int main(void) {
         IN_FOLDER(only_regular_files_of_a_reasonable_size_have_lines),
         IN_FOLDER(hundreds_of_files_are_each_read_once),
         IN_FOLDER(files_are_forgotten_once_they_fill_the_budget),
+        IN_FOLDER(a_file_that_changed_after_it_was_loaded_has_no_lines),
+        IN_FOLDER(a_file_that_changed_after_it_was_compiled_has_no_lines),
+        IN_FOLDER(a_secret_is_masked_though_its_name_is_cut_off),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "privacy/source_files.h"
 #include "report/wording.h"
 
 #define TITLE "heaptide baseline "
@@ -32,6 +33,42 @@ void ht_spell_for_baseline(struct ht_side *side) {
         line->function = respelled(side, line->function, false);
         line->source = respelled(side, line->source, true);
     }
+}
+
+// A baseline knows no command lines. So a file without an ending is taken for a script.
+static bool is_from_settings(const struct ht_line *line) {
+    return strcmp(line->function, "<module>") == 0 && strchr(ht_base_name(line->file), '.') &&
+           !ht_is_python_source(&(struct ht_scripts){0}, line->file, line->function);
+}
+
+static const char *redacted_source(struct ht_side *side, const struct ht_line *line, bool keeps_source) {
+    if (side->by != HT_BY_PROCESS && (!keeps_source || is_from_settings(line)))
+        return "";
+    ht_auto_free char *masked = side->by == HT_BY_PROCESS ? ht_mask_command(line->source, keeps_source)
+                                                          : ht_mask_code(line->source, ht_syntax_of(line->file));
+    return ht_dictionary_text(&side->texts, ht_dictionary_add(&side->texts, masked));
+}
+
+void ht_redact_baseline(struct ht_side *side, bool keeps_source) {
+    ht_auto_map struct ht_map twins = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < side->lines.count; i++) {
+        struct ht_line line = side->lines.items[i];
+        line.source = redacted_source(side, &line, keeps_source);
+        bool is_masked = *line.source && strcmp(line.source, side->lines.items[i].source) != 0;
+        // Lines that differed only in their secrets are one row, as they are on a capture's side.
+        uint32_t none = 0, *twin = is_masked ? ht_map_place(&twins, ht_line_hash(&line)) : &none;
+        if (*twin) {
+            struct ht_amount *amount = &side->owners.items[*twin - 1].amount;
+            ht_amount_add(amount, side->owners.items[i].amount);
+            side->lines.items[*twin - 1].value = amount->tally.bytes;
+        } else {
+            side->lines.items[kept] = line;
+            side->owners.items[kept] = side->owners.items[i];
+            *twin = (uint32_t)++kept;
+        }
+    }
+    side->lines.count = side->owners.count = kept;
 }
 
 // To three digits, unless that would be off by more than `slack`.

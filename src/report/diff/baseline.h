@@ -23,3 +23,6 @@ void ht_write_baseline(FILE *out, const struct ht_side *side, const ht_baseline_
 // Both results borrow from the lines, and the caller frees them even after a failure. An error names the line.
 bool ht_read_baseline(struct ht_lines *lines, struct ht_side *side, ht_baseline_options *options,
                       struct ht_error *error);
+
+// Masks the secrets in a baseline that was read, as they are masked in captures, so that its rows still match theirs.
+void ht_redact_baseline(struct ht_side *side, bool keeps_source);
