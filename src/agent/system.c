@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -54,6 +55,13 @@ bool ht_is_readable(uintptr_t address) {
     long result = address < HT_PAGE_SIZE ? 0 : ht_syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t));
     ht_valgrind_be_quiet(-1);
     return result == -EINVAL;
+}
+
+size_t ht_copy_safely(void *out, uintptr_t address, size_t size) {
+    // By the thread's id, since the process's names the first thread, which may have gone.
+    struct iovec to = {out, size}, from = {(void *)address, size};
+    long length = ht_syscall(SYS_process_vm_readv, ht_own_tid(), &to, 1, &from, 1, 0);
+    return (size_t)ht_max(length, 0);
 }
 
 // nanosleep would wipe what the kernel keeps of a sleep that `heaptide attach` has interrupted.

@@ -23,6 +23,9 @@ void ht_each_line_of(const char *path, char *room, size_t capacity, bool visit(v
 
 bool ht_is_readable(uintptr_t address);
 
+// Reads memory that another thread may be unmapping, by way of the kernel. Returns how many bytes it got.
+size_t ht_copy_safely(void *out, uintptr_t address, size_t size);
+
 // `start` is that of a page.
 uint64_t ht_resident_bytes_in(const void *start, size_t size);
 

@@ -133,6 +133,28 @@ enum ht_role ht_installs_role_of_module(struct ht_installs *installs, const char
     return ht_dictionary_add(&installs->bootloaders, path) <= installs->bootloader_count ? HT_ROLE_INTERPRETER : role;
 }
 
+// Of the JVM's names only a method's has dots, and its package tells the platform's from the program's.
+static enum ht_role role_without_file(const char *function) {
+    static const char *const platforms[] = {"java.",    "javax.",  "jdk.",   "sun.",
+                                            "com.sun.", "kotlin.", "scala.", "cfunc."};
+    if (ht_starts_with(function, "py::") || ht_starts_with(function, "cpython::"))
+        return HT_ROLE_INTERPRETER;
+    for (size_t i = 0; i < HT_COUNT(platforms); i++)
+        if (ht_starts_with(function, platforms[i]))
+            return HT_ROLE_LIBRARY;
+    return function[strcspn(function, ".: ")] == '.' ? HT_ROLE_OWN_BINARY : HT_ROLE_LIBRARY;
+}
+
+enum ht_role ht_installs_role_of_generated_code(struct ht_installs *installs, const char *function, const char *file) {
+    if (!*file)
+        return role_without_file(function);
+    if (*file == '<' || ht_starts_with(file, "node:") || strstr(file, "/node_modules/"))
+        return HT_ROLE_LIBRARY;
+    if (*file == '/')
+        return ht_role_of_native_file(file);
+    return is_of_installed_package(installs, file) ? HT_ROLE_LIBRARY : HT_ROLE_OWN;
+}
+
 void ht_installs_deinit(struct ht_installs *installs) {
     ht_dictionary_free(&installs->environments);
     ht_dictionary_free(&installs->packages);

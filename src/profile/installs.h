@@ -21,3 +21,6 @@ void ht_installs_deinit(struct ht_installs *installs);
 // As ht_role_of_python_file and ht_role_of_module.
 enum ht_role ht_installs_role_of_python_file(struct ht_installs *installs, const char *path);
 enum ht_role ht_installs_role_of_module(struct ht_installs *installs, const char *path);
+
+// For code that was generated at run time. See symbols/generated_names.h for what `file` may be.
+enum ht_role ht_installs_role_of_generated_code(struct ht_installs *installs, const char *function, const char *file);

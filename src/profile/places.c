@@ -1,5 +1,6 @@
 #include "profile/places.h"
 
+#include "base/generated.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "profile/installs.h"
@@ -61,11 +62,15 @@ static uint8_t purpose_of(struct builder *builder, uint32_t function) {
 }
 
 static uint8_t native_role(struct builder *builder, const struct ht_frame *frame, uint32_t function, uint32_t file) {
+    const struct ht_capture *capture = builder->places->capture;
+    if (strcmp(ht_capture_string(capture, frame->module), HT_GENERATED_MODULE) == 0)
+        return (uint8_t)ht_installs_role_of_generated_code(&builder->installs, ht_capture_string(capture, function),
+                                                           ht_capture_string(capture, file));
     uint8_t by_module = role_of(builder, frame->module, AS_MODULE), by_file = role_of(builder, file, AS_NATIVE_FILE);
     uint8_t by_function = role_of(builder, function, AS_NATIVE_FUNCTION);
     uint8_t role = ht_min(by_module, ht_min(by_file, by_function));
     // A library without lines in some lib folder came with an environment, such as conda's.
-    if (role == HT_ROLE_OWN_BINARY && strstr(ht_capture_string(builder->places->capture, frame->module), "/lib/lib"))
+    if (role == HT_ROLE_OWN_BINARY && strstr(ht_capture_string(capture, frame->module), "/lib/lib"))
         return HT_ROLE_LIBRARY;
     return role;
 }

@@ -1,5 +1,6 @@
 #include "profile/roles.h"
 
+#include "base/generated.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -326,5 +327,6 @@ static char *native_package(const char *file, const char *module) {
 }
 
 char *ht_package_of(const char *file, const char *module, const char *run_folder) {
-    return *module ? native_package(file, module) : python_package(file, run_folder);
+    bool is_script = *file && strcmp(module, HT_GENERATED_MODULE) == 0;
+    return *module && !is_script ? native_package(file, module) : python_package(file, run_folder);
 }
