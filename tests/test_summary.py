@@ -6,7 +6,6 @@ import os
 import pty
 import re
 import shlex
-import shutil
 import struct
 import sys
 import termios
@@ -288,14 +287,7 @@ def test_a_javascript_engine_is_said_to_hide_its_scripts_and_is_not_told_to_be_r
     assert "line numbers" not in text
 
 
-def test_the_line_that_only_started_a_librarys_threads_gets_a_note(record, compiled, tmp_path):
-    (tmp_path / "site-packages").mkdir()
-    shutil.copy(compiled("worker_pool.c", "-shared", "-fPIC", name="libpool.so"), tmp_path / "site-packages")
-    code = """
-        import ctypes
-        pool = ctypes.CDLL("./site-packages/libpool.so")
-        assert pool.pool_start() == 0
-        assert pool.pool_run() == 0
-    """
-    text = record(code=code).text(env={"COLUMNS": 200})
-    assert re.search(r"note: 64.\d MiB is from a library's threads, .* such as app.py:3,", text)
+def test_a_native_line_that_only_started_a_librarys_threads_gets_a_note(record, compiled):
+    library = compiled("worker_pool.c", "-shared", "-fPIC", "-g0", name="libpool.so")
+    text = record(compiled("worker_pool_user.c", library)).text(env={"COLUMNS": 200})
+    assert re.search(r"note: 64.\d MiB is from a library's threads, .* such as worker_pool_user.c:6,", text)
