@@ -86,6 +86,16 @@ def test_an_interpreter_that_is_loaded_late_ends_before_it_frees_its_globals(rec
     assert run.owned("load", view="end") == about(8 * MIB)
 
 
+def test_an_interpreter_that_is_loaded_late_is_seen_from_its_start(record, compiled):
+    python = need_python("3.13")
+    library, env = library_of(python)
+    command = python, "-S", "-c", "pass"
+    # No block gets a stack, in which the interpreter could be noticed.
+    options = {"env": env, "level": "count", "sample_bytes": "1GiB", "track_above": "1GiB"}
+    late, linked = record(compiled("embedder.c"), library, *command, **options), record(*command, **options)
+    assert late.summary()["allocation_count"] == pytest.approx(linked.summary()["allocation_count"], rel=0.02)
+
+
 ROWS = """
 def build():
     return [str(i) * 20 for i in range(100_000, 200_000)]
@@ -107,6 +117,7 @@ KEPT_ROWS = 100_000 * (120 + 45 + 8)
     [
         *((version, "raw") for version in ("3.10", "3.12", "3.14", "3.14t")),
         ("3.13", "raw_when_running"),
+        ("3.12", "every_domain"),
         ("3.13", "every_domain"),
     ],
 )

@@ -16,6 +16,7 @@
 static bool is_watching;
 
 static void on_library_load(const struct ht_object *library) {
+    ht_python_consider(library->map);
     ht_pools_examine(library);
 }
 
@@ -31,6 +32,10 @@ HT_EXPORT void __gmon_start__(void) { // NOLINT(bugprone-reserved-identifier,mis
     if ((ht_load(is_watching) || ht_agent.level) && ht_object_at((uintptr_t)__builtin_return_address(0), &library))
         on_library_load(&library);
     ht_set_busy(was_busy);
+    if (!ht_python_is_as_last_seen() && ht_enter()) { // An interpreter is hooked before it has run.
+        ht_python_watch();
+        ht_leave();
+    }
     errno = error;
 }
 

@@ -29,7 +29,7 @@ extern HT_HIDDEN uint64_t ht_python_generations[512];
 // Among the objects that are loaded now. Needs the tables.
 void ht_python_look_for_interpreter(void);
 
-// For each library that shows up in a stack, in case it is an interpreter that was loaded later. Signals: safe.
+// For each library that is loaded or shows up in a stack, in case it is an interpreter that came later. Signals: safe.
 void ht_python_consider(const struct link_map *map);
 
 // Keeps an interpreter that is a library loaded, since we hold pointers into it.
