@@ -46,8 +46,22 @@ if TYPE_CHECKING:
 
     __version__: str
 else:
+    import _thread
+    import os as _os
+
+    # A child forked during another thread's import would wait for that import for ever, so the fork waits instead.
+    _importing = _thread.RLock()
+    _os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+    )
 
     def __getattr__(name):
+        if name not in (*__all__, "__version__", "dask"):
+            raise AttributeError(f"module 'heaptide' has no attribute {name!r}")
+        with _importing:
+            return _imported(name)
+
+    def _imported(name):
         if name == "__version__":
             from heaptide._reader import library
 
@@ -56,8 +70,6 @@ else:
             import heaptide.dask
 
             return heaptide.dask
-        if name not in __all__:
-            raise AttributeError(f"module 'heaptide' has no attribute {name!r}")
         # All at once, so that no import falls inside a recording.
         from heaptide import _api
 
