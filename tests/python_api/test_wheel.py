@@ -97,6 +97,21 @@ def test_each_bundled_library_has_its_notice(installed):
     assert all(notice.with_name(name).exists() for name in re.findall(r"[\w.-]+\.txt", notice.read_text()))
 
 
+def test_the_licence_expression_covers_what_is_bundled(installed):
+    licences = {"libdw": "LGPL-3.0-or-later", "libelf": "LGPL-3.0-or-later", "libzstd": "BSD-3-Clause"}
+    licences |= {
+        "libbz2": "bzip2-1.0.6",
+        "liblzma": "0BSD",
+        "libncursesw": "X11",
+        "libtinfo": "X11",
+        "libtinfow": "X11",
+    }
+    bundled = [library.name.partition("-")[0] for library in (installed.packages / "heaptide.libs").iterdir()]
+    metadata = next(installed.packages.glob("heaptide-*.dist-info/METADATA")).read_text()
+    expression = re.search("^License-Expression: (.*)", metadata, re.MULTILINE)[1]
+    assert {"MIT", *(licences[name] for name in bundled)} <= set(expression.split(" AND "))
+
+
 def test_the_header_and_the_version_are_the_command_s(installed):
     folder, version = installed.output_of("import heaptide as h; print(h.get_include(), h.__version__)").split()
     assert (installed.prefix / folder / "heaptide.h").read_text() == (support.ROOT / "include/heaptide.h").read_text()
