@@ -232,6 +232,7 @@ struct heaptide_measure_options {
     size_t struct_size;
     bool current_thread_only;
     const char *ignored_file; /* Leave out blocks whose innermost Python frame is in this file. */
+    bool native;              /* Give native frames to stacks that have Python frames too. */
 };
 
 struct heaptide_measure_stats {

@@ -63,7 +63,12 @@ class Block(Structure):
 
 
 class MeasureOptions(Structure):
-    _fields_ = (("struct_size", c_size_t), ("current_thread_only", c_bool), ("ignored_file", c_char_p))
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("current_thread_only", c_bool),
+        ("ignored_file", c_char_p),
+        ("native", c_bool),
+    )
 
 
 class MeasureStats(Structure):

@@ -145,6 +145,21 @@ class Measure:
         return f"<Measure peak {peak}, end {end}, allocated {allocated}>"
 
 
+def measure_by_hand(
+    ignored_file: str, *, current_thread_only: bool, native: bool
+) -> tuple[Measure, Callable[[], int], Callable[[], int], _agent.Error]:
+    """A measure, the calls that begin and end it, and their error, which is set if one returns other than 0.
+
+    The calls have no Python frames, so all that they allocate is their caller's, which should be in *ignored_file*.
+    """
+    measure = Measure()
+    run = measure._run = _Run()
+    size = ctypes.sizeof(_agent.MeasureOptions)
+    options = _agent.MeasureOptions(size, current_thread_only, os.fsencode(ignored_file), native)
+    begin = functools.partial(run.agent.heaptide_measure_begin, options, run.handle, run.error)
+    return measure, begin, functools.partial(run.agent.heaptide_measure_end, run.handle, run.error), run.error
+
+
 def measure(*, current_thread_only: bool = False, collect: bool = True) -> Measure:
     """Count what a `with` block or a decorated function allocates. Measures nest, and need no recording.
 

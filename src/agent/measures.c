@@ -14,6 +14,7 @@ struct measured_block {
 static struct heaptide_measure *running;
 static struct ht_word_table blocks;
 static uint32_t era;
+static uint32_t native_measures; // How many of those that are running want native frames. Read without the lock.
 
 static bool lock(void) {
     return ht_lock_at(&ht_agent.measures_lock);
@@ -25,6 +26,7 @@ static void unlock(void) {
 
 void ht_measures_start(void) {
     running = NULL;
+    native_measures = 0;
     blocks = (struct ht_word_table){sizeof(struct measured_block)};
 }
 
@@ -75,6 +77,7 @@ bool ht_measure_begin(struct heaptide_measure *measure) {
     measure->is_running = true;
     measure->next = running;
     running = measure;
+    ht_store(native_measures, native_measures + measure->has_native_frames);
     ht_store(ht_agent.extras, ht_agent.extras | HT_EXTRA_MEASURES);
     unlock();
     return true;
@@ -90,6 +93,7 @@ bool ht_measure_end(struct heaptide_measure *measure) {
         link = &(*link)->next;
     *link = measure->next;
     measure->is_running = false;
+    ht_store(native_measures, native_measures - measure->has_native_frames);
     if (!running) {
         ht_store(ht_agent.extras, ht_agent.extras & (uint8_t)~HT_EXTRA_MEASURES);
         ht_word_table_clear(&blocks);
@@ -106,7 +110,7 @@ static bool belongs_to(const struct heaptide_measure *measure, struct ht_birth b
 static void count(struct ht_birth birth, struct ht_tally change, bool is_new) {
     for (struct heaptide_measure *measure = running; measure; measure = measure->next)
         if (belongs_to(measure, birth))
-            count_in(measure, birth.node, change, is_new);
+            count_in(measure, measure->has_native_frames ? birth.native_node : birth.node, change, is_new);
 }
 
 static void remember(uintptr_t address, size_t size, struct ht_birth birth) {
@@ -121,6 +125,8 @@ struct ht_birth ht_measures_add(uintptr_t address, size_t size, const void *hook
     struct ht_thread *thread = ht_tls.thread;
     struct ht_birth birth = {thread->serial,
                              .node = ht_walk(thread, hook_frame, thread->base, HT_NATIVE_WITHOUT_PYTHON)};
+    birth.native_node =
+        ht_load(native_measures) ? ht_walk(thread, hook_frame, thread->origin, HT_NATIVE_ALWAYS) : birth.node;
     if (!lock())
         return birth;
     birth.era = era;

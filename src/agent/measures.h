@@ -11,6 +11,7 @@ struct ht_birth {
     uint64_t thread; // Its serial.
     uint32_t era;    // How many measures had begun; 0 if none was running.
     uint32_t node;
+    uint32_t native_node; // With native frames among Python's, if any measure wants those.
 };
 
 // As in a row of the ledger, its share of the peak is `saved` if `epoch` is the measure's peak, and otherwise `live`.
@@ -25,7 +26,7 @@ struct heaptide_measure {
     uint32_t era;
     uint64_t thread;       // 0 for all.
     uint32_t ignored_file; // Text, or 0.
-    bool is_running, is_incomplete;
+    bool has_native_frames, is_running, is_incomplete;
     struct ht_tally live, peak, total;
     struct ht_word_table stacks;
     int64_t pool_bytes[HT_MOST_POOLS]; // What each unseen pool had resident at the start.

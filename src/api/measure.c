@@ -22,6 +22,7 @@ static bool apply_options(struct heaptide_measure *measure, const struct heaptid
     if (!thread || !ht_lock())
         return false;
     measure->thread = options->current_thread_only ? thread->serial : 0;
+    measure->has_native_frames = options->native;
     if (options->ignored_file)
         measure->ignored_file = ht_text_intern(options->ignored_file, strlen(options->ignored_file));
     ht_unlock();

@@ -63,7 +63,7 @@ LIMITS = """
         cycle = [hold(2)]
         cycle.append(cycle)
 
-    @pytest.mark.limit_leaks("1 MB", filter_fn=lambda stack: stack.frames[-1].function != "hold")
+    @pytest.mark.limit_leaks("1 MB", filter_fn=lambda stack: all(f.function != "hold" for f in stack.frames))
     def test_passes_by_a_filter():
         kept.append(hold(2))
 
@@ -94,6 +94,18 @@ LIMITS = """
 
         def test_passes_as_a_method(self):
             pass
+
+    @pytest.mark.limit_memory("1 MB")
+    class TestAsyncUnit(unittest.IsolatedAsyncioTestCase):
+        async def test_fails_as_an_async_method(self):
+            hold(2)
+
+        async def test_passes_as_an_async_method(self):
+            pass
+
+    @pytest.mark.limit_leaked_objects
+    def test_fails_by_a_marker_that_cannot_be_checked():
+        pass
 
     @pytest.mark.limit_memory("1 MB")
     def test_fails_for_its_own_reason():
@@ -131,6 +143,7 @@ def test_limits_fail_the_tests_that_pass_them_and_show_the_lines(run_pytest, opt
     assert re.search(rf"leaked 2.00 MiB.*\n.*\n +test_fails_by_leaking .* kept.append\(hold\(2\)\)\n +{line}", printed)
     assert "== 'its own reason'" in printed
     assert re.search("bad limit_memory marker: .*plenty", printed)
+    assert "heaptide cannot check limit_leaked_objects" in printed
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "1"]], ids=["alone", "xdist"])
@@ -166,17 +179,130 @@ def test_a_rerun_is_measured_afresh(run_pytest):
     assert re.findall(r"(\d).\d\d MiB .*test_shrinks", printed) == ["2"]
 
 
-def test_little_of_pytest_is_charged_to_a_test(run_pytest):
+@pytest.mark.parametrize("options", [[], ["--heaptide"]], ids=["alone", "listed"])
+def test_nothing_of_pytest_is_charged_to_a_test(run_pytest, options):
     code = """
-        import pytest
+        import pytest, unittest
 
-        @pytest.mark.limit_memory("8 KB")
-        @pytest.mark.limit_leaks("1 KB")
+        pytestmark = [pytest.mark.limit_memory("1 B"), pytest.mark.limit_leaks("1 B")]
+
         def test_nothing():
             pass
+
+        @pytest.mark.parametrize("number", [1, 2])
+        def test_nothing_with_fixtures(number, tmp_path, capsys):
+            pass
+
+        @pytest.mark.asyncio
+        async def test_nothing_async():
+            pass
+
+        class TestUnit(unittest.TestCase):
+            def setUp(self):
+                self.kept = bytearray(1000)
+
+            def test_nothing(self):
+                pass
+
+            @unittest.skip("for no reason")
+            def test_skipped(self):
+                pass
     """
-    outcome = run_pytest(code)
-    assert outcome.status == 0, outcome.stdout
+    assert "5 passed, 1 skipped" in (printed := run_pytest(code, *options).stdout), printed
+
+
+FOR_EITHER_PLUGIN = """
+    import pytest, zlib
+
+    kept = []
+
+    @pytest.mark.parametrize("spelling", [
+        pytest.param(text, marks=pytest.mark.limit_memory(text))
+        for text in ["4KB", "+4 kb", "4096 B", "4096 Bytes", "4.0\\tKB", "+.004 MB", "0.000004GB", "4 KBytes"]
+    ])
+    class TestSpellings:
+        def test_passes_below(self, spelling):
+            bytes(3900)
+
+        def test_fails_above(self, spelling):
+            bytes(4400)
+
+    class Cache:
+        def fill(self):
+            kept.append(bytes(100_000))
+
+    def call_fill():
+        Cache().fill()
+
+    def is_not_the_cache(stack):
+        ours = [(frame.function, frame.lineno) for frame in stack.frames if frame.filename == __file__]
+        return ours[:2] != [("fill", 18), ("call_fill", 21)]
+
+    def is_not_zlib(stack):
+        return all("deflateInit" not in frame.function for frame in stack.frames[:5])
+
+    @pytest.mark.limit_leaks("10 KB", filter_fn=is_not_the_cache)
+    def test_passes_by_python_frames():
+        call_fill()
+
+    @pytest.mark.limit_leaks("10 KB", filter_fn=is_not_the_cache)
+    def test_fails_by_python_frames():
+        Cache().fill()
+
+    @pytest.mark.limit_leaks("10 KB", filter_fn=is_not_zlib)
+    def test_passes_by_a_native_frame():
+        kept.append(zlib.compressobj())
+
+    @pytest.mark.limit_leaks("10 KB", filter_fn=is_not_zlib)
+    def test_fails_by_a_native_frame():
+        kept.append(bytes(100_000))
+"""
+
+
+@pytest.mark.parametrize("memray", [False, True], ids=["heaptide", "memray"])
+def test_a_suite_has_the_same_results_as_under_pytest_memray(run_pytest, memray):
+    printed = run_pytest(FOR_EITHER_PLUGIN, memray=memray).stdout
+    assert "10 failed, 10 passed" in printed, printed
+    assert all(name.startswith("test_passes") for name in names_after("PASSED", printed)), printed
+
+
+GROWS = """
+    import os, pytest
+
+    def inner():
+        return bytearray(int(os.environ["SIZE"]))
+
+    def outer():
+        return inner()
+
+    @pytest.mark.limit_memory("1 MB")
+    def test_grows():
+        outer()
+"""
+
+
+def test_an_increase_fails_until_a_run_without_the_option_accepts_it(installed):
+    installed.write("test_app.py", GROWS)
+
+    def run(size, *options):
+        return installed.run(installed.python, "-m", "pytest", "-p", "no:memray", *options, env={"SIZE": size})
+
+    option = "--heaptide-fail-on-increase"
+    assert [run(size, option).status for size in (100_000, 100_900, 101_800)] == [0, 0, 1]
+    printed = run(200_000, "-o", "heaptide_fail_on_increase=true").stdout
+    assert re.search(r"rose to 195 KiB, from 97.\d KiB in the last run\n.*inner \(test_app.py:4\)", printed), printed
+    assert [run(200_000).status, run(200_000, option).status] == [0, 0]
+    assert "pytest's cache" in run(0, option, "-p", "no:cacheprovider").stderr
+
+
+def test_stacks_are_shown_with_as_many_frames_as_were_asked_for(installed):
+    installed.write("test_app.py", GROWS)
+    command = installed.python, "-m", "pytest", "-p", "no:memray", "--heaptide-stacks"
+    printed = installed.run(*command, 2, env={"SIZE": 2 * MIB}).stdout
+    assert re.search(r"most recent call last:\n +outer \(test_app.py:7\).*\n +inner \(test_app.py:4\)", printed), (
+        printed
+    )
+    assert "a number of frames from 1, not '0'" in installed.run(*command, 0).stderr
 
 
 def test_unused_it_loads_nothing(installed):

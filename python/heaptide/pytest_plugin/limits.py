@@ -1,75 +1,133 @@
 """The markers: their arguments, and the words of a failure."""
 
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import pytest
 
-from heaptide import Measure, Stack, _table
+from heaptide import Frame, Measure, Stack, _table
 from heaptide._binding import whole_number
 from heaptide._reader import format_size
 from heaptide._recording import size_in_bytes
+from heaptide.pytest_plugin.call import Scope
 
 _ROWS_SHOWN = 5
 _FRAMES_SHOWN = 6
+# pytest-memray reads this much of a limit, and ignores what follows, as in "+1.5 MBytes".
+_MEMRAY_SIZE = re.compile(r"\+?(\d*\.?\d+)\s*([KMGTP]?B)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class FilterFrame:
+    """A frame as pytest-memray gives it to a `filter_fn`. A name that is not known is "???", and such a line is 0."""
+
+    function: str
+    filename: str
+    lineno: int
+
+
+@dataclass(frozen=True, slots=True)
+class FilterStack:
+    """What a `filter_fn` is given. Its frames are innermost first, and native ones are among them."""
+
+    frames: tuple[FilterFrame, ...]
+    bytes: int
+    count: int
+
+
+def _for_filter(stack: Stack) -> FilterStack:
+    def converted(frame: Frame) -> FilterFrame:
+        function = frame.function.rpartition(".")[2] if frame.kind == "python" else frame.function
+        return FilterFrame(function or "???", frame.file or "???", frame.line or 0)
+
+    frames = tuple(converted(frame) for frame in reversed(stack.frames) if frame.kind != "marker")
+    return FilterStack(frames, stack.bytes, stack.count)
 
 
 class Limit:
     """What the two markers have in common. As in pytest-memray, reaching a limit fails."""
 
+    _HAS_NATIVE_FRAMES = False
+
     def __init__(self, limit: int | str, *, current_thread_only: bool = False, warmup: int = 0) -> None:
-        self.bytes = size_in_bytes("the limit", limit, least=0)
-        self.current_thread_only = current_thread_only
+        spelling = _MEMRAY_SIZE.match(limit) if isinstance(limit, str) else None
+        self.bytes = size_in_bytes("the limit", "".join(spelling.groups()) if spelling else limit, least=0)
+        self.scope = Scope(bool(current_thread_only), self._HAS_NATIVE_FRAMES)
         self.warmup = whole_number("warmup", warmup, 32, least=0)
 
-    def failure(self, measure: Measure) -> str | None:
+    def failure(self, measure: Measure, frame_count: int | None) -> str | None:
+        """*frame_count* is how many frames of each stack were asked for."""
         raise NotImplementedError
 
 
+def describe_peak(measure: Measure, frame_count: int | None) -> str:
+    """The largest lines, and their stacks if those were asked for."""
+    table = _table.as_text(_table.cells_of(measure.top(_ROWS_SHOWN), measure.peak_bytes))
+    stacks = _describe_stacks(measure.view().stacks(), frame_count) if frame_count else []
+    return "\n".join([table, *stacks])
+
+
 class MemoryLimit(Limit):
-    def failure(self, measure: Measure) -> str | None:
+    def failure(self, measure: Measure, frame_count: int | None) -> str | None:
         peak = measure.peak_bytes
         if peak < self.bytes:
             return None
-        table = _table.as_text(_table.cells_of(measure.top(_ROWS_SHOWN), peak))
-        return f"peak memory {format_size(peak)} reached the limit of {format_size(self.bytes)}\n{table}"
+        heading = f"peak memory {format_size(peak)} reached the limit of {format_size(self.bytes)}"
+        return f"{heading}\n{describe_peak(measure, frame_count)}"
 
 
 class LeakLimit(Limit):
+    _HAS_NATIVE_FRAMES = True
+
     def __init__(
         self,
         location_limit: int | str,
         *,
-        filter_fn: Callable[[Stack], bool] | None = None,
+        filter_fn: Callable[[FilterStack], bool] | None = None,
         current_thread_only: bool = False,
         warmup: int = 0,
     ) -> None:
         super().__init__(location_limit, current_thread_only=current_thread_only, warmup=warmup)
+        if filter_fn is not None and not callable(filter_fn):
+            raise TypeError(f"filter_fn must be a function, not {type(filter_fn).__name__}")
         self._filter = filter_fn
 
-    def failure(self, measure: Measure) -> str | None:
+    def failure(self, measure: Measure, frame_count: int | None) -> str | None:
         if measure.end_bytes < self.bytes:
             return None
-        leaks = list(filter(self._filter, (s for s in measure.view("end").stacks() if s.bytes >= self.bytes)))
+        large = (stack for stack in measure.view("end").stacks(frames="all") if stack.bytes >= self.bytes)
+        leaks = [stack for stack in large if not self._filter or self._filter(_for_filter(stack))]
         if not leaks:
             return None
         total = format_size(sum(leak.bytes for leak in leaks))
-        lines = [f"leaked {total}; the limit is {format_size(self.bytes)} for each call stack"]
-        for leak in leaks[:_ROWS_SHOWN]:
-            lines += _describe(leak)
-        if len(leaks) > _ROWS_SHOWN:
-            lines.append(f"  and {len(leaks) - _ROWS_SHOWN} more stacks")
-        return "\n".join(lines)
+        heading = f"leaked {total}; the limit is {format_size(self.bytes)} for each call stack"
+        return "\n".join([heading, *_describe_stacks(leaks, frame_count)])
 
 
-def _describe(leak: Stack) -> list[str]:
-    """The innermost of the user's own frames, and the one that allocated."""
-    own = [frame for frame in leak.frames[:-1] if frame.mine and _table.source_of(frame)]
-    frames = [*own, leak.frames[-1]][-_FRAMES_SHOWN:]
-    calls = (_table.printable(f"    {frame}  {_table.source_of(frame)}".rstrip()) for frame in frames)
-    return [f"  {format_size(leak.bytes)}, most recent call last:", *calls]
+def _frames_to_show(stack: Stack, frame_count: int | None) -> list[Frame]:
+    """Native frames of the interpreter and of libraries are left out, unless the stack has no others."""
+    frames = [frame for frame in stack.frames if frame.kind == "python" or frame.mine] or list(stack.frames)
+    if frame_count:
+        return frames[-frame_count:]
+    own = [frame for frame in frames[:-1] if frame.mine and _table.source_of(frame)]
+    return [*own, *frames[-1:]][-_FRAMES_SHOWN:]
+
+
+def _describe_stacks(stacks: list[Stack], frame_count: int | None) -> list[str]:
+    lines = []
+    for stack in stacks[:_ROWS_SHOWN]:
+        lines.append(f"  {format_size(stack.bytes)}, most recent call last:")
+        for frame in _frames_to_show(stack, frame_count):
+            lines.append(_table.printable(f"    {frame}  {_table.source_of(frame)}".rstrip()))
+    if len(stacks) > _ROWS_SHOWN:
+        lines.append(f"  and {len(stacks) - _ROWS_SHOWN} more stacks")
+    return lines
 
 
 def limits_of(item: pytest.Item) -> list[Limit]:
+    if item.get_closest_marker("limit_leaked_objects"):
+        pytest.fail("heaptide cannot check limit_leaked_objects: use limit_leaks, which limits bytes", pytrace=False)
     limits: list[Limit] = []
     for name, kind in ("limit_memory", MemoryLimit), ("limit_leaks", LeakLimit):
         if marker := item.get_closest_marker(name):

@@ -1,10 +1,9 @@
 """Measures each test's call, in the process that runs it."""
 
 import contextlib
-import gc
 import hashlib
 import re
-import sys
+import unittest
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,13 @@ from typing import Any
 import pytest
 
 import heaptide
-from heaptide.pytest_plugin.limits import LeakLimit, limits_of
+from heaptide.pytest_plugin.call import MeasuredCall, Scope
+from heaptide.pytest_plugin.history import History
+from heaptide.pytest_plugin.limits import LeakLimit, Limit, MemoryLimit, describe_peak, limits_of
 
 _FIGURES = pytest.StashKey[dict[str, Any]]()
 _LONGEST_NAME = 150
+_EVERYTHING = Scope(current_thread_only=False, native=False)
 
 
 def _capture_name(test_id: str) -> str:
@@ -24,15 +26,11 @@ def _capture_name(test_id: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_.]+', '-', test_id)[-_LONGEST_NAME:].strip('-.')}-{digest}.heaptide"
 
 
-def _free_garbage() -> None:
-    """Cycles, free lists and the attribute names that the type cache holds are not leaks."""
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
-    gc.collect()
-
-
 class Runner:
     def __init__(self, config: pytest.Config) -> None:
         self._measures_all: bool = config.option.heaptide
+        self._frame_count: int | None = config.option.heaptide_stacks
+        self._history = History(config)
         self._folder: Path | None = None
         if config.option.heaptide_captures is not None:
             if heaptide.is_recording():
@@ -48,6 +46,13 @@ class Runner:
             return contextlib.nullcontext()
         return heaptide.record(self._folder / _capture_name(item.nodeid), level="exact", overwrite=True)
 
+    def _failure(self, item: pytest.Item, limit: Limit, measure: heaptide.Measure) -> str | None:
+        failure = limit.failure(measure, self._frame_count)
+        if failure or not isinstance(limit, MemoryLimit):
+            return failure
+        increase = self._history.increase(item.nodeid, measure.peak_bytes)
+        return increase and f"{increase}\n{describe_peak(measure, self._frame_count)}"
+
     # The innermost wrapper, so that little of other plugins' work is counted.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -56,21 +61,18 @@ class Runner:
             return (yield)
         for _ in range(max((limit.warmup for limit in limits), default=0)):
             item.runtest()
-        scopes = {limit.current_thread_only for limit in limits} | ({False} if self._measures_all else set())
-        measures = {scope: heaptide.measure(current_thread_only=scope) for scope in scopes}
+        scopes = {limit.scope for limit in limits} | ({_EVERYTHING} if self._measures_all else set())
+        call = MeasuredCall(scopes, frees_garbage=any(isinstance(limit, LeakLimit) for limit in limits))
         try:
-            with self._recording(item), contextlib.ExitStack() as running:
-                for measure in measures.values():
-                    running.enter_context(measure)
+            with self._recording(item), call.around(item):
                 yield
-                if any(isinstance(limit, LeakLimit) for limit in limits):
-                    _free_garbage()
         finally:
-            if self._measures_all:
-                # It has no figures if the recording could not start, and that error is the one to show.
-                with contextlib.suppress(RuntimeError):
-                    item.stash[_FIGURES] = _figures_of(measures[False])
-        failures = [limit.failure(measures[limit.current_thread_only]) for limit in limits]
+            if self._measures_all and call.results:
+                item.stash[_FIGURES] = _figures_of(call.results[-1][_EVERYTHING])
+        # unittest reports a skip or a failure in setUp without an exception.
+        if limits and not call.results and not isinstance(getattr(item, "instance", None), unittest.TestCase):
+            pytest.fail("the limit could not be checked: a plugin ran the test without calling it here", pytrace=False)
+        failures = [self._failure(item, limit, measures[limit.scope]) for measures in call.results for limit in limits]
         if any(failures):
             pytest.fail("\n".join(filter(None, failures)), pytrace=False)
 
