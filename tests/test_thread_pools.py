@@ -114,6 +114,22 @@ def test_a_librarys_thread_is_never_put_down_to_its_starter(calls):
     assert work(calls("installed", "new_thread"), "starter") == 0
 
 
+def test_a_pool_may_wait_on_a_semaphore(record, compiled):
+    library = compiled("worker_pool.c", "-shared", "-fPIC", "-g0", name="libpool.so")
+    code = f"""
+        import ctypes, os, time
+        pool = ctypes.CDLL("{library}")
+        def first(): pool.pool_start()
+        def second(): pool.pool_run()
+        first()
+        [worker] = set(os.listdir("/proc/self/task")) - {{str(os.getpid())}}
+        while open(f"/proc/self/task/{{worker}}/stat").read().split()[2] != "S":
+            time.sleep(0.001)
+        second()
+    """
+    assert work(record(code=code), "second", "[libpool threads]") == 64 * MIB
+
+
 def test_a_forked_child_has_pools_of_its_own(calls):
     run = calls("installed", "releases_gil", "in_child")
     child = run.summary()["processes"][1]["pid"]

@@ -168,7 +168,10 @@ static uintptr_t hook_openmp_import(void *context, const char *name, uintptr_t a
     return address;
 }
 
+// It is done as the runtime is loaded, unless its threads are the first that we see of it.
 static void hook_openmp(struct ht_thread_pool *pool, const struct link_map *runtime) {
+    if (hook_at((uintptr_t)ht_address_in(runtime, "GOMP_parallel")))
+        return;
     for (size_t i = 0; i < HT_COUNT(openmp_functions); i++) {
         uintptr_t original = (uintptr_t)ht_address_in(runtime, openmp_functions[i]);
         uintptr_t trampoline = original ? trampoline_for(pool, original, 0) : 0;
@@ -196,6 +199,13 @@ static struct ht_thread_pool *hook_library(const struct ht_object *library) {
     return pool;
 }
 
+static void hook_under_lock(const struct ht_object *library) {
+    if (ht_lock()) {
+        hook_library(library);
+        ht_unlock();
+    }
+}
+
 struct ht_thread_pool *ht_hook_pool_of_new_thread(uintptr_t routine, const void *argument) {
     if (!ht_load(ht_python.layout) || !ht_lock())
         return NULL;
@@ -203,6 +213,17 @@ struct ht_thread_pool *ht_hook_pool_of_new_thread(uintptr_t routine, const void 
     struct ht_thread_pool *pool = ht_library_of_new_thread(routine, argument, &library) ? hook_library(&library) : NULL;
     ht_unlock();
     return pool;
+}
+
+void ht_handoff_hooks_examine(const struct ht_object *library) {
+    if (!ht_load(ht_python.layout) || !ht_symbol_in(library->map, "GOMP_parallel"))
+        return;
+    ht_set_busy(false);
+    if (ht_enter()) {
+        hook_under_lock(library);
+        ht_leave();
+    }
+    ht_set_busy(true);
 }
 
 static uintptr_t note_thread_start(void *context, const char *name, uintptr_t address) {
@@ -216,10 +237,8 @@ static void hook_if_it_starts_threads(const struct ht_object *library) {
     bool starts_threads = ht_symbol_in(library->map, "GOMP_parallel");
     if (!starts_threads)
         ht_redirect_imports(library, note_thread_start, &starts_threads);
-    if (starts_threads && ht_lock()) {
-        hook_library(library);
-        ht_unlock();
-    }
+    if (starts_threads)
+        hook_under_lock(library);
 }
 
 static uintptr_t unhook_import(__attribute__((unused)) void *context, __attribute__((unused)) const char *name,

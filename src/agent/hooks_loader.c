@@ -4,6 +4,7 @@
 
 #include "agent/adapters.h"
 #include "agent/gate.h"
+#include "agent/hooks_handoffs.h"
 #include "agent/hooks_parts.h"
 #include "agent/lock.h"
 #include "agent/modules.h"
@@ -18,6 +19,7 @@ static bool is_watching;
 static void on_library_load(const struct ht_object *library) {
     ht_python_consider(library->map);
     ht_pools_examine(library);
+    ht_handoff_hooks_examine(library);
 }
 
 // dlopen is left alone: glibc finds RUNPATH and $ORIGIN by its caller's address. But the start files of every library
