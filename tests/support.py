@@ -26,6 +26,8 @@ PYTHONS = Path(os.environ.get("HEAPTIDE_PYTHONS", Path.home() / ".cache" / "heap
 PYTHON_VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
 UNIT_TESTS = sorted(source.stem for source in (ROOT / "tests" / "unit").glob("test_*.c"))
 
+LEVELS = ["sample", "count", "exact"]
+
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PAGE = 4 * KIB
 SAMPLE_BYTES = 64 * KIB
@@ -311,4 +313,4 @@ def about(size, slack=4 * KIB):
 
 def measured(size, level, slack=0):
     """Equal to *size* in small blocks as a level can know it: a sample may be off by five standard errors."""
-    return about(size, slack + (5 * math.sqrt(SAMPLE_BYTES * size) if level == "sample" else 0))
+    return about(size, slack + (5 * math.sqrt(SAMPLE_BYTES * size) if level != "exact" else 0))

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from support import KIB, MIB, execute, lacking, limited, need
+from support import KIB, LEVELS, MIB, execute, lacking, limited, need
 
 # The agent's calls that can fail for want of something.
 AGENT_CALLS = "mmap,mremap,mprotect,madvise,memfd_create,ftruncate,fcntl,flock,socket,connect,sendmsg,openat"
@@ -36,6 +36,7 @@ def failing(strace, name, when, error):
     return strace(name, "-e", f"inject={name}:error={error}:when={when}")
 
 
+@pytest.mark.parametrize("level", LEVELS)
 def test_each_mapping_and_call_of_the_agent_may_fail(record, compiled, strace, tmp_path, level):
     command = [compiled("stress.c"), "many_stacks", 6000]
     options = {"level": level, "track_above": 100, "depth": 12}
@@ -89,8 +90,19 @@ def test_when_the_disk_fills_the_program_runs_on_and_the_capture_still_opens(lau
     assert not run.summary()["complete"]
 
 
-@pytest.mark.parametrize("limit", [{"fsize": 0}, {"fsize": 16 * MIB}, {"nofile": 4}], ids=str)
-def test_a_program_with_tight_limits_is_recorded_or_left_alone(record, compiled, limit):
-    run = record(*limited(**limit), compiled("children.c"), "by_fork")
-    assert run.owned("by_fork", view="allocated") in (0, 12 * MIB)
-    assert run.endings()[0] == (0, None)
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(
+    ("limit", "is_recorded"),
+    [
+        ({"fsize": 0}, False),
+        ({"fsize": 16 * MIB}, False),
+        ({"fsize": 18 * MIB}, True),
+        ({"nofile": 4}, False),
+        ({"nofile": 5}, True),
+    ],
+    ids=str,
+)
+def test_a_program_with_tight_limits_is_recorded_whole_or_left_alone(record, compiled, limit, is_recorded, level):
+    run = record(*limited(**limit), compiled("children.c"), "by_fork", level=level)
+    assert run.owned("by_fork", view="allocated") == is_recorded * 12 * MIB
+    assert run.endings() == [(0, None), (3, None)][: 1 + is_recorded]

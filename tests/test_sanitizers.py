@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from capture_file import data_chunks
-from support import BUILD, ROOT, UNIT_TESTS, Capture, execute, need, output_of
+from support import BUILD, KIB, LEVELS, ROOT, UNIT_TESTS, Capture, execute, need, output_of
 
 # Sanitizers of this age need the address space to be laid out as older kernels did.
 FIXED_LAYOUT = ["setarch", platform.machine(), "--addr-no-randomize"]
@@ -76,6 +76,7 @@ def test_a_short_fuzzing_finds_nothing(sanitized, fuzzer, runs, tmp_path):
     assert f"Done {runs} runs" in outcome.stderr
 
 
+@pytest.mark.parametrize("level", LEVELS)
 def test_the_counting_code_has_no_data_race(sanitized, heaptide, level, tmp_path):
     capture = Capture(tmp_path / "races.heaptide")
     command = [sanitized / "bin" / "counting_races"]
@@ -85,3 +86,7 @@ def test_the_counting_code_has_no_data_race(sanitized, heaptide, level, tmp_path
     assert capture.owned("work", view="allocated") == pytest.approx(allocated, abs=tolerance * allocated)
     if level == "exact":
         assert capture.owned("work", view="end") == kept
+    if level == "count":
+        # The C library allocates a little for itself.
+        assert 0 <= capture.summary()["allocated_bytes"] - allocated < 16 * KIB
+        assert 0 <= capture.summary()["end_bytes"] - kept < 16 * KIB
