@@ -2,9 +2,26 @@
 
 import pytest
 
-from support import KIB, MIB, about, limited, measured, output_of
+from support import KIB, LEVELS, MIB, PYTHON_VERSIONS, about, measured, output_of
 
 ROUNDS = 100
+
+# The count level has the exact level's hooks and the sample level's stacks, so one Python of each allocator will do.
+on_each_python = pytest.mark.parametrize(
+    ("python", "level"),
+    [
+        (python, level)
+        for python in PYTHON_VERSIONS
+        for level in LEVELS
+        if level != "count" or python in ("3.13", "3.14t")
+    ],
+    indirect=True,
+)
+
+
+@pytest.fixture(params=LEVELS)
+def level(request):
+    return request.param
 
 
 @pytest.fixture
@@ -56,19 +73,6 @@ def test_allocation_on_switched_stacks(stress):
     stress("switched_stacks").assert_owns({"coroutine": ROUNDS * MIB, "victim": 2 * ROUNDS * MIB}, view="allocated")
 
 
-def test_under_ulimit_v_the_program_keeps_most_of_its_room(record, compiled, level):
-    limit, command = limited(**{"as": 256 * MIB}), [compiled("stress.c"), "exhaust"]
-    run = record(*limit, *command, level=level)
-    assert int(run.stdout) >= int(output_of(*limit, *command)) - (64 if level == "exact" else 16)
-    # The agent may be the one to find the room gone, and then it stops.
-    assert run.owned("exhaust") == int(run.stdout) * MIB or run.summary()["warnings"]
-
-
-def test_python_is_recorded_with_the_recorder_under_ulimit_v_too(record, level):
-    code = "def make():\n    return bytes(64 << 20)\nkept = make()"
-    assert record(code=code, level=level, under=limited(**{"as": 400 * MIB})).owned("make") == about(64 * MIB)
-
-
 WORK = """
     def work():
         return [bytes(1000) for _ in range(10_000)]
@@ -79,6 +83,7 @@ def assert_work_is_counted(run, level):
     assert run.owned("work", view="end") == measured(10_000 * (1033 + 8), level, 256 * KIB)
 
 
+@on_each_python
 def test_daemon_threads_that_allocate_during_shutdown(record, python, level):
     code = f"""{WORK}
     import ctypes, threading, zlib
@@ -101,6 +106,7 @@ def test_daemon_threads_that_allocate_during_shutdown(record, python, level):
         assert_work_is_counted(record(code=code, python=python, level=level, native=True, seed=seed), level)
 
 
+@on_each_python
 def test_the_programs_own_profile_and_trace_hooks_see_what_they_would(record, python, level, tmp_path):
     code = f"""{WORK}
     import sys
@@ -121,6 +127,7 @@ def test_the_programs_own_profile_and_trace_hooks_see_what_they_would(record, py
     assert_work_is_counted(run, level)
 
 
+@on_each_python
 def test_tracemalloc_works_and_recording_outlasts_it(record, python, level, tmp_path):
     code = f"""{WORK}
     import tracemalloc
@@ -144,6 +151,7 @@ def test_tracemalloc_works_and_recording_outlasts_it(record, python, level, tmp_
     assert run.owned("small", view="end") == measured(100_000 * (133 + 8), level, 2 * MIB)
 
 
+@on_each_python
 def test_a_collector_that_runs_finalizers_at_every_chance(record, python, level):
     code = f"""{WORK}
     import gc

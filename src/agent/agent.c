@@ -65,6 +65,8 @@ bool ht_is_agents_process(void) {
 void ht_agent_abandon(enum ht_ledger_note reason) {
     ht_ledger_note(reason);
     ht_store(ht_agent.is_abandoned, true);
+    if (reason == HT_NOTE_OUT_OF_MEMORY)
+        ht_store(ht_agent.is_short_of_memory, true);
     ht_store(ht_agent.has_usual_path, false);
     ht_release(ht_agent.gate, HT_GATE_CLOSED);
     ht_store(ht_agent.sees_all_frees, false);

@@ -33,6 +33,8 @@ struct ht_agent {
     uint32_t recording_number;
     int32_t pid;
     bool has_tables, is_abandoned;
+    bool is_short_of_memory, has_given_back; // See rlimits.h.
+    uint32_t give_back_tries;
     bool has_time_tables, is_timing; // See time/timers.h.
 
     _Alignas(HT_PAGE_SIZE) uint8_t filter[HT_FILTER_SIZE]; // See block_table.h.

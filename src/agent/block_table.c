@@ -1,6 +1,9 @@
 #include "agent/block_table.h"
 
+#include <sys/mman.h>
+
 #include "agent/pages.h"
+#include "agent/system.h"
 #include "base/hash.h"
 
 enum { WAYS = 8, FIRST_TIER_BITS = 8, TIERS = 24 };
@@ -19,8 +22,17 @@ struct bucket {
 
 static struct bucket *tiers[TIERS];
 
-void ht_block_table_start(void) {
+static bool is_sealed; // A forked child inherits it, with the filter's protection.
+
+bool ht_block_table_start(void) {
     memset((void *)tiers, 0, sizeof tiers);
+    is_sealed = is_sealed && ht_syscall(SYS_mprotect, ht_agent.filter, sizeof ht_agent.filter, PROT_READ | PROT_WRITE);
+    return !is_sealed;
+}
+
+void ht_block_table_seal(void) {
+    ht_pages_clear(ht_agent.filter, sizeof ht_agent.filter);
+    is_sealed = !ht_syscall(SYS_mprotect, ht_agent.filter, sizeof ht_agent.filter, PROT_READ);
 }
 
 void ht_block_table_clear(void) {
@@ -36,7 +48,7 @@ static struct bucket *bucket_in(unsigned tier, uint64_t hash) {
 }
 
 static bool add_tier(unsigned tier) {
-    struct bucket *none = NULL, *buckets = ht_pages_take(sizeof *buckets << (FIRST_TIER_BITS + tier));
+    struct bucket *none = NULL, *buckets = ht_pages_take_returnable(sizeof *buckets << (FIRST_TIER_BITS + tier));
     if (buckets)
         ht_compare_exchange(tiers[tier], &none, buckets); // The loser's pages are never touched.
     return buckets;

@@ -16,7 +16,10 @@ HT_INLINE bool ht_block_table_may_hold(uintptr_t address) {
     return ht_load(*ht_block_filter(address));
 }
 
-void ht_block_table_start(void);
+bool ht_block_table_start(void);
+
+// Empties the filter and makes it read-only, which takes it out of RLIMIT_DATA. Needs the gate closed for good.
+void ht_block_table_seal(void);
 
 // Needs the gate closed.
 void ht_block_table_clear(void);

@@ -3,6 +3,7 @@
 
 #include "agent/block_table.h"
 #include "agent/counting.h"
+#include "agent/rlimits.h"
 
 // All that a free costs when its block was not sampled. The caller need not be inside.
 HT_INLINE bool ht_block_may_be_recorded(const void *address) {
@@ -32,7 +33,8 @@ struct ht_block ht_block_find_anywhere(const void *address);
 void ht_block_reassign(void *address, size_t most_bytes, const struct ht_block *model);
 
 // The body of an allocating hook's slow path: makes the call and, if the request is picked, records its result.
-#define HT_ALLOCATE(size, allocator, call)                                                                             \
+#define HT_ALLOCATE(size, allocator, call) HT_WITH_ROOM(size, false, HT_ALLOCATE_ONCE(size, allocator, call))
+#define HT_ALLOCATE_ONCE(size, allocator, call)                                                                        \
     ({                                                                                                                 \
         bool ht_is_picked = ht_enter_for(size);                                                                        \
         void *ht_result = (call);                                                                                      \
@@ -81,6 +83,13 @@ HT_INLINE void *ht_reallocation_end(const struct ht_reallocation *reallocation, 
     ht_leave();
     return result;
 }
+
+// The body of a reallocating hook's slow path. `call` may use `reallocation`.
+#define HT_REALLOCATE(address, size, allocator, call)                                                                  \
+    HT_WITH_ROOM(size, true, ({                                                                                        \
+                     struct ht_reallocation reallocation = ht_reallocation_begin(address, size);                       \
+                     ht_reallocation_end(&reallocation, (call), size, allocator, HT_CALLER());                         \
+                 }))
 
 // The first half of a freeing hook's slow path. The caller need not be inside.
 void ht_block_note_free(const void *address);

@@ -24,9 +24,8 @@ static void hook_free(void *block) {
 HT_INLINE void *reallocate(void *block, size_t size, bool counts_result) {
     if (!ht_block_may_be_recorded(block) && (!counts_result || ht_sampler_skips(size)))
         return libc.realloc(block, size);
-    struct ht_reallocation reallocation = ht_reallocation_begin(block, size);
-    reallocation.is_picked &= counts_result;
-    return ht_reallocation_end(&reallocation, libc.realloc(block, size), size, HT_ALLOCATOR_MALLOC, HT_CALLER());
+    return HT_REALLOCATE(block, size, HT_ALLOCATOR_MALLOC,
+                         (reallocation.is_picked &= counts_result, libc.realloc(block, size)));
 }
 
 static void *hook_realloc(void *block, size_t size) {

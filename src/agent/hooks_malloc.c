@@ -11,16 +11,25 @@ static HT_NOINLINE void *malloc_slowly(size_t size) {
     return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, ht_next.malloc(size));
 }
 
+// Spares a second test of what malloc_usually has tested.
+HT_INLINE void assume_small(size_t size) {
+    if (size > HT_SHADOW_MAX_SIZE)
+        __builtin_unreachable();
+}
+
 static HT_NOINLINE void *malloc_with_stack(size_t size, struct ht_thread *thread) {
+    assume_small(size);
     return ht_record_usually(thread, ht_next.malloc(size), size, HT_ALLOCATOR_MALLOC, HT_CALLER(), false);
 }
 
 static HT_NOINLINE void *malloc_without_stack(size_t size, struct ht_thread *thread, uint32_t row) {
+    assume_small(size);
     return ht_record_in_row(thread, ht_next.malloc(size), size, row);
 }
 
 HT_INLINE void *malloc_usually(size_t size) {
-    struct ht_thread *thread = ht_enter_usual_path();
+    // A large request may have to be made again; see rlimits.h.
+    struct ht_thread *thread = size <= HT_SHADOW_MAX_SIZE ? ht_enter_usual_path() : NULL;
     if (!thread)
         return malloc_slowly(size);
     uint32_t row = ht_row_without_stack(thread, size, HT_ALLOCATOR_MALLOC);
@@ -74,8 +83,7 @@ HT_EXPORT void *calloc(size_t count, size_t size) {
 }
 
 static HT_NOINLINE void *realloc_slowly(void *block, size_t size) {
-    struct ht_reallocation reallocation = ht_reallocation_begin(block, size);
-    return ht_reallocation_end(&reallocation, ht_next.realloc(block, size), size, HT_ALLOCATOR_MALLOC, HT_CALLER());
+    return HT_REALLOCATE(block, size, HT_ALLOCATOR_MALLOC, ht_next.realloc(block, size));
 }
 
 HT_INLINE void *reallocate(void *block, size_t size) {

@@ -1,6 +1,7 @@
 // Anonymous mappings. Unless it is an allocator's, each is counted in full, in whole pages, and each piece that it is
 // split into is one block. No lock is held across a system call: a collector that stops the world would catch a thread
 // there.
+#include <errno.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 
@@ -11,6 +12,7 @@
 #include "agent/next.h"
 #include "agent/python.h"
 #include "agent/ranges.h"
+#include "agent/rlimits.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
@@ -103,11 +105,19 @@ static bool update_pools(struct span span, uintptr_t caller, int flags, const vo
     return is_pools;
 }
 
+// After a call has failed.
+static bool has_made_room(size_t length, bool is_resize) {
+    return errno == ENOMEM && ht_rlimits_make_room(length, is_resize);
+}
+
 HT_EXPORT void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t offset) {
     ht_next_require();
     void *address = ht_next.mmap(hint, length, protection, flags, fd, offset);
+    if (address == MAP_FAILED && has_made_room(length, false))
+        address = ht_next.mmap(hint, length, protection, flags, fd, offset);
     if (address == MAP_FAILED)
         return address;
+    ht_rlimits_look();
     uintptr_t caller = (uintptr_t)__builtin_return_address(0);
     bool may_be_heap = flags & MAP_ANONYMOUS && !is_capacity(caller, hint, flags);
     bool is_pools = update_pools(pages(address, length), may_be_heap ? caller : 0, flags, HT_CALLER());
@@ -167,6 +177,8 @@ HT_EXPORT void *mremap(void *address, size_t old_length, size_t length, int flag
     struct span old = pages(address, old_length);
     struct ht_range taken = take_out(old, flags & MREMAP_DONTUNMAP);
     void *result = ht_next.mremap(address, old_length, length, flags, target);
+    if (result == MAP_FAILED && has_made_room(length, true))
+        result = ht_next.mremap(address, old_length, length, flags, target);
     if (!begin())
         return result;
     if (result != MAP_FAILED) {
@@ -191,6 +203,8 @@ HT_EXPORT int mprotect(void *address, size_t length, int protection) {
     ht_next_require();
     int result = ht_next.mprotect(address, length, protection);
     bool opens = protection & PROT_WRITE;
+    if (result && opens && has_made_room(length, true))
+        result = ht_next.mprotect(address, length, protection);
     if (result || (!opens && protection != PROT_NONE) || !begin())
         return result;
     for (struct ht_range piece; take_piece(pages(address, length), !opens, &piece);)

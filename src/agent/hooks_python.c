@@ -27,13 +27,17 @@ HT_INLINE void *allocate(enum domain domain, void *context, size_t size, bool ze
                   : ht_python_domains.beneath[domain].malloc(context, size);
 }
 
-static HT_NOINLINE void *allocate_slowly(void *context, size_t size, enum domain domain, bool zeroed) {
+HT_INLINE void *allocate_once(void *context, size_t size, enum domain domain, bool zeroed) {
     if (!ht_enter_for(size))
         return HT_QUIETLY(allocate(domain, context, size, zeroed));
     void *block = allocate(domain, context, size_to_request(size), zeroed);
     ht_block_record(block, size, allocator_of(domain), HT_CALLER());
     ht_leave();
     return block;
+}
+
+static HT_NOINLINE void *allocate_slowly(void *context, size_t size, enum domain domain, bool zeroed) {
+    return HT_WITH_ROOM(size, false, allocate_once(context, size, domain, zeroed));
 }
 
 HT_INLINE void *allocate_usually(void *context, size_t size, enum domain domain, bool zeroed) {
@@ -77,15 +81,17 @@ HT_INLINE void *small_allocate(enum domain domain, void *context, size_t size, b
 HT_INLINE void *any_allocate(enum domain domain, void *context, size_t size, bool zeroed) {
     if (ht_likely(ht_sampler_skips(size)))
         return HT_QUIETLY(allocate(domain, context, size, zeroed));
-    return allocate_unskipped(domain, context, size, zeroed);
+    if (ht_likely(size <= HT_SHADOW_MAX_SIZE))
+        return allocate_unskipped(domain, context, size, zeroed);
+    note_request(domain);
+    return allocate_slowly(context, size, domain, zeroed); // It may have to be made again; see rlimits.h.
 }
 
 static HT_NOINLINE void *realloc_slowly(void *context, void *block, size_t size, enum domain domain) {
     note_request(domain);
-    struct ht_reallocation reallocation = ht_reallocation_begin(block, size);
-    void *result = ht_python_domains.beneath[domain].realloc(context, block,
-                                                             reallocation.is_picked ? size_to_request(size) : size);
-    return ht_reallocation_end(&reallocation, result, size, allocator_of(domain), HT_CALLER());
+    const struct allocator *beneath = &ht_python_domains.beneath[domain];
+    return HT_REALLOCATE(block, size, allocator_of(domain),
+                         beneath->realloc(context, block, reallocation.is_picked ? size_to_request(size) : size));
 }
 
 // A block may move between pymalloc and malloc here, so this owns requests of every size.

@@ -1,4 +1,5 @@
 // Learns where each thread was started, and what it is called.
+#include <errno.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
@@ -9,6 +10,7 @@
 #include "agent/hooks_parts.h"
 #include "agent/next.h"
 #include "agent/python_threads.h"
+#include "agent/rlimits.h"
 #include "agent/stack_table.h"
 #include "agent/system.h"
 #include "agent/time/timers.h"
@@ -63,6 +65,17 @@ static void after_creating(struct ht_thread *thread, uint64_t serial, const pthr
         ht_thread_set_handle(thread, serial, handle);
     ht_timers_after_creating();
     ht_set_busy(false);
+    ht_rlimits_look();
+}
+
+// After a thread could not be created. Its stack may be what there was no room for.
+static bool has_made_room(const pthread_attr_t *attributes) {
+    pthread_attr_t defaults;
+    size_t stack_bytes = 0;
+    pthread_attr_init(&defaults);
+    pthread_attr_getstacksize(attributes ? attributes : &defaults, &stack_bytes);
+    pthread_attr_destroy(&defaults);
+    return ht_rlimits_make_room(stack_bytes, false);
 }
 
 HT_EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*routine)(void *),
@@ -73,6 +86,8 @@ HT_EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes
     uint64_t serial = thread->serial;
     int error = ht_next.pthread_create(handle, attributes, run_thread, thread);
     after_creating(thread, serial, handle, error);
+    if (error == EAGAIN && has_made_room(attributes))
+        return ht_next.pthread_create(handle, attributes, routine, argument);
     return error;
 }
 
@@ -84,6 +99,8 @@ HT_EXPORT int thrd_create(thrd_t *handle, thrd_start_t routine, void *argument) 
     uint64_t serial = thread->serial;
     int error = ht_next.thrd_create(handle, (void *)run_thread, thread);
     after_creating(thread, serial, handle, error);
+    if (error && has_made_room(NULL))
+        return ht_next.thrd_create(handle, routine, argument);
     return error;
 }
 

@@ -8,6 +8,7 @@
 #include "agent/agent.h"
 #include "agent/pages.h"
 #include "agent/recorder_link.h"
+#include "agent/rlimits.h"
 #include "agent/system.h"
 #include "ledger/time.h"
 
@@ -27,7 +28,7 @@ static struct room {
     uint32_t next_rows[OPEN_GROUPS]; // Slots have groups of their own, or they would share cache lines.
     bool is_full, ends_with_node;
     size_t view_count;
-    struct view views[MOST_VIEWS]; // The part for time, and others that are each four times the one before.
+    struct view views[MOST_VIEWS]; // The part for time, and others that are each up to four times the one before.
 } room;
 
 // Growing a file past RLIMIT_FSIZE would kill the program with SIGXFSZ.
@@ -68,10 +69,13 @@ static struct ht_ledger_header *map_ledger(int fd) {
     return (struct ht_ledger_header *)address;
 }
 
-// The records stay clear of it, since it comes out of their budget.
+// The records stay clear of it, since it comes out of their budget. It is mapped whole, here and in the recorder, so
+// under RLIMIT_AS it gets only a small share of the limit.
 static struct view map_time_part(int fd, uint64_t budget_bytes) {
     uint64_t left = room.capacity_bytes - ht_min(room.charged_bytes, room.capacity_bytes);
     uint64_t size = ht_settings.cpu_rate ? ht_time_part_bytes(ht_min(budget_bytes, left)) : 0;
+    if (size)
+        size = ht_min(size, ht_max(ht_rlimits_address_space() / 64, HT_MIB) & -HT_PAGE_SIZE);
     for (; size >= ht_time_part_bytes(HT_LEDGER_MIN_BYTES); size = size / 2 & -HT_PAGE_SIZE) {
         long address = ht_syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, room.file_bytes - size);
         if (address >= 0) {
@@ -168,9 +172,31 @@ void ht_ledger_replace_with_scratch(void) {
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 }
 
+uint64_t ht_ledger_mapped_bytes(void) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < ht_load(room.view_count); i++)
+        bytes += ht_load(room.views[i].size);
+    return bytes;
+}
+
+void ht_ledger_give_back(void) {
+    struct view *first = &room.views[0];
+    size_t kept_bytes = ht_round_up(sizeof *ht_ledger.header, HT_PAGE_SIZE), rest_bytes = first->size - kept_bytes;
+    first->size = kept_bytes;
+    ht_syscall(SYS_munmap, (char *)first->start + kept_bytes, rest_bytes);
+    while (room.view_count > 1) {
+        const struct view *view = &room.views[--room.view_count];
+        ht_syscall(SYS_munmap, view->start, view->size);
+    }
+}
+
 static bool map_through(uint64_t end) {
     uint64_t size = ht_min(ht_max(4 * room.mapped_bytes, ht_round_up(end, HT_MIB)), room.file_bytes);
-    long address = end <= size ? map_again((long)ht_ledger.base, size) : -1;
+    if (!ht_rlimits_allow(size))
+        size = ht_min(ht_round_up(end + end / 2, HT_MIB), size);
+    long address = end <= size && room.view_count < MOST_VIEWS && ht_rlimits_allow(size)
+                       ? map_again((long)ht_ledger.base, size)
+                       : -1;
     if (address < 0) {
         ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
         return false;

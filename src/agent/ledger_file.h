@@ -24,6 +24,10 @@ bool ht_ledger_renew(void);
 // In a forked child that must go on with its parent's tables: puts zeros where the ledger was.
 void ht_ledger_replace_with_scratch(void);
 
+// Unmaps all but the header. Needs the gate closed for good, time no longer sampled, and the lock.
+void ht_ledger_give_back(void);
+uint64_t ht_ledger_mapped_bytes(void);
+
 // Call it after obtaining the id, so that the view is new enough to hold the record.
 HT_INLINE void *ht_ledger_record(uint32_t id) {
     return ht_acquire(ht_ledger.base) + (size_t)id * HT_LEDGER_WORD;

@@ -27,22 +27,57 @@ static HT_COLD bool wait_for(uint32_t *lock) {
     return true;
 }
 
-bool ht_try_lock_at(uint32_t *lock) { // NOLINT(readability-non-const-parameter): the built-in writes it.
+static __thread volatile unsigned held_count __attribute__((tls_model("initial-exec")));
+
+// The timers' lock is taken in a signal handler, on threads that may have no thread-local storage.
+static bool is_counted(const uint32_t *lock) {
+    return lock != &ht_agent.timers_lock;
+}
+
+static void begin_holding(const uint32_t *lock) {
+    if (is_counted(lock))
+        held_count++;
+}
+
+static void end_holding(const uint32_t *lock) {
+    if (is_counted(lock))
+        held_count--;
+}
+
+bool ht_holds_locks(void) {
+    return held_count;
+}
+
+static bool take(uint32_t *lock, bool waits) {
+    begin_holding(lock);
     uint32_t expected = UNLOCKED;
-    return ht_compare_exchange(*lock, &expected, LOCKED);
+    if (ht_compare_exchange(*lock, &expected, LOCKED) || (waits && wait_for(lock)))
+        return true;
+    end_holding(lock);
+    return false;
+}
+
+bool ht_try_lock_at(uint32_t *lock) {
+    return take(lock, false);
 }
 
 bool ht_lock_at(uint32_t *lock) {
-    return ht_try_lock_at(lock) || wait_for(lock);
+    return take(lock, true);
 }
 
 void ht_unlock_at(uint32_t *lock) {
     if (ht_exchange(*lock, UNLOCKED) == WAITED_FOR)
         ht_syscall(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
+    end_holding(lock);
 }
 
 bool ht_lock(void) {
-    return ht_lock_at(&ht_agent.lock);
+    if (!ht_lock_at(&ht_agent.lock))
+        return false;
+    if (ht_likely(!ht_agent.has_given_back))
+        return true;
+    ht_unlock();
+    return false;
 }
 
 void ht_unlock(void) {

@@ -6,7 +6,7 @@
 
 #include "base/compiler.h"
 
-// "The lock": for everything that is added rarely.
+// "The lock": for everything that is added rarely. It is refused once the agent has given its memory back.
 __attribute__((warn_unused_result)) bool ht_lock(void);
 void ht_unlock(void);
 
@@ -14,3 +14,6 @@ void ht_unlock(void);
 __attribute__((warn_unused_result)) bool ht_lock_at(uint32_t *lock);
 __attribute__((warn_unused_result)) bool ht_try_lock_at(uint32_t *lock); // Never waits.
 void ht_unlock_at(uint32_t *lock);
+
+// Whether the calling thread holds any, or waits for one. The timers' lock does not count.
+bool ht_holds_locks(void);

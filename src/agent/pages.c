@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "agent/agent.h"
+#include "agent/rlimits.h"
 #include "agent/system.h"
 
 enum { CACHE_LINE = 64, LARGEST_CARVED = 512 << 10, CHUNK_BYTES = 2 << 20 };
@@ -20,6 +21,7 @@ static bool forks_wipe_agent;
 static struct mapping {
     _Alignas(CACHE_LINE) struct mapping *next;
     size_t size;
+    bool is_returnable;
 } *mappings;
 
 static uint64_t borrowed_bytes;
@@ -58,14 +60,14 @@ static void *map_pages(size_t size) {
     return (void *)address;
 }
 
-static void *map(size_t size) {
-    struct mapping *mapping = map_pages(sizeof *mapping + size);
+static void *map(size_t size, bool is_returnable) {
+    struct mapping *mapping = ht_rlimits_allow(size) ? map_pages(sizeof *mapping + size) : NULL;
     if (!mapping) {
         ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
         return NULL;
     }
     ht_pages_keep_from_children(mapping, sizeof *mapping + size);
-    *mapping = (struct mapping){ht_acquire(mappings), sizeof *mapping + size};
+    *mapping = (struct mapping){ht_acquire(mappings), sizeof *mapping + size, is_returnable};
     while (!ht_compare_exchange(mappings, &mapping->next, mapping))
         continue;
     return mapping + 1;
@@ -97,20 +99,53 @@ uint64_t ht_pages_resident_bytes(void) {
     return bytes;
 }
 
-void *ht_pages_take(size_t size) {
+static void *take(size_t size, bool is_returnable) {
     size = ht_round_up(size, CACHE_LINE);
     if (size > LARGEST_CARVED)
-        return map(size);
+        return map(size, is_returnable);
     struct chunk *current = ht_acquire(chunk);
     size_t end = current ? ht_add(current->used, size) : SIZE_MAX;
     if (end <= CHUNK_BYTES - sizeof *current)
         return current->bytes + end - size;
-    struct chunk *fresh = map(CHUNK_BYTES);
+    struct chunk *fresh = map(CHUNK_BYTES, false);
     if (!fresh)
         return NULL;
     fresh->used = size;
     ht_release(chunk, fresh);
     return fresh->bytes;
+}
+
+void *ht_pages_take(size_t size) {
+    return take(size, false);
+}
+
+void *ht_pages_take_returnable(size_t size) {
+    return take(size, true);
+}
+
+uint64_t ht_pages_mapped_bytes(void) {
+    uint64_t bytes = 0;
+    for (const struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)
+        bytes += ht_load(mapping->size);
+    return bytes;
+}
+
+// The first page stays, as a link of the list.
+static void shorten(struct mapping *mapping, size_t kept_bytes) {
+    size_t size = mapping->size, kept = ht_round_up(sizeof *mapping + kept_bytes, HT_PAGE_SIZE);
+    if (kept >= size)
+        return;
+    ht_store(mapping->size, kept);
+    ht_syscall(SYS_munmap, (char *)mapping + kept, size - kept);
+}
+
+void ht_pages_give_back(void) {
+    for (struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)
+        if (mapping->is_returnable)
+            shorten(mapping, 0);
+    struct chunk *last = ht_acquire(chunk);
+    if (last)
+        shorten((struct mapping *)last - 1, sizeof *last + ht_exchange(last->used, CHUNK_BYTES));
 }
 
 static void advise_whole_pages(void *table, size_t size, int advice) {
@@ -121,7 +156,7 @@ static void advise_whole_pages(void *table, size_t size, int advice) {
 
 void *ht_pages_take_dense(size_t size) {
     enum { POPULATE_WRITE = 23 }; // Kernels before 5.14 refuse it, which does no harm.
-    void *table = ht_pages_take(size);
+    void *table = ht_pages_take_returnable(size);
     if (table)
         advise_whole_pages(table, size, POPULATE_WRITE);
     return table;

@@ -1,5 +1,5 @@
 // The agent's private memory. It is zeroed, costs nothing until touched, and is absent in a forked child.
-// It is never unmapped, so a reader without the lock may see an outdated table but never faults.
+// Recording keeps it all mapped, so a reader without the lock may see an outdated table but never faults.
 #pragma once
 
 #include "base/compiler.h"
@@ -9,7 +9,14 @@ void ht_pages_start(void);
 // Aligned to a cache line. On failure it abandons recording and returns NULL. Any thread, no lock.
 void *ht_pages_take(size_t size);
 
-// The same for a table that will soon be written all over. Its pages are fetched at once, which is cheaper.
+// The same for a table that is used only inside the gate or under the lock, and so can be given back.
+void *ht_pages_take_returnable(size_t size);
+
+// Unmaps the large ones of those, and what has not been taken yet. Needs the gate closed for good, and the lock.
+void ht_pages_give_back(void);
+uint64_t ht_pages_mapped_bytes(void);
+
+// A returnable table that will soon be written all over. Its pages are fetched at once, which is cheaper.
 void *ht_pages_take_dense(size_t size);
 
 // Returns the memory behind a table that has been replaced. It may read as zeros from then on.

@@ -2,6 +2,7 @@
 
 #include "agent/agent.h"
 #include "agent/clock.h"
+#include "agent/rlimits.h"
 
 HT_HOT struct ht_peak ht_peak;
 
@@ -109,8 +110,11 @@ void ht_peak_settle(struct ht_share *share) {
         // The event log has threads take turns under its lock, so the peak can stay exact.
         hand_baton_to(!ht_settings.logs_events && handovers_are_quick() ? HT_PEAK_PARALLEL : share);
     }
+    int64_t grown_bytes = share->live - ht_load(share->settled);
     move_into_total(share);
     check_peak();
+    if (grown_bytes > 0)
+        ht_rlimits_watch((size_t)grown_bytes);
 }
 
 void ht_peak_settle_and_subtract(struct ht_share *share, struct ht_tally weight) {

@@ -1,5 +1,6 @@
 #include "agent/sampler.h"
 
+#include "agent/rlimits.h"
 #include "agent/time/timers.h"
 #include "base/hash.h"
 
@@ -78,11 +79,14 @@ bool ht_sampler_decides_for(size_t size) {
         return false;
     }
     if (ht_settings.skips_memory) {
-        ht_tls.countdown = 256 * HT_KIB;
+        // The room that a large request leaves is looked at by the next one.
+        ht_tls.countdown = size < 256 * HT_KIB ? 256 * HT_KIB : 0;
+        ht_rlimits_watch(256 * HT_KIB + (ht_tls.countdown ? 0 : size));
         ht_timers_look_around();
         return false;
     }
     seed_if_due();
+    ht_rlimits_watch(ht_min(ht_settings.sample_bytes, 256 * HT_KIB));
     return size >= ht_settings.track_above_bytes || exhausts_gap(size);
 }
 
@@ -90,6 +94,7 @@ void ht_sampler_passes(size_t size) {
     if (ht_load(ht_agent.gate) == HT_GATE_CLOSED && !ht_tls.busy) {
         ht_tls.countdown = DORMANT_COUNTDOWN;
         ht_tls.recording_number = 0;
+        ht_rlimits_pay_debt();
     } else if (!ht_sampler_counts_down(size, 0) && ht_tls.recording_number &&
                size < ht_load(ht_settings.track_above_bytes)) {
         exhausts_gap(size);

@@ -34,10 +34,9 @@ const struct ht_settings ht_default_settings = {.version = HT_LEDGER_VERSION,
 
 static bool make_tables(bool is_restartable, int32_t parent_pid) {
     ht_pages_start();
-    if (!ht_ledger_open(is_restartable, parent_pid))
+    if (!ht_block_table_start() || !ht_ledger_open(is_restartable, parent_pid))
         return false;
     ht_peak_start();
-    ht_block_table_start();
     ht_shadow_start();
     ht_ranges_start();
     ht_events_start();

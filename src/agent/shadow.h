@@ -8,8 +8,8 @@
 #include "base/compiler.h"
 
 enum {
-    HT_SHADOW_LEAF_BITS = 26, // A leaf has the cells of 64 MiB of address space.
-    HT_SHADOW_LEAVES = 16384,
+    HT_SHADOW_LEAF_BITS = 24, // A leaf has the cells of 16 MiB of address space.
+    HT_SHADOW_LEAVES = 65536,
     HT_SHADOW_TAG_BITS = 5, // 0 in a cell where no block starts; else the size plus 1, or HT_SHADOW_SIZE_FOLLOWS.
     HT_SHADOW_SIZE_FOLLOWS = 31,
     HT_SHADOW_GRANULE = 16,

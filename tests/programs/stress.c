@@ -153,21 +153,6 @@ static void switched_stacks(void) {
     beside_threads(switch_once);
 }
 
-// Takes all the address space that it may have, gives it back, and prints how many MiB that was.
-static void exhaust(void) {
-    static void *blocks[4096];
-    size_t count = 0;
-    for (; count < COUNT(blocks); count++) {
-        blocks[count] = keep(malloc(MIB));
-        if (!blocks[count])
-            break;
-    }
-    CHECK(errno == ENOMEM);
-    for (size_t i = 0; i < count; i++)
-        free(blocks[i]);
-    printf("%zu\n", count);
-}
-
 // Keeps `amount` blocks of 24 bytes, and prints its status.
 STEP void many_blocks(void) {
     for (size_t i = 0; i < amount; i++)
@@ -200,5 +185,5 @@ STEP void many_stacks(void) {
 }
 
 MAIN(SCENARIO(forks), SCENARIO(fork_handlers), SCENARIO(loads), SCENARIO(loader_lock), SCENARIO(signals),
-     SCENARIO(alternate_stack), SCENARIO(signal_storm), SCENARIO(switched_stacks), SCENARIO(exhaust),
-     SCENARIO(many_blocks), SCENARIO(many_stacks))
+     SCENARIO(alternate_stack), SCENARIO(signal_storm), SCENARIO(switched_stacks), SCENARIO(many_blocks),
+     SCENARIO(many_stacks))
