@@ -8,7 +8,7 @@ from pathlib import Path
 import zstandard
 
 HEADER = b"HEAPTIDE\1\0\0\0"
-DATA, COMMIT, EVENTS = 1, 2, 4
+DATA, COMMIT, EVENTS, DIGEST, SUMS = 1, 2, 4, 5, 6
 
 # A field marked + is stored minus the previous record's, and one marked ^ minus the field two places before it.
 USAGE = "+time_ns +heap +resident ^heap_high ^resident_high +cpu_ns"

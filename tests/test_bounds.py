@@ -31,9 +31,58 @@ def test_max_size_holds_by_thinning_the_timeline_and_not_the_totals(launch, comp
     assert run.path.stat().st_mode & 0o777 == 0o600
 
 
-def test_totals_are_kept_even_if_they_alone_exceed_max_size(record, compiled):
-    run = record(compiled("stress.c"), "many_stacks", 20_000, level="exact", max_size="16KiB")
-    assert [stack.bytes for stack in run.stacks("many_stacks")] == 20_000 * [100]
+def test_stacks_that_exceed_max_size_end_under_their_callers_and_keep_their_totals(record, compiled):
+    run = record(compiled("stress.c"), "many_stacks", 20_000, level="exact", max_size="8KiB")
+    assert run.path.stat().st_size <= 8 * KIB
+    assert run.owned("main", "many_stacks", "[other stacks]") == 20_000 * 100
+    assert "--max-size" in run.summary()["warnings"][0]
+    assert run.stderr.count("did not fit --max-size") == 1
+
+
+SPRAWL = """
+    import os, sys, threading, time
+
+    def large():
+        kept.append(bytearray(50 << 20))
+
+    kept, sizes = [], []
+    for n in range(600):
+        name = os.urandom(40).hex()
+        code = compile(f"def f{name}(): kept.append(bytes(1000))\\nf{name}()", name, "exec")
+        thread = threading.Thread(target=exec, args=(code, {"kept": kept}), name=chr(256 + n % 500))
+        thread.start()
+        thread.join()
+        sizes.append(os.path.getsize(sys.argv[1]))
+    large()
+    print(max(sizes))
+"""
+
+
+@pytest.mark.parametrize("extra", [{}, {"wall": True}, {"events": True}], ids=["memory", "time", "events"])
+def test_max_size_holds_against_names_and_threads_and_keeps_a_late_large_stack(record, extra):
+    cap = 32 * KIB
+    run = record("run-1.heaptide", code=SPRAWL, level="exact", no_native=True, max_size=cap, **extra)
+    assert max(int(run.stdout), run.path.stat().st_size) <= cap
+    assert run.heaviest().functions[-1] == "large"
+    assert run.owned("large") == about(50 * MIB, KIB)
+    assert run.owned("[other stacks]") > MIB
+
+
+def test_a_capture_that_was_moved_stays_within_max_size(launch, compiled, tmp_path):
+    running = launch(compiled("restless.c"), level="exact", interval="1ms", max_size="16KiB")
+    pid, moved, sizes = int(running.hear()), tmp_path / "moved", []
+
+    def has_shrunk_or_overflowed():
+        if running.path.exists():  # A rewrite that was under way may bring the old name back.
+            running.path.replace(moved)
+            sizes.clear()
+        sizes.append(moved.stat().st_size)
+        return sizes[-1] < max(sizes) or sizes[-1] > 16 * KIB
+
+    wait_until(has_shrunk_or_overflowed)
+    assert max(sizes) <= 16 * KIB
+    os.kill(pid, signal.SIGKILL)
+    running.finish(-signal.SIGKILL)
 
 
 @pytest.fixture
@@ -71,12 +120,11 @@ def test_threads_that_start_after_the_ledger_is_full_are_counted(record):
 
 
 def assert_no_growth(short, long):
-    """Compare two runs of programs that print their own status and then the recorder's."""
+    """Compare two runs of programs that flush, which waits for all names, and print their status and the recorder's."""
     (ledger, _), (later_ledger, _) = (status_sizes(run.stdout, "RssShmem") for run in (short, long))
     (_, recorder), (_, later_recorder) = (status_sizes(run.stdout, "RssAnon") for run in (short, long))
     assert later_ledger <= ledger + 256 * KIB
-    # Whether it has read the libraries' symbols yet is a matter of time.
-    assert later_recorder <= recorder + 64 * MIB
+    assert later_recorder <= recorder + 2 * MIB
     assert long.summary()["stack_nodes"] <= 1.2 * short.summary()["stack_nodes"]
 
 
@@ -90,13 +138,14 @@ def test_a_thread_per_request_grows_nothing(record, compiled, level):
 
 
 COMPILER = """
-    import os, sys
+    import ctypes, os, sys
 
     def serve(count, file):
         for n in range(count):
             eval(compile("bytes(1 << 18)", file.format(n), "eval"))
 
     serve(int(sys.argv[1]), sys.argv[2])
+    ctypes.CDLL(None).heaptide_flush(None)
     for pid in os.getpid(), os.getppid():
         print(open(f"/proc/{pid}/status").read())
 """

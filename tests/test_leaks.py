@@ -277,8 +277,8 @@ def test_every_released_capture_opens(heaptide, path):
     assert "unchanged" in output_of(heaptide, "diff", path, path)
 
 
-def test_a_capture_that_has_only_begun_is_too_short_to_judge(forgetful, tmp_path):
+def test_a_capture_that_has_only_begun_is_not_judged(forgetful, tmp_path):
     (tmp_path / "begun.heaptide").write_bytes(forgetful.read_bytes()[:40])
-    text = output_of(HEAPTIDE, "leaks", cwd=tmp_path)
-    assert "too short to judge" in text and "one sample per" not in text
-    assert "only begun" in execute(HEAPTIDE, "leaks", "--view", "resident", cwd=tmp_path).stderr
+    outcome = execute(HEAPTIDE, "leaks", cwd=tmp_path)
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert "only begun" in outcome.stderr

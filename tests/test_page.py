@@ -365,7 +365,7 @@ def test_an_empty_capture_and_one_that_was_cut_short(page, record, job, tmp_path
     for key in "/3tfi":
         page.keyboard.press(key)
     whole, cut = job.path.read_bytes(), support.Capture(tmp_path / "cut.heaptide")
-    for length in 12, len(whole) // 2:
+    for length in len(whole) // 2, -1:
         cut.path.write_bytes(whole[:length])
         page.open(browser.write_page(cut))
         assert "the capture is incomplete" in page.text("#remarks")

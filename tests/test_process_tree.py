@@ -252,7 +252,9 @@ def test_pages_that_processes_share_count_once(launch, children):
 
 def test_2000_short_processes_are_all_recorded_with_few_descriptors(record, children):
     run = record(children, "many", 2000, under=limited(nofile=256))
-    assert run.endings() == [(0, None), *2000 * [(3, None)]]
+    first, *others = run.summary()["processes"]
+    assert (first["exit_status"], {process["exit_status"] for process in others}) == (0, {3})
+    assert sum(process["count"] for process in others) == 2000
     assert run.owned("short_lived", view="allocated") == 2000 * MIB
     assert run.summary()["peak_bytes"] <= 2 * MIB
 

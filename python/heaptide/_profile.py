@@ -120,7 +120,7 @@ def _combined_error(first: int | None, second: int | None) -> int | None:
 
 
 def _row_key(row: Row) -> Hashable:
-    return row.package or row.thread or row.pid or row.allocator or (row.function, row.file, row.line)
+    return row.package or row.thread or row.pid or row.folded or row.allocator or (row.function, row.file, row.line)
 
 
 def _stack_key(stack: Stack) -> Hashable:

@@ -87,13 +87,13 @@ class Row:
     native_s: float | None = None
     wait_s: float | None = None
     peak_bytes: int | None = None  # The heap that it owned at the peak.
+    folded: str | None = None  # In place of `pid`, the name of processes that were folded together.
 
     @property
     def label(self) -> str:
         """What the row stands for, such as `load (db.py:40)` or `numpy`."""
-        return str(
-            self.package or self.thread or self.pid or self.allocator or _label(self.function, self.file, self.line)
-        )
+        group = self.package or self.thread or self.pid or self.folded or self.allocator
+        return str(group or _label(self.function, self.file, self.line))
 
     def __repr__(self) -> str:
         return f"<Row {_amount(self)}: {self.label}>"
@@ -125,9 +125,12 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Process:
-    """A recorded process. Where nobody knows how it ended, `exit_status` and `signal` are both None."""
+    """A recorded process. Where nobody knows how it ended, `exit_status` and `signal` are both None.
 
-    pid: int
+    Ended processes that were folded together are one of these, with no `pid` and with the peaks of the largest.
+    """
+
+    pid: int | None
     parent: int | None
     command: str
     exit_status: int | None
@@ -135,6 +138,7 @@ class Process:
     peak_bytes: int
     peak_rss_bytes: int
     host: str | None = None
+    count: int = 1
 
 
 @dataclass(frozen=True, slots=True)

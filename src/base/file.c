@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 
@@ -42,4 +44,19 @@ int ht_create_beside(const char *path, char **temporary) {
     const char *name = strrchr(path, '/');
     *temporary = ht_format("%.*s.heaptide-XXXXXX", name ? (int)(name + 1 - path) : 0, path);
     return mkostemp(*temporary, O_CLOEXEC);
+}
+
+bool ht_path_leads_to(const char *path, int fd) {
+    struct stat named, ours;
+    return !stat(path, &named) && !fstat(fd, &ours) && ht_is_same_file(&named, &ours);
+}
+
+// NFS gives a removed file a hidden name, which lasts only while the file is open.
+char *ht_present_path(int fd) {
+    ht_auto_free char *link = ht_format("/proc/self/fd/%d", fd);
+    char *path = realpath(link, NULL);
+    if (path && ht_path_leads_to(path, fd) && !ht_starts_with(ht_base_name(path), ".nfs"))
+        return path;
+    free(path);
+    return NULL;
 }

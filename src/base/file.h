@@ -25,3 +25,8 @@ static inline bool ht_is_same_file(const struct stat *a, const struct stat *b) {
 static inline bool ht_is_dash(const char *path) {
     return strcmp(path, "-") == 0;
 }
+
+bool ht_path_leads_to(const char *path, int fd);
+
+// Where an open file is now, or NULL if it has no name. The caller frees it.
+char *ht_present_path(int fd);

@@ -49,6 +49,24 @@ uint32_t *ht_map_place_by_hash(struct ht_map *map, uint64_t hash, bool matches(c
     }
 }
 
+uint32_t ht_map_get_by_hash(const struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
+                            const void *context) {
+    for (;; hash++) {
+        uint32_t id = ht_map_get(map, hash);
+        if (!id || matches(context, id))
+            return id;
+    }
+}
+
+ht_ids ht_map_take_ids(struct ht_map *map) {
+    ht_ids ids = {0};
+    for (size_t i = 0; i < map->capacity; i++)
+        if (map->entries[i].id)
+            ht_vector_push(&ids, map->entries[i].id);
+    ht_map_free(map);
+    return ids;
+}
+
 void ht_map_free(struct ht_map *map) {
     free(map->entries);
     *map = (struct ht_map){0};

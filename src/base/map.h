@@ -1,7 +1,7 @@
 // A hash table from 64-bit keys to ids. A zeroed one is empty, and the id 0 means "absent".
 #pragma once
 
-#include "base/compiler.h"
+#include "base/vector.h"
 
 struct ht_map {
     struct __attribute__((packed, aligned(4))) ht_map_entry {
@@ -19,6 +19,13 @@ uint32_t *ht_map_place(struct ht_map *map, uint64_t key);
 // The same for records that are found by a hash of their contents: `matches` tells those with equal hashes apart.
 uint32_t *ht_map_place_by_hash(struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
                                const void *context);
+
+// Looks such a record up, and adds nothing.
+uint32_t ht_map_get_by_hash(const struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
+                            const void *context);
+
+// Empties the map, and returns the ids that it had, in no order. The caller frees the vector.
+ht_ids ht_map_take_ids(struct ht_map *map);
 
 void ht_map_free(struct ht_map *map);
 

@@ -28,6 +28,25 @@ uint32_t ht_capture_add_string(struct ht_capture *capture, const char *bytes, si
     return (uint32_t)id;
 }
 
+void ht_capture_copy(struct ht_capture *copy, const struct ht_capture *capture, bool has_timeline) {
+    ht_capture_init(copy);
+    ht_put_bytes(&copy->text, capture->text.items + 1, capture->text.count - 1);
+    ht_put_bytes(&copy->changes, capture->changes.items, has_timeline ? capture->changes.count : 0);
+    for (enum ht_table table = 0; table < HT_TABLE_COUNT; table++) {
+        if (!has_timeline && ht_table_is_of_timeline(table))
+            continue;
+        const struct ht_any_vector *from = ht_table_records(capture, table);
+        struct ht_any_vector *to = ht_table_records(copy, table);
+        ht_any_vector_reserve(to, from->count, ht_tables[table].record_size);
+        memcpy(to->items, from->items, from->count * ht_tables[table].record_size);
+        to->count = from->count;
+    }
+}
+
+void ht_capture_warn(struct ht_capture *capture, const char *text) {
+    ht_vector_push(&capture->warnings, (struct ht_warning){ht_capture_add_string(capture, text, SIZE_MAX)});
+}
+
 int64_t ht_capture_process_count(const struct ht_capture *capture) {
     int64_t count = 0;
     for (size_t id = 1; id < capture->processes.count; id++)

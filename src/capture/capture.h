@@ -247,6 +247,18 @@ void ht_capture_deinit(struct ht_capture *capture);
 // Adds a string, up to any zero byte in it, without looking for an equal one.
 uint32_t ht_capture_add_string(struct ht_capture *capture, const char *bytes, size_t length);
 
+// Initialises `copy`, which gets no event log. Without `has_timeline` its rows still have their `live` and `total`.
+void ht_capture_copy(struct ht_capture *copy, const struct ht_capture *capture, bool has_timeline);
+
+void ht_capture_warn(struct ht_capture *capture, const char *text);
+
+static inline bool ht_capture_has_folds(const struct ht_capture *capture) {
+    ht_vector_each (process, &capture->processes)
+        if (process->folded_count)
+            return true;
+    return false;
+}
+
 // With each process that was folded.
 int64_t ht_capture_process_count(const struct ht_capture *capture);
 

@@ -53,6 +53,38 @@ bool ht_census_sweep_next(struct ht_census_sweep *sweep, int64_t limit_ns) {
     return has_moved;
 }
 
+// Each process has counted in full the pages that it shares. A forked child has put what it inherited under shared
+// memory.
+static void count_shared_pages_once(int64_t *parts, int64_t shared_bytes, int64_t shared_file_bytes) {
+    static const enum ht_part order[] = {HT_PART_SHARED, HT_PART_REST,      HT_PART_STACKS,
+                                         HT_PART_ARENAS, HT_PART_ALLOCATOR, HT_PART_HEAP};
+    int64_t anonymous_bytes = ht_minus(shared_bytes, shared_file_bytes);
+    ht_take_up_to(&parts[HT_PART_FILES], shared_file_bytes);
+    for (size_t i = 0; i < HT_COUNT(order); i++)
+        anonymous_bytes -= ht_take_up_to(&parts[order[i]], anonymous_bytes);
+}
+
+struct ht_census ht_census_sweep_sum(const struct ht_census_sweep *sweep) {
+    struct ht_census sum = {0};
+    int64_t most_file_bytes = 0;
+    ht_vector_each (id, &sweep->standing) {
+        const struct ht_census *census = &sweep->capture->censuses.items[*id];
+        for (size_t part = 0; part < HT_PART_COUNT; part++)
+            sum.parts[part] = ht_plus(sum.parts[part], census->parts[part]);
+        sum.time_ns = ht_max(sum.time_ns, census->time_ns);
+        sum.untouched_bytes = ht_plus(sum.untouched_bytes, census->untouched_bytes);
+        sum.mapped_file_bytes = ht_max(sum.mapped_file_bytes, census->mapped_file_bytes);
+        sum.shared_bytes = ht_plus(sum.shared_bytes, census->shared_bytes);
+        sum.shared_file_bytes = ht_plus(sum.shared_file_bytes, census->shared_file_bytes);
+        most_file_bytes = ht_max(most_file_bytes, census->parts[HT_PART_FILES]);
+    }
+    if (sweep->standing.count > 1)
+        count_shared_pages_once(sum.parts, sum.shared_bytes, sum.shared_file_bytes);
+    // Programs outside the tree share its libraries too.
+    sum.parts[HT_PART_FILES] = ht_max(sum.parts[HT_PART_FILES], most_file_bytes);
+    return sum;
+}
+
 int64_t ht_census_sweep_fullness(const struct ht_census_sweep *sweep) {
     int64_t sum = 0, largest = 0;
     ht_vector_each (id, &sweep->standing) {
@@ -76,4 +108,68 @@ int64_t ht_fullest_census_ns(const struct ht_capture *capture, const bool *has_i
     }
     ht_census_sweep_deinit(&sweep);
     return time_ns;
+}
+
+typedef HT_VECTOR(struct ht_census) census_list;
+
+// A census of one process is kept as it is, with its share in pages of processes outside the fold.
+static void add_sum(census_list *sums, const struct ht_census_sweep *sweep, uint32_t fold, int64_t time_ns) {
+    struct ht_census sum = ht_census_sweep_sum(sweep);
+    sum.image = fold;
+    sum.time_ns = time_ns;
+    if (sweep->standing.count > 1)
+        sum.shared_bytes = sum.shared_file_bytes = 0;
+    ht_vector_push(sums, sum);
+}
+
+static int earliest_first(const void *a, const void *b) {
+    return ht_order(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static void sum_members(const struct ht_capture *capture, const uint32_t *new_images, uint32_t fold,
+                        census_list *sums) {
+    ht_auto_free bool *is_member = ht_new(bool, capture->images.count);
+    ht_auto_vector HT_VECTOR(int64_t) ends_ns = {0};
+    for (size_t id = 1; id < capture->images.count; id++) {
+        is_member[id] = new_images[id] == fold;
+        if (is_member[id] && capture->images.items[id].left_early)
+            ht_vector_push(&ends_ns, capture->images.items[id].end_ns);
+    }
+    ht_vector_push(&ends_ns, INT64_MAX);
+    ht_vector_sort(&ends_ns, earliest_first);
+    struct ht_census_sweep sweep;
+    ht_census_sweep_init(&sweep, capture, is_member);
+    ht_vector_each (end_ns, &ends_ns) {
+        while (ht_census_sweep_next(&sweep, *end_ns))
+            add_sum(sums, &sweep, fold, sweep.time_ns);
+        size_t standing = sweep.standing.count;
+        ht_census_sweep_drop_gone(&sweep, ht_plus(*end_ns, 1));
+        if (sweep.standing.count < standing)
+            add_sum(sums, &sweep, fold, ht_plus(*end_ns, 1));
+    }
+    ht_census_sweep_deinit(&sweep);
+}
+
+// Of two sums at one time, the one that was made later stays the later.
+static int by_time(const void *a, const void *b, void *context) {
+    const struct ht_census *censuses = context;
+    uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
+    int order = ht_order(censuses[first].time_ns, censuses[second].time_ns);
+    return order ? order : ht_order(first, second);
+}
+
+void ht_fold_censuses(struct ht_capture *capture, const uint32_t *new_images, size_t first_fold) {
+    ht_auto_vector census_list all = {0};
+    for (size_t id = 1; id < capture->censuses.count; id++)
+        if (new_images[capture->censuses.items[id].image] < first_fold)
+            ht_vector_push(&all, capture->censuses.items[id]);
+    for (size_t fold = first_fold; fold < capture->images.count; fold++)
+        sum_members(capture, new_images, (uint32_t)fold, &all);
+    ht_auto_free uint32_t *order = ht_new(uint32_t, all.count);
+    for (uint32_t i = 0; i < all.count; i++)
+        order[i] = i;
+    qsort_r(order, all.count, sizeof *order, by_time, all.items);
+    ht_vector_resize(&capture->censuses, all.count + 1);
+    for (size_t i = 0; i < all.count; i++)
+        capture->censuses.items[i + 1] = all.items[order[i]];
 }

@@ -38,7 +38,7 @@ static size_t compress_into(struct ht_encoder *encoder, uint8_t *out, const ht_b
     return size + sizeof padding + padding[1];
 }
 
-static void put_chunk(struct ht_encoder *encoder, enum ht_chunk_type type) {
+void ht_encode_end_chunk_as(struct ht_encoder *encoder, enum ht_chunk_type type) {
     ht_buffer *raw = &encoder->sections, *out = &encoder->out;
     struct ht_chunk_header header = {.type = type, .raw_bytes = (uint32_t)raw->count};
     ht_vector_reserve(out, out->count + sizeof header + raw->count);
@@ -54,18 +54,22 @@ static void put_chunk(struct ht_encoder *encoder, enum ht_chunk_type type) {
 
 void ht_encode_end_chunk(struct ht_encoder *encoder) {
     if (encoder->sections.count)
-        put_chunk(encoder, HT_CHUNK_DATA);
+        ht_encode_end_chunk_as(encoder, HT_CHUNK_DATA);
 }
 
 void ht_encode_mark(struct ht_encoder *encoder, enum ht_chunk_type type) {
     ht_encode_end_chunk(encoder);
-    put_chunk(encoder, type);
+    ht_encode_end_chunk_as(encoder, type);
 }
 
 void ht_encode_events(struct ht_encoder *encoder, const ht_events *events) {
     ht_encode_end_chunk(encoder);
     ht_batch_encode(&encoder->batches, events, &encoder->sections);
-    put_chunk(encoder, HT_CHUNK_EVENTS);
+    ht_encode_end_chunk_as(encoder, HT_CHUNK_EVENTS);
+}
+
+static bool is_full(const struct ht_encoder *encoder, size_t bytes) {
+    return bytes >= (encoder->full_chunk_bytes ? encoder->full_chunk_bytes : FULL_CHUNK_BYTES);
 }
 
 struct section {
@@ -83,7 +87,7 @@ static void end_section(struct ht_encoder *encoder, struct section *section) {
     ht_put_run(&encoder->sections, encoder->records.items, encoder->records.count);
     encoder->records.count = 0;
     *section = (struct section){.table = section->table};
-    if (encoder->sections.count >= FULL_CHUNK_BYTES)
+    if (is_full(encoder, encoder->sections.count))
         ht_encode_end_chunk(encoder);
 }
 
@@ -111,7 +115,7 @@ static void put_record(struct ht_encoder *encoder, const struct ht_capture *capt
         ht_put_run(out, changes.next, ht_cursor_left(&changes));
     }
     section->record_count++;
-    if (out->count >= FULL_CHUNK_BYTES)
+    if (is_full(encoder, out->count))
         end_section(encoder, section);
 }
 

@@ -50,6 +50,9 @@ static inline const char *ht_feed_name(const struct ht_feed *feed) {
 // An error does not name the input.
 enum ht_feed_outcome ht_feed_next(struct ht_feed *feed, struct ht_error *error);
 
+// After HT_FEED_END: whether the input was cut within a commit chunk, which says that nothing before it is missing.
+bool ht_feed_ends_in_commit(const struct ht_feed *feed);
+
 // A pipe holds little, so whoever follows one polls this descriptor between its calls for chunks, and has the feed
 // hoard what has come. It is -1 when there is no need.
 int ht_feed_pipe(const struct ht_feed *feed);

@@ -20,6 +20,10 @@ enum ht_chunk_type {
     HT_CHUNK_COMMIT = 2,   // The chunks so far describe one consistent moment.
     HT_CHUNK_REPLACED = 3, // The capture goes on in a new file under the same name.
     HT_CHUNK_EVENTS = 4,   // A batch of the event log.
+    // These two are in a compact file, for a reader that finds it cut short.
+    HT_CHUNK_DIGEST = 5,        // The sections of a small capture of its own, with the run and the largest rows.
+    HT_CHUNK_SUMS = 6,          // The sections of the timeline as one tick. All other tables precede it.
+    HT_CHUNK_OUT_OF_MEMORY = 7, // The recorder could not go on.
 };
 
 struct ht_chunk_header {
@@ -36,4 +40,11 @@ struct ht_chunk_header {
 static inline uint32_t ht_chunk_checksum(const struct ht_chunk_header *header, const uint8_t *payload) {
     uLong sum = crc32(0, (const Bytef *)header, offsetof(struct ht_chunk_header, checksum));
     return (uint32_t)(header->stored_bytes ? crc32(sum, payload, header->stored_bytes) : sum);
+}
+
+// A whole chunk that has no payload.
+static inline struct ht_chunk_header ht_chunk_mark(enum ht_chunk_type type) {
+    struct ht_chunk_header mark = {type};
+    mark.checksum = ht_chunk_checksum(&mark, NULL);
+    return mark;
 }

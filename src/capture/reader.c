@@ -1,149 +1,23 @@
 #include "capture/reader.h"
 
-#include "capture/chunk.h"
+#include "capture/decoder.h"
+#include "capture/salvage.h"
 #include "capture/tables.h"
-#include "capture/timeline.h"
 
-struct section {
-    enum ht_table table;
-    uint64_t field_count, known_fields; // An earlier release wrote fewer than we know, and a later one may write more.
-    uint64_t record_count, last_replaced;
-    uint64_t most[HT_MAX_FIELDS];
-    int64_t values[HT_MAX_FIELDS];
-    struct ht_cursor bytes;
-};
-
-// Without a capture, any id will do.
-static void set_limits(const struct ht_capture *capture, struct section *section) {
-    section->known_fields = ht_min(section->field_count, ht_table_field_count(section->table));
-    for (size_t i = 0; i < section->known_fields; i++) {
-        const struct ht_field *field = &ht_tables[section->table].fields[i];
-        if (field->check == HT_CHECK_ID && capture)
-            section->most[i] = ht_table_records(capture, field->bound)->count - 1;
-        else if (field->check == HT_CHECK_BELOW)
-            section->most[i] = field->bound - 1U;
-        else
-            section->most[i] = field->size == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
-    }
-}
-
-static bool read_fields(struct section *section, uint64_t id, char *record) {
-    const struct ht_field *fields = ht_tables[section->table].fields;
-    struct ht_cursor bytes = section->bytes; // A copy stays in registers.
-    size_t i = 0;
-    for (size_t count = section->known_fields; i < count; i++) {
-        struct ht_field field = fields[i];
-        int64_t value = ht_plus(ht_get_signed(&bytes), ht_field_base(&field, section->values, i));
-        if ((uint64_t)value > (field.check == HT_CHECK_ID && field.bound == section->table ? id - 1 : section->most[i]))
-            return false;
-        section->values[i] = value;
-        if (field.size == sizeof value)
-            *(int64_t *)(record + field.offset) = value;
-        else
-            *(uint32_t *)(record + field.offset) = (uint32_t)value;
-    }
-    for (; i < section->field_count && !bytes.overran; i++)
-        ht_get_varint(&bytes);
-    section->bytes = bytes;
-    return !bytes.overran;
-}
-
-static bool read_record_with_bytes(struct ht_capture *capture, struct section *section) {
-    struct ht_tick tick = {0};
-    if (!read_fields(section, 0, (char *)&tick))
-        return false;
-    struct ht_cursor run = ht_get_run(&section->bytes);
-    if (section->bytes.overran)
-        return false;
-    if (section->table == HT_TABLE_TICKS)
-        return ht_timeline_restore_tick(capture, tick.usage, run);
-    ht_capture_add_string(capture, (const char *)run.next, ht_cursor_left(&run));
-    return true;
-}
-
-static bool read_record(struct ht_capture *capture, struct section *section) {
-    const struct ht_table_shape *shape = &ht_tables[section->table];
-    struct ht_any_vector *records = ht_table_records(capture, section->table);
-    uint64_t step = ht_get_varint(&section->bytes), id = records->count;
-    if (id >= UINT32_MAX)
-        return false;
-    if (shape->has_bytes)
-        return !step && read_record_with_bytes(capture, section);
-    if (!step)
-        ht_any_vector_resize(records, id + 1, shape->record_size);
-    else if (step < records->count - section->last_replaced)
-        id = section->last_replaced += step;
-    else
-        return false;
-    return read_fields(section, id, ht_table_record(capture, section->table, id));
-}
-
-static bool next_section(struct ht_cursor *chunk, struct section *section) {
-    uint64_t table = ht_get_varint(chunk), fields = ht_get_varint(chunk), count = ht_get_varint(chunk);
-    *section = (struct section){.table = (enum ht_table)ht_min(table, (uint64_t)HT_TABLE_COUNT),
-                                .field_count = fields,
-                                .record_count = count,
-                                .bytes = ht_get_run(chunk)};
-    return !chunk->overran;
-}
-
-static bool read_data(struct ht_reader *reader, const struct ht_chunk_header *header, const uint8_t *payload,
-                      struct ht_error *error) {
-    ht_auto_vector ht_buffer room = {0};
-    struct ht_cursor chunk;
-    if (!ht_chunk_unpack(header, payload, &room, &chunk, error))
-        return false;
-    for (struct section section; ht_cursor_left(&chunk);) {
-        if (!next_section(&chunk, &section))
-            return ht_fail(error, "a section runs past the end of its chunk");
-        if (section.table == HT_TABLE_COUNT)
-            continue;
-        set_limits(&reader->capture, &section);
-        bool is_sound = section.record_count <= ht_cursor_left(&section.bytes);
-        for (uint64_t i = 0; is_sound && i < section.record_count; i++)
-            is_sound = read_record(&reader->capture, &section);
-        if (!is_sound)
-            return ht_fail(error, "its table of %s is malformed", ht_tables[section.table].name);
-        if (section.table == HT_TABLE_SYMBOLS || section.table == HT_TABLE_FRAMES || section.table == HT_TABLE_NODES)
-            reader->stacks_revision += section.record_count;
-    }
-    return true;
-}
-
-bool ht_chunk_completes_run(const struct ht_chunk_header *header, const uint8_t *payload) {
-    ht_auto_vector ht_buffer room = {0};
-    struct ht_cursor chunk;
-    if (!ht_chunk_unpack(header, payload, &room, &chunk, &(struct ht_error){0}))
-        return false;
-    for (struct section section; next_section(&chunk, &section);) {
-        if (section.table != HT_TABLE_RUNS)
-            continue;
-        struct ht_run run = {0};
-        set_limits(NULL, &section);
-        if (ht_get_varint(&section.bytes) == 1 && read_fields(&section, 1, (char *)&run) && run.complete)
-            return true;
-    }
-    return false;
+static void switch_to_new_file(struct ht_reader *reader) {
+    if (!reader->is_replaced)
+        return;
+    ht_capture_deinit(&reader->capture);
+    ht_capture_init(&reader->capture);
+    reader->is_replaced = false;
+    reader->start = reader->next_start;
+    reader->stacks_revision++;
 }
 
 static bool commit(struct ht_reader *reader, struct ht_error *error) {
-    struct ht_capture *capture = &reader->capture;
-    if (reader->is_replaced) {
-        ht_capture_deinit(capture);
-        ht_capture_init(capture);
-        reader->is_replaced = false;
-        reader->start = reader->next_start;
-        reader->stacks_revision++;
-    }
-    struct ht_chunk_header header;
-    for (size_t at = 0; at < reader->uncommitted.count; at += sizeof header + header.stored_bytes) {
-        const uint8_t *chunk = reader->uncommitted.items + at;
-        memcpy(&header, chunk, sizeof header);
-        if (header.type == HT_CHUNK_EVENTS)
-            ht_put_bytes(&capture->log_source.chunks, chunk, sizeof header + header.stored_bytes);
-        else if (!read_data(reader, &header, chunk + sizeof header, error))
-            return false;
-    }
+    switch_to_new_file(reader);
+    if (!ht_decode_chunks(&reader->capture, &reader->uncommitted, &reader->stacks_revision, error))
+        return false;
     reader->uncommitted.count = 0;
     reader->commits++;
     return true;
@@ -151,11 +25,13 @@ static bool commit(struct ht_reader *reader, struct ht_error *error) {
 
 static bool take_chunk(struct ht_reader *reader, struct ht_error *error) {
     const struct ht_feed *feed = &reader->feed;
-    if (feed->header.type == HT_CHUNK_DATA ||
-        (feed->header.type == HT_CHUNK_EVENTS && !(feed->options & HT_FEED_FOLLOWS)))
+    uint32_t type = feed->header.type;
+    if (type == HT_CHUNK_DATA || type == HT_CHUNK_DIGEST || type == HT_CHUNK_SUMS ||
+        (type == HT_CHUNK_EVENTS && !(feed->options & HT_FEED_FOLLOWS)))
         ht_put_bytes(&reader->uncommitted, feed->payload - sizeof feed->header,
                      sizeof feed->header + feed->header.stored_bytes);
-    return feed->header.type != HT_CHUNK_COMMIT || commit(reader, error);
+    reader->ran_out_of_memory |= type == HT_CHUNK_OUT_OF_MEMORY;
+    return type != HT_CHUNK_COMMIT || commit(reader, error);
 }
 
 // Whether no chain of links is longer than `limit`. A link is the first id, at `offset`, and points to an earlier
@@ -179,14 +55,39 @@ static bool check_chains(const struct ht_capture *capture, struct ht_error *erro
     return true;
 }
 
+// Chunks that no commit follows are of use only if that commit had begun, or they start a compact file.
+static bool take_uncommitted(struct ht_reader *reader, struct ht_error *error) {
+    enum ht_remains remains = reader->is_replaced ? ht_remains_in(&reader->uncommitted) : HT_REMAINS_NOTHING;
+    bool has_older_file = reader->is_replaced && reader->commits;
+    if (reader->uncommitted.count && !has_older_file && ht_feed_ends_in_commit(&reader->feed)) {
+        if (!commit(reader, error))
+            return false;
+        if (ht_capture_run(&reader->capture)->complete)
+            ht_capture_warn(&reader->capture,
+                            "the file is cut short, but only within the mark that ends it: all its figures are whole");
+    } else if (remains == HT_REMAINS_ROWS || (remains == HT_REMAINS_DIGEST && !has_older_file)) {
+        switch_to_new_file(reader);
+        reader->commits++;
+        if (!ht_salvage(&reader->capture, &reader->uncommitted, error))
+            return false;
+    } else {
+        return true;
+    }
+    ht_capture_run(&reader->capture)->complete = false;
+    return true;
+}
+
 // Whatever follows a chunk that is cut short or damaged is lost with it.
-static void end(struct ht_reader *reader) {
-    static const char warning[] = "the file is damaged (a checksum is wrong); only what comes before that is shown";
+static bool end(struct ht_reader *reader, struct ht_error *error) {
     struct ht_capture *capture = &reader->capture;
     reader->has_ended = true;
+    if (!take_uncommitted(reader, error))
+        return false;
     if (reader->feed.is_damaged && !ht_capture_run(capture)->complete)
-        ht_vector_push(&capture->warnings,
-                       (struct ht_warning){ht_capture_add_string(capture, warning, sizeof warning)});
+        ht_capture_warn(capture, "the file is damaged (a checksum is wrong); only what comes before that is shown");
+    if (reader->ran_out_of_memory && !ht_capture_run(capture)->complete)
+        ht_capture_warn(capture, "the recorder ran out of memory, so the capture ends there; the program went on");
+    return true;
 }
 
 static bool read_chunks(struct ht_reader *reader, struct ht_error *error) {
@@ -203,8 +104,10 @@ static bool read_chunks(struct ht_reader *reader, struct ht_error *error) {
         }
         if (outcome == HT_FEED_CHUNK && !take_chunk(reader, error))
             return ht_fail_while(error, "it is damaged");
-        if (outcome == HT_FEED_END || (follows && ht_capture_run(&reader->capture)->complete))
-            end(reader);
+        bool is_over = outcome == HT_FEED_END ||
+                       (follows && (ht_capture_run(&reader->capture)->complete || reader->ran_out_of_memory));
+        if (is_over && !end(reader, error))
+            return ht_fail_while(error, "it is damaged");
     }
     return reader->stacks_revision == checked_revision || check_chains(&reader->capture, error) ||
            ht_fail_while(error, "it is damaged");
@@ -257,4 +160,12 @@ bool ht_capture_open(struct ht_capture *capture, const char *path, struct ht_err
     if (is_read && reader.feed.is_file && ht_capture_run(&reader.capture)->event_count)
         reader.capture.log_source = (struct ht_log_source){true, ht_take_fd(&reader.feed.fd), reader.start};
     return finish(&reader, is_read, capture);
+}
+
+bool ht_capture_check_has_figures(const struct ht_capture *capture, struct ht_error *error) {
+    if (capture->ticks.count > 1 || ht_capture_run(capture)->complete)
+        return true;
+    uint32_t warning = capture->warnings.items[capture->warnings.count - 1].text;
+    return ht_fail(error, "this capture holds nothing that can be read: %s",
+                   warning ? ht_capture_string(capture, warning) : "it has only begun, or was cut short");
 }

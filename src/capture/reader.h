@@ -8,6 +8,9 @@
 bool ht_capture_open(struct ht_capture *capture, const char *path, struct ht_error *error);
 bool ht_capture_parse(struct ht_capture *capture, const uint8_t *bytes, size_t length, struct ht_error *error);
 
+// Fails for a capture that ends before its first tick. Its zeros would say that the program used nothing.
+bool ht_capture_check_has_figures(const struct ht_capture *capture, struct ht_error *error);
+
 // Keeps a capture in step with a file or a stream that is still growing. The capture has no event log.
 struct ht_reader {
     struct ht_capture capture; // As of the latest commit.
@@ -18,6 +21,7 @@ struct ht_reader {
 
     ht_buffer uncommitted;      // Chunks.
     bool is_replaced;           // They belong to a new file, which takes over at its first commit.
+    bool ran_out_of_memory;     // The recorder did.
     uint64_t next_start, start; // Of the first chunk of that file, and of the one that `capture` came from.
 };
 
@@ -27,6 +31,3 @@ void ht_reader_close(struct ht_reader *reader);
 
 // Takes in what has been committed since the last call, without waiting. After a failure the capture must not be used.
 bool ht_reader_catch_up(struct ht_reader *reader, struct ht_error *error);
-
-// Whether a data chunk says that the run is complete. It needs none of the chunks before it.
-bool ht_chunk_completes_run(const struct ht_chunk_header *header, const uint8_t *payload);

@@ -15,7 +15,7 @@ enum ht_table {
     HT_TABLE_ROWS,
     HT_TABLE_WARNINGS,
     HT_TABLE_RUNS,
-    HT_TABLE_TICKS, // Thinning touches no table before this one.
+    HT_TABLE_TICKS,
     HT_TABLE_READINGS,
     HT_TABLE_STEPS,
     HT_TABLE_CENSUSES,
@@ -23,6 +23,11 @@ enum ht_table {
     HT_TABLE_LIFE_CURVES,
     HT_TABLE_COUNT
 };
+
+// Such a table is in order of time, and nothing refers to its records.
+static inline bool ht_table_is_of_timeline(enum ht_table table) {
+    return table >= HT_TABLE_TICKS && table <= HT_TABLE_CENSUSES;
+}
 
 enum ht_field_coding {
     HT_FIELD_PLAIN,

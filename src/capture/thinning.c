@@ -1,20 +1,28 @@
-// See ht_timeline_thin.
+// Rewrites the timeline: see ht_timeline_thin and ht_timeline_renumber.
 #include "capture/censuses.h"
+#include "capture/life_curves.h"
 #include "capture/tables.h"
 #include "capture/timeline.h"
 
 #define MOST_KEPT_MOMENTS ((size_t)8)
 
+// A life of fewer spans than this would lose its shape.
+enum { LEAST_SPANS_IN_LIFE = 2 * HT_LIFE_PARTS };
+
 struct spans {
     int64_t length_ns;
-    int64_t kept_ns[MOST_KEPT_MOMENTS]; // A span also ends at each of these.
-    const uint32_t *fullest;            // For each image, its fullest census or 0.
+    int64_t recent_ns, recent_length_ns; // Spans after the first have the second, unless that is 0.
+    int64_t kept_ns[MOST_KEPT_MOMENTS];  // A span also ends at each of these.
+    const uint32_t *fullest;             // For each image, its fullest census or 0.
 };
 
 static bool are_in_one_span(const struct spans *spans, int64_t earlier_ns, int64_t later_ns) {
     for (size_t i = 0; i < MOST_KEPT_MOMENTS; i++)
         if (spans->kept_ns[i] && earlier_ns <= spans->kept_ns[i] && later_ns > spans->kept_ns[i])
             return false;
+    if (spans->recent_length_ns && later_ns > spans->recent_ns)
+        return earlier_ns > spans->recent_ns && (earlier_ns - spans->recent_ns) / spans->recent_length_ns ==
+                                                    (later_ns - spans->recent_ns) / spans->recent_length_ns;
     return earlier_ns / spans->length_ns == later_ns / spans->length_ns;
 }
 
@@ -25,18 +33,20 @@ static struct ht_usage merged(struct ht_usage earlier, struct ht_usage later) {
 }
 
 // `places` has, for each row, its index in `sums` plus 1.
-static void add_changes(const struct ht_capture *capture, size_t tick, ht_changes *sums, uint32_t *places) {
+static void add_changes(const struct ht_capture *capture, size_t tick, const uint32_t *row_ids, ht_changes *sums,
+                        uint32_t *places) {
     for (struct ht_change_cursor at = ht_timeline_changes(capture, tick); ht_timeline_next(&at);) {
-        uint32_t *place = &places[at.change.row];
+        uint32_t row = row_ids ? row_ids[at.change.row] : at.change.row, *place = &places[row];
         if (!*place)
-            *place = (uint32_t)ht_vector_push(sums, (struct ht_change){.row = at.change.row}) + 1;
+            *place = (uint32_t)ht_vector_push(sums, (struct ht_change){.row = row}) + 1;
         struct ht_change *sum = &sums->items[*place - 1];
         sum->live = ht_tally_plus(sum->live, at.change.live);
         sum->total = ht_tally_plus(sum->total, at.change.total);
     }
 }
 
-static void thin_ticks(struct ht_capture *capture, const struct spans *spans) {
+// Without `spans` no ticks are merged, and without `row_ids` no rows.
+static void rewrite_ticks(struct ht_capture *capture, const struct spans *spans, const uint32_t *row_ids) {
     ht_auto_free uint32_t *places = ht_new(uint32_t, capture->rows.count);
     ht_auto_vector ht_changes sums = {0};
     __typeof__(capture->ticks) ticks = {0}; // NOLINT(readability-redundant-parentheses): __typeof__ needs them.
@@ -46,8 +56,8 @@ static void thin_ticks(struct ht_capture *capture, const struct spans *spans) {
     struct ht_usage usage = {0};
     for (size_t tick = 1; tick < capture->ticks.count; tick++) {
         usage = merged(usage, capture->ticks.items[tick].usage);
-        add_changes(capture, tick, &sums, places);
-        if (tick + 1 < capture->ticks.count &&
+        add_changes(capture, tick, row_ids, &sums, places);
+        if (spans && tick + 1 < capture->ticks.count &&
             are_in_one_span(spans, usage.time_ns, capture->ticks.items[tick + 1].usage.time_ns))
             continue;
         ht_put_changes(&changes, &sums);
@@ -139,17 +149,67 @@ static void keep_fullest_moments(const struct ht_capture *capture, struct spans 
     }
 }
 
-void ht_timeline_thin(struct ht_capture *capture, size_t count) {
+// Where short lives follow one another, a running process is likely to have one too. Returns the spans that it took.
+static size_t spare_young_processes(const struct ht_capture *capture, int64_t end_ns, size_t count,
+                                    struct spans *spans) {
+    bool has_short_lives = false;
+    spans->recent_ns = end_ns;
+    ht_vector_each (image, &capture->images) {
+        has_short_lives |= image->life_count != 0;
+        if (image->process && !image->left_early && image->start_ns > 0 && image->start_ns < spans->recent_ns &&
+            (end_ns - image->start_ns) / LEAST_SPANS_IN_LIFE < spans->length_ns)
+            spans->recent_ns = image->start_ns;
+    }
+    if (!has_short_lives || spans->recent_ns == end_ns)
+        return 0;
+    spans->recent_length_ns = (end_ns - spans->recent_ns) / (int64_t)(count / 4) + 1;
+    return count / 4;
+}
+
+static int64_t span_length_ns(int64_t end_ns, size_t count, bool is_on_grid) {
+    int64_t length_ns = ht_max(end_ns, 0) / (int64_t)ht_max(count, 1) + 1, rounded_ns = 1;
+    while (rounded_ns < length_ns && rounded_ns <= INT64_MAX / 2)
+        rounded_ns *= 2;
+    return is_on_grid ? ht_max(rounded_ns, length_ns) : length_ns;
+}
+
+static void thin(struct ht_capture *capture, size_t count, bool is_on_grid) {
     int64_t end_ns = capture->ticks.items[capture->ticks.count - 1].usage.time_ns;
     ht_auto_free uint32_t *fullest = fullest_censuses(capture);
-    struct spans spans = {ht_max(end_ns, 0) / (int64_t)ht_max(count, 1) + 1, .fullest = fullest};
+    struct spans spans = {span_length_ns(end_ns, count, is_on_grid), .fullest = fullest};
+    ht_add_life_curves(capture, ht_min(spans.length_ns, INT64_MAX / LEAST_SPANS_IN_LIFE) * LEAST_SPANS_IN_LIFE);
     // Those moments take their room from the others', and give way when next to nothing may be kept.
     if (count > 2 * MOST_KEPT_MOMENTS) {
-        spans.length_ns = ht_max(end_ns, 0) / (int64_t)(count - MOST_KEPT_MOMENTS) + 1;
+        count -= spare_young_processes(capture, end_ns, count, &spans);
+        spans.length_ns = span_length_ns(end_ns, count - MOST_KEPT_MOMENTS, is_on_grid);
         keep_fullest_moments(capture, &spans);
     }
-    thin_ticks(capture, &spans);
+    rewrite_ticks(capture, &spans, NULL);
     thin_by_image(capture, HT_TABLE_READINGS, &spans, merge_reading);
     thin_steps(capture);
     thin_by_image(capture, HT_TABLE_CENSUSES, &spans, is_census_outdated);
+}
+
+void ht_timeline_thin(struct ht_capture *capture, size_t count) {
+    thin(capture, count, false);
+}
+
+void ht_timeline_thin_on_grid(struct ht_capture *capture, size_t count) {
+    thin(capture, count, true);
+}
+
+void ht_timeline_renumber(struct ht_capture *capture, const uint32_t *row_ids) {
+    rewrite_ticks(capture, NULL, row_ids);
+    thin_steps(capture);
+}
+
+static int by_time(const void *a, const void *b) {
+    return ht_order(((const struct ht_step *)a)->time_ns, ((const struct ht_step *)b)->time_ns);
+}
+
+void ht_timeline_insert_steps(struct ht_capture *capture, const struct ht_step *steps, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        ht_vector_push(&capture->steps, steps[i]);
+    if (count)
+        qsort(capture->steps.items + 1, capture->steps.count - 1, sizeof *steps, by_time);
 }

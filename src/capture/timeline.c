@@ -1,5 +1,9 @@
 #include "capture/timeline.h"
 
+#include <math.h>
+
+#include "base/clock.h"
+
 // Whole numbers of blocks are the usual case, and take ten bits fewer this way.
 static void put_tally(ht_buffer *out, struct ht_tally tally) {
     ht_put_signed(out, tally.bytes);
@@ -100,6 +104,44 @@ bool ht_timeline_restore_tick(struct ht_capture *capture, struct ht_usage usage,
     ht_put_bytes(&capture->changes, changes.next, ht_cursor_left(&changes));
     ht_vector_push(&capture->ticks, (struct ht_tick){usage, capture->changes.count});
     return true;
+}
+
+size_t ht_ticks_worth_keeping(const struct ht_capture *capture) {
+    return (size_t)(200 * pow(1.5, log10(ht_max(ht_seconds(ht_capture_run(capture)->duration_ns) / 10, 1))));
+}
+
+static void copy_summed_steps(struct ht_capture *copy, const struct ht_capture *capture, int64_t time_ns) {
+    struct ht_tally *sums[HT_SERIES_COUNT] = {0};
+    ht_vector_each (step, &capture->steps) {
+        if (!step->row || step->series >= HT_SERIES_COUNT)
+            continue;
+        struct ht_tally **rows = &sums[step->series];
+        *rows = *rows ? *rows : ht_new(struct ht_tally, capture->rows.count);
+        (*rows)[step->row] = ht_tally_plus((*rows)[step->row], step->change);
+    }
+    for (enum ht_series series = 0; series < HT_SERIES_COUNT; series++) {
+        for (uint32_t row = 1; sums[series] && row < capture->rows.count; row++)
+            if (!ht_tally_is_zero(sums[series][row]))
+                ht_vector_push(&copy->steps, (struct ht_step){time_ns, series, row, sums[series][row]});
+        free(sums[series]);
+    }
+}
+
+void ht_timeline_copy_summed(struct ht_capture *copy, const struct ht_capture *capture) {
+    ht_capture_copy(copy, capture, false);
+    if (capture->ticks.count == 1)
+        return;
+    struct ht_usage usage = capture->ticks.items[capture->ticks.count - 1].usage;
+    ht_vector_each (tick, &capture->ticks) {
+        usage.heap_high_bytes = ht_max(usage.heap_high_bytes, tick->usage.heap_high_bytes);
+        usage.resident_high_bytes = ht_max(usage.resident_high_bytes, tick->usage.resident_high_bytes);
+    }
+    ht_auto_vector ht_changes changes = {0};
+    for (uint32_t id = 1; id < capture->rows.count; id++)
+        ht_vector_push(&changes, (struct ht_change){id, capture->rows.items[id].live, capture->rows.items[id].total});
+    ht_put_changes(&copy->changes, &changes);
+    ht_vector_push(&copy->ticks, (struct ht_tick){usage, copy->changes.count});
+    copy_summed_steps(copy, capture, usage.time_ns);
 }
 
 size_t ht_timeline_bytes(const struct ht_capture *capture) {

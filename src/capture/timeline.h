@@ -27,8 +27,25 @@ struct ht_change_cursor ht_timeline_changes(const struct ht_capture *capture, si
 bool ht_timeline_next(struct ht_change_cursor *cursor);
 
 // Merges ticks, and all that goes with them, until there is at most one in each of `count` equal spans of time. Sums
-// and highs are kept, and so are the few moments at which most was resident.
+// and highs are kept, and so are the few moments at which most was resident. Processes whose history
+// that would blur get life curves first, and while such processes come and go the running ones keep finer ticks.
 void ht_timeline_thin(struct ht_capture *capture, size_t count);
+
+// ht_timeline_thin for a timeline that will grow and be thinned again. Its spans are rounded up to a power of two, so
+// that later ones hold whole earlier ones, and early ticks do not drift ever further apart.
+void ht_timeline_thin_on_grid(struct ht_capture *capture, size_t count);
+
+// Gives each change the new id of its row. Sums the changes, and the steps, that then have the same row and tick.
+void ht_timeline_renumber(struct ht_capture *capture, const uint32_t *row_ids);
+
+// Adds steps of any times. ht_timeline_renumber must follow, which moves each to the tick at or after its time.
+void ht_timeline_insert_steps(struct ht_capture *capture, const struct ht_step *steps, size_t count);
+
+// About as many ticks as a chart has room for, and half as many again for each tenfold of the run's length.
+size_t ht_ticks_worth_keeping(const struct ht_capture *capture);
+
+// Initialises `copy` as the capture with its timeline summed in one tick, and with no readings or censuses.
+void ht_timeline_copy_summed(struct ht_capture *copy, const struct ht_capture *capture);
 
 // The memory that the timeline takes.
 size_t ht_timeline_bytes(const struct ht_capture *capture);

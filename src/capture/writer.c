@@ -6,9 +6,9 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#include "base/aside.h"
+#include "base/clock.h"
 #include "base/file.h"
-#include "capture/encoder.h"
+#include "capture/compact.h"
 #include "capture/lock.h"
 #include "capture/timeline.h"
 
@@ -24,8 +24,13 @@ struct ht_writer {
     uint64_t max_bytes, file_bytes; // Without the event log.
     uint64_t max_log_bytes, log_bytes;
     HT_VECTOR(struct extent) log_extents; // Where the log is in the file, for copying it to the next.
-    uint64_t file_limit_bytes;            // Above max_bytes only if what is never thinned exceeds that.
-    uint64_t memory_limit_bytes;          // For the timeline.
+    uint64_t most_pinned_bytes;
+    struct ht_pins pins;
+    uint64_t memory_limit_bytes; // For the timeline.
+    bool spares_memory;
+    bool is_behind; // The file's ids are not the capture's, or it lacks records, so nothing can be appended.
+    bool is_abridged;
+    int64_t due_ns; // Of the next abridged file.
     bool has_failed;
     struct ht_error failure;
     struct progress {
@@ -35,12 +40,20 @@ struct ht_writer {
     } tables[HT_TABLE_COUNT];
 };
 
-// The timeline is not compressed in memory, so it may be this many times the cap there.
-enum { MEMORY_RATIO = 3 };
+// A timeline above this size gives up the ticks that the finished file would not keep. Every fold goes through all of
+// it.
+#define MODEST_TIMELINE_BYTES (12 * HT_MIB)
+enum { TICKS_BESIDE_FOLDS = 200 };
 
-// A reader starts with the same records as ht_capture_init.
-static size_t first_record(enum ht_table table) {
-    return table == HT_TABLE_RUNS ? 2 : 1;
+// About twenty times what abridging costs.
+#define REST_PER_ROW_NS (50 * HT_MICROSECOND)
+
+// What a record that the event log pins may take in an abridged file.
+enum { PINNED_ROW_BYTES = 32, PINNED_IMAGE_BYTES = 256 };
+
+// The timeline is not compressed in memory, so it may be larger than the cap there.
+static uint64_t memory_for(uint64_t max_bytes) {
+    return 3 * ht_min(max_bytes, UINT64_MAX / 3);
 }
 
 struct ht_writer *ht_writer_create(struct ht_capture *capture, int fd, const char *path, uint64_t max_bytes) {
@@ -49,10 +62,9 @@ struct ht_writer *ht_writer_create(struct ht_capture *capture, int fd, const cha
                                  .fd = fd,
                                  .path = path ? ht_copy_text(path) : NULL,
                                  .max_bytes = max_bytes,
-                                 .file_limit_bytes = max_bytes,
-                                 .memory_limit_bytes = MEMORY_RATIO * max_bytes};
+                                 .memory_limit_bytes = memory_for(max_bytes)};
     for (enum ht_table table = 0; table < HT_TABLE_COUNT; table++)
-        writer->tables[table].written = first_record(table);
+        writer->tables[table].written = ht_first_new_record(table);
     ht_lock_capture(fd);
     return writer;
 }
@@ -119,72 +131,18 @@ static void encode_news(struct ht_writer *writer) {
     ht_encode_mark(&writer->encoder, HT_CHUNK_COMMIT);
 }
 
-static void encode_whole_tables(struct ht_encoder *encoder, const struct ht_capture *capture, enum ht_table first,
-                                enum ht_table end) {
-    for (enum ht_table table = first; table < end; table++) {
-        ht_ids replaced = {.items = (uint32_t[]){1}, .count = table == HT_TABLE_RUNS};
-        ht_encode_table(encoder, capture, table, &replaced, first_record(table));
-    }
-    ht_encode_end_chunk(encoder);
-}
-
-// What follows the stacks in a compact file. Another thread encodes it meanwhile.
-struct figures {
-    const struct ht_capture *capture;
-    struct ht_encoder encoder;
-    size_t timeline_start; // In the encoder's output.
-};
-
-static void encode_timeline(struct figures *figures) {
-    figures->encoder.out.count = figures->timeline_start;
-    encode_whole_tables(&figures->encoder, figures->capture, HT_TABLE_TICKS, HT_TABLE_COUNT);
-    ht_encode_mark(&figures->encoder, HT_CHUNK_COMMIT);
-}
-
-static void *encode_figures(void *context) {
-    struct figures *figures = context;
-    encode_whole_tables(&figures->encoder, figures->capture, HT_TABLE_ROWS, HT_TABLE_TICKS);
-    figures->timeline_start = figures->encoder.out.count;
-    encode_timeline(figures);
-    return NULL;
-}
-
-static bool halve_timeline(struct ht_writer *writer) {
-    size_t ticks = writer->capture->ticks.count - 1;
-    ht_timeline_thin(writer->capture, ticks / 2);
-    return ticks > 1;
-}
-
-// Thins the timeline until it takes at most `share` of the room that the other tables leave under the cap.
-static void encode_everything(struct ht_writer *writer, double share) {
-    struct figures figures = {writer->capture};
-    struct ht_aside aside = ht_aside_start(encode_figures, &figures, writer->capture->rows.count > 1000);
-    ht_buffer *out = &writer->encoder.out;
-    const ht_buffer *rest = &figures.encoder.out;
-    out->count = 0;
-    ht_encode_file_header(&writer->encoder);
-    encode_whole_tables(&writer->encoder, writer->capture, 0, HT_TABLE_ROWS);
-    ht_aside_finish(&aside);
-    double room = share * ((double)writer->max_bytes - (double)(out->count + figures.timeline_start));
-    while ((double)(rest->count - figures.timeline_start) > room && halve_timeline(writer))
-        encode_timeline(&figures);
-    ht_put_bytes(out, rest->items, rest->count);
-    ht_encoder_deinit(&figures.encoder);
-}
-
 static bool fail(struct ht_writer *writer, int os_errno) {
     writer->has_failed = true;
     return ht_fail_os(&writer->failure, os_errno, "cannot write %s", writer->path ? writer->path : "the capture");
 }
 
-// Someone may have moved the capture away, or put another file in its place.
-static bool owns_path(const struct ht_writer *writer) {
-    struct stat ours, named;
-    if (!writer->path || fstat(writer->fd, &ours))
-        return false;
-    if (stat(writer->path, &named))
-        return !ours.st_nlink;
-    return ht_is_same_file(&named, &ours);
+// Someone may have moved the capture, removed it, or put another file in its place. Returns the name under which to
+// replace it, or NULL. The caller frees it.
+static char *own_path(const struct ht_writer *writer) {
+    if (!writer->path || ht_path_leads_to(writer->path, writer->fd))
+        return writer->path ? ht_copy_text(writer->path) : NULL;
+    char *moved = ht_present_path(writer->fd);
+    return moved || !access(writer->path, F_OK) ? moved : ht_copy_text(writer->path);
 }
 
 static void note_extent(struct ht_writer *writer, uint64_t start, uint64_t length) {
@@ -206,50 +164,103 @@ static bool copy_log(const struct ht_writer *writer, int fd) {
     return true;
 }
 
-// The log goes between the header and the rest of what has been encoded.
-static bool write_with_log(const struct ht_writer *writer, int fd) {
-    const ht_buffer *out = &writer->encoder.out;
-    size_t header_bytes = sizeof(struct ht_file_header);
-    return ht_write_all(fd, out->items, header_bytes) && copy_log(writer, fd) &&
-           ht_write_all(fd, out->items + header_bytes, out->count - header_bytes);
+static void drop_log(struct ht_writer *writer) {
+    ht_capture_warn(writer->capture, "the event log was dropped, since the capture did not fit --max-size with it");
+    ht_capture_run(writer->capture)->log = HT_LOG_CUT;
+    ht_capture_run(writer->capture)->event_count = 0;
+    writer->log_extents.count = writer->log_bytes = 0;
+    writer->pins = (struct ht_pins){0};
 }
 
-static bool replace_file(struct ht_writer *writer, double share) {
-    encode_everything(writer, share);
+// Leaves in the encoder all of a new file but its log and its commit.
+static void encode_everything(struct ht_writer *writer, uint64_t max_bytes, bool leaves_room) {
+    for (;;) {
+        struct ht_compact_request request = {max_bytes, leaves_room, writer->pins};
+        writer->is_abridged = ht_encode_compact(&writer->encoder, writer->capture, &request);
+        if (writer->encoder.out.count + sizeof(struct ht_chunk_header) <= max_bytes || !writer->log_bytes)
+            break;
+        drop_log(writer);
+    }
     mark_written(writer);
+}
+
+static bool write_mark(int fd, enum ht_chunk_type type) {
+    struct ht_chunk_header mark = ht_chunk_mark(type);
+    return ht_write_all(fd, &mark, sizeof mark);
+}
+
+static void replace_file(struct ht_writer *writer, const char *path, bool leaves_room) {
+    encode_everything(writer, writer->max_bytes, leaves_room);
     const ht_buffer *out = &writer->encoder.out;
     ht_auto_free char *temporary = NULL;
-    ht_auto_close int fd = ht_create_beside(writer->path, &temporary);
+    ht_auto_close int fd = ht_create_beside(path, &temporary);
     ht_lock_capture(fd);
-    if (fd < 0 || !write_with_log(writer, fd) || rename(temporary, writer->path)) {
+    writer->is_behind = true;
+    if (fd < 0 || !ht_write_all(fd, out->items, out->count) || !copy_log(writer, fd) ||
+        !write_mark(fd, HT_CHUNK_COMMIT) || rename(temporary, path)) {
         fail(writer, errno);
         if (fd >= 0)
             unlink(temporary);
-        return false;
+        return;
     }
-    writer->file_bytes = out->count;
-    writer->file_limit_bytes = out->count <= writer->max_bytes ? writer->max_bytes : out->count + out->count / 2;
-    writer->has_failed = false;
-    writer->log_extents.count = 0;
-    note_extent(writer, sizeof(struct ht_file_header), writer->log_bytes);
-
-    writer->encoder.out.count = 0;
-    ht_encode_mark(&writer->encoder, HT_CHUNK_REPLACED);
-    (void)ht_write_all(writer->fd, out->items, out->count);
+    (void)write_mark(writer->fd, HT_CHUNK_REPLACED);
     close(writer->fd);
     writer->fd = ht_take_fd(&fd);
+    writer->file_bytes = out->count + sizeof(struct ht_chunk_header);
+    writer->has_failed = false;
+    writer->is_behind = writer->is_abridged;
+    writer->log_extents.count = 0;
+    note_extent(writer, out->count, writer->log_bytes);
+
+    int64_t rest_ns = ht_max(REST_PER_ROW_NS * (int64_t)writer->capture->rows.count, HT_SECOND);
+    writer->due_ns = writer->is_abridged ? ht_capture_run(writer->capture)->duration_ns + rest_ns : 0;
+}
+
+// What cannot be replaced goes on as a stream does, with a new file after the old one.
+static void append_new_file(struct ht_writer *writer) {
+    encode_everything(writer, UINT64_MAX, false);
+    const ht_buffer *out = &writer->encoder.out;
+    if ((writer->file_bytes && !write_mark(writer->fd, HT_CHUNK_REPLACED)) ||
+        !ht_write_all(writer->fd, out->items, out->count) || !write_mark(writer->fd, HT_CHUNK_COMMIT))
+        fail(writer, errno);
+    writer->file_bytes += out->count;
+    writer->is_behind = false;
+}
+
+static bool append(struct ht_writer *writer) {
+    encode_news(writer);
+    const ht_buffer *out = &writer->encoder.out;
+    if (writer->path && writer->file_bytes + out->count > writer->max_bytes)
+        return false;
+    if (!ht_write_all(writer->fd, out->items, out->count))
+        fail(writer, errno);
+    writer->file_bytes += out->count;
     return true;
 }
 
-static void append(struct ht_writer *writer) {
-    encode_news(writer);
-    const ht_buffer *out = &writer->encoder.out;
-    if (writer->file_bytes + out->count > writer->file_limit_bytes && owns_path(writer))
-        replace_file(writer, 0.5);
-    else if (ht_write_all(writer->fd, out->items, out->count))
-        writer->file_bytes += out->count;
-    else
-        fail(writer, errno);
+static void catch_up(struct ht_writer *writer) {
+    writer->is_behind = writer->is_behind || !append(writer);
+    if (!writer->is_behind)
+        return;
+    // A file that has lost its name to another is of use to nobody, and is left as it is.
+    ht_auto_free char *path = own_path(writer);
+    if (path)
+        replace_file(writer, path, true);
+    else if (!writer->path)
+        append_new_file(writer);
+}
+
+// Nothing refers to a tick or a reading, so they can be thinned in memory while the file keeps them all.
+static void limit_timeline(struct ht_writer *writer) {
+    struct ht_capture *capture = writer->capture;
+    size_t bytes = ht_timeline_bytes(capture), ticks = capture->ticks.count - 1;
+    bool has_spare_ticks =
+        writer->spares_memory && bytes > MODEST_TIMELINE_BYTES &&
+        ticks > (ht_capture_has_folds(capture) ? TICKS_BESIDE_FOLDS : 4 * ht_ticks_worth_keeping(capture));
+    if (!has_spare_ticks && bytes <= writer->memory_limit_bytes)
+        return;
+    ht_timeline_thin_on_grid(capture, 3 * ticks / 4);
+    writer->memory_limit_bytes = ht_max(memory_for(writer->max_bytes), ht_timeline_bytes(capture) * 3 / 2);
 }
 
 static bool outcome(const struct ht_writer *writer, struct ht_error *error) {
@@ -258,30 +269,62 @@ static bool outcome(const struct ht_writer *writer, struct ht_error *error) {
     return !writer->has_failed;
 }
 
-bool ht_writer_flush(struct ht_writer *writer, struct ht_error *error) {
-    if (!writer->has_failed)
-        append(writer);
-    // Nothing refers to a tick or a reading, so they can be thinned in memory while the file keeps them all.
-    if (ht_timeline_bytes(writer->capture) > writer->memory_limit_bytes) {
-        halve_timeline(writer);
-        writer->memory_limit_bytes =
-            ht_max(MEMORY_RATIO * writer->max_bytes, ht_timeline_bytes(writer->capture) * 3 / 2);
-    }
+static bool flush(struct ht_writer *writer, bool writes, struct ht_error *error) {
+    if (writes && !writer->has_failed)
+        catch_up(writer);
+    limit_timeline(writer);
     mark_written(writer);
     return outcome(writer, error);
 }
 
+bool ht_writer_flush(struct ht_writer *writer, struct ht_error *error) {
+    return flush(writer, true, error);
+}
+
+bool ht_writer_tick(struct ht_writer *writer, struct ht_error *error) {
+    return flush(writer, !writer->is_behind || ht_capture_run(writer->capture)->duration_ns >= writer->due_ns, error);
+}
+
 bool ht_writer_rewrite(struct ht_writer *writer, struct ht_error *error) {
-    if (owns_path(writer))
-        replace_file(writer, 1);
+    ht_auto_free char *path = own_path(writer);
+    if (path)
+        replace_file(writer, path, false);
     return outcome(writer, error);
 }
 
 bool ht_writer_save_as(struct ht_writer *writer, const char *path, struct ht_error *error) {
     free(writer->path);
     writer->path = ht_copy_text(path);
-    replace_file(writer, 1);
+    replace_file(writer, path, false);
     return outcome(writer, error);
+}
+
+void ht_writer_start_afresh(struct ht_writer *writer) {
+    writer->is_behind = true;
+    limit_timeline(writer);
+    mark_written(writer);
+}
+
+void ht_writer_spare_memory(struct ht_writer *writer) {
+    writer->spares_memory = true;
+}
+
+bool ht_writer_is_abridged(const struct ht_writer *writer) {
+    return writer->is_abridged;
+}
+
+struct ht_pins ht_writer_pins(const struct ht_writer *writer) {
+    // The log of a pipe cannot be sent again, and so neither can the rest.
+    bool is_stuck = !writer->path && ht_capture_run(writer->capture)->log;
+    return is_stuck ? (struct ht_pins){SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX} : writer->pins;
+}
+
+uint64_t ht_writer_max_bytes(const struct ht_writer *writer) {
+    return writer->max_bytes;
+}
+
+void ht_writer_note_out_of_memory(const struct ht_writer *writer) {
+    (void)write_mark(writer->fd, HT_CHUNK_OUT_OF_MEMORY);
 }
 
 int ht_writer_fd(const struct ht_writer *writer) {
@@ -291,8 +334,9 @@ int ht_writer_fd(const struct ht_writer *writer) {
 void ht_writer_start_log(struct ht_writer *writer) {
     uint64_t rest_bytes = ht_min(writer->max_bytes / 4, 64 * HT_MIB);
     writer->max_log_bytes = writer->max_bytes - rest_bytes;
-    writer->max_bytes = writer->file_limit_bytes = rest_bytes;
-    writer->memory_limit_bytes = MEMORY_RATIO * rest_bytes;
+    writer->max_bytes = rest_bytes;
+    writer->most_pinned_bytes = 2 * rest_bytes;
+    writer->memory_limit_bytes = memory_for(rest_bytes);
     ht_capture_run(writer->capture)->log = HT_LOG_WHOLE;
 }
 
@@ -307,8 +351,18 @@ bool ht_writer_log(struct ht_writer *writer, const ht_events *events, struct ht_
     ht_buffer *out = &writer->encoder.out;
     out->count = 0;
     ht_encode_events(&writer->encoder, events);
-    if (writer->log_bytes + out->count > writer->max_log_bytes)
+    const struct ht_capture *capture = writer->capture;
+    struct ht_pins pins = {capture->processes.count, capture->images.count, capture->threads.count,
+                           capture->rows.count};
+    uint64_t pinned_bytes = PINNED_ROW_BYTES * (pins.rows + pins.threads) + PINNED_IMAGE_BYTES * pins.images;
+    uint64_t borrowed_bytes = pinned_bytes - ht_min(pinned_bytes, writer->max_bytes);
+    if (writer->log_bytes + out->count + borrowed_bytes > writer->max_log_bytes)
         return ht_fail(error, "it has reached the capture's size cap; raise --max-size");
+    if (pinned_bytes > writer->most_pinned_bytes)
+        return ht_fail(error, "it would name more stacks and processes than the capture's size cap has room for");
+    writer->max_bytes += borrowed_bytes;
+    writer->max_log_bytes -= borrowed_bytes;
+    writer->pins = pins;
     if (!ht_write_all(writer->fd, out->items, out->count)) {
         fail(writer, errno);
         return outcome(writer, error);

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "capture/events.h"
-#include "capture/tables.h"
+#include "capture/renumbering.h"
 
 struct ht_writer;
 
@@ -15,9 +15,29 @@ void ht_writer_destroy(struct ht_writer *writer);
 // New records and the run are written unasked. Call this for any other record that has changed.
 void ht_writer_touch(struct ht_writer *writer, enum ht_table table, uint32_t id);
 
-// Appends what is new. Where that would pass the cap, it thins the timeline and replaces the file instead.
+// Appends what is new. Where that would pass the cap, it replaces the file with a compact one instead. See compact.h.
 // After a failure the file still opens, and only ht_writer_rewrite tries again; the capture in memory stays bounded.
 bool ht_writer_flush(struct ht_writer *writer, struct ht_error *error);
+
+// ht_writer_flush for the end of a tick. A capture that has to be abridged is written only now and then.
+bool ht_writer_tick(struct ht_writer *writer, struct ht_error *error);
+
+// Makes the next flush write the whole capture, as it must after records have been renumbered.
+void ht_writer_start_afresh(struct ht_writer *writer);
+
+// Lets a large timeline be thinned in memory well before the cap demands it.
+void ht_writer_spare_memory(struct ht_writer *writer);
+
+// Whether the file has less detail than the capture.
+bool ht_writer_is_abridged(const struct ht_writer *writer);
+
+struct ht_pins ht_writer_pins(const struct ht_writer *writer);
+
+// The cap, less the event log's share.
+uint64_t ht_writer_max_bytes(const struct ht_writer *writer);
+
+// Ends the file with the cause. It allocates nothing, and any thread may call it.
+void ht_writer_note_out_of_memory(const struct ht_writer *writer);
 
 // Replaces the file, atomically, with the capture in its most compact form.
 bool ht_writer_rewrite(struct ht_writer *writer, struct ht_error *error);

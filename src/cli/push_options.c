@@ -16,6 +16,10 @@ static const char *push_and_tell(void *context, const struct ht_capture *capture
     return NULL;
 }
 
+static void renumber(void *context, const uint32_t *row_ids) {
+    ht_push_renumber(context, row_ids);
+}
+
 static bool check_unused(const struct ht_given *given, struct ht_error *error) {
     return !given->text || given->is_variable || ht_fail(error, "--%s needs --push", given->option->name);
 }
@@ -29,7 +33,7 @@ bool ht_read_push_options(const struct ht_arguments *arguments, struct ht_observ
                                       arguments->lists[HT_SET_LABEL], arguments->given[HT_SET_LABEL].is_variable};
     if (!ht_argument_duration(arguments, HT_SET_PUSH_EVERY, 100 * HT_MILLISECOND, &options.every_ns, error))
         return false;
-    *observer = (struct ht_observer){push_and_tell, ht_push_create(&options, error)};
+    *observer = (struct ht_observer){push_and_tell, ht_push_create(&options, error), renumber};
     if (ht_argument(arguments, HT_SET_LIVE))
         ht_keep_push_warnings_in_capture(observer);
     return observer->context;

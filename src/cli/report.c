@@ -67,7 +67,8 @@ static bool write_comparison(const struct ht_arguments *arguments, const struct 
     if (ht_argument(arguments, HT_SET_NO_SOURCE))
         ht_omit_source(&base);
     const char *lack = ht_view_lack(&base, input->query.selection.view);
-    bool is_written = lack ? ht_fail(error, "--base: %s", lack) : write_page(arguments, input, &base, error);
+    bool is_usable = ht_capture_check_has_figures(&base, error) && (!lack || ht_fail(error, "%s", lack));
+    bool is_written = is_usable ? write_page(arguments, input, &base, error) : ht_fail_while(error, "--base");
     ht_capture_deinit(&base);
     return is_written;
 }

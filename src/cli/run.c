@@ -35,12 +35,21 @@ static int record_live(const struct ht_arguments *arguments, struct ht_run_resul
     return status;
 }
 
+static int program_wait_status;
+
+static void end_without_summary(void) {
+    ht_tell("there was not enough memory to show the summary");
+    ht_exit_like(program_wait_status);
+}
+
 static int run(const struct ht_arguments *arguments, struct ht_error *error) {
     struct ht_run_result result = {0};
     int status = ht_argument(arguments, HT_SET_LIVE) ? record_live(arguments, &result, error)
                                                      : record(arguments, NULL, &result, error);
     if (status)
         return status;
+    program_wait_status = result.wait_status;
+    ht_before_out_of_memory = end_without_summary;
     ht_show_result(arguments, &result);
     ht_exit_like(result.wait_status);
 }

@@ -43,6 +43,18 @@ void ht_interval_advance(struct ht_interval *interval, const struct ht_capture *
         take_measure(interval, capture, measure);
 }
 
+void ht_interval_renumber(struct ht_interval *interval, const uint32_t *row_ids) {
+    for (enum ht_measure measure = 0; measure < HT_MEASURE_COUNT; measure++) {
+        // No row's id rises, so each sum can move down in place.
+        struct ht_tally *sums = interval->so_far[measure].items;
+        for (size_t row = 1; row < interval->so_far[measure].count; row++) {
+            struct ht_tally sum = sums[row];
+            sums[row] = (struct ht_tally){0};
+            sums[row_ids[row]] = ht_tally_plus(sums[row_ids[row]], sum);
+        }
+    }
+}
+
 void ht_interval_deinit(struct ht_interval *interval) {
     for (enum ht_measure measure = 0; measure < HT_MEASURE_COUNT; measure++) {
         ht_vector_free(&interval->values[measure]);

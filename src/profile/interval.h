@@ -14,4 +14,7 @@ struct ht_interval {
 
 // Moves on to the time from the interval's end to the capture's last tick.
 void ht_interval_advance(struct ht_interval *interval, const struct ht_capture *capture);
+
+// For when the capture's rows have got these new ids, and some have been summed.
+void ht_interval_renumber(struct ht_interval *interval, const uint32_t *row_ids);
 void ht_interval_deinit(struct ht_interval *interval);

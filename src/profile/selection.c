@@ -130,6 +130,11 @@ static bool check_process(const struct ht_selection *selection, const struct ht_
                           struct ht_error *error) {
     if (!selection->pid || ht_selection_process(selection, capture)->pid)
         return true;
+    if (ht_capture_has_folds(capture))
+        return ht_fail(error,
+                       "process %u was not recorded, or has been folded with others; summary --by process lists those "
+                       "that are apart",
+                       selection->pid);
     size_t count = capture->processes.count - 1;
     char pids[MOST_NAMED][sizeof "4294967295"];
     const char *known[MOST_NAMED];

@@ -31,7 +31,27 @@ static bool string_matches(const void *context, uint32_t id) {
     return strncmp(string, wanted->key, wanted->length) == 0 && !string[wanted->length];
 }
 
-uint32_t ht_catalog_bytes(struct ht_catalog *catalog, const char *bytes, size_t length) {
+void ht_catalog_limit(struct ht_catalog *catalog, uint64_t max_file_bytes) {
+    catalog->max_bytes = 4 * ht_min(ht_max(max_file_bytes, 16 * HT_MIB), UINT64_MAX / 4);
+}
+
+// A record costs its place in an index too, and a node its share of the rows that outlast their processes.
+static bool is_full(struct ht_catalog *catalog) {
+    enum { RECORD_BYTES = 64 };
+    const struct ht_capture *capture = catalog->capture;
+    size_t records = capture->strings.count + capture->symbols.count + capture->frames.count + capture->nodes.count;
+    if (!catalog->max_bytes || capture->text.count + RECORD_BYTES * records <= catalog->max_bytes)
+        return false;
+    if (!catalog->full_frame) {
+        catalog->full_frame = ht_catalog_marker_frame(catalog, "[capture full]");
+        ht_catalog_warn(catalog,
+                        "the run has too many distinct stacks and names: later ones end at [capture full], and "
+                        "totals are still right; raise --max-size");
+    }
+    return true;
+}
+
+static uint32_t intern_bytes(struct ht_catalog *catalog, const char *bytes, size_t length) {
     struct wanted wanted = {catalog->capture, bytes, length ? strnlen(bytes, length) : 0};
     if (!wanted.length)
         return 0;
@@ -40,6 +60,30 @@ uint32_t ht_catalog_bytes(struct ht_catalog *catalog, const char *bytes, size_t 
     if (!*id)
         *id = ht_capture_add_string(catalog->capture, bytes, wanted.length);
     return *id;
+}
+
+static uint32_t intern_string(struct ht_catalog *catalog, const char *string) {
+    return intern_bytes(catalog, string, strlen(string));
+}
+
+uint32_t ht_catalog_bytes(struct ht_catalog *catalog, const char *bytes, size_t length) {
+    if (!length || !*bytes || !is_full(catalog))
+        return intern_bytes(catalog, bytes, length);
+    const struct ht_capture *capture = catalog->capture;
+    struct wanted wanted = {capture, bytes, strnlen(bytes, length)};
+    uint32_t id = ht_map_get_by_hash(&catalog->strings, ht_hash_bytes(bytes, wanted.length), string_matches, &wanted);
+    return id ? id : capture->symbols.items[capture->frames.items[catalog->full_frame].symbol].function;
+}
+
+void ht_catalog_index_strings(struct ht_catalog *catalog) {
+    ht_map_free(&catalog->strings);
+    for (uint32_t id = 1; id < catalog->capture->strings.count; id++) {
+        const char *string = ht_capture_string(catalog->capture, id);
+        struct wanted wanted = {catalog->capture, string, strlen(string)};
+        if (wanted.length)
+            *ht_map_place_by_hash(&catalog->strings, ht_hash_bytes(string, wanted.length), string_matches, &wanted) =
+                id;
+    }
 }
 
 uint32_t ht_catalog_command(struct ht_catalog *catalog, const char *arguments, size_t length) {
@@ -67,7 +111,7 @@ uint32_t ht_catalog_rewarn(struct ht_catalog *catalog, uint32_t id, const char *
     va_end(arguments);
     if (id == catalog->capture->warnings.count)
         ht_vector_push(&catalog->capture->warnings, (struct ht_warning){0});
-    catalog->capture->warnings.items[id].text = ht_catalog_string(catalog, text);
+    catalog->capture->warnings.items[id].text = intern_string(catalog, text);
     ht_writer_touch(catalog->writer, HT_TABLE_WARNINGS, id);
     return id;
 }
@@ -105,7 +149,19 @@ static uint32_t intern_frame(struct ht_catalog *catalog, struct ht_frame frame, 
     return *id;
 }
 
+static uint32_t known_frame(const struct ht_catalog *catalog, struct ht_frame frame) {
+    struct wanted wanted = {catalog->capture, &frame};
+    uint32_t id = ht_map_get_by_hash(&catalog->frames, ht_hash_bytes(&frame, sizeof frame), frame_matches, &wanted);
+    return id ? id : catalog->full_frame;
+}
+
 uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind kind, struct ht_symbol symbol) {
+    if (is_full(catalog)) {
+        struct wanted wanted = {catalog->capture, &symbol};
+        uint32_t id =
+            ht_map_get_by_hash(&catalog->symbols, ht_hash_bytes(&symbol, sizeof symbol), symbol_matches, &wanted);
+        return known_frame(catalog, (struct ht_frame){.kind = kind, .symbol = id});
+    }
     struct ht_frame frame = {.kind = kind, .symbol = intern_symbol(catalog, symbol)};
     bool is_new;
     uint32_t id = intern_frame(catalog, frame, &is_new);
@@ -118,7 +174,16 @@ uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind k
     return id;
 }
 
+// NULL for one too many. Each holds a descriptor or a mapping, and a program may compile and load them without end.
 static struct ht_resolver_module *module_of(struct ht_catalog *catalog, struct ht_frame frame, int pid) {
+    enum { MOST_MODULES = 4096 };
+    if (catalog->modules.count == MOST_MODULES &&
+        !ht_map_get(&catalog->module_ids, ht_pair(frame.module, frame.build_id))) {
+        if (!catalog->modules_warning)
+            catalog->modules_warning = ht_catalog_warn(
+                catalog, "more than %d modules allocated: the frames of later ones have no names", MOST_MODULES);
+        return NULL;
+    }
     uint32_t *id = ht_map_place(&catalog->module_ids, ht_pair(frame.module, frame.build_id));
     if (!*id) {
         const char *path = ht_capture_string(catalog->capture, frame.module);
@@ -134,10 +199,13 @@ static struct ht_resolver_module *module_of(struct ht_catalog *catalog, struct h
 }
 
 uint32_t ht_catalog_native_frame(struct ht_catalog *catalog, struct ht_frame frame, int pid) {
+    if (is_full(catalog))
+        return known_frame(catalog, frame);
     bool is_new;
     uint32_t id = intern_frame(catalog, frame, &is_new);
-    if (is_new && catalog->resolver)
-        ht_vector_push(&catalog->questions, (struct ht_question){id, module_of(catalog, frame, pid), frame.address});
+    struct ht_resolver_module *module = is_new && catalog->resolver ? module_of(catalog, frame, pid) : NULL;
+    if (module)
+        ht_vector_push(&catalog->questions, (struct ht_question){id, module, frame.address});
     return id;
 }
 
@@ -147,32 +215,46 @@ struct ht_node_links {
     uint32_t depth, first_child, next_sibling;
 };
 
-uint32_t ht_catalog_node(struct ht_catalog *catalog, uint32_t parent, uint32_t frame) {
+// Returns 0 for a new node, unless it `may_add` one.
+static uint32_t find_node(struct ht_catalog *catalog, uint32_t parent, uint32_t frame, bool may_add) {
     enum { MOST_LISTED = 4 };
     size_t count = catalog->capture->nodes.count;
     ht_vector_resize(&catalog->links, count + 1);
     struct ht_node_links *links = catalog->links.items;
-    if (links[parent].depth >= HT_CAPTURE_MAX_DEPTH)
+    if (links[parent].depth >= HT_CAPTURE_MAX_DEPTH ||
+        (catalog->full_frame && catalog->capture->nodes.items[parent].frame == catalog->full_frame))
         return parent;
     uint32_t *id = &links[parent].first_child;
-    for (size_t listed = 1; *id && catalog->capture->nodes.items[*id].frame != frame; listed++)
+    for (size_t listed = 1; *id && catalog->capture->nodes.items[*id].frame != frame; listed++) {
+        if (listed >= MOST_LISTED && !may_add)
+            return ht_map_get(&catalog->nodes, ht_pair(parent, frame));
         id = listed < MOST_LISTED ? &links[*id].next_sibling : ht_map_place(&catalog->nodes, ht_pair(parent, frame));
-    if (!*id) {
+    }
+    if (!*id && may_add) {
         *id = (uint32_t)ht_vector_push(&catalog->capture->nodes, (struct ht_node){parent, frame});
         links[*id].depth = links[parent].depth + 1;
     }
     return *id;
 }
 
+uint32_t ht_catalog_node(struct ht_catalog *catalog, uint32_t parent, uint32_t frame) {
+    uint32_t node = find_node(catalog, parent, frame, !is_full(catalog));
+    return node ? node : find_node(catalog, parent, catalog->full_frame, true);
+}
+
 uint32_t ht_catalog_marker_frame(struct ht_catalog *catalog, const char *words) {
-    struct ht_symbol symbol = {.function = ht_catalog_string(catalog, words)};
-    return ht_catalog_named_frame(catalog, HT_FRAME_MARKER, symbol);
+    uint32_t symbol = intern_symbol(catalog, (struct ht_symbol){.function = intern_string(catalog, words)});
+    return intern_frame(catalog, (struct ht_frame){.kind = HT_FRAME_MARKER, .symbol = symbol}, &(bool){0});
+}
+
+uint32_t ht_catalog_marker_under(struct ht_catalog *catalog, uint32_t parent, const char *words) {
+    return find_node(catalog, parent, ht_catalog_marker_frame(catalog, words), true);
 }
 
 static void set_source(struct ht_catalog *catalog, uint32_t symbol, const char *source) {
-    if (!source || !*source || catalog->capture->symbols.items[symbol].source)
+    if (!source || !*source || catalog->capture->symbols.items[symbol].source || is_full(catalog))
         return;
-    catalog->capture->symbols.items[symbol].source = ht_catalog_string(catalog, source);
+    catalog->capture->symbols.items[symbol].source = intern_string(catalog, source);
     ht_writer_touch(catalog->writer, HT_TABLE_SYMBOLS, symbol);
 }
 
@@ -180,7 +262,7 @@ static void name_frame(struct ht_catalog *catalog, const struct ht_question *ans
     uint32_t symbol = 0;
     for (size_t i = 0; i < ht_min(answer->places.count, (size_t)HT_CAPTURE_MAX_INLINED); i++) {
         const struct ht_resolved_place *place = &answer->places.items[i];
-        uint32_t function = ht_catalog_string(catalog, place->function), file = ht_catalog_string(catalog, place->file);
+        uint32_t function = intern_string(catalog, place->function), file = intern_string(catalog, place->file);
         symbol = intern_symbol(catalog, (struct ht_symbol){function, file, place->line, .inlined_into = symbol});
         set_source(catalog, symbol, place->source);
     }

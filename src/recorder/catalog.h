@@ -14,10 +14,17 @@ struct ht_catalog {
     HT_VECTOR(struct ht_resolver_module *) modules;
     ht_questions questions;
     size_t open_questions; // With the resolver.
+    uint64_t max_bytes;    // Of memory; 0 for no limit.
+    uint32_t full_frame;   // The marker, once it has been needed.
+    uint32_t modules_warning;
 };
 
 // Does not touch the capture, the writer or the resolver.
 void ht_catalog_deinit(struct ht_catalog *catalog);
+
+// Limits the catalog's memory in proportion to the cap on the file. Beyond that, a new string or frame is
+// [capture full], and a new stack ends there under its deepest known caller.
+void ht_catalog_limit(struct ht_catalog *catalog, uint64_t max_file_bytes);
 
 uint32_t ht_catalog_bytes(struct ht_catalog *catalog, const char *bytes, size_t length);
 
@@ -42,16 +49,18 @@ uint32_t ht_catalog_native_frame(struct ht_catalog *catalog, struct ht_frame fra
 // Returns `parent` if the stack would be deeper than a capture may be.
 uint32_t ht_catalog_node(struct ht_catalog *catalog, uint32_t parent, uint32_t frame);
 
+// For the recorder's own few markers, which no limit turns away.
 uint32_t ht_catalog_marker_frame(struct ht_catalog *catalog, const char *words);
 
-static inline uint32_t ht_catalog_marker_under(struct ht_catalog *catalog, uint32_t parent, const char *words) {
-    return ht_catalog_node(catalog, parent, ht_catalog_marker_frame(catalog, words));
-}
+uint32_t ht_catalog_marker_under(struct ht_catalog *catalog, uint32_t parent, const char *words);
 
 // The node of a stack that is only this marker.
 static inline uint32_t ht_catalog_marker_stack(struct ht_catalog *catalog, const char *words) {
     return ht_catalog_marker_under(catalog, 0, words);
 }
+
+// For after ht_drop_unreferenced_strings with fixed names.
+void ht_catalog_index_strings(struct ht_catalog *catalog);
 
 // Passes new frames to the resolver, and takes in the names that it has found.
 void ht_catalog_resolve(struct ht_catalog *catalog, bool waits_for_all);

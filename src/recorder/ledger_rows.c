@@ -19,6 +19,15 @@ void ht_ledger_rows_deinit(struct ht_ledger_rows *rows) {
     ht_vector_free(&rows->members);
 }
 
+void ht_ledger_rows_renumber(struct ht_ledger_rows *rows, const struct ht_renumbering *renumbering) {
+    ht_ledger_stacks_renumber(&rows->stacks, renumbering);
+    ht_renumber(renumbering, HT_TABLE_IMAGES, &rows->image);
+    ht_vector_each (row, &rows->members)
+        ht_renumber(renumbering, HT_TABLE_ROWS, row);
+    ht_vector_each (state, &rows->states)
+        ht_renumber(renumbering, HT_TABLE_ROWS, &state->row);
+}
+
 static const struct ht_ledger_row *ledger_row(const struct ht_ledger_rows *rows, uint64_t id) {
     const struct ht_ledger_memory *memory = rows->stacks.memory;
     uint64_t offset = id * sizeof(struct ht_ledger_row);

@@ -29,6 +29,8 @@ void ht_ledger_rows_deinit(struct ht_ledger_rows *rows);
 // The capture's row for a thread's own row of the ledger, or 0 if there is none. It may be called between ticks.
 uint32_t ht_ledger_rows_find(struct ht_ledger_rows *rows, uint32_t id);
 
+void ht_ledger_rows_renumber(struct ht_ledger_rows *rows, const struct ht_renumbering *renumbering);
+
 // Reads what has changed; the final reading reads everything.
 void ht_ledger_rows_read(struct ht_ledger_rows *rows, bool is_final);
 

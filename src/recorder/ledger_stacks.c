@@ -120,6 +120,14 @@ uint32_t ht_ledger_stacks_thread(struct ht_ledger_stacks *stacks, uint16_t slot)
     return known->thread;
 }
 
+void ht_ledger_stacks_renumber(struct ht_ledger_stacks *stacks, const struct ht_renumbering *renumbering) {
+    ht_vector_each (slot, &stacks->slots)
+        ht_renumber(renumbering, HT_TABLE_THREADS, &slot->thread);
+    // One that no frame has may have been dropped.
+    ht_map_free(&stacks->strings);
+    stacks->text_bytes = 0;
+}
+
 void ht_ledger_stacks_update_names(struct ht_ledger_stacks *stacks, bool is_final) {
     // A thread that takes a new name for each request would otherwise add strings without end.
     enum { MOST_RENAMES = 16 };

@@ -32,4 +32,6 @@ uint32_t ht_ledger_stacks_node(struct ht_ledger_stacks *stacks, uint32_t ledger_
 // The capture's thread for a slot below HT_LEDGER_SLOTS.
 uint32_t ht_ledger_stacks_thread(struct ht_ledger_stacks *stacks, uint16_t slot);
 
+void ht_ledger_stacks_renumber(struct ht_ledger_stacks *stacks, const struct ht_renumbering *renumbering);
+
 void ht_ledger_stacks_update_names(struct ht_ledger_stacks *stacks, bool is_final);

@@ -24,6 +24,24 @@ void ht_ledger_time_deinit(struct ht_ledger_time *time) {
     ht_map_free(&time->capture_rows);
 }
 
+void ht_ledger_time_renumber(struct ht_ledger_time *time, const struct ht_renumbering *renumbering) {
+    const struct ht_capture *capture = time->stacks.catalog->capture;
+    ht_ledger_stacks_renumber(&time->stacks, renumbering);
+    ht_vector_each (state, &time->states)
+        ht_renumber(renumbering, HT_TABLE_ROWS, &state->row);
+    ht_auto_vector ht_ids threads = ht_map_take_ids(&time->named_threads);
+    ht_vector_each (id, &threads) {
+        ht_renumber(renumbering, HT_TABLE_THREADS, id);
+        *ht_map_place(&time->named_threads, capture->threads.items[*id].name) = *id;
+    }
+    ht_auto_vector ht_ids rows = ht_map_take_ids(&time->capture_rows);
+    ht_vector_each (id, &rows) {
+        ht_renumber(renumbering, HT_TABLE_ROWS, id);
+        const struct ht_row *row = &capture->rows.items[*id];
+        *ht_map_place(&time->capture_rows, ht_pair(row->thread, row->node)) = *id;
+    }
+}
+
 uint32_t ht_ledger_time_thread(struct ht_ledger_time *time, uint32_t name) {
     uint32_t *thread = ht_map_place(&time->named_threads, name);
     if (!*thread)

@@ -19,6 +19,8 @@ struct ht_ledger_time {
 void ht_ledger_time_init(struct ht_ledger_time *time, struct ht_ledger_rows *rows, void *part, uint64_t part_bytes);
 void ht_ledger_time_deinit(struct ht_ledger_time *time);
 
+void ht_ledger_time_renumber(struct ht_ledger_time *time, const struct ht_renumbering *renumbering);
+
 // Reads what has changed; the final reading reads everything. Returns the time that it found.
 int64_t ht_ledger_time_read(struct ht_ledger_time *time, bool is_final);
 

@@ -46,3 +46,17 @@ void ht_pending_commit(struct ht_pending *pending, struct ht_usage usage) {
     ht_timeline_add_steps(pending->capture, pending->steps.items, pending->steps.count);
     pending->steps.count = 0;
 }
+
+void ht_pending_renumber(struct ht_pending *pending, const struct ht_renumbering *renumbering) {
+    pending->rows.count = 0;
+    ht_vector_resize(&pending->rows, pending->capture->rows.count);
+    size_t kept = 0;
+    ht_vector_each (id, &pending->unsettled) {
+        ht_renumber(renumbering, HT_TABLE_ROWS, id);
+        struct ht_pending_row *state = &pending->rows.items[*id];
+        if (!state->is_unsettled)
+            pending->unsettled.items[kept++] = *id;
+        state->is_unsettled = true;
+    }
+    pending->unsettled.count = kept;
+}

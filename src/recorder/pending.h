@@ -32,3 +32,6 @@ static inline void ht_pending_step(struct ht_pending *pending, enum ht_series se
 struct ht_tally ht_pending_live(const struct ht_pending *pending, uint32_t row);
 
 void ht_pending_commit(struct ht_pending *pending, struct ht_usage usage);
+
+// Directly after a commit.
+void ht_pending_renumber(struct ht_pending *pending, const struct ht_renumbering *renumbering);

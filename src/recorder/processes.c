@@ -86,10 +86,35 @@ void ht_processes_note_reaped(struct ht_processes *processes, struct ht_reaping 
     record->end_ns = record->end_ns ? ht_min(record->end_ns, reaping.time_ns) : reaping.time_ns;
 }
 
-void ht_processes_settle_reapings(struct ht_processes *processes, int64_t now_ns) {
+void ht_processes_settle_reapings(struct ht_processes *processes, int64_t until_ns, int64_t now_ns) {
+    size_t kept = 0;
     ht_vector_each (reaping, &processes->reapings) {
         reaping->time_ns = ht_min(ht_max(reaping->time_ns, 1), now_ns); // The reaper's clock may be faked.
-        ht_processes_note_reaped(processes, *reaping);
+        if (reaping->time_ns <= until_ns)
+            ht_processes_note_reaped(processes, *reaping);
+        else
+            processes->reapings.items[kept++] = *reaping;
     }
-    processes->reapings.count = 0;
+    processes->reapings.count = kept;
+}
+
+void ht_processes_renumber(struct ht_processes *processes, const struct ht_renumbering *renumbering) {
+    const struct ht_capture *capture = processes->catalog->capture;
+    const uint32_t *ids = renumbering->ids[HT_TABLE_PROCESSES];
+    size_t kept = 1;
+    for (size_t id = 1; id < processes->states.count; id++)
+        if (ids[id])
+            processes->states.items[kept++] = processes->states.items[id];
+    processes->states.count = kept;
+    ht_vector_resize(&processes->states, capture->processes.count);
+    ht_auto_vector ht_ids by_pid = ht_map_take_ids(&processes->by_pid);
+    ht_vector_each (id, &by_pid)
+        if (ids[*id])
+            *ht_map_place(&processes->by_pid, capture->processes.items[ids[*id]].pid) = ids[*id];
+    ht_auto_vector ht_ids by_own_pid = ht_map_take_ids(&processes->by_own_pid);
+    ht_vector_each (id, &by_own_pid)
+        if (ids[*id])
+            *ht_map_place(&processes->by_own_pid, (uint32_t)processes->states.items[ids[*id]].own_pid) = ids[*id];
+    ht_vector_each (reaping, &processes->reapings)
+        ht_renumber(renumbering, HT_TABLE_PROCESSES, &reaping->reaper);
 }

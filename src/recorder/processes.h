@@ -46,5 +46,9 @@ void ht_processes_note_exit(struct ht_processes *processes, uint32_t process, in
 
 void ht_processes_note_reaped(struct ht_processes *processes, struct ht_reaping reaping);
 
-// Notes the `reapings`. They are put off by a tick, since a child's own ledger may not have been admitted yet.
-void ht_processes_settle_reapings(struct ht_processes *processes, int64_t now_ns);
+// Notes the `reapings` up to `until_ns`. They are put off by a tick, since a child's own ledger may not have been
+// admitted yet.
+void ht_processes_settle_reapings(struct ht_processes *processes, int64_t until_ns, int64_t now_ns);
+
+// Forgets the processes that were folded.
+void ht_processes_renumber(struct ht_processes *processes, const struct ht_renumbering *renumbering);

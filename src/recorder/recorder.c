@@ -1,5 +1,8 @@
 #include "recorder/recorder.h"
 
+#include <errno.h>
+#include <signal.h>
+
 #include "recorder/proc.h"
 
 void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
@@ -29,6 +32,9 @@ void ht_recorder_free_departed(struct ht_recorder *recorder) {
 void ht_recorder_deinit(struct ht_recorder *recorder) {
     free_followers(&recorder->departed);
     free_followers(&recorder->followers);
+    ht_vector_each (arrival, &recorder->backlog)
+        ht_close_at(&arrival->fd);
+    ht_vector_free(&recorder->backlog);
     ht_vector_free(&recorder->strays.suspects);
     ht_processes_deinit(&recorder->processes);
     ht_pending_deinit(&recorder->pending);
@@ -88,6 +94,18 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
     ht_vector_push(&recorder->followers, follower);
 }
 
+void ht_recorder_admit_some(struct ht_recorder *recorder, int64_t now_ns) {
+    ht_arrivals *backlog = &recorder->backlog;
+    size_t taken = 0;
+    for (size_t gone = 0; taken < backlog->count && gone < HT_MOST_NEW_LEDGERS; taken++) {
+        gone += backlog->count > HT_MOST_NEW_LEDGERS && kill(backlog->items[taken].pid, 0) && errno == ESRCH;
+        ht_recorder_admit(recorder, &backlog->items[taken], now_ns);
+    }
+    backlog->count -= taken;
+    if (backlog->count)
+        memmove(backlog->items, backlog->items + taken, backlog->count * sizeof *backlog->items);
+}
+
 // The image that may be about to end the run is kept until a tick after its exit, since only then is it known whether
 // it did. A first process that has stopped recording does end the run, however long its request takes to come.
 static bool has_gone(const struct ht_recorder *recorder, struct ht_follower *follower, bool is_last_tick) {
@@ -96,7 +114,8 @@ static bool has_gone(const struct ht_recorder *recorder, struct ht_follower *fol
     if (!ht_ledger_map_is_final(&follower->map, follower->pid))
         return false;
     bool is_first = ht_follower_is_first(follower);
-    bool may_end_run = (is_first || recorder->followers.count == 1) && !follower->was_seen_gone;
+    bool may_end_run =
+        (is_first || recorder->followers.count == 1) && (!follower->was_seen_gone || recorder->backlog.count);
     bool is_kept = !is_last_tick && (may_end_run || (is_first && ht_ledger_map_is_stopped(&follower->map)));
     follower->was_seen_gone = !may_end_run || !ht_proc_is_exiting(follower->pid);
     return !is_kept;
@@ -142,6 +161,9 @@ static bool has_ledger(const void *context, int pid) {
     ht_vector_each (follower, &recorder->followers)
         if ((*follower)->pid == pid)
             return true;
+    ht_vector_each (arrival, &recorder->backlog)
+        if (arrival->pid == pid)
+            return true;
     return false;
 }
 
@@ -159,7 +181,10 @@ static void set_departed_apart(struct ht_recorder *recorder) {
 
 static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
     struct ht_run *run = ht_capture_run(recorder->capture);
-    ht_processes_settle_reapings(&recorder->processes, now_ns);
+    const ht_arrivals *backlog = &recorder->backlog;
+    ht_processes_settle_reapings(
+        &recorder->processes,
+        backlog->count ? ht_minus(backlog->items[0].greeting.time_ns, recorder->origin_ns) : INT64_MAX, now_ns);
     ht_vector_each (follower, &recorder->followers)
         ht_follower_read(*follower, &recorder->processes, now_ns, has_gone(recorder, *follower, is_last), is_last);
     ht_waits_tick(&recorder->waits, &recorder->followers, now_ns, is_last);
@@ -204,6 +229,6 @@ void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns) {
 
 void ht_recorder_finish(struct ht_recorder *recorder, int64_t now_ns) {
     tick(recorder, now_ns, true);
-    ht_processes_settle_reapings(&recorder->processes, now_ns);
+    ht_processes_settle_reapings(&recorder->processes, INT64_MAX, now_ns);
     ht_strays_finish(&recorder->strays);
 }

@@ -8,6 +8,8 @@
 #include "recorder/tree_peak.h"
 #include "recorder/waits/waits.h"
 
+enum { HT_MOST_NEW_LEDGERS = 50 }; // Between two ticks, as a rule.
+
 struct ht_recorder {
     struct ht_capture *capture;
     int64_t origin_ns; // When the run began, on the clock that the agents read.
@@ -19,6 +21,7 @@ struct ht_recorder {
     struct ht_census_rounds censuses;
     struct ht_tree_peak peak;
     struct ht_waits waits;
+    ht_arrivals backlog;    // See ht_recorder_admit_some.
     ht_followers followers; // In the order of their arrival.
     ht_followers departed;  // Those that have gone, and are yet to be freed.
 };
@@ -31,10 +34,14 @@ void ht_recorder_deinit(struct ht_recorder *recorder);
 // Closes the arrival's descriptor.
 void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival, int64_t now_ns);
 
+// Admits the backlog in order, but only so many ledgers of processes that have gone, since a tick has all of theirs in
+// memory at once. What is left needs further ticks.
+void ht_recorder_admit_some(struct ht_recorder *recorder, int64_t now_ns);
+
 // For between ticks, which do it too. Returns the most events that any one ring held.
 size_t ht_recorder_drain_events(struct ht_recorder *recorder, int64_t now_ns);
 
-// Admit all that have arrived first.
+// All that have arrived must have been admitted, or be in the backlog.
 void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns);
 
 // The last tick. Afterwards `followers` holds the images that are still running.

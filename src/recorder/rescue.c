@@ -6,21 +6,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-static bool leads_to(const char *path, int fd) {
-    struct stat named, ours;
-    return !stat(path, &named) && !fstat(fd, &ours) && ht_is_same_file(&named, &ours);
-}
-
-// NULL if the file has no name. NFS gives a removed file a hidden name, which lasts only while the file is open.
-static char *present_path(int fd) {
-    ht_auto_free char *link = ht_format("/proc/self/fd/%d", fd);
-    char *path = realpath(link, NULL);
-    if (path && leads_to(path, fd) && !ht_starts_with(ht_base_name(path), ".nfs"))
-        return path;
-    free(path);
-    return NULL;
-}
-
 // Returns the name that it took, or NULL.
 static char *save_near(const char *wanted, struct ht_writer *writer, struct ht_error *error) {
     char *path;
@@ -47,9 +32,9 @@ static char *save_anywhere(const char *lost_path, struct ht_writer *writer, stru
 
 bool ht_rescue_capture(struct ht_destination *output, struct ht_writer *writer, bool is_written,
                        struct ht_error *error) {
-    if (!output->real_path || leads_to(output->real_path, ht_writer_fd(writer)))
+    if (!output->real_path || ht_path_leads_to(output->real_path, ht_writer_fd(writer)))
         return is_written;
-    char *path = present_path(ht_writer_fd(writer));
+    char *path = ht_present_path(ht_writer_fd(writer));
     if (path) {
         output->notice = ht_format("%s was moved; the capture is now %s", output->path, path);
     } else {

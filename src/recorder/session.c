@@ -1,11 +1,13 @@
 #include "recorder/session.h"
 
-#include <math.h>
 #include <sys/resource.h>
 
 #include "base/aside.h"
 #include "base/clock.h"
+#include "capture/compact.h"
 #include "recorder/cgroup.h"
+#include "recorder/folds.h"
+#include "recorder/out_of_memory.h"
 #include "recorder/pace.h"
 #include "recorder/rescue.h"
 
@@ -31,6 +33,7 @@ void ht_session_deinit(struct ht_session *session) {
     ht_listener_deinit(&session->listener);
     if (!session->writer)
         return;
+    ht_prepare_for_out_of_memory(NULL);
     ht_recorder_deinit(&session->recorder);
     ht_resolver_destroy(session->resolver);
     ht_writer_destroy(session->writer);
@@ -86,6 +89,10 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
     session->settings.only_pid = session->options->follow_children ? 0 : (uint64_t)first->pid;
     if (session->options->logs_events)
         ht_writer_start_log(session->writer);
+    if (!session->options->interval_ns)
+        ht_writer_spare_memory(session->writer);
+    ht_catalog_limit(&session->recorder.catalog, ht_writer_max_bytes(session->writer));
+    ht_prepare_for_out_of_memory(session);
     return ht_writer_flush(session->writer, error);
 }
 
@@ -107,10 +114,8 @@ bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capt
 }
 
 void ht_session_admit(struct ht_session *session) {
-    ht_auto_vector ht_arrivals arrivals = {0};
-    ht_listener_receive(&session->listener, &arrivals);
-    ht_vector_each (arrival, &arrivals)
-        ht_recorder_admit(&session->recorder, arrival, ht_session_elapsed_ns(session));
+    ht_listener_receive(&session->listener, &session->recorder.backlog);
+    ht_recorder_admit_some(&session->recorder, ht_session_elapsed_ns(session));
 }
 
 // Returns whether that added a warning.
@@ -124,11 +129,28 @@ static bool tell_observer(struct ht_session *session, bool is_last) {
     return warning;
 }
 
+static void fold_if_due(struct ht_session *session) {
+    const struct ht_observer *observer = &session->options->observer;
+    HT_AUTO_RENUMBERING struct ht_renumbering renumbering = {0};
+    if (ht_fold_if_due(&session->recorder, &renumbering) && observer->renumber)
+        observer->renumber(observer->context, renumbering.ids[HT_TABLE_ROWS]);
+}
+
+// Takes the ticks that are needed until all that have arrived are admitted.
+static void clear_backlog(struct ht_session *session, int64_t now_ns) {
+    while (session->recorder.backlog.count) {
+        ht_recorder_tick(&session->recorder, now_ns);
+        fold_if_due(session);
+        ht_recorder_admit_some(&session->recorder, now_ns);
+    }
+}
+
 static void tick(struct ht_session *session, struct ht_pace *pace) {
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct ht_error ignored; // The capture goes on in memory, and is written again at the end.
     ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
-    ht_writer_flush(session->writer, &ignored);
+    fold_if_due(session);
+    ht_writer_tick(session->writer, &ignored);
     ht_pace_note_tick(pace, ht_session_elapsed_ns(session), ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns);
     tell_observer(session, false);
 }
@@ -154,6 +176,7 @@ static bool take_stop_request(struct ht_session *session) {
 
 static void flush_for_callers(struct ht_session *session) {
     struct ht_error error;
+    clear_backlog(session, ht_session_elapsed_ns(session));
     ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
     ht_catalog_resolve(&session->recorder.catalog, true);
     bool is_written = ht_writer_flush(session->writer, &error);
@@ -173,8 +196,7 @@ static bool sleep_until(const struct ht_session *session, const struct ht_sessio
 }
 
 void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch) {
-    // The ledgers of processes that have gone are let go only at a tick.
-    enum { MOST_NEW_LEDGERS = 200 };
+    const ht_arrivals *backlog = &session->recorder.backlog;
     const ht_followers *followers = &session->recorder.followers;
     ht_auto_vector ht_pollfds fds = {0};
     struct ht_pace pace = ht_pace_start(session->options->interval_ns, session->options->skips_memory);
@@ -183,8 +205,11 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
         int64_t drain_due_ns =
             session->options->logs_events ? ht_session_elapsed_ns(session) + drain_rest_ns : INT64_MAX;
         int64_t waits_due_ns = session->options->samples_waits ? session->recorder.waits.due_ns : INT64_MAX;
-        int64_t chore_due_ns = ht_min(drain_due_ns, waits_due_ns);
-        if (sleep_until(session, watch, ht_min(ht_pace_due_ns(&pace, followers->count), chore_due_ns), &fds))
+        int64_t chore_due_ns = backlog->count ? 0 : ht_min(drain_due_ns, waits_due_ns);
+        bool has_news =
+            sleep_until(session, watch, ht_min(ht_pace_due_ns(&pace, followers->count), chore_due_ns), &fds);
+        ht_halt_if_out_of_memory();
+        if (has_news || backlog->count)
             ht_session_admit(session);
         if (watch->is_over(watch->context, fds.items) || take_stop_request(session))
             return;
@@ -194,8 +219,9 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
             ht_waits_sample(&session->recorder.waits, followers, ht_session_elapsed_ns(session));
         if (session->listener.callers.count)
             flush_for_callers(session);
-        if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, followers->count) ||
-            followers->count > ledgers_at_tick + MOST_NEW_LEDGERS || ht_census_is_awaited(followers)) {
+        // The ledgers of processes that have gone are let go only at a tick.
+        if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, followers->count) || backlog->count ||
+            followers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_census_is_awaited(followers)) {
             tick(session, &pace);
             ledgers_at_tick = followers->count;
         }
@@ -236,6 +262,7 @@ void ht_session_end(struct ht_session *session, const char *survivor_advice) {
     take_stop_request(session);
     int64_t end_ns = ht_session_elapsed_ns(session);
     ht_listener_close(&session->listener);
+    clear_backlog(session, end_ns);
     wait_for_helpers(&session->recorder);
     ht_recorder_finish(&session->recorder, end_ns);
     warn_of_survivors(&session->recorder, survivor_advice);
@@ -245,11 +272,6 @@ void ht_session_end(struct ht_session *session, const char *survivor_advice) {
     run->cgroup_limit_bytes = cgroup.limit_bytes;
     if (cgroup.oom_kills >= 0 && session->oom_kills_before >= 0)
         run->cgroup_oom_kills = cgroup.oom_kills - session->oom_kills_before;
-}
-
-// About as many ticks as a chart has room for, and half as many again for each tenfold of the run's length.
-static size_t ticks_to_keep(int64_t duration_ns) {
-    return (size_t)(200 * pow(1.5, log10(ht_max(ht_seconds(duration_ns) / 10, 1))));
 }
 
 // Whoever started the command would otherwise wait for this after the capture had been saved.
@@ -274,15 +296,17 @@ bool ht_session_save(struct ht_session *session, struct ht_destination *output, 
     run->complete = true;
     struct ht_aside aside = ht_aside_start(give_back_memory, session, capture->rows.count > 1000);
     bool is_appended = ht_writer_flush(session->writer, error);
-    size_t ticks = capture->ticks.count - 1, kept_ticks = ticks_to_keep(run->duration_ns);
+    size_t ticks = capture->ticks.count - 1, kept_ticks = ht_ticks_worth_keeping(capture);
     if (!session->options->interval_ns && ticks > kept_ticks)
         ht_timeline_thin(capture, kept_ticks);
-    bool is_saved = ((ticks > 1 || !is_appended) && ht_writer_rewrite(session->writer, error)) || is_appended;
+    bool is_saved = ht_writer_rewrite(session->writer, error) || is_appended;
     if (!session->options->output.is_scratch)
         is_saved = ht_rescue_capture(output, session->writer, is_saved, error);
     ht_listener_answer_all(&session->listener, is_saved ? NULL : error);
     if (tell_observer(session, true))
         ht_writer_flush(session->writer, &(struct ht_error){0});
+    if (ht_writer_is_abridged(session->writer))
+        ht_capture_warn(capture, ht_abridged_warning); // For the summary, which has not read the file.
     ht_aside_finish(&aside);
     return is_saved;
 }

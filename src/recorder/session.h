@@ -10,6 +10,7 @@
 struct ht_observer {
     const char *(*see)(void *context, const struct ht_capture *capture, bool awaits_names, bool is_last); // Optional.
     void *context;
+    void (*renumber)(void *context, const uint32_t *row_ids); // After processes have been folded. Optional.
 };
 
 struct ht_record_options {
@@ -42,7 +43,9 @@ struct ht_session {
     int64_t oom_kills_before;
     int owner_pid;       // The process that may ask it to stop, or 0.
     int stop_connection; // Where that process waits for the outcome; -1 until it has asked.
-    bool is_cancelled;   // It has asked with HT_REQUEST_CANCEL.
+    // Called once the capture has been ended for lack of memory, on any thread. It must not allocate. Optional.
+    void (*after_out_of_memory)(struct ht_session *session);
+    bool is_cancelled; // It has asked with HT_REQUEST_CANCEL.
 };
 
 // Call ht_session_deinit even after a failure.

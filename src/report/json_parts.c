@@ -1,6 +1,7 @@
 #include "report/json_parts.h"
 
 #include "profile/overview.h"
+#include "report/short_names.h"
 #include "report/wording.h"
 
 void ht_json_run(struct ht_json *json, const struct ht_capture *capture) {
@@ -62,14 +63,19 @@ static struct ht_place place_of(const struct ht_places *places, enum ht_grouping
 void ht_group_fields(struct ht_fields *fields, const struct ht_places *places, enum ht_grouping by,
                      const struct ht_group *group) {
     const struct ht_capture *capture = places->capture;
+    const struct ht_process *process = &capture->processes.items[by == HT_BY_PROCESS ? group->member : 0];
     if (by == HT_BY_PACKAGE)
         ht_field_take(fields, "package", ht_place_package(places, ht_place_at(places, group->member)));
     else if (by == HT_BY_THREAD)
         ht_field_text(fields, "thread", ht_thread_name(capture, group->member));
     else if (by == HT_BY_PROCESS)
-        ht_field_number(fields, "pid", HT_VALUE_INTEGER, capture->processes.items[group->member].pid);
+        ht_field_number(fields, "pid", process->folded_count ? HT_VALUE_UNKNOWN : HT_VALUE_INTEGER, process->pid);
     else if (by == HT_BY_ALLOCATOR)
         ht_field_text(fields, "allocator", ht_allocator_names[group->member]);
+    if (by == HT_BY_PROCESS && process->folded_count)
+        ht_field_take(fields, "folded", ht_group_name(places, by, group->member));
+    else if (by == HT_BY_PROCESS && ht_capture_has_folds(capture))
+        ht_field_text(fields, "folded", NULL);
     struct ht_place place = place_of(places, by, group);
     add_place(fields, places, &place);
 }
@@ -100,7 +106,7 @@ void ht_json_processes(struct ht_json *json, const struct ht_capture *capture) {
     for (size_t id = 1; id < capture->processes.count; id++) {
         const struct ht_process *process = &capture->processes.items[id];
         ht_json_open(json, NULL, '{');
-        ht_json_integer(json, "pid", process->pid);
+        ht_json_integer_if(json, "pid", !process->folded_count, process->pid);
         ht_json_integer_if(json, "parent", process->parent_pid, process->parent_pid);
         ht_json_string(json, "command", ht_capture_string(capture, process->command));
         ht_json_integer_if(json, "exit_status", process->ending == HT_ENDING_EXITED, process->code);
@@ -108,6 +114,7 @@ void ht_json_processes(struct ht_json *json, const struct ht_capture *capture) {
         ht_json_integer(json, "peak_bytes", peaks[id]);
         ht_json_integer(json, "peak_rss_bytes", process->peak_resident_bytes);
         ht_json_string_if_any(json, "host", ht_capture_string(capture, process->host));
+        ht_json_integer(json, "count", ht_process_count(process));
         ht_json_close(json, '}');
     }
     ht_json_close(json, ']');

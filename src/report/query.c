@@ -1,6 +1,12 @@
 #include "report/query.h"
 
+#include "capture/reader.h"
+
 bool ht_query_check(const struct ht_query *query, struct ht_error *error) {
+    return ht_capture_check_has_figures(query->capture, error) && ht_query_check_choices(query, error);
+}
+
+bool ht_query_check_choices(const struct ht_query *query, struct ht_error *error) {
     if (query->by == HT_BY_ALLOCATOR && ht_view_is_time(query->selection.view))
         return ht_fail(error, "time has no allocator; group it by line, function, file, package, thread or process");
     return ht_selection_check(&query->selection, query->capture, error);

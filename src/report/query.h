@@ -16,6 +16,9 @@ struct ht_query {
 // Fails if the capture lacks what is selected, or the view cannot be grouped as asked.
 bool ht_query_check(const struct ht_query *query, struct ht_error *error);
 
+// The part of ht_query_check that a capture can pass before its first tick.
+bool ht_query_check_choices(const struct ht_query *query, struct ht_error *error);
+
 // The selected view, and its stacks as they are shown.
 struct ht_answer {
     struct ht_profile profile;

@@ -92,6 +92,9 @@ char *ht_group_name(const struct ht_places *places, enum ht_grouping by, uint32_
         return ht_copy_text(ht_allocator_names[member]);
     if (by == HT_BY_PROCESS) {
         const struct ht_process *process = &capture->processes.items[member];
+        if (process->folded_count)
+            return ht_format("[%s folded] %s", ht_count_figure(process->folded_count).text,
+                             ht_short_command(capture, process));
         return ht_format("%u %s", process->pid, ht_short_command(capture, process));
     }
     return place_group_name(places, by, *ht_place_at(places, member));

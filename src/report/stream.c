@@ -2,13 +2,12 @@
 
 #include <poll.h>
 
-#include "capture/reader.h"
+#include "capture/decoder.h"
 
 enum { LOOK_EVERY_MS = 100 };
 
 static void write_start(FILE *out, bool is_replacement) {
-    struct ht_chunk_header mark = {HT_CHUNK_REPLACED};
-    mark.checksum = ht_chunk_checksum(&mark, NULL);
+    struct ht_chunk_header mark = ht_chunk_mark(HT_CHUNK_REPLACED);
     if (is_replacement)
         fwrite(&mark, sizeof mark, 1, out);
     struct ht_file_header header = {.version = HT_CAPTURE_VERSION};

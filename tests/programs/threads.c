@@ -1,4 +1,5 @@
 // Threads with known totals, some of them in awkward places.
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdatomic.h>
 
@@ -97,6 +98,10 @@ STEP void *serve(void *number) {
 static void thread_per_request(void) {
     for (size_t i = 0; i < amount; i++)
         join_thread(start_thread(serve, (void *)i));
+    // The recorder has read the libraries' symbols by the time that this returns.
+    int (*flush)(void *error) = (int (*)(void *))dlsym(RTLD_DEFAULT, "heaptide_flush");
+    if (flush)
+        flush(NULL);
     print_status(getpid());
     print_status(getppid());
 }

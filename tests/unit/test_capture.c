@@ -64,7 +64,7 @@ static size_t expect_a_true_moment(const ht_buffer *file, size_t length, const i
     }
     assert_int_equal(live_bytes, live[ticks]);
     assert_int_equal(peak_bytes, ht_capture_run(&read)->peak_bytes);
-    assert_int_equal(ht_capture_run(&read)->complete, ticks == TICKS);
+    assert_false(ht_capture_run(&read)->complete);
     ht_capture_deinit(&read);
     return ticks;
 }
@@ -73,14 +73,16 @@ TEST(a_file_that_is_cut_or_damaged_at_any_byte_opens_up_to_a_whole_tick) {
     struct stage stage;
     int64_t live[TICKS + 1] = {0};
     ht_auto_vector ht_buffer file = recorded(&stage, live);
-    for (size_t length = 1, last_ticks = 0; length < file.count; length++) {
+    for (size_t length = 1, last_ticks = 0, commit_end = 0; length < file.count; length++) {
         size_t ticks = expect_a_true_moment(&file, length, live);
-        assert_in_range(ticks, last_ticks, TICKS - 1);
+        assert_in_range(ticks, last_ticks, TICKS);
+        // A commit counts from its first byte if it is cut, and not at all if it is damaged.
+        commit_end = ticks > last_ticks ? length - 1 + sizeof(struct ht_chunk_header) : commit_end;
         last_ticks = ticks;
         if (length < sizeof(struct ht_file_header))
             continue;
         file.items[length] ^= 0x10;
-        assert_int_equal(expect_a_true_moment(&file, file.count, live), ticks);
+        assert_int_equal(expect_a_true_moment(&file, file.count, live), ticks - (length < commit_end));
         file.items[length] ^= 0x10;
     }
     stage_deinit(&stage);

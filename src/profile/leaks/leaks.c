@@ -47,9 +47,13 @@ static uint32_t main_node(const struct judge *judge, struct ht_row_set set, uint
 
 static uint32_t process_count_of(const struct ht_capture *capture, struct ht_row_set set) {
     ht_auto_map struct ht_map seen = {0};
-    for (size_t i = 0; i < set.count; i++)
-        *ht_map_place(&seen, capture->images.items[capture->rows.items[set.rows[i]].image].process) = 1;
-    return (uint32_t)seen.count;
+    int64_t count = 0;
+    for (size_t i = 0; i < set.count; i++) {
+        uint32_t process = capture->images.items[capture->rows.items[set.rows[i]].image].process;
+        if (!(*ht_map_place(&seen, process))++)
+            count = ht_plus(count, ht_process_count(&capture->processes.items[process]));
+    }
+    return (uint32_t)count;
 }
 
 static struct ht_site site_of(struct judge *judge, const struct candidate *candidate, bool is_growing) {

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "capture/life_curves.h"
 #include "profile/balance.h"
 #include "profile/grouper.h"
 #include "profile/leaks/call_paths.h"
@@ -9,11 +10,7 @@
 // The end of a tree leaves out the processes that had gone. What a process held when it called exec is no leak.
 static void add_early_leavers(struct ht_profile *profile, const struct ht_selection *selection) {
     const struct ht_capture *capture = profile->capture;
-    ht_auto_free uint32_t *last_images = ht_new(uint32_t, capture->processes.count);
-    for (uint32_t id = 1; id < capture->images.count; id++) {
-        uint32_t *last = &last_images[capture->images.items[id].process];
-        *last = capture->images.items[id].start_ns >= capture->images.items[*last].start_ns ? id : *last;
-    }
+    ht_auto_free uint32_t *last_images = ht_last_images(capture);
     ht_auto_free bool *is_selected = ht_selection_rows(selection, capture);
     ht_auto_free struct ht_tally *ends = ht_new(struct ht_tally, capture->rows.count);
     for (size_t id = 1; id < capture->rows.count; id++) {

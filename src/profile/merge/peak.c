@@ -57,6 +57,8 @@ static void consider_images(const struct ht_merger *merger, const struct ht_merg
     for (uint32_t id = 1; id < capture->images.count; id++) {
         const struct ht_image *image = &capture->images.items[id];
         int64_t bytes = ht_plus(image->peak_bytes, ht_minus(nearest[id].whole.heap_bytes, nearest[id].own_bytes));
+        if (capture->processes.items[image->process].folded_count)
+            continue;
         // Its recorder had finer ticks, and knew better than any sum above its peak.
         if (bytes <= peak_bytes && ht_plus(bytes, ht_minus(sum_of_peaks, peak_bytes)) > best->bytes)
             consider(merger, (struct moment){bytes, image->peak_ns, source, id}, best);

@@ -70,6 +70,7 @@ bool ht_merge_write(struct ht_capture *merged, const ht_merge_sources *sources, 
     struct ht_writer *writer = ht_writer_create(merged, fd, NULL, NO_CAP_BYTES);
     struct ht_run *run = ht_capture_run(merged), whole = *run;
     bool is_written = true;
+    ht_writer_start_afresh(writer);
     if (whole.log) {
         ht_writer_start_log(writer);
         run->log = whole.log;

@@ -18,6 +18,7 @@ struct launch {
     struct ht_spawn program;
     int64_t program_resident_bytes; // The kernel's peak for the program or any child that it waited for.
     bool has_program_ended;
+    bool is_out_of_memory; // The session must not be touched.
 };
 
 static void stop_like_program(const struct launch *launch, int signal_number) {
@@ -41,15 +42,17 @@ static bool reap_children(struct launch *launch) {
                 stop_like_program(launch, WSTOPSIG(status));
             continue;
         }
-        ht_session_admit(session);
-        ht_processes_note_reaped(&session->recorder.processes,
-                                 (struct ht_reaping){0, pid, status, ht_session_elapsed_ns(session)});
         if (is_program) {
             launch->has_program_ended = true;
             ht_relay_end(&launch->relay);
             launch->result->wait_status = status;
             launch->program_resident_bytes = usage.ru_maxrss * (int64_t)HT_KIB;
         }
+        if (launch->is_out_of_memory)
+            continue;
+        ht_session_admit(session);
+        ht_processes_note_reaped(&session->recorder.processes,
+                                 (struct ht_reaping){0, pid, status, ht_session_elapsed_ns(session)});
     }
     return pid == 0;
 }
@@ -61,6 +64,19 @@ static bool is_over(void *context, const struct pollfd *signals) {
     bool gives_up = ht_relay_forward(&launch->relay) && launch->has_program_ended;
     bool has_children = reap_children(launch);
     return launch->has_program_ended && (gives_up || !launch->session.options->wait_for_daemons || !has_children);
+}
+
+// Whoever started us waits for the program, and needs its status, whatever has become of the recording.
+static void wait_without_recording(struct ht_session *session) {
+    struct launch *launch = (struct launch *)((char *)session - offsetof(struct launch, session));
+    static const char words[] =
+        "heaptide: the recorder ran out of memory; the capture ends here, and the program goes on\n";
+    (void)ht_write_all(STDERR_FILENO, words, strlen(words));
+    launch->is_out_of_memory = true;
+    // The signal of a child's end may have been read already.
+    for (struct pollfd signals = {launch->relay.fd, POLLIN, POLLIN}; !is_over(launch, &signals);)
+        poll(&signals, 1, -1);
+    ht_exit_like(launch->result->wait_status);
 }
 
 // A killed program took no last reading of itself, and one without an agent took none at all.
@@ -111,6 +127,7 @@ void ht_save_result(struct ht_run_result *result, struct ht_session *session, st
 }
 
 static void record_to_the_end(struct launch *launch, struct ht_destination *output) {
+    launch->session.after_out_of_memory = wait_without_recording;
     ht_destination_keep(output, &(struct ht_error){0}); // After a failure the capture is rescued at the end.
     if (launch->companion)
         launch->companion->begin(launch->companion->context, output->real_path);

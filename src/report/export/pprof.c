@@ -182,7 +182,7 @@ static void put_labels(struct exporter *exporter, const struct ht_row *row) {
         struct ht_digits pid;
         exporter->labelled = ht_pair(row->image, row->thread);
         exporter->labels.count = 0;
-        put_label(exporter, "pid", ht_digits_of(process->pid, &pid));
+        put_label(exporter, "pid", process->folded_count ? "[folded]" : ht_digits_of(process->pid, &pid));
         put_label(exporter, "thread", ht_thread_name(capture, row->thread));
     }
     ht_put_bytes(&exporter->sample, exporter->labels.items, exporter->labels.count);

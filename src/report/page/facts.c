@@ -186,7 +186,7 @@ static void write_run(struct ht_json *json, const char *key, const struct ht_cap
     ht_json_integer(json, "sampleBytes", run->sample_bytes);
     ht_json_integer(json, "startUnixMs", run->start_unix_ns / HT_MILLISECOND);
     ht_json_integer(json, "pid", capture->processes.items[run->first_process].pid);
-    ht_json_integer(json, "processCount", (int64_t)capture->processes.count - 1);
+    ht_json_integer(json, "processCount", ht_capture_process_count(capture));
     ht_json_integer(json, "peakResidentBytes", run->peak_resident_bytes);
     ht_json_integer(json, "limitBytes", run->cgroup_limit_bytes);
     ht_json_integer(json, "oomKills", run->cgroup_oom_kills);

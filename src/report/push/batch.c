@@ -97,8 +97,8 @@ static uint32_t sample_of(struct builder *builder, const struct ht_row *row) {
         return 0;
     struct ht_batch_sample *wanted = &builder->wanted;
     wanted->stack = ht_otlp_stack(&builder->tables, row->node, HT_PUSH_MAX_DEPTH);
-    wanted->process =
-        ht_otlp_number_attribute(&builder->tables, "process.pid", ht_image_process(capture, row->image)->pid);
+    uint32_t pid = ht_image_process(capture, row->image)->pid; // Folded processes have none.
+    wanted->process = pid ? ht_otlp_number_attribute(&builder->tables, "process.pid", pid) : 0;
     wanted->thread = ht_otlp_text_attribute(&builder->tables, "thread.name", ht_thread_name(capture, row->thread));
     wanted->dictionary_end = batch->dictionary.count;
     uint64_t hash = ht_hash_mix(ht_pair(wanted->process, wanted->thread)) ^ wanted->stack;

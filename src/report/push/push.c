@@ -42,6 +42,10 @@ static void send_interval(struct ht_push *push, const struct ht_capture *capture
     push->due_ns = (push->interval.end_ns / push->every_ns + 1) * push->every_ns;
 }
 
+void ht_push_renumber(struct ht_push *push, const uint32_t *row_ids) {
+    ht_interval_renumber(&push->interval, row_ids);
+}
+
 bool ht_push_tick(struct ht_push *push, const struct ht_capture *capture, bool awaits_names, bool is_last,
                   struct ht_error *warning) {
     if (!push->sender) {

@@ -16,6 +16,7 @@ struct ranked_process {
 static int highest_first(const void *a, const void *b) {
     const struct ranked_process *first = a, *second = b;
     int order = ht_order(second->weight, first->weight);
+    order = order ? order : ht_order(second->process->folded_count, first->process->folded_count);
     return order ? order : ht_order(first->process, second->process);
 }
 
@@ -55,7 +56,9 @@ static void show_rows(struct ht_screen *screen, const struct ht_capture *capture
         ht_text_table_add(&table, run->lacks_memory ? "" : ht_size_figure(ranked[i].peak_bytes).text);
         ht_text_table_add(&table, resident_bytes ? ht_size_figure(resident_bytes).text : "");
         ht_text_table_add(&table, run->cpu_rate ? ht_duration_figure(ranked[i].cpu_ns).text : "");
-        ht_text_table_take(&table, ht_format("%u", process->pid));
+        ht_text_table_take(&table, process->folded_count
+                                       ? ht_format("[%s folded]", ht_count_figure(process->folded_count).text)
+                                       : ht_format("%u", process->pid));
         ht_text_table_add(&table, has_hosts ? ht_capture_string(capture, process->host) : "");
         ht_text_table_take(&table, short_ending(process));
         ht_text_table_add(&table, ht_short_command(capture, process));
@@ -64,14 +67,14 @@ static void show_rows(struct ht_screen *screen, const struct ht_capture *capture
 }
 
 static void show_rest(struct ht_screen *screen, enum ht_view view, const struct ranked_process *rest, size_t count) {
-    size_t killed = 0;
-    int64_t most = 0;
+    int64_t processes = 0, killed = 0, most = 0;
     for (size_t i = 0; i < count; i++) {
-        killed += rest[i].process->ending == HT_ENDING_KILLED;
+        processes = ht_plus(processes, ht_process_count(rest[i].process));
+        killed = ht_plus(killed, rest[i].process->ending == HT_ENDING_KILLED ? ht_process_count(rest[i].process) : 0);
         most = ht_max(most, ht_view_is_time(view) ? rest[i].cpu_ns : rest[i].peak_bytes);
     }
-    ht_auto_free char *deaths = ht_format("; %zu killed by a signal", killed);
-    ht_auto_free char *text = ht_format("%s more processes, none above %s%s", ht_count_figure((int64_t)count).text,
+    ht_auto_free char *deaths = ht_format("; %s killed by a signal", ht_count_figure(killed).text);
+    ht_auto_free char *text = ht_format("%s more processes, none above %s%s", ht_count_figure(processes).text,
                                         ht_value_figure(view, most).text, killed ? deaths : "");
     ht_screen_words(screen, HT_TONE_FAINT, HT_MARGIN, text);
     ht_screen_new_line(screen);
@@ -105,5 +108,8 @@ uint32_t ht_show_processes(struct ht_screen *screen, const struct ht_capture *ca
     show_rows(screen, capture, ranked, shown);
     if (shown < count)
         show_rest(screen, ht_default_view(capture), ranked + shown, count - shown);
-    return count > 1 && ranked[1].weight >= LEAST_RIVAL_SHARE ? ranked[0].process->pid : 0;
+    size_t largest = 0;
+    while (largest + 1 < count && ranked[largest].process->folded_count)
+        largest++;
+    return count > 1 && ranked[1].weight >= LEAST_RIVAL_SHARE ? ranked[largest].process->pid : 0;
 }

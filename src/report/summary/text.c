@@ -19,7 +19,8 @@ enum { USUAL_PROCESS_ROWS = 8, LEAST_PROCESS_ROWS = 2 };
 static void note_early_leaver(const struct ht_capture *capture, ht_notes *notes) {
     const struct ht_image *largest = capture->images.items;
     ht_vector_each (image, &capture->images)
-        largest = image->peak_bytes > largest->peak_bytes ? image : largest;
+        if (image->peak_bytes > largest->peak_bytes && !capture->processes.items[image->process].folded_count)
+            largest = image;
     if (largest->left_early && largest->process != ht_capture_run(capture)->first_process)
         ht_note(notes, "processes that had ended by then are left out: add --pid %u for the end of the largest",
                 capture->processes.items[largest->process].pid);

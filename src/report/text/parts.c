@@ -39,7 +39,7 @@ void ht_show_title(struct ht_screen *screen, const struct ht_query *query) {
     if (pid)
         scope = ht_format(" (pid %u)", pid);
     else if (capture->processes.count > 2)
-        scope = ht_format(" (%s processes)", ht_count_figure((int64_t)capture->processes.count - 1).text);
+        scope = ht_format(" (%s processes)", ht_count_figure(ht_capture_process_count(capture)).text);
     ht_auto_free char *ending = ht_ending_words(process, run->complete);
     ht_auto_free char *rest = ht_format("%s %s%s", ending, ht_duration_figure(duration_ns).text, scope ? scope : "");
 

@@ -64,7 +64,8 @@ static void put_tags(const struct ht_board *board, struct ht_pen *pen) {
                 ht_counted((int64_t)notes.count, "note").text);
     int64_t processes = 0;
     for (size_t id = 1; id < query->capture->processes.count; id++)
-        processes += board->reader->has_ended || !query->capture->processes.items[id].end_ns;
+        if (board->reader->has_ended || !query->capture->processes.items[id].end_ns)
+            processes = ht_plus(processes, ht_process_count(&query->capture->processes.items[id]));
     if (!board->spot.pid && processes > 1)
         put_tag(pen, HT_INK_FAINT, "%s processes", ht_count_figure(processes).text);
 }

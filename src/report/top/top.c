@@ -221,7 +221,7 @@ static bool settle_query(struct top *top, struct ht_query *query, struct ht_erro
     struct ht_query certain = *query;
     if (!top->reader.has_ended)
         certain.selection = (struct ht_selection){*view};
-    return ht_query_check(&certain, error);
+    return (top->reader.has_ended ? ht_query_check : ht_query_check_choices)(&certain, error);
 }
 
 static bool show(struct top *top, struct ht_error *error) {

@@ -55,6 +55,10 @@ void ht_walk_enter(struct ht_top_view *view) {
         view->message = "an allocator has no callers of its own; g groups by something else";
         return;
     }
+    if (board->spot.by == HT_BY_PROCESS && capture->processes.items[line->member].folded_count) {
+        view->message = "folded processes cannot be shown apart from the others";
+        return;
+    }
     if (board->spot.by == HT_BY_PROCESS) {
         spot.pid = capture->processes.items[line->member].pid;
     } else if (board->spot.by == HT_BY_THREAD) {

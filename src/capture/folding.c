@@ -1,0 +1,281 @@
+#include "capture/folding.h"
+
+#include "base/hash.h"
+#include "base/map.h"
+#include "capture/censuses.h"
+#include "capture/life_curves.h"
+#include "capture/timeline.h"
+
+// Threads may be named after their process, and then their rows would never come together.
+enum { MOST_THREAD_NAMES = 32 };
+
+enum likeness { SAME_COMMAND, SAME_PROGRAM, ANY_COMMAND };
+
+// Processes that may be folded together.
+struct group {
+    struct group_key {
+        uint32_t ending, code, has_end, left_early;
+    } key;
+    char *command;
+    int64_t count;
+    uint32_t image; // Of its fold, once there is one.
+};
+
+struct folding {
+    struct ht_capture *capture;
+    size_t process_count, image_count; // Before any fold was added.
+    uint32_t *last_images;
+    HT_VECTOR(struct group) groups;
+    struct ht_map group_ids;
+    uint32_t *fold_of_process; // The fold's image, or 0.
+    uint32_t *new_images;      // For each image its fold's, or its own id.
+    uint32_t *largest;         // For each fold, its image with the highest peak.
+};
+
+static char *command_for(const char *command, enum likeness likeness) {
+    if (likeness == SAME_COMMAND)
+        return ht_copy_text(command);
+    const char *quote_end = *command == '\'' ? strchr(command + 1, '\'') : NULL;
+    int length = (int)(quote_end ? (size_t)(quote_end + 1 - command) : strcspn(command, " "));
+    return likeness == ANY_COMMAND || *command == '[' ? ht_copy_text("[other commands]")
+                                                      : ht_format("%.*s ...", length, command);
+}
+
+struct wanted_group {
+    const struct folding *folding;
+    const struct group *wanted;
+};
+
+static bool is_wanted_group(const void *context, uint32_t id) {
+    const struct wanted_group *search = context;
+    const struct group *group = &search->folding->groups.items[id];
+    return memcmp(&group->key, &search->wanted->key, sizeof group->key) == 0 &&
+           strcmp(group->command, search->wanted->command) == 0;
+}
+
+static uint32_t join_group(struct folding *folding, size_t id, enum likeness likeness) {
+    const struct ht_process *process = &folding->capture->processes.items[id];
+    const struct ht_image *image = &folding->capture->images.items[folding->last_images[id]];
+    struct group wanted = {{process->ending, process->code, image->has_end, image->left_early},
+                           command_for(ht_capture_string(folding->capture, process->command), likeness)};
+    uint64_t hash =
+        ht_hash_bytes(&wanted.key, sizeof wanted.key) ^ ht_hash_bytes(wanted.command, strlen(wanted.command));
+    uint32_t *place =
+        ht_map_place_by_hash(&folding->group_ids, hash, is_wanted_group, &(struct wanted_group){folding, &wanted});
+    if (*place)
+        free(wanted.command);
+    else
+        *place = (uint32_t)ht_vector_push(&folding->groups, wanted);
+    folding->groups.items[*place].count += ht_min(ht_process_count(process), (int64_t)UINT32_MAX);
+    return *place;
+}
+
+static void add_fold(struct ht_capture *capture, struct group *group) {
+    uint32_t command = ht_capture_add_string(capture, group->command, strlen(group->command));
+    struct ht_process process = {.command = command, .ending = group->key.ending, .code = group->key.code};
+    struct ht_image image = {(uint32_t)ht_vector_push(&capture->processes, process), command, group->key.has_end,
+                             group->key.left_early, .start_ns = INT64_MAX};
+    group->image = (uint32_t)ht_vector_push(&capture->images, image);
+}
+
+// Gives folds to the largest groups that have none. A process that is alone in its group waits for a wider one.
+static void add_folds(struct folding *folding, size_t most, int64_t least_count) {
+    for (; most; most--) {
+        struct group *best = NULL;
+        for (size_t id = 1; id < folding->groups.count; id++) {
+            struct group *group = &folding->groups.items[id];
+            if (!group->image && group->count >= least_count && (!best || group->count > best->count))
+                best = group;
+        }
+        if (!best)
+            return;
+        add_fold(folding->capture, best);
+    }
+}
+
+static void choose_folds(struct folding *folding, const bool *is_marked, size_t most_folds) {
+    ht_auto_free uint32_t *groups = ht_new(uint32_t, folding->process_count);
+    for (enum likeness likeness = SAME_COMMAND; likeness <= ANY_COMMAND; likeness++) {
+        for (size_t id = 1; id < folding->process_count; id++)
+            groups[id] = is_marked[id] && !folding->fold_of_process[id] ? join_group(folding, id, likeness) : 0;
+        add_folds(folding, likeness == ANY_COMMAND ? SIZE_MAX : most_folds, likeness == SAME_COMMAND ? 2 : 1);
+        for (size_t id = 1; id < folding->process_count; id++)
+            if (groups[id])
+                folding->fold_of_process[id] = folding->groups.items[groups[id]].image;
+        ht_vector_each (group, &folding->groups)
+            group->count = 0;
+    }
+}
+
+// 0 is "still running".
+static int64_t later_end(int64_t a_ns, int64_t b_ns) {
+    return a_ns && b_ns ? ht_max(a_ns, b_ns) : 0;
+}
+
+static void add_process(struct ht_process *fold, const struct ht_process *process) {
+    if (!fold->folded_count) {
+        uint32_t command = fold->command;
+        *fold = *process;
+        fold->pid = 0;
+        fold->command = command;
+        fold->folded_count = ht_process_count(process);
+        return;
+    }
+    fold->folded_count = ht_plus(fold->folded_count, ht_process_count(process));
+    fold->parent_pid = fold->parent_pid == process->parent_pid ? fold->parent_pid : 0;
+    fold->host = fold->host == process->host ? fold->host : 0;
+    fold->start_ns = ht_min(fold->start_ns, process->start_ns);
+    fold->end_ns = later_end(fold->end_ns, process->end_ns);
+    fold->peak_resident_bytes = ht_max(fold->peak_resident_bytes, process->peak_resident_bytes);
+}
+
+static void add_image(struct folding *folding, uint32_t id) {
+    struct ht_image *images = folding->capture->images.items;
+    const struct ht_image *image = &images[id];
+    struct ht_image *fold = &images[folding->new_images[id]];
+    uint32_t *largest = &folding->largest[folding->new_images[id]];
+    fold->end_ns = *largest ? later_end(fold->end_ns, image->end_ns) : image->end_ns;
+    fold->start_ns = ht_min(fold->start_ns, image->start_ns);
+    fold->earlier_bytes = ht_plus(fold->earlier_bytes, image->earlier_bytes);
+    fold->life_count = ht_plus(fold->life_count, image->life_count);
+    fold->lived_ns = ht_plus(fold->lived_ns, image->lived_ns);
+    if (!*largest || image->peak_bytes > fold->peak_bytes) {
+        *largest = id;
+        fold->peak_bytes = image->peak_bytes;
+        fold->peak_ns = image->peak_ns;
+    }
+}
+
+static void fold_records(struct folding *folding) {
+    struct ht_capture *capture = folding->capture;
+    for (size_t id = 1; id < folding->process_count; id++)
+        if (folding->fold_of_process[id])
+            add_process(&capture->processes.items[capture->images.items[folding->fold_of_process[id]].process],
+                        &capture->processes.items[id]);
+    for (uint32_t id = 1; id < capture->images.count; id++) {
+        uint32_t fold = id < folding->image_count ? folding->fold_of_process[capture->images.items[id].process] : 0;
+        folding->new_images[id] = fold ? fold : id;
+        if (fold)
+            add_image(folding, id);
+    }
+}
+
+static bool is_member(const struct folding *folding, uint32_t image) {
+    return folding->new_images[image] != image;
+}
+
+// Readers forget the untouched bytes of an image that has left. A fold stays, so there they are taken back.
+static void take_back_untouched(const struct folding *folding) {
+    struct ht_capture *capture = folding->capture;
+    ht_auto_free int64_t *bytes = ht_new(int64_t, capture->rows.count);
+    ht_vector_each (step, &capture->steps)
+        if (step->series == HT_SERIES_UNTOUCHED)
+            bytes[step->row] = ht_plus(bytes[step->row], step->change.bytes);
+    ht_auto_vector HT_VECTOR(struct ht_step) steps = {0};
+    for (uint32_t row = 1; row < capture->rows.count; row++) {
+        uint32_t id = capture->rows.items[row].image;
+        const struct ht_image *image = &capture->images.items[id];
+        if (bytes[row] && is_member(folding, id) && image->left_early)
+            ht_vector_push(&steps,
+                           (struct ht_step){image->end_ns, HT_SERIES_UNTOUCHED, row, {ht_minus(0, bytes[row])}});
+    }
+    ht_timeline_insert_steps(capture, steps.items, steps.count);
+}
+
+static void move_rows(const struct folding *folding, struct ht_renumbering *renumbering) {
+    struct ht_capture *capture = folding->capture;
+    size_t most_threads = capture->threads.count + capture->images.count * (MOST_THREAD_NAMES + 1);
+    ht_auto_free bool *thread_stays = memset(ht_new(bool, most_threads), true, most_threads);
+    ht_auto_map struct ht_map threads = {0};
+    ht_auto_free size_t *name_counts = ht_new(size_t, capture->images.count);
+    uint32_t others = ht_capture_add_string(capture, HT_OTHER_THREADS, SIZE_MAX);
+    ht_vector_each (row, &capture->rows) {
+        if (!is_member(folding, row->image))
+            continue;
+        uint32_t fold = folding->new_images[row->image], name = capture->threads.items[row->thread].name;
+        if (row->image != folding->largest[fold])
+            row->peak = (struct ht_tally){0};
+        if (row->image != folding->last_images[capture->images.items[row->image].process])
+            row->end = (struct ht_tally){0};
+        if (strcmp(ht_capture_string(capture, name), HT_OTHER_THREADS) == 0 ||
+            (!ht_map_get(&threads, ht_pair(fold, name)) && name_counts[fold]++ >= MOST_THREAD_NAMES))
+            name = others;
+        uint32_t *thread = ht_map_place(&threads, ht_pair(fold, name));
+        *thread = *thread ? *thread : (uint32_t)ht_vector_push(&capture->threads, (struct ht_capture_thread){name});
+        thread_stays[row->thread] = false;
+        row->image = fold;
+        row->thread = *thread;
+    }
+    ht_keep_records(capture, HT_TABLE_THREADS, thread_stays, renumbering);
+}
+
+static void fold_size_bins(const struct folding *folding, struct ht_renumbering *renumbering) {
+    struct ht_capture *capture = folding->capture;
+    ht_auto_map struct ht_map known = {0};
+    ht_auto_free bool *stays = ht_new(bool, capture->size_bins.count);
+    for (uint32_t id = 1; id < capture->size_bins.count; id++) {
+        struct ht_size_bin *bin = &capture->size_bins.items[id];
+        bin->image = folding->new_images[bin->image];
+        uint32_t *first = ht_map_place(&known, ht_pair(bin->image, bin->power));
+        struct ht_tally *sum = &capture->size_bins.items[*first].allocated;
+        stays[id] = !*first;
+        if (*first)
+            *sum = ht_tally_plus(*sum, bin->allocated);
+        else
+            *first = id;
+    }
+    ht_keep_records(capture, HT_TABLE_SIZE_BINS, stays, renumbering);
+}
+
+static void drop_readings(const struct folding *folding) {
+    struct ht_capture *capture = folding->capture;
+    size_t kept = 0;
+    ht_vector_each (reading, &capture->readings)
+        if (!is_member(folding, reading->image))
+            capture->readings.items[kept++] = *reading;
+    capture->readings.count = kept;
+}
+
+static void drop_members(const struct folding *folding, struct ht_renumbering *renumbering) {
+    struct ht_capture *capture = folding->capture;
+    ht_auto_free bool *image_stays = ht_new(bool, capture->images.count);
+    for (uint32_t id = 1; id < capture->images.count; id++)
+        image_stays[id] = !is_member(folding, id);
+    ht_keep_records(capture, HT_TABLE_IMAGES, image_stays, renumbering);
+    ht_auto_free bool *process_stays = ht_new(bool, capture->processes.count);
+    for (size_t id = 1; id < capture->processes.count; id++)
+        process_stays[id] = id >= folding->process_count || !folding->fold_of_process[id];
+    ht_keep_records(capture, HT_TABLE_PROCESSES, process_stays, renumbering);
+}
+
+void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t most_folds,
+                       struct ht_renumbering *renumbering) {
+    ht_add_life_curves(capture, INT64_MAX);
+    struct folding folding = {capture, capture->processes.count, capture->images.count, ht_last_images(capture),
+                              .fold_of_process = ht_new(uint32_t, capture->processes.count)};
+    ht_vector_resize(&folding.groups, 1);
+    choose_folds(&folding, is_marked, most_folds);
+    folding.new_images = ht_new(uint32_t, capture->images.count);
+    folding.largest = ht_new(uint32_t, capture->images.count);
+    fold_records(&folding);
+
+    take_back_untouched(&folding);
+    move_rows(&folding, renumbering);
+    ht_auto_free bool *is_fold = ht_new(bool, capture->images.count);
+    memset(is_fold + folding.image_count, true, capture->images.count - folding.image_count);
+    ht_sum_equal_rows(capture, 1, is_fold, renumbering);
+    ht_sum_life_curves(capture, folding.new_images);
+    ht_fold_censuses(capture, folding.new_images, folding.image_count);
+    fold_size_bins(&folding, renumbering);
+    drop_readings(&folding);
+    drop_members(&folding, renumbering);
+
+    ht_vector_each (group, &folding.groups)
+        free(group->command);
+    ht_vector_free(&folding.groups);
+    ht_map_free(&folding.group_ids);
+    free(folding.last_images);
+    free(folding.fold_of_process);
+    free(folding.new_images);
+    free(folding.largest);
+}

@@ -1,0 +1,93 @@
+#include "capture/process_ranks.h"
+
+#include <signal.h>
+
+#include "capture/censuses.h"
+
+enum merit { KILLED, HEAP, RESIDENT, AT_PEAK, AT_FULLEST, FAILED, TIME, LATEST, MERIT_COUNT };
+
+// A process that has 0 or less of a merit is not ranked by it.
+typedef int64_t merits[MERIT_COUNT];
+
+static void add_fullest_census(const struct ht_capture *capture, merits *all) {
+    struct ht_census_sweep sweep;
+    int64_t fullest_ns = ht_fullest_census_ns(capture, NULL, 0, INT64_MAX);
+    for (ht_census_sweep_init(&sweep, capture, NULL); ht_census_sweep_next(&sweep, fullest_ns);)
+        continue;
+    ht_vector_each (id, &sweep.standing) {
+        const struct ht_census *census = &capture->censuses.items[*id];
+        all[capture->images.items[census->image].process][AT_FULLEST] = ht_census_fullness(census);
+    }
+    ht_census_sweep_deinit(&sweep);
+}
+
+static void add_to(int64_t *sum, int64_t value) {
+    *sum = ht_plus(*sum, value);
+}
+
+// The caller frees them.
+static merits *merits_of(const struct ht_capture *capture) {
+    merits *all = ht_allocate_zeroed(capture->processes.count, sizeof(merits));
+    for (size_t id = 1; id < capture->processes.count; id++) {
+        const struct ht_process *process = &capture->processes.items[id];
+        int64_t end_ns = process->end_ns > 0 ? process->end_ns : INT64_MAX;
+        // SIGTERM is how many servers retire a worker.
+        all[id][KILLED] = process->ending == HT_ENDING_KILLED && process->code != SIGTERM ? end_ns : 0;
+        all[id][FAILED] = ht_process_has_failed(process) ? end_ns : 0;
+        all[id][RESIDENT] = process->peak_resident_bytes;
+        all[id][LATEST] = end_ns;
+    }
+    ht_vector_each (image, &capture->images)
+        all[image->process][HEAP] = ht_max(all[image->process][HEAP], image->peak_bytes);
+    ht_vector_each (row, &capture->rows)
+        add_to(&all[capture->images.items[row->image].process][AT_PEAK], row->tree_peak.bytes);
+    ht_vector_each (step, &capture->steps)
+        if (step->series == HT_SERIES_PYTHON_TIME || step->series == HT_SERIES_NATIVE_TIME)
+            add_to(&all[capture->images.items[capture->rows.items[step->row].image].process][TIME], step->change.bytes);
+    add_fullest_census(capture, all);
+    return all;
+}
+
+struct entry {
+    int64_t merit;
+    uint32_t process;
+};
+
+typedef HT_VECTOR(struct entry) queue;
+
+// The best comes last. Of equals that is the earliest, so that a fold does not trade one for another.
+static int best_last(const void *a, const void *b) {
+    const struct entry *first = a, *second = b;
+    int order = ht_order(first->merit, second->merit);
+    return order ? order : ht_order(second->process, first->process);
+}
+
+static void take_best(queue *from, bool *is_taken, ht_ids *ranked) {
+    while (from->count && is_taken[from->items[from->count - 1].process])
+        from->count--;
+    if (!from->count)
+        return;
+    uint32_t process = from->items[--from->count].process;
+    is_taken[process] = true;
+    ht_vector_push(ranked, process);
+}
+
+ht_ids ht_rank_processes(const struct ht_capture *capture, const bool *is_candidate) {
+    static const enum merit turns[] = {HEAP,   KILLED, AT_PEAK, RESIDENT, KILLED, AT_FULLEST,
+                                       LATEST, KILLED, FAILED,  TIME,     KILLED, LATEST};
+    ht_auto_free merits *all = merits_of(capture);
+    queue queues[MERIT_COUNT] = {0};
+    for (enum merit merit = 0; merit < MERIT_COUNT; merit++) {
+        for (uint32_t id = 1; id < capture->processes.count; id++)
+            if (is_candidate[id] && !capture->processes.items[id].folded_count && all[id][merit] > 0)
+                ht_vector_push(&queues[merit], (struct entry){all[id][merit], id});
+        ht_vector_sort(&queues[merit], best_last);
+    }
+    ht_auto_free bool *is_taken = ht_new(bool, capture->processes.count);
+    ht_ids ranked = {0};
+    for (size_t turn = 0; queues[LATEST].count; turn++)
+        take_best(&queues[turns[turn % HT_COUNT(turns)]], is_taken, &ranked);
+    for (enum merit merit = 0; merit < MERIT_COUNT; merit++)
+        ht_vector_free(&queues[merit]);
+    return ranked;
+}
