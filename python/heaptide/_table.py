@@ -2,6 +2,7 @@
 
 import html
 import linecache
+import os
 from collections.abc import Callable, Sequence
 
 from heaptide._reader import format_size
@@ -18,8 +19,13 @@ def printable(text: str) -> str:
 
 
 def source_of(place: Row | Frame) -> str:
-    """Code that has no file, such as a notebook's cell, may still be in `linecache`."""
-    return place.source or linecache.getline(place.file, place.line or 0).strip()
+    """Code that has no file, such as a notebook's cell, may still be in `linecache`.
+
+    The text of a real file is missing for a reason: the file holds settings, or has changed.
+    """
+    if place.source or place.file not in linecache.cache or os.path.exists(place.file):
+        return place.source or ""
+    return linecache.getline(place.file, place.line or 0).strip()
 
 
 def cells_of(rows: list[Row], total_bytes: int, label: Callable[[Row], str] = lambda row: row.label) -> Cells:

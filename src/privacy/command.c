@@ -140,7 +140,7 @@ static const char *separate_secret(const struct context *context, const char *wo
 // As in --password=SECRET and --env=PASSWORD=SECRET.
 static const char *assigned_secret(const char *word) {
     const char *end = word + strlen(word);
-    for (size_t length; (length = ht_name_length(word)) && word[length] == '='; word += length + 1)
+    for (size_t length; word[length = ht_name_length(word)] == '='; word += length + 1)
         if (ht_is_secret_value(word, length, word + length + 1, (size_t)(end - word) - length - 1))
             return word + length + 1;
     return NULL;

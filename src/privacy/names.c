@@ -9,7 +9,7 @@ enum { MOST_NAME_BYTES = 128, LEAST_DOUBTFUL_VALUE_BYTES = 8 };
 // Each makes a secret of a word that contains it, as in PGPASSWORD.
 static const char *const secret_stems[] = {"password",   "passwd", "passphrase", "passcode",  "secret",
                                            "credential", "apikey", "accesskey",  "privatekey"};
-static const char secret_words[] = " authorization bearer cookie creds jwt masterauth passin passout ";
+static const char secret_words[] = " authorization bearer cookie creds jwt masterauth otp passin passout ";
 
 // A name that ends with one of these is about a secret, and does not hold it: --password-file.
 static const char descriptions[] =
@@ -34,7 +34,9 @@ static const char switch_values[] = " false False no none None null off on true 
 
 bool ht_is_listed(const char *list, const char *word, size_t length) {
     const char *end = list + strlen(list);
-    for (const char *at = list + 1; length && (at = memmem(at, (size_t)(end - at), word, length)); at++)
+    if (!length)
+        return false;
+    for (const char *at = list + 1; (at = memmem(at, (size_t)(end - at), word, length)); at++)
         if (at[-1] == ' ' && at[length] == ' ')
             return true;
     return false;
@@ -127,13 +129,21 @@ static bool looks_like_path(const char *value, size_t length) {
            (dot && ht_is_listed(" crt json key pem pub ", dot + 1, length - 1 - (size_t)(dot - value)));
 }
 
+static bool mixes_letters_and_digits(const char *value, size_t length) {
+    bool has_digit = false;
+    for (size_t i = 0; i < length; i++)
+        has_digit |= isdigit((uint8_t)value[i]) != 0;
+    return has_digit && isalpha((uint8_t)*value);
+}
+
 bool ht_is_secret_value(const char *name, size_t name_length, const char *value, size_t value_length) {
     if (value_length <= 1 || ht_is_listed(switch_values, value, value_length) ||
         (*value == '/' && ht_is_listed(" PWD OLDPWD ", name, name_length)))
         return false;
     enum ht_secrecy secrecy = ht_secrecy_of(name, name_length);
     if (secrecy == HT_MAYBE_SECRET)
-        return value_length >= LEAST_DOUBTFUL_VALUE_BYTES && !looks_like_path(value, value_length);
+        return (value_length >= LEAST_DOUBTFUL_VALUE_BYTES || mixes_letters_and_digits(value, value_length)) &&
+               !looks_like_path(value, value_length);
     return secrecy == HT_SECRET;
 }
 

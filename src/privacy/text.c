@@ -35,7 +35,8 @@ bool ht_looks_random(const char *text, size_t length) {
         }
         digits += isdigit((uint8_t)text[i]) != 0;
         capitals += isupper((uint8_t)text[i]) != 0;
-        if (++run >= LEAST_RANDOM_BYTES && digits < run && (digits || 3 * capitals > run))
+        run++;
+        if (run >= LEAST_RANDOM_BYTES && digits < run && (digits || 3 * capitals > run))
             return true;
     }
     return false;
@@ -60,15 +61,26 @@ static bool is_port(const char *text) {
     return strchr("/?#;,)'\"" SPACES, text[digits]) || (!digits && strchr("{$%", *text));
 }
 
-// `authority` follows "://". A password may hold characters that ought to have been escaped.
+// Where a URL's query begins, or the next URL of a list.
+static const char *path_end(const char *text, const char *end) {
+    while (text < end && !ht_starts_with(text, "://") && !(*text == '?' && text[1 + ht_name_length(text + 1)] == '='))
+        text++;
+    return text;
+}
+
+// `authority` follows "://". A password may hold characters that ought to have been escaped. A web URL's path often has
+// an @ of its own, and so there a number after the colon is taken for a port.
 static struct range url_secret(const char *authority, bool is_web) {
     const char *end = first_of(authority, authority + strnlen(authority, MOST_URL_BYTES), SPACES);
+    end = path_end(authority, end);
     const char *host_end = first_of(authority, end, "/?#'\"");
     const char *at = memrchr(authority, '@', (size_t)(host_end - authority));
     const char *colon = memchr(authority, ':', (size_t)((at ? at : host_end) - authority));
-    if (!at && colon && *authority != '[' && !is_port(colon + 1)) {
-        at = memrchr(host_end, '@', (size_t)(end - host_end));
-        if (!at && !*host_end) // The text was cut in the password.
+    if (colon && *authority != '[') {
+        bool is_password = !at && !is_port(colon + 1);
+        const char *later = is_password || !is_web ? memrchr(host_end, '@', (size_t)(end - host_end)) : NULL;
+        at = later ? later : at;
+        if (is_password && !*host_end) // The text was cut in the password.
             return (struct range){colon + 1, host_end};
     }
     if (!at)
@@ -115,8 +127,8 @@ static const char *value_after(const char *name, size_t length, bool *is_header)
     sign += strspn(sign, " ");
     bool is_spaced = sign > name + length;
     *is_header = *sign == ':' && !is_quoted;
-    if (*sign == ':' && sign[1] != ':' &&
-        (is_quoted || sign[1] == ' ' || is_quote(sign[1]) || (isupper((uint8_t)*name) && !memchr(name, '.', length))))
+    bool is_like_header = *name == '-' || (isupper((uint8_t)*name) && !memchr(name, '.', length));
+    if (*sign == ':' && sign[1] != ':' && (is_quoted || sign[1] == ' ' || is_quote(sign[1]) || is_like_header))
         return sign + 1 + strspn(sign + 1, " ");
     if (*sign != '=')
         return NULL;
@@ -144,7 +156,7 @@ static bool begins_with_words(const char *text, const char *words) {
 static struct range secret_at(const char *name, size_t length) {
     const char *after = name + length;
     if (ht_starts_with(after, "://"))
-        return url_secret(after + 3, begins_with_words(name, "http"));
+        return url_secret(after + 3, memmem(name, length, "http", 4));
     if (is_known_token(name, length))
         return (struct range){name, after};
     if (begins_with_words(name, "bearer "))

@@ -49,7 +49,8 @@ TEST(options_and_assignments_lose_their_secret_values) {
           "env PGPASSWORD=«ab» AWS_SECRET_ACCESS_KEY=«/a+b=» STRIPE_KEY=«ab» MYSQL_PWD=«ab» DB_PASS_2=«ab» app",
           "docker run -e GITHUB_TOKEN=«ab» --env=API_KEY=«ab» -p 80:80 image",
           "java -Dspring.datasource.password=«ab» -jar a.jar db.password=«ab»",
-          "app --webhook-url=«https://hooks.example/a/b»", "app --opts user=me,password=«a,b»,port=1",
+          "app --key «made2» --otp «123456» --passwd:«madeup»", "app --webhook-url=«https://hooks.example/a/b»",
+          "app --opts user=me,password=«a,b»,port=1",
           "app 'host=db password=«madeup» user=me' 'Server=db;Pwd=«madeup»;Uid=me'",
           "app '{\"user\": \"me\", \"password\": \"«made \\\" up»\", \"n\": 1}'",
           "curl -H 'Authorization: «Basic bWFkZXVw»' -H X-Api-Key:«ab» -H 'Accept: text/html'", "app 'Bearer «madeup»'",
@@ -69,7 +70,7 @@ TEST(urls_lose_their_passwords) {
           "git clone https://«madeup»@git.example/a.git",
           "app 'https://api.example/a?page=2&access_token=«madeup»&sig=«madeupmadeup»&n=1'",
           "app 'me:«madeup»@tcp(db:3306)/shop' --dsn=me:«madeup»@db", "app redis://:«a1»@one,redis://:«a2»@two",
-          "app postgres://me:«cutsho»");
+          "app amqp://me:«12/ab»@mq redis://me:«a@b/c»@cache/0", "app postgres://me:«cutsho»");
     ht_auto_free char *odd = as_command("app 'postgres://me:it'\\''s(a);b@db/shop'");
     assert_string_equal(odd, "app postgres://me:***@db/shop");
 }
@@ -96,7 +97,8 @@ TEST(ordinary_commands_are_left_as_they_are) {
           "gunicorn -b 0.0.0.0:80 shop.auth:app", "pytest tests/test_token.py::test_password -k secret -p xdist",
           "pip install git+https://git.example/a/b@main http://localhost:8080/@a/b ssh://git@host/a",
           "app postgres://me@db:5432/shop 'http://[::1]:80' http://localhost:8080",
-          "docker run --user 1000:1000 -p 80:80 image:1@sha256:0123", "scp a me@host:/tmp", "mysql -p shop",
+          "docker run --user 1000:1000 -p 80:80 image:1@sha256:0123", "scp a me@host:/tmp",
+          "app 'postgres://db:5432/shop?user=me@a.example' --key name", "mysql -p shop",
           "sh -c 'mkdir -p a && echo \"it'\\''s $HOME\" > '\\''b c'\\'''", "app '' '*.txt' sk-learn-experiments-2024",
           "python -c 'from multiprocessing.spawn import spawn_main; spawn_main(tracker_fd=5)' --multiprocessing-fork",
           "python -c 'print(sorted(\"a b\".split(), key=len))'");
