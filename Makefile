@@ -55,6 +55,7 @@ lint:
 bench:
 	@tools/install-packages build bench
 	@tools/install-venv build/bench-venv $(BENCH_PYTHON) bench/requirements.txt
+	@tools/install-venv build/bench-libraries-venv $(BENCH_PYTHON) bench/requirements-libraries.txt
 	@$(CONFIGURE)
 	@$(COMPILE)
 	@build/bench-venv/bin/python bench/run.py $(BENCH_ARGS)

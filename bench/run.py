@@ -15,6 +15,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import libraries
 import measure
 import probes
 import pyperformance_suite
@@ -95,6 +96,7 @@ def server_section(options: argparse.Namespace, folder: Path) -> list[Result]:
 COMPARING_SECTIONS = {"profilers": profilers_section, "pyperformance": pyperformance_section, "server": server_section}
 TIMED_SECTIONS: dict[str, Callable[[Path, int], list[list[str]]]] = {
     "dormant": probes.dormant,
+    "libraries": libraries.compare,
     "rust": rust_allocators.compare,
     "scale": probes.scale,
 }

@@ -4,7 +4,7 @@
 
 #include "capture/capture.h"
 
-// `values` has a tally for each row. Afterwards the balancing rows have none, except that in an image without samples
+// `values` has a tally for each row. Afterwards the balancing rows have none, except that where there are no samples
 // one of them has all that was not sampled.
 void ht_balance_samples(const struct ht_capture *capture, struct ht_tally *values);
 

@@ -25,3 +25,10 @@ def current():
 def current_or_old(request):
     """A Python with today's wheels, and then one with wheels that are two years old."""
     return need_libraries(request.param)
+
+
+@pytest.fixture(params=["mimalloc", "jemalloc"])
+def rust(request):
+    """The folder with what rust_allocators builds, over each allocator in turn. Its parent has that allocator's name."""
+    folder = LIBRARIES / "rust" / request.param / "release"
+    return folder if (folder / "rust_allocators").exists() else support.lacking("Rust programs (tools/install-libraries)")

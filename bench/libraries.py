@@ -1,0 +1,66 @@
+"""The CPU time that profilers add to libraries with built-in allocators and thread pools.
+
+The plain and the profiled run share one core at the same time, so that both meet the same noise, and each reports its
+own CPU time. That resolves about half a percent, where paired wall times move by several.
+"""
+
+import os
+import statistics
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import table
+import targets
+from measure import RunFailed
+from profilers import BUILD, HEAPTIDE
+from suite import SOURCES
+
+PYTHON = str(BUILD / "bench-libraries-venv" / "bin" / "python")
+LIBRARIES = ("polars", "pyarrow", "duckdb")
+PEER_ROUNDS = 3
+
+
+class Seconds(NamedTuple):
+    of_import: float
+    in_all: float
+
+
+def run_together(commands: list[list[str]]) -> list[Seconds]:
+    on_one_core = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
+    environment = os.environ | {"PYTHONHASHSEED": "0"}
+    children = [subprocess.Popen([*on_one_core, *words], stdout=subprocess.PIPE, env=environment) for words in commands]
+    outputs = [child.communicate()[0] for child in children]
+    if failed := [child for child in children if child.returncode]:
+        raise RunFailed(f"{failed[0].args!r} ended with {failed[0].returncode}")
+    return [Seconds(*map(float, output.split())) for output in outputs]
+
+
+def added_cost(launcher: list[str], library: str, rounds: int) -> tuple[float, float]:
+    """The median ratio of CPU time, and the median milliseconds that the import gains."""
+    script = [str(SOURCES / "data_libraries.py"), library]
+    pairs = []
+    for number in range(rounds):
+        order = -1 if number % 2 else 1
+        pairs.append(run_together([[PYTHON, *script], [*launcher, *script]][::order])[::order])
+    return (
+        statistics.median(profiled.in_all / plain.in_all for plain, profiled in pairs),
+        statistics.median(1000 * (profiled.of_import - plain.of_import) for plain, profiled in pairs),
+    )
+
+
+def compare(folder: Path, rounds: int) -> list[list[str]]:
+    output = ["-q", "-f", "-o", str(folder / "capture")]
+    launchers = {
+        "heaptide": [HEAPTIDE, "run", *output, PYTHON],
+        "heaptide `--exact`": [HEAPTIDE, "run", *output, "--exact", PYTHON],
+        "memray": [PYTHON, "-m", "memray", "run", *output],
+    }
+    rows = [["CPU time over the plain run", *LIBRARIES, *(f"ms added to `import {name}`" for name in LIBRARIES)]]
+    for name, launcher in launchers.items():
+        is_default = name == "heaptide"
+        costs = [added_cost(launcher, each, rounds if is_default else min(rounds, PEER_ROUNDS)) for each in LIBRARIES]
+        ratios = (table.judge(ratio, targets.LIBRARY_CPU_RATIO if is_default else None, 3) for ratio, _ in costs)
+        imports = (table.judge(added, targets.LIBRARY_IMPORT_MS if is_default else None, 0) for _, added in costs)
+        rows.append([name, *ratios, *imports])
+    return rows
