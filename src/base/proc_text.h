@@ -7,6 +7,7 @@
 
 // Field numbers of /proc/PID/stat, as in proc(5).
 enum ht_stat_field {
+    HT_STAT_PARENT = 4,
     HT_STAT_FLAGS = 9,
     HT_STAT_MINOR_FAULTS = 10,
     HT_STAT_MAJOR_FAULTS = 12,

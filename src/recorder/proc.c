@@ -81,7 +81,8 @@ bool ht_proc_is_exiting(int pid) {
     enum { EXITING_FLAG = 4 };
     struct ht_proc_stat stat = ht_proc_stat(pid);
     return ht_stat_number(stat.text, HT_STAT_FLAGS) & EXITING_FLAG &&
-           (ht_stat_state(stat.text) != 'Z' || ht_stat_number(stat.text, HT_STAT_THREADS) > 1);
+           (ht_stat_state(stat.text) != 'Z' || ht_stat_number(stat.text, HT_STAT_THREADS) > 1 ||
+            ht_stat_number(stat.text, HT_STAT_PARENT) == (uint64_t)getpid());
 }
 
 int64_t ht_proc_proportional_bytes(int pid) {

@@ -29,8 +29,8 @@ struct ht_proc_stat ht_proc_stat(int pid);
 size_t ht_proc_thread_count(int pid);
 ht_ids ht_proc_threads(int pid);
 
-// Whether it has begun to exit, and cannot be waited for yet. That lasts as long as the kernel takes to free its
-// memory.
+// Whether it has begun to exit, and cannot be waited for yet, which lasts as long as the kernel takes to free its
+// memory; or is a child of ours whose end we have yet to take in.
 bool ht_proc_is_exiting(int pid);
 
 // Resident memory, with each shared page divided among its users. It is slow: several milliseconds a GiB. 0 on failure.
