@@ -282,6 +282,7 @@ const char *ht_advice_on_pool(const char *marker) {
                  {"[the JVM's heap", "for its objects, use jcmd PID GC.class_histogram"},
                  {"[Arrow's pool", "for its lines, set ARROW_DEFAULT_MEMORY_POOL=system"},
                  {"[DuckDB's pool", "for its uses, query duckdb_memory()"},
+                 {"pool in _polars", "for its lines, install polars with pip"},
                  {"'s pool", "for its lines, build it with malloc or, in Rust, with symbols"}};
     for (size_t i = 0; i < HT_COUNT(pools); i++)
         if (strstr(marker, pools[i].part))

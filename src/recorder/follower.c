@@ -43,7 +43,8 @@ static void read_notes(struct ht_follower *follower, uint32_t notes) {
         {HT_NOTE_TOO_MANY_THREADS, "ran on unrecorded once it had too many threads at a time"},
         {HT_NOTE_UNKNOWN_PYTHON,
          "runs a Python that heaptide does not know, so its stacks are native; CPython 3.10 to 3.15 are known"},
-        {HT_NOTE_OWN_MALLOC, "has malloc built in, so its heap is shown as the mappings that this allocator makes"},
+        {HT_NOTE_OWN_MALLOC,
+         "has malloc built in, so calls of it from C are not seen, and show only as that allocator's pages"},
         {HT_NOTE_CONFINED, "prepared for a seccomp filter, so its time from then on is under [not sampled]"},
     };
     for (size_t i = 0; i < HT_COUNT(meanings); i++)

@@ -29,6 +29,8 @@ def current_or_old(request):
 
 @pytest.fixture(params=["mimalloc", "jemalloc"])
 def rust(request):
-    """The folder with what rust_allocators builds, over each allocator in turn. Its parent has that allocator's name."""
+    """The folder with what rust_allocators builds, over each allocator in turn. Its parent is named after that."""
     folder = LIBRARIES / "rust" / request.param / "release"
-    return folder if (folder / "rust_allocators").exists() else support.lacking("Rust programs (tools/install-libraries)")
+    return (
+        folder if (folder / "rust_allocators").exists() else support.lacking("Rust programs (tools/install-libraries)")
+    )

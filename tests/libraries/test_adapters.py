@@ -1,4 +1,4 @@
-"""The blocks of the allocators that are built into Arrow, polars, DuckDB and Rust code, by their makers' own figures."""
+"""The blocks of the allocators built into Arrow, polars, DuckDB and Rust code, against their own figures."""
 
 import json
 import textwrap
