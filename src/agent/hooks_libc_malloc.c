@@ -21,11 +21,15 @@ static void hook_free(void *block) {
     libc.free(block);
 }
 
+static HT_NOINLINE void *realloc_slowly(void *block, size_t size, bool counts_result) {
+    return HT_REALLOCATE(block, size, HT_ALLOCATOR_MALLOC,
+                         (reallocation.is_picked &= counts_result, libc.realloc(block, size)));
+}
+
 HT_INLINE void *reallocate(void *block, size_t size, bool counts_result) {
     if (!ht_block_may_be_recorded(block) && (!counts_result || ht_sampler_skips(size)))
         return libc.realloc(block, size);
-    return HT_REALLOCATE(block, size, HT_ALLOCATOR_MALLOC,
-                         (reallocation.is_picked &= counts_result, libc.realloc(block, size)));
+    return realloc_slowly(block, size, counts_result);
 }
 
 static void *hook_realloc(void *block, size_t size) {
@@ -36,31 +40,23 @@ static void *hook_realloc_as_free(void *block, size_t size) {
     return reallocate(block, size, false);
 }
 
-#define COUNTED(size, call) (ht_sampler_skips(size) ? (call) : HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, call))
+// The slow path has a function of its own, so that the fast one saves no registers.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define DEFINE_COUNTED(name, parameters, arguments, size)                                                              \
+    static HT_NOINLINE void *name##_slowly parameters {                                                                \
+        return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, libc.name arguments);                                            \
+    }                                                                                                                  \
+    static void *hook_##name parameters {                                                                              \
+        return ht_sampler_skips(size) ? libc.name arguments : name##_slowly arguments;                                 \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
 
-static void *hook_malloc(size_t size) {
-    return COUNTED(size, libc.malloc(size));
-}
-
-static void *hook_calloc(size_t count, size_t size) {
-    return COUNTED(count * size, libc.calloc(count, size));
-}
-
-static void *hook_memalign(size_t alignment, size_t size) {
-    return COUNTED(size, libc.memalign(alignment, size));
-}
-
-static void *hook_aligned_alloc(size_t alignment, size_t size) {
-    return COUNTED(size, libc.aligned_alloc(alignment, size));
-}
-
-static void *hook_valloc(size_t size) {
-    return COUNTED(size, libc.valloc(size));
-}
-
-static void *hook_pvalloc(size_t size) {
-    return COUNTED(size, libc.pvalloc(size));
-}
+DEFINE_COUNTED(malloc, (size_t size), (size), size)
+DEFINE_COUNTED(calloc, (size_t count, size_t size), (count, size), (count * size))
+DEFINE_COUNTED(memalign, (size_t alignment, size_t size), (alignment, size), size)
+DEFINE_COUNTED(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
+DEFINE_COUNTED(valloc, (size_t size), (size), size)
+DEFINE_COUNTED(pvalloc, (size_t size), (size), size)
 
 static int hook_posix_memalign(void **result, size_t alignment, size_t size) {
     bool is_picked = !ht_sampler_skips(size) && ht_enter_for(size);

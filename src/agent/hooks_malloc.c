@@ -104,22 +104,31 @@ HT_EXPORT void *reallocarray(void *block, size_t count, size_t size) {
     return NULL;
 }
 
-#define HOOK(size, call) (ht_sampler_skips(size) ? (call) : HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, call))
+// `next` is a member of ht_next, which may be resolved only on the way in.
+static HT_NOINLINE void *align_slowly(size_t alignment, size_t size, void *(*const *next)(size_t, size_t)) {
+    return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, (*next)(alignment, size));
+}
 
 HT_EXPORT void *memalign(size_t alignment, size_t size) {
-    return HOOK(size, ht_next.memalign(alignment, size));
+    return ht_sampler_skips(size) ? ht_next.memalign(alignment, size)
+                                  : align_slowly(alignment, size, &ht_next.memalign);
 }
 
 HT_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
-    return HOOK(size, ht_next.aligned_alloc(alignment, size));
+    return ht_sampler_skips(size) ? ht_next.aligned_alloc(alignment, size)
+                                  : align_slowly(alignment, size, &ht_next.aligned_alloc);
+}
+
+static HT_NOINLINE void *align_to_page_slowly(size_t size, void *(*const *next)(size_t)) {
+    return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, (*next)(size));
 }
 
 HT_EXPORT void *valloc(size_t size) {
-    return HOOK(size, ht_next.valloc(size));
+    return ht_sampler_skips(size) ? ht_next.valloc(size) : align_to_page_slowly(size, &ht_next.valloc);
 }
 
 HT_EXPORT void *pvalloc(size_t size) {
-    return HOOK(size, ht_next.pvalloc(size));
+    return ht_sampler_skips(size) ? ht_next.pvalloc(size) : align_to_page_slowly(size, &ht_next.pvalloc);
 }
 
 static void *align_or_fail(void **result, size_t alignment, size_t size, int *error) {
@@ -127,8 +136,13 @@ static void *align_or_fail(void **result, size_t alignment, size_t size, int *er
     return *error ? NULL : *result;
 }
 
-HT_EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
+static HT_NOINLINE int posix_memalign_slowly(void **result, size_t alignment, size_t size) {
     int error = 0;
-    (void)HOOK(size, align_or_fail(result, alignment, size, &error));
+    (void)HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, align_or_fail(result, alignment, size, &error));
     return error;
+}
+
+HT_EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
+    return ht_sampler_skips(size) ? ht_next.posix_memalign(result, alignment, size)
+                                  : posix_memalign_slowly(result, alignment, size);
 }
