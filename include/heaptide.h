@@ -92,7 +92,8 @@ HEAPTIDE_API enum heaptide_code heaptide_start(const struct heaptide_options *op
 
 /* Ends recording, and returns once the capture is whole. The figures stay readable until the next start. Exiting stops
  * too. Fails if recording is off, or belongs to `heaptide run`. In a forked child it ends only that child's part.
- * If no descriptor is free it ends recording but fails, and the capture is whole only once the process has ended. */
+ * If no descriptor is free it ends recording but fails, and the capture is whole only once the process has ended.
+ * This, heaptide_start and heaptide_flush fail with ETIMEDOUT if the recorder is stopped or stuck. */
 HEAPTIDE_API enum heaptide_code heaptide_stop(struct heaptide_error *error);
 
 /* Signals: safe. */
