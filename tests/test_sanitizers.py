@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from capture_file import data_chunks
-from support import BUILD, KIB, LEVELS, ROOT, UNIT_TESTS, Capture, execute, need, output_of
+from support import BUILD, LEVELS, ROOT, UNIT_TESTS, Capture, execute, need, output_of
 
 # Sanitizers of this age need the address space to be laid out as older kernels did.
 FIXED_LAYOUT = ["setarch", platform.machine(), "--addr-no-randomize"]
@@ -86,7 +86,6 @@ def test_the_counting_code_has_no_data_race(sanitized, heaptide, level, tmp_path
     assert capture.owned("work", view="allocated") == pytest.approx(allocated, abs=tolerance * allocated)
     if level == "exact":
         assert capture.owned("work", view="end") == kept
-    if level == "count":
-        # The C library allocates a little for itself.
-        assert 0 <= capture.summary()["allocated_bytes"] - allocated < 16 * KIB
-        assert 0 <= capture.summary()["end_bytes"] - kept < 16 * KIB
+    if level != "sample":
+        summary = capture.summary()
+        assert (summary["allocated_bytes"], summary["end_bytes"]) == (allocated, kept)
