@@ -104,3 +104,10 @@ def test_a_merged_capture_survives_a_cut_too(whole, record, tmp_path):
     expected = figures(merged)
     merged.path.write_bytes(merged.path.read_bytes()[: merged.path.stat().st_size // 2])
     assert figures(merged) == expected
+
+
+def test_a_stream_that_is_cut_within_its_first_tick_shows_no_zeros(tmp_path):
+    piped = Capture(tmp_path / "piped.heaptide")
+    output_of("sh", "-c", '"$0" run -q -o /dev/fd/3 true 3>&1 | cat >"$1"', HEAPTIDE, piped.path)
+    piped.path.write_bytes(piped.path.read_bytes()[: end_of(piped, capture_file.COMMIT) + 20])
+    assert "holds nothing that can be read" in execute(HEAPTIDE, "summary", piped.path).stderr

@@ -9,6 +9,7 @@ import signal
 import pytest
 
 import capture_file
+from back_ends import Collector, closed_port
 from support import HEAPTIDE, KIB, MIB, Capture, execute, output_of, status_sizes
 
 WORKERS, STACKS, BLOCK_BYTES, HOARD_BYTES = 300, 1000, 300_000, 64 * MIB
@@ -83,6 +84,28 @@ def test_a_recorder_that_was_held_up_catches_up_in_little_memory(launch, compile
     assert [process["pid"] for process in run.summary()["processes"] if process["signal"] == signal.SIGKILL] == [
         killed_pid
     ]
+
+
+def test_a_process_that_calls_exec_without_end_stays_within_max_size(record, tmp_path):
+    (tmp_path / "again").write_text('#!/bin/sh\n[ "$1" = 0 ] || exec ./again $(($1 - 1))\n')
+    (tmp_path / "again").chmod(0o755)
+    few, many, tight = (
+        record("./again", count, level="exact", max_size=cap) for count, cap in [(0, None), (300, None), (300, 4 * KIB)]
+    )
+    assert len(capture_file.read(many.path)["images"]) < 200
+    assert tight.path.stat().st_size <= 4 * KIB
+    for key in "allocated_bytes", "allocation_count":
+        assert tight.summary()[key] == pytest.approx(many.summary()[key], rel=0.001)
+    assert many.summary()["end_bytes"] == pytest.approx(few.summary()["end_bytes"], abs=KIB)
+    assert len(many.summary()["processes"]) == 1
+
+
+def test_push_sends_nothing_twice_and_loses_nothing_across_a_fold(record, compiled, tmp_path):
+    with closed_port() as port, Collector(tmp_path, port).running() as collector:
+        run = record(compiled("recycled_workers.c", "-O0"), 1200, 10, push=collector.url, push_every="300ms")
+        pushed = sum(export.profiles["alloc_space"].total() for export in collector.exports())
+    assert any(process["count"] > 1 for process in run.summary()["processes"])
+    assert pushed == run.summary()["allocated_bytes"]
 
 
 def test_a_pipe_gets_a_folded_capture_too(compiled, tmp_path):

@@ -213,7 +213,8 @@ def test_a_capture_that_is_still_growing_counts_as_far_as_it_goes(puppet, replay
     assert merged.owned(view="end", pid=summary["processes"][0]["pid"]) == 4 * MIB
     assert any("cut.heaptide is incomplete" in warning for warning in summary["warnings"])
     assert "left out stub.heaptide" in merged.stderr
-    assert merge("stub.heaptide", name="empty.heaptide").summary()["processes"] == []
+    empty = merge("stub.heaptide", name="empty.heaptide")
+    assert "holds nothing" in support.execute(support.HEAPTIDE, "summary", empty.path).stderr
     assert merge("cut.heaptide", running.finish(), name="whole.heaptide").summary()["complete"]
 
 

@@ -267,7 +267,10 @@ def test_without_a_terminal_it_says_so(shop):
 def test_empty_and_old_captures_open(terminal, record, tmp_path):
     (tmp_path / "header.heaptide").write_bytes(b"HEAPTIDE\1\0\0\0")
     os.utime(tmp_path / "header.heaptide", (0, 0))
-    cases = {record("true").path: "Nothing was recorded", "header.heaptide": "incomplete"}
+    terminal.run("heaptide", "top", "header.heaptide")
+    assert terminal.wait_for_status() == 2
+    terminal.wait_for("holds nothing")
+    cases = {record("true").path: "Nothing was recorded"}
     cases |= dict.fromkeys((ROOT / "tests/captures").glob("*.heaptide"), "100% .* total")
     # At this width the column of CPU use takes the room of the shares.
     cases[ROOT / "tests/captures/version-1-time.heaptide"] = r"97\.1 MiB .* 74%  total"

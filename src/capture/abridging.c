@@ -28,16 +28,18 @@ static void fold_lightest(struct ht_capture *capture, struct ht_detail detail, c
         kept += !is_marked[*id];
         kept_ended += !is_marked[*id] && has_ended;
     }
-    // Folding one process would save nothing.
-    if (marked - kept < 2 || (marked - kept == folds && folds <= most && !keeps_only_totals(detail)))
+    size_t most_folds = keeps_only_totals(detail) ? 0 : ht_min(most + 1, (size_t)MOST_FOLDS);
+    bool saves_processes = marked - kept > 1 && (marked - kept > folds || folds > most_folds);
+    if (!saves_processes && ht_mark_old_images(capture, most_folds, pins, NULL) <= 1)
         return;
+    if (!saves_processes)
+        memset(is_marked, false, capture->processes.count);
     // There are hundreds of ways to end, and each would have a fold.
     for (size_t id = 1; keeps_only_totals(detail) && id < capture->processes.count; id++)
         if (is_marked[id])
             capture->processes.items[id].ending = capture->processes.items[id].code = 0;
     HT_AUTO_RENUMBERING struct ht_renumbering renumbering = {0};
-    ht_fold_processes(capture, is_marked, keeps_only_totals(detail) ? 0 : ht_min(most + 1, (size_t)MOST_FOLDS),
-                      &renumbering);
+    ht_fold_processes(capture, is_marked, most_folds, pins, &renumbering);
 }
 
 // Raises each row's weight to its share of `values`, times `worth`.

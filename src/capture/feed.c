@@ -209,8 +209,12 @@ enum ht_feed_outcome ht_feed_next(struct ht_feed *feed, struct ht_error *error) 
     }
 }
 
+bool ht_feed_is_cut(const struct ht_feed *feed) {
+    return feed->is_in_chunks && held(feed);
+}
+
 bool ht_feed_ends_in_commit(const struct ht_feed *feed) {
     struct ht_chunk_header commit = ht_chunk_mark(HT_CHUNK_COMMIT);
-    return feed->is_in_chunks && held(feed) && held(feed) < sizeof commit &&
+    return ht_feed_is_cut(feed) && held(feed) < sizeof commit &&
            memcmp(feed->bytes.items + feed->used, &commit, held(feed)) == 0;
 }

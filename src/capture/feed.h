@@ -50,7 +50,9 @@ static inline const char *ht_feed_name(const struct ht_feed *feed) {
 // An error does not name the input.
 enum ht_feed_outcome ht_feed_next(struct ht_feed *feed, struct ht_error *error);
 
-// After HT_FEED_END: whether the input was cut within a commit chunk, which says that nothing before it is missing.
+// After HT_FEED_END: whether the input ended within a chunk, and whether that was a commit, which says that nothing
+// before it is missing.
+bool ht_feed_is_cut(const struct ht_feed *feed);
 bool ht_feed_ends_in_commit(const struct ht_feed *feed);
 
 // A pipe holds little, so whoever follows one polls this descriptor between its calls for chunks, and has the feed

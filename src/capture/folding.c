@@ -27,6 +27,8 @@ struct folding {
     uint32_t *last_images;
     HT_VECTOR(struct group) groups;
     struct ht_map group_ids;
+    bool *is_old;              // For each image.
+    uint32_t *fold_of_old;     // For each process, the image that takes in its old ones, or 0.
     uint32_t *fold_of_process; // The fold's image, or 0.
     uint32_t *new_images;      // For each image its fold's, or its own id.
     uint32_t *largest;         // For each fold, its image with the highest peak.
@@ -107,6 +109,42 @@ static void choose_folds(struct folding *folding, const bool *is_marked, size_t 
     }
 }
 
+size_t ht_mark_old_images(const struct ht_capture *capture, size_t most, const struct ht_pins *pins, bool *is_old) {
+    ht_auto_free size_t *later_counts = ht_new(size_t, capture->processes.count);
+    ht_auto_free uint32_t *last_images = ht_last_images(capture);
+    size_t count = 0;
+    // The run's first image is known by its id.
+    for (size_t id = capture->images.count - 1; id >= ht_max(pins->images, 2); id--) {
+        const struct ht_image *image = &capture->images.items[id];
+        bool has_left = image->left_early && last_images[image->process] != id;
+        if (!has_left || later_counts[image->process]++ < most)
+            continue;
+        count++;
+        if (is_old)
+            is_old[id] = true;
+    }
+    return count;
+}
+
+static void add_folds_of_old_images(struct folding *folding) {
+    struct ht_capture *capture = folding->capture;
+    for (size_t id = 1; id < folding->image_count; id++) {
+        struct ht_image image = capture->images.items[id];
+        if (!folding->is_old[id] || folding->fold_of_process[image.process] || folding->fold_of_old[image.process])
+            continue;
+        struct ht_image fold = {image.process, image.command, true, true, .start_ns = INT64_MAX};
+        folding->fold_of_old[image.process] = (uint32_t)ht_vector_push(&capture->images, fold);
+    }
+}
+
+static uint32_t fold_of_image(const struct folding *folding, uint32_t id) {
+    uint32_t process = folding->capture->images.items[id].process;
+    if (id >= folding->image_count)
+        return 0;
+    return folding->fold_of_process[process] || !folding->is_old[id] ? folding->fold_of_process[process]
+                                                                     : folding->fold_of_old[process];
+}
+
 // 0 is "still running".
 static int64_t later_end(int64_t a_ns, int64_t b_ns) {
     return a_ns && b_ns ? ht_max(a_ns, b_ns) : 0;
@@ -153,7 +191,7 @@ static void fold_records(struct folding *folding) {
             add_process(&capture->processes.items[capture->images.items[folding->fold_of_process[id]].process],
                         &capture->processes.items[id]);
     for (uint32_t id = 1; id < capture->images.count; id++) {
-        uint32_t fold = id < folding->image_count ? folding->fold_of_process[capture->images.items[id].process] : 0;
+        uint32_t fold = fold_of_image(folding, id);
         folding->new_images[id] = fold ? fold : id;
         if (fold)
             add_image(folding, id);
@@ -227,12 +265,16 @@ static void fold_size_bins(const struct folding *folding, struct ht_renumbering 
     ht_keep_records(capture, HT_TABLE_SIZE_BINS, stays, renumbering);
 }
 
-static void drop_readings(const struct folding *folding) {
+// The images of one process follow one another, so their readings are true of their fold too.
+static void fold_readings(const struct folding *folding) {
     struct ht_capture *capture = folding->capture;
     size_t kept = 0;
-    ht_vector_each (reading, &capture->readings)
-        if (!is_member(folding, reading->image))
-            capture->readings.items[kept++] = *reading;
+    ht_vector_each (reading, &capture->readings) {
+        if (folding->fold_of_process[capture->images.items[reading->image].process])
+            continue;
+        reading->image = folding->new_images[reading->image];
+        capture->readings.items[kept++] = *reading;
+    }
     capture->readings.count = kept;
 }
 
@@ -248,13 +290,17 @@ static void drop_members(const struct folding *folding, struct ht_renumbering *r
     ht_keep_records(capture, HT_TABLE_PROCESSES, process_stays, renumbering);
 }
 
-void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t most_folds,
+void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t most_folds, const struct ht_pins *pins,
                        struct ht_renumbering *renumbering) {
     ht_add_life_curves(capture, INT64_MAX);
     struct folding folding = {capture, capture->processes.count, capture->images.count, ht_last_images(capture),
                               .fold_of_process = ht_new(uint32_t, capture->processes.count)};
     ht_vector_resize(&folding.groups, 1);
+    folding.is_old = ht_new(bool, capture->images.count);
+    folding.fold_of_old = ht_new(uint32_t, capture->processes.count);
+    ht_mark_old_images(capture, most_folds, pins, folding.is_old);
     choose_folds(&folding, is_marked, most_folds);
+    add_folds_of_old_images(&folding);
     folding.new_images = ht_new(uint32_t, capture->images.count);
     folding.largest = ht_new(uint32_t, capture->images.count);
     fold_records(&folding);
@@ -267,7 +313,7 @@ void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t
     ht_sum_life_curves(capture, folding.new_images);
     ht_fold_censuses(capture, folding.new_images, folding.image_count);
     fold_size_bins(&folding, renumbering);
-    drop_readings(&folding);
+    fold_readings(&folding);
     drop_members(&folding, renumbering);
 
     ht_vector_each (group, &folding.groups)
@@ -275,6 +321,8 @@ void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t
     ht_vector_free(&folding.groups);
     ht_map_free(&folding.group_ids);
     free(folding.last_images);
+    free(folding.is_old);
+    free(folding.fold_of_old);
     free(folding.fold_of_process);
     free(folding.new_images);
     free(folding.largest);

@@ -1,6 +1,7 @@
 #include "capture/reader.h"
 
 #include "capture/decoder.h"
+#include "capture/lock.h"
 #include "capture/salvage.h"
 #include "capture/tables.h"
 
@@ -77,12 +78,20 @@ static bool take_uncommitted(struct ht_reader *reader, struct ht_error *error) {
     return true;
 }
 
+// A run that has only begun is truly at zero, but one whose first tick was cut off is not.
+static void forget_bare_start(struct ht_reader *reader) {
+    if (reader->capture.ticks.count == 1 && (reader->uncommitted.count || ht_feed_is_cut(&reader->feed)) &&
+        !(reader->feed.is_file && ht_capture_is_locked(reader->feed.fd)))
+        ht_capture_run(&reader->capture)->level = 0;
+}
+
 // Whatever follows a chunk that is cut short or damaged is lost with it.
 static bool end(struct ht_reader *reader, struct ht_error *error) {
     struct ht_capture *capture = &reader->capture;
     reader->has_ended = true;
     if (!take_uncommitted(reader, error))
         return false;
+    forget_bare_start(reader);
     if (reader->feed.is_damaged && !ht_capture_run(capture)->complete)
         ht_capture_warn(capture, "the file is damaged (a checksum is wrong); only what comes before that is shown");
     if (reader->ran_out_of_memory && !ht_capture_run(capture)->complete)
@@ -163,7 +172,7 @@ bool ht_capture_open(struct ht_capture *capture, const char *path, struct ht_err
 }
 
 bool ht_capture_check_has_figures(const struct ht_capture *capture, struct ht_error *error) {
-    if (capture->ticks.count > 1 || ht_capture_run(capture)->complete)
+    if (capture->ticks.count > 1 || ht_capture_run(capture)->level)
         return true;
     uint32_t warning = capture->warnings.items[capture->warnings.count - 1].text;
     return ht_fail(error, "this capture holds nothing that can be read: %s",

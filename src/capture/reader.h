@@ -8,7 +8,7 @@
 bool ht_capture_open(struct ht_capture *capture, const char *path, struct ht_error *error);
 bool ht_capture_parse(struct ht_capture *capture, const uint8_t *bytes, size_t length, struct ht_error *error);
 
-// Fails for a capture that ends before its first tick. Its zeros would say that the program used nothing.
+// Fails for a capture that was cut before any figure. Its zeros would say that the program used nothing.
 bool ht_capture_check_has_figures(const struct ht_capture *capture, struct ht_error *error);
 
 // Keeps a capture in step with a file or a stream that is still growing. The capture has no event log.

@@ -21,11 +21,11 @@ static bool is_within(const struct quota *quota, size_t processes, size_t rows) 
 }
 
 // The caller frees it.
-static bool *ended_processes(const struct ht_recorder *recorder) {
+static bool *ended_processes(const struct ht_recorder *recorder, const struct ht_pins *pins) {
     const struct ht_capture *capture = recorder->capture;
     const struct ht_run *run = ht_capture_run(capture);
     bool *has_ended = ht_new(bool, capture->processes.count);
-    for (size_t id = ht_writer_pins(recorder->catalog.writer).processes; id < capture->processes.count; id++) {
+    for (size_t id = pins->processes; id < capture->processes.count; id++) {
         const struct ht_process *process = &capture->processes.items[id];
         has_ended[id] = process->end_ns && (process->ending || run->duration_ns - process->end_ns > REAPING_NS);
     }
@@ -77,12 +77,16 @@ static void renumber_follower(struct ht_follower *follower, const struct ht_renu
 
 bool ht_fold_if_due(struct ht_recorder *recorder, struct ht_renumbering *renumbering) {
     struct ht_capture *capture = recorder->capture;
-    if (capture->processes.count <= due.least_processes)
+    if (ht_max(capture->processes.count, capture->images.count) <= due.least_processes)
         return false;
-    ht_auto_free bool *is_marked = ended_processes(recorder);
-    if (!choose(capture, is_marked))
-        return false;
-    ht_fold_processes(capture, is_marked, MOST_FOLDS, renumbering);
+    struct ht_pins pins = ht_writer_pins(recorder->catalog.writer);
+    ht_auto_free bool *is_marked = ended_processes(recorder, &pins);
+    if (!choose(capture, is_marked)) {
+        if (ht_mark_old_images(capture, MOST_FOLDS, &pins, NULL) <= due.least_processes)
+            return false;
+        memset(is_marked, false, capture->processes.count);
+    }
+    ht_fold_processes(capture, is_marked, MOST_FOLDS, &pins, renumbering);
     ht_drop_unreferenced_strings(capture, true, renumbering);
 
     ht_catalog_index_strings(&recorder->catalog);
