@@ -107,7 +107,7 @@ def test_each_interval_has_its_own_allocations_and_all_that_is_live(launch, comp
     assert [size for e in exports if (size := total([e], "alloc_space", "first"))] == [3 * MIB]
     assert total(exports, "alloc_objects", "second") == 101
     assert [total(exports[-1:], "inuse_space", name) for name in ("first", "second")] == [0, 5 * MIB]
-    units = {kind: profile.unit for kind, profile in exports[0].profiles.items()}
+    units = {kind: profile.unit for export in exports for kind, profile in export.profiles.items()}
     assert units == {"alloc_objects": "count", "alloc_space": "bytes", "inuse_objects": "count", "inuse_space": "bytes"}
 
 
@@ -123,16 +123,18 @@ SPINNER = """
 """
 
 
-@pytest.mark.parametrize(("option", "kinds"), [("no_memory", ["cpu"]), ("wall", ["cpu", "wall"])])
+@pytest.mark.parametrize(("option", "kinds"), [("no_memory", ["samples"]), ("wall", ["samples", "wall"])])
 def test_time_is_pushed_as_it_was_recorded(record, collector, option, kinds):
     run = record(code=SPINNER, push=collector.url, push_every="100ms", **{option: True})
     exports = collector.exports()
-    assert [kind for kind, profile in exports[0].profiles.items() if profile.unit == "nanoseconds"] == kinds
-    assert ("inuse_space" in exports[0].profiles) == (option != "no_memory")
-    assert total(exports, "cpu", "spin") > 0.1e9
-    for kind in kinds:
-        assert total(exports, kind) == run.owned(view=kind)
-        assert total(exports, kind, "spin") == run.owned("spin", view=kind)
+    periods = {kind: profile.period for export in exports for kind, profile in export.profiles.items()}
+    assert sorted(kind for kind, period in periods.items() if period[2] == "nanoseconds") == kinds
+    assert periods["samples"] == (1, "cpu", "nanoseconds")
+    assert ("inuse_space" in periods) == (option != "no_memory")
+    assert total(exports, "samples", "spin") > 0.1e9
+    for kind, view in zip(kinds, ["cpu", "wall"], strict=False):
+        assert total(exports, kind) == run.owned(view=view)
+        assert total(exports, kind, "spin") == run.owned("spin", view=view)
 
 
 def test_labels_override_the_variables(replay, collector):
@@ -217,7 +219,7 @@ def assert_folded(run, exports):
 def test_a_profile_keeps_to_the_limits_on_samples_and_depth(record, collector):
     run = record("14", code=MANY_STACKS, push=collector.url, push_every="1h", exact=True, depth=2000, quiet=True)
     # A busy machine's Collector may take longer over this than the end of a run waits.
-    exports = support.wait_until(collector.exports)
+    exports = support.wait_until(lambda: [e for e in collector.exports() if "alloc_space" in e.profiles])
     assert_folded(run, exports)
     samples = exports[0].profiles["alloc_space"].samples
     assert 15_000 < len(samples) <= 16_000

@@ -12,9 +12,10 @@
 static inline void encode_for_pushing(const struct ht_capture *capture, size_t max_bytes) {
     struct ht_interval interval = {0};
     ht_interval_advance(&interval, capture);
-    struct ht_batch *batch = ht_batch_create(capture, &interval, 0);
+    struct ht_batch *batch = ht_batch_create(capture, &interval, &(struct ht_push_series){0}, 0);
     ht_auto_vector ht_buffer request = {0};
-    ht_otlp_request(&request, batch, &(ht_pairs){0}, max_bytes);
+    for (size_t i = 0; i < HT_BATCH_PROFILES; i++)
+        ht_otlp_request(&request, batch, &batch->profiles[i], &(ht_pairs){0}, max_bytes);
     ht_otlp_response(&capture->changes, max_bytes % 2);
     ht_batch_destroy(batch);
     ht_interval_deinit(&interval);

@@ -6,23 +6,25 @@
 #include "report/push/otlp.h"
 #include "report/push/tables.h"
 
-// pprof's names, which back ends know.
+// pprof's names, which back ends know, in the order in which they are sent. CPU time is known as a count of samples
+// times their period, and a period of one nanosecond keeps it exact.
 static const struct profile_type {
-    const char *name, *unit;
+    const char *name, *unit, *period_name, *period_unit;
     enum ht_measure measure;
     bool counts_blocks;
 } types[HT_BATCH_PROFILES] = {
-    {"alloc_objects", "count", HT_MEASURE_ALLOCATED, true},
-    {"alloc_space", "bytes", HT_MEASURE_ALLOCATED},
-    {"inuse_objects", "count", HT_MEASURE_LIVE, true},
-    {"inuse_space", "bytes", HT_MEASURE_LIVE},
-    {"cpu", "nanoseconds", HT_MEASURE_CPU},
-    {"wall", "nanoseconds", HT_MEASURE_WALL},
+    {"inuse_space", "bytes", "space", "bytes", HT_MEASURE_LIVE},
+    {"alloc_space", "bytes", "space", "bytes", HT_MEASURE_ALLOCATED},
+    {"samples", "count", "cpu", "nanoseconds", HT_MEASURE_CPU},
+    {"wall", "nanoseconds", "wall", "nanoseconds", HT_MEASURE_WALL},
+    {"inuse_objects", "count", "space", "bytes", HT_MEASURE_LIVE, true},
+    {"alloc_objects", "count", "space", "bytes", HT_MEASURE_ALLOCATED, true},
 };
 
 struct builder {
     const struct ht_capture *capture;
     const struct ht_interval *interval;
+    struct ht_push_series *series;
     struct ht_batch *batch;
     struct ht_otlp_tables tables;
     struct ht_map sample_ids;
@@ -44,10 +46,9 @@ static void put_heading(struct builder *builder, ht_buffer *out, const struct pr
     put_value_type(builder, out, OTLP_PROFILE_SAMPLE_TYPE, type->name, type->unit);
     ht_proto_fixed(out, OTLP_PROFILE_TIME, (uint64_t)(origin_unix_ns + interval->start_ns));
     ht_proto_number(out, OTLP_PROFILE_DURATION, (uint64_t)(interval->end_ns - interval->start_ns));
-    bool is_time = type->measure == HT_MEASURE_CPU || type->measure == HT_MEASURE_WALL;
-    put_value_type(builder, out, OTLP_PROFILE_PERIOD_TYPE, is_time ? type->name : "space",
-                   is_time ? type->unit : "bytes");
-    ht_proto_number(out, OTLP_PROFILE_PERIOD, ht_sampling_period(run, is_time));
+    put_value_type(builder, out, OTLP_PROFILE_PERIOD_TYPE, type->period_name, type->period_unit);
+    ht_proto_number(out, OTLP_PROFILE_PERIOD,
+                    type->measure == HT_MEASURE_CPU ? 1 : ht_sampling_period(run, type->measure == HT_MEASURE_WALL));
     // The same in every attempt, so that a server can tell one that it has had.
     uint8_t id[16];
     if (getrandom(id, sizeof id, GRND_NONBLOCK) == sizeof id)
@@ -97,10 +98,14 @@ static uint32_t sample_of(struct builder *builder, const struct ht_row *row) {
         return 0;
     struct ht_batch_sample *wanted = &builder->wanted;
     wanted->stack = ht_otlp_stack(&builder->tables, row->node, HT_PUSH_MAX_DEPTH);
+    wanted->pprof_bytes = ht_otlp_sample_bytes_as_pprof(&builder->tables);
     uint32_t pid = ht_image_process(capture, row->image)->pid; // Folded processes have none.
-    wanted->process = pid ? ht_otlp_number_attribute(&builder->tables, "process.pid", pid) : 0;
-    wanted->thread = ht_otlp_text_attribute(&builder->tables, "thread.name", ht_thread_name(capture, row->thread));
+    const char *thread = ht_thread_name(capture, row->thread);
+    bool has_labels = ht_push_series_admit(builder->series, pid, thread, builder->interval->end_ns);
+    wanted->process = has_labels && pid ? ht_otlp_number_attribute(&builder->tables, "process.pid", pid) : 0;
+    wanted->thread = has_labels ? ht_otlp_text_attribute(&builder->tables, "thread.name", thread) : 0;
     wanted->dictionary_end = batch->dictionary.count;
+    wanted->pprof_tables_bytes = ht_otlp_tables_bytes_as_pprof(&builder->tables);
     uint64_t hash = ht_hash_mix(ht_pair(wanted->process, wanted->thread)) ^ wanted->stack;
     uint32_t *id = ht_map_place_by_hash(&builder->sample_ids, ht_hash_mix(hash), is_wanted, builder);
     if (!*id)
@@ -124,8 +129,8 @@ static void add_samples(struct builder *builder) {
 }
 
 struct ht_batch *ht_batch_create(const struct ht_capture *capture, const struct ht_interval *interval,
-                                 int64_t origin_unix_ns) {
-    struct builder builder = {capture, interval, ht_new(struct ht_batch, 1)};
+                                 struct ht_push_series *series, int64_t origin_unix_ns) {
+    struct builder builder = {capture, interval, series, ht_new(struct ht_batch, 1)};
     ht_otlp_tables_init(&builder.tables, capture, &builder.batch->dictionary);
     for (size_t i = 0; i < HT_BATCH_PROFILES; i++) {
         struct ht_batch_profile *profile = &builder.batch->profiles[i];

@@ -6,9 +6,10 @@
 #pragma once
 
 #include "profile/interval.h"
+#include "report/push/series.h"
 
-// Pyroscope's default limits, which are tighter than the protocol's.
-enum { HT_PUSH_MAX_BYTES = 4 << 20, HT_PUSH_MAX_SAMPLES = 16000, HT_PUSH_MAX_DEPTH = 1000 };
+// Pyroscope's default limits for one profile, which are tighter than the protocol's. The first is its burst size.
+enum { HT_PUSH_MAX_BYTES = 2000000, HT_PUSH_MAX_SAMPLES = 16000, HT_PUSH_MAX_DEPTH = 1000 };
 
 // Each has one value of a measure's tally.
 enum { HT_BATCH_PROFILES = 6 };
@@ -16,6 +17,7 @@ enum { HT_BATCH_PROFILES = 6 };
 struct ht_batch_sample {
     uint32_t stack, process, thread; // In the dictionary. The last two are attributes, or 0.
     size_t dictionary_end;
+    size_t pprof_bytes, pprof_tables_bytes; // Bounds on its size as pprof, and on that of the dictionary up to its end.
     struct ht_tally values[HT_MEASURE_COUNT];
 };
 
@@ -32,7 +34,7 @@ struct ht_batch {
 
 // `origin_unix_ns` is when the run began.
 struct ht_batch *ht_batch_create(const struct ht_capture *capture, const struct ht_interval *interval,
-                                 int64_t origin_unix_ns);
+                                 struct ht_push_series *series, int64_t origin_unix_ns);
 void ht_batch_destroy(struct ht_batch *batch);
 
 // The memory that it takes.

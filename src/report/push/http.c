@@ -154,9 +154,15 @@ struct ht_http_reply ht_http_post(struct ht_http *http, const ht_buffer *body, c
     curl.easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->count);
     curl.easy_setopt(http->easy, CURLOPT_POSTFIELDS, body->items);
     CURLcode code = curl.multi_add_handle(http->multi, http->easy) ? CURLE_FAILED_INIT : perform(http, deadline_ns);
-    long status = 0;
-    if (code != CURLE_FAILED_INIT)
+    long status = 0, sent_bytes = 0;
+    const char *type = NULL;
+    if (code != CURLE_FAILED_INIT) {
         curl.easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &status);
+        curl.easy_getinfo(http->easy, CURLINFO_REQUEST_SIZE, &sent_bytes);
+        curl.easy_getinfo(http->easy, CURLINFO_CONTENT_TYPE, &type);
+    }
+    http->reply.is_overdue = code == CURLE_OPERATION_TIMEDOUT && sent_bytes;
+    http->reply.is_plain_text = type && strncasecmp(type, "text/plain", strlen("text/plain")) == 0;
     curl.multi_remove_handle(http->multi, http->easy);
     // A server that refuses a body may hang up before it has all been sent.
     if (!code || status >= 400)

@@ -17,6 +17,8 @@ struct ht_http_reply {
     int status;             // 0 if there was no answer.
     const char *failure;    // Why not. It has nothing of the request's.
     bool is_untrusted;      // TLS failed in a way that waiting will not mend.
+    bool is_overdue;        // The request went out, and the time for its answer passed.
+    bool is_plain_text;     // The body.
     int64_t retry_after_ns; // 0 if the server did not say.
     ht_buffer body;         // Its start. The caller frees it.
 };

@@ -15,10 +15,12 @@ static void put_resource(ht_buffer *out, const ht_pairs *attributes) {
     ht_proto_nest(out, OTLP_RESOURCE_PROFILES_RESOURCE, &resource);
 }
 
-// The samples from `kept` on are folded into the first.
-static void put_samples(ht_buffer *out, const struct ht_batch *batch, const struct ht_batch_profile *profile,
-                        size_t kept) {
+// The samples from `kept` on are folded into the first. Returns the last that has a value, and adds to `pprof_bytes`.
+static const struct ht_batch_sample *put_samples(ht_buffer *out, const struct ht_batch *batch,
+                                                 const struct ht_batch_profile *profile, size_t kept,
+                                                 size_t *pprof_bytes) {
     ht_auto_vector ht_buffer fields = {0}, numbers = {0};
+    const struct ht_batch_sample *last = batch->samples.items;
     struct ht_tally so_far = {0};
     for (size_t i = 0; i < kept; i++) {
         const struct ht_batch_sample *sample = &batch->samples.items[i];
@@ -37,36 +39,39 @@ static void put_samples(ht_buffer *out, const struct ht_batch *batch, const stru
         ht_put_varint(&numbers, (uint64_t)value);
         ht_proto_nest(&fields, OTLP_SAMPLE_VALUES, &numbers);
         ht_proto_nest(out, OTLP_PROFILE_SAMPLES, &fields);
+        *pprof_bytes += sample->pprof_bytes;
+        last = sample;
     }
+    return last;
 }
 
-static void put_request(ht_buffer *out, const struct ht_batch *batch, const ht_pairs *resource, size_t kept) {
+// Returns a bound on its size as pprof.
+static size_t put_request(ht_buffer *out, const struct ht_batch *batch, const struct ht_batch_profile *profile,
+                          const ht_pairs *resource, size_t kept) {
     ht_auto_vector ht_buffer resource_profiles = {0}, scope_profiles = {0}, inner = {0};
     ht_proto_text(&inner, OTLP_SCOPE_NAME, "heaptide");
     ht_proto_text(&inner, OTLP_SCOPE_VERSION, HT_VERSION);
     ht_proto_nest(&scope_profiles, OTLP_SCOPE_PROFILES_SCOPE, &inner);
-    for (const struct ht_batch_profile *profile = batch->profiles; profile < batch->profiles + HT_BATCH_PROFILES;
-         profile++) {
-        if (!profile->heading.count)
-            continue;
-        ht_put_bytes(&inner, profile->heading.items, profile->heading.count);
-        put_samples(&inner, batch, profile, kept);
-        ht_proto_nest(&scope_profiles, OTLP_SCOPE_PROFILES_PROFILES, &inner);
-    }
     put_resource(&resource_profiles, resource);
+    size_t pprof_bytes = resource_profiles.count + scope_profiles.count + profile->heading.count;
+    ht_put_bytes(&inner, profile->heading.items, profile->heading.count);
+    const struct ht_batch_sample *last = put_samples(&inner, batch, profile, kept, &pprof_bytes);
+    ht_proto_nest(&scope_profiles, OTLP_SCOPE_PROFILES_PROFILES, &inner);
     ht_proto_nest(&resource_profiles, OTLP_RESOURCE_PROFILES_SCOPES, &scope_profiles);
     out->count = 0;
     ht_proto_nest(out, OTLP_REQUEST_RESOURCE_PROFILES, &resource_profiles);
-    ht_proto_bytes(out, OTLP_REQUEST_DICTIONARY, batch->dictionary.items,
-                   batch->samples.items[kept - 1].dictionary_end);
+    ht_proto_bytes(out, OTLP_REQUEST_DICTIONARY, batch->dictionary.items, last->dictionary_end);
+    return pprof_bytes + last->pprof_tables_bytes;
 }
 
-bool ht_otlp_request(ht_buffer *out, const struct ht_batch *batch, const ht_pairs *resource, size_t max_bytes) {
+bool ht_otlp_request(ht_buffer *out, const struct ht_batch *batch, const struct ht_batch_profile *profile,
+                     const ht_pairs *resource, size_t max_bytes) {
     for (size_t kept = batch->samples.count;;) {
-        put_request(out, batch, resource, kept);
-        if (out->count <= max_bytes || kept == 1)
-            return out->count <= max_bytes;
-        kept = (size_t)fmax(0.95 * (double)kept * (double)max_bytes / (double)out->count, 1);
+        size_t pprof_bytes = put_request(out, batch, profile, resource, kept);
+        double room = fmin((double)max_bytes / (double)out->count, (double)HT_PUSH_MAX_BYTES / (double)pprof_bytes);
+        if (room >= 1 || kept == 1)
+            return room >= 1;
+        kept = (size_t)fmax(0.95 * (double)kept * room, 1);
     }
 }
 

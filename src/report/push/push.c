@@ -3,12 +3,15 @@
 #include "base/clock.h"
 #include "report/push/resource.h"
 #include "report/push/sender.h"
+#include "report/push/warnings.h"
 
 #define LONGEST_WAIT_FOR_NAMES_NS (5 * HT_SECOND)
 
 struct ht_push {
     int64_t every_ns, due_ns;
     struct ht_interval interval;
+    struct ht_push_series series;
+    struct ht_error warning; // Empty unless there is one that has not been passed on.
     // These two pass to the sender at the first tick.
     struct ht_push_target target;
     ht_pairs resource;
@@ -19,8 +22,9 @@ struct ht_push {
 struct ht_push *ht_push_create(const struct ht_push_options *options, struct ht_error *error) {
     struct ht_push *push = ht_new(struct ht_push, 1);
     push->every_ns = push->due_ns = options->every_ns;
-    if (ht_push_target_init(&push->target, options->url, error) &&
-        ht_resource_read(&push->resource, &options->labels, options->are_labels_lists, error) && ht_http_load(error))
+    if (ht_push_target_init(&push->target, options->url, &push->warning, error) &&
+        ht_resource_read(&push->resource, &options->labels, options->are_labels_lists, &push->warning, error) &&
+        ht_http_load(error))
         return push;
     ht_push_target_deinit(&push->target);
     ht_pairs_free(&push->resource);
@@ -37,8 +41,8 @@ static void send_interval(struct ht_push *push, const struct ht_capture *capture
     // intervals otherwise meet exactly.
     int64_t jump_ns = (clock_gap_ns() - push->first_clock_gap_ns) / HT_SECOND * HT_SECOND;
     ht_interval_advance(&push->interval, capture);
-    ht_sender_add(push->sender,
-                  ht_batch_create(capture, &push->interval, ht_capture_run(capture)->start_unix_ns + jump_ns));
+    ht_sender_add(push->sender, ht_batch_create(capture, &push->interval, &push->series,
+                                                ht_capture_run(capture)->start_unix_ns + jump_ns));
     push->due_ns = (push->interval.end_ns / push->every_ns + 1) * push->every_ns;
 }
 
@@ -57,10 +61,14 @@ bool ht_push_tick(struct ht_push *push, const struct ht_capture *capture, bool a
     int64_t overdue_ns = ht_capture_run(capture)->duration_ns - push->due_ns;
     if (is_last || overdue_ns >= (awaits_names ? LONGEST_WAIT_FOR_NAMES_NS : 0))
         send_interval(push, capture);
-    if (!is_last)
-        return ht_sender_has_news(push->sender, warning);
-    bool has_warning = ht_sender_finish(push->sender, warning);
-    ht_interval_deinit(&push->interval);
-    free(push);
-    return has_warning;
+    struct ht_error news;
+    *warning = push->warning;
+    *push->warning.message = 0;
+    if (is_last ? ht_sender_finish(push->sender, &news) : ht_sender_has_news(push->sender, &news))
+        ht_warn_also(warning, news.message);
+    if (is_last) {
+        ht_interval_deinit(&push->interval);
+        free(push);
+    }
+    return *warning->message;
 }

@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "report/push/warnings.h"
 
 // OpenTelemetry's default limit on the count, and Pyroscope's on the lengths.
 enum { MOST_ATTRIBUTES = 128, MOST_KEY_BYTES = 1024, MOST_VALUE_BYTES = 2048 };
@@ -28,19 +29,32 @@ static bool check_limits(const ht_pairs *attributes, struct ht_error *error) {
     return true;
 }
 
-bool ht_resource_read(ht_pairs *attributes, const ht_texts *labels, bool are_lists, struct ht_error *error) {
-    if (!ht_pairs_parse(attributes, ht_variable("OTEL_RESOURCE_ATTRIBUTES"), error))
-        return ht_fail_while(error, "OTEL_RESOURCE_ATTRIBUTES");
+static void take_variables(ht_pairs *attributes, struct ht_error *warning) {
+    struct ht_error cause;
+    if (!ht_pairs_parse(attributes, ht_variable("OTEL_RESOURCE_ATTRIBUTES"), &cause) ||
+        !check_limits(attributes, &cause)) {
+        ht_pairs_free(attributes);
+        ht_warn_of_variable(warning, "OTEL_RESOURCE_ATTRIBUTES", &cause);
+    }
     const char *service = ht_variable("OTEL_SERVICE_NAME");
-    if (*service)
+    if (strlen(service) > MOST_VALUE_BYTES) {
+        ht_fail(&cause, "it is longer than %d bytes", MOST_VALUE_BYTES);
+        ht_warn_of_variable(warning, "OTEL_SERVICE_NAME", &cause);
+    } else if (*service) {
         ht_pairs_set(attributes, "service.name", service);
+    }
+}
+
+bool ht_resource_read(ht_pairs *attributes, const ht_texts *labels, bool are_lists, struct ht_error *warning,
+                      struct ht_error *error) {
+    take_variables(attributes, warning);
     ht_vector_each (label, labels) {
         if (are_lists && !ht_pairs_parse(attributes, *label, error))
             return ht_fail_while(error, "HEAPTIDE_LABEL");
         if (!are_lists && !take_label(attributes, *label, error))
             return false;
     }
-    return check_limits(attributes, error);
+    return !labels->count || check_limits(attributes, error);
 }
 
 static void set_default(ht_pairs *attributes, const char *key, const char *value) {

@@ -97,19 +97,20 @@ static bool rest(struct ht_sender *sender, const struct streak *streak) {
     return true;
 }
 
-// Returns false if there is no use in trying any more.
-static bool send_one(struct ht_sender *sender, struct ht_courier *courier, struct streak *streak,
-                     const struct queued *item) {
+// These two return false if there is no use in trying any more.
+
+static bool send_profile(struct ht_sender *sender, struct ht_courier *courier, struct streak *streak,
+                         const struct queued *item, const struct ht_batch_profile *profile) {
     while (rest(sender, streak)) {
         if (ht_now_ns() > item->expiry_ns) {
             complain(sender);
             return true;
         }
         pthread_mutex_unlock(&sender->lock);
-        struct ht_delivery delivery = ht_deliver(courier, item->batch, &sender->deadline_ns);
+        struct ht_delivery delivery = ht_deliver(courier, item->batch, profile, &sender->deadline_ns);
         pthread_mutex_lock(&sender->lock);
         sender->cause = delivery.cause;
-        if (delivery.outcome == HT_DELIVERY_REFUSED)
+        if (delivery.outcome == HT_DELIVERY_REFUSED || delivery.outcome == HT_DELIVERY_OVERDUE)
             complain(sender);
         else if (delivery.outcome == HT_DELIVERED && ht_now_ns() - sender->trouble_ns > SOUND_AGAIN_AFTER_NS)
             sender->trouble_ns = 0;
@@ -117,14 +118,26 @@ static bool send_one(struct ht_sender *sender, struct ht_courier *courier, struc
             *streak = (struct streak){0};
             return true;
         }
-        if (delivery.outcome == HT_DELIVERY_UNANSWERED && sender->deadline_ns != INT64_MAX)
+        if (delivery.outcome != HT_DELIVERY_POSTPONED && sender->deadline_ns != INT64_MAX)
             break;
         note_failure(streak, &delivery);
+        if (delivery.outcome == HT_DELIVERY_OVERDUE)
+            return true;
         if (streak->failures >= FAILURES_WORTH_NEWS)
             complain(sender);
     }
     complain(sender);
     return false;
+}
+
+static bool send_batch(struct ht_sender *sender, struct ht_courier *courier, struct streak *streak,
+                       const struct queued *item) {
+    for (size_t i = 0; i < HT_BATCH_PROFILES; i++) {
+        const struct ht_batch_profile *profile = &item->batch->profiles[i];
+        if (profile->heading.count && !send_profile(sender, courier, streak, item, profile))
+            return false;
+    }
+    return true;
 }
 
 static void *send_all(void *context) {
@@ -139,7 +152,7 @@ static void *send_all(void *context) {
             continue;
         }
         struct queued item = take_oldest(sender);
-        goes_on = send_one(sender, &courier, &streak, &item);
+        goes_on = send_batch(sender, &courier, &streak, &item);
         ht_batch_destroy(item.batch);
     }
     sender->is_done = true;

@@ -9,8 +9,15 @@ void ht_otlp_tables_init(struct ht_otlp_tables *tables, const struct ht_capture 
     ht_stacks_init(&tables->stacks, capture, HT_FRAMES_USEFUL, NULL);
     tables->place_locations = ht_new(uint32_t, tables->stacks.places.all.count);
     ht_vector_push(&tables->stack_ends, 0);
-    for (unsigned table = OTLP_TABLE_MAPPINGS; table <= OTLP_TABLE_STACKS; table++)
-        ht_proto_text(out, table, "");
+    for (unsigned table = OTLP_TABLE_MAPPINGS; table <= OTLP_TABLE_STACKS; table++) {
+        static const uint8_t zeros[OTLP_TRACE_ID_BYTES];
+        ht_auto_vector ht_buffer entry = {0};
+        if (table == OTLP_TABLE_LINKS) {
+            ht_proto_bytes(&entry, OTLP_LINK_TRACE, zeros, OTLP_TRACE_ID_BYTES);
+            ht_proto_bytes(&entry, OTLP_LINK_SPAN, zeros, OTLP_SPAN_ID_BYTES);
+        }
+        ht_proto_nest(out, table, &entry);
+    }
 }
 
 void ht_otlp_tables_deinit(struct ht_otlp_tables *tables) {
@@ -134,6 +141,18 @@ uint32_t ht_otlp_stack(struct ht_otlp_tables *tables, uint32_t node, size_t max_
         ht_put_varint(&tables->stack_runs, tables->place_locations[0]);
     }
     return end_stack(tables);
+}
+
+size_t ht_otlp_sample_bytes_as_pprof(const struct ht_otlp_tables *tables) {
+    enum { VALUE_AND_LABEL_BYTES = 36 };
+    size_t id_bytes = 1 + (size_t)(tables->location_count >= 1 << 7) + (size_t)(tables->location_count >= 1 << 14);
+    return tables->places.count * id_bytes + VALUE_AND_LABEL_BYTES;
+}
+
+size_t ht_otlp_tables_bytes_as_pprof(const struct ht_otlp_tables *tables) {
+    enum { ID_BYTES = 6 };
+    return tables->out->count - tables->stack_runs.count +
+           (tables->location_count + tables->functions.count) * ID_BYTES;
 }
 
 uint32_t ht_otlp_marker_stack(struct ht_otlp_tables *tables, const char *words) {

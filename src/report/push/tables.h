@@ -27,5 +27,10 @@ uint32_t ht_otlp_number_attribute(struct ht_otlp_tables *tables, const char *key
 // With the frames that reports show by default, and no more than `max_depth` of them.
 uint32_t ht_otlp_stack(struct ht_otlp_tables *tables, uint32_t node, size_t max_depth);
 
+// pprof repeats a stack in each of its samples, and numbers its functions and locations. These bound what a sample with
+// the last stack from ht_otlp_stack takes there, and what all else that has been written does.
+size_t ht_otlp_sample_bytes_as_pprof(const struct ht_otlp_tables *tables);
+size_t ht_otlp_tables_bytes_as_pprof(const struct ht_otlp_tables *tables);
+
 // A stack of these words alone.
 uint32_t ht_otlp_marker_stack(struct ht_otlp_tables *tables, const char *words);

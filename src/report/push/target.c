@@ -6,6 +6,7 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "report/push/warnings.h"
 
 #define PROFILES_PATH "/v1development/profiles"
 #define DIGITS "0123456789"
@@ -17,15 +18,18 @@ struct variable {
     bool is_for_profiles;
 };
 
+static struct variable variable_named(const char *option, bool is_for_profiles) {
+    struct variable variable = {.is_for_profiles = is_for_profiles};
+    snprintf(variable.name, sizeof variable.name, "OTEL_EXPORTER_OTLP_%s%s", is_for_profiles ? "PROFILES_" : "",
+             option);
+    variable.value = ht_variable(variable.name);
+    return variable;
+}
+
 // The variable for profiles, or else the one for all signals.
 static struct variable variable_for(const char *option) {
-    struct variable variable = {.value = ""};
-    for (int round = 0; round < 2 && !*variable.value; round++) {
-        variable.is_for_profiles = !round;
-        snprintf(variable.name, sizeof variable.name, "OTEL_EXPORTER_OTLP_%s%s", round ? "" : "PROFILES_", option);
-        variable.value = ht_variable(variable.name);
-    }
-    return variable;
+    struct variable variable = variable_named(option, true);
+    return *variable.value ? variable : variable_named(option, false);
 }
 
 static bool check_host(struct ht_push_target *target, const char *host, struct ht_error *error) {
@@ -96,13 +100,51 @@ static bool check_header(const struct ht_key_value *header, struct ht_error *err
     return true;
 }
 
-static bool take_headers(struct ht_push_target *target, struct ht_error *error) {
-    struct variable headers = variable_for("HEADERS");
-    bool is_sound = ht_pairs_parse(&target->headers, headers.value, error);
+static bool take_headers(struct ht_push_target *target, const char *value, struct ht_error *error) {
+    bool is_sound = ht_pairs_parse(&target->headers, value, error);
     ht_vector_each (header, &target->headers)
         is_sound = is_sound && check_header(header, error);
-    target->has_secrets |= target->headers.count > 0;
-    return is_sound || ht_fail_while(error, "%s", headers.name);
+    if (!is_sound)
+        ht_pairs_free(&target->headers);
+    ht_vector_each (header, &target->headers)
+        target->has_secrets |= strcasecmp(header->key, "X-Scope-OrgID") != 0;
+    return is_sound;
+}
+
+static bool take_timeout(struct ht_push_target *target, const char *value, struct ht_error *error) {
+    uint64_t timeout_ms = 0;
+    if (!ht_parse_whole_number(value, &timeout_ms, error) || timeout_ms > INT32_MAX)
+        return ht_fail(error, "'%.40s' is not a number of milliseconds", value);
+    target->timeout_ms = timeout_ms;
+    return true;
+}
+
+static bool take_compression(struct ht_push_target *target, const char *value, struct ht_error *error) {
+    target->compresses = strcasecmp(value, "none") != 0;
+    return !target->compresses || strcasecmp(value, "gzip") == 0 ||
+           ht_fail(error, "'%.40s' is not gzip or none", value);
+}
+
+// With a URL of its own, --push is meant for another port than the variable that says grpc.
+static bool check_protocol(__attribute__((unused)) struct ht_push_target *target, const char *value,
+                           struct ht_error *error) {
+    return strcasecmp(value, "http/protobuf") == 0 || strcasecmp(value, "grpc") == 0 ||
+           ht_fail(error, "heaptide speaks http/protobuf, and not '%.40s'", value);
+}
+
+// Takes the first of the option's two variables that is set and understood.
+static void take_option(struct ht_push_target *target, const char *option,
+                        bool take(struct ht_push_target *, const char *value, struct ht_error *),
+                        struct ht_error *warning) {
+    for (int round = 0; round < 2; round++) {
+        struct variable variable = variable_named(option, !round);
+        struct ht_error cause;
+        if (!*variable.value)
+            continue;
+        if (take(target, variable.value, &cause))
+            return;
+        ht_warn_of_variable(warning, variable.name, &cause);
+    }
 }
 
 // The value is not quoted, since people put the key itself there.
@@ -113,23 +155,16 @@ static bool take_file(const char *option, const char **path, struct ht_error *er
            ht_fail_os(error, errno, "cannot read the file that %s names", file.name);
 }
 
-static bool take_manner(struct ht_push_target *target, struct ht_error *error) {
-    struct variable timeout = variable_for("TIMEOUT"), compression = variable_for("COMPRESSION");
-    if (*timeout.value &&
-        (!ht_parse_whole_number(timeout.value, &target->timeout_ms, error) || target->timeout_ms > INT32_MAX))
-        return ht_fail(error, "%s: '%s' is not a number of milliseconds", timeout.name, timeout.value);
-    target->compresses = !*compression.value || strcasecmp(compression.value, "gzip") == 0;
-    if (!target->compresses && strcasecmp(compression.value, "none") != 0)
-        return ht_fail(error, "%s: '%s' is not gzip or none", compression.name, compression.value);
-    return true;
-}
-
-bool ht_push_target_init(struct ht_push_target *target, const char *url, struct ht_error *error) {
-    *target = (struct ht_push_target){.timeout_ms = 10000};
-    bool has_url =
-        url ? take_url(target, url, false, error) || ht_fail_while(error, "--push") : take_endpoint(target, error);
-    return has_url && take_headers(target, error) && take_manner(target, error) &&
-           take_file("CERTIFICATE", &target->authority_file, error) &&
+bool ht_push_target_init(struct ht_push_target *target, const char *url, struct ht_error *warning,
+                         struct ht_error *error) {
+    *target = (struct ht_push_target){.timeout_ms = 10000, .compresses = true};
+    if (!(url ? take_url(target, url, false, error) || ht_fail_while(error, "--push") : take_endpoint(target, error)))
+        return false;
+    take_option(target, "PROTOCOL", check_protocol, warning);
+    take_option(target, "HEADERS", take_headers, warning);
+    take_option(target, "TIMEOUT", take_timeout, warning);
+    take_option(target, "COMPRESSION", take_compression, warning);
+    return take_file("CERTIFICATE", &target->authority_file, error) &&
            take_file("CLIENT_CERTIFICATE", &target->certificate_file, error) &&
            take_file("CLIENT_KEY", &target->key_file, error);
 }
