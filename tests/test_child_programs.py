@@ -1,13 +1,17 @@
 """Which programs get the agent, what they see of that, and what is said of those that do not."""
 
+import fcntl
 import os
 import re
+import shutil
 import sys
+import termios
 from pathlib import Path
 
 import pytest
 
-from support import AGENT, MIB, ROOT, Capture, execute, lacking, output_of
+import support
+from support import AGENT, MIB, NOBODY, ROOT, Capture, about, need, need_namespaces, execute, lacking, output_of
 
 EXECS = ["execve", "execveat", "fexecve", "execle", "execv", "execl", "execvpe", "execvp", "execlp"]
 SPAWNS = ["posix_spawn", "posix_spawnp", "posix_spawn_after_chdir", "posix_spawn_after_fchdir"]
@@ -210,3 +214,63 @@ def test_the_agent_is_not_listed_among_a_programs_libraries(record, child, liste
         return [line.split()[0] for line in text.splitlines()]
 
     assert libraries(record(*wrapper, *lister, child).stdout) == libraries(output_of(*lister, child))
+
+
+class TestNotRecorded:
+    @pytest.fixture
+    def warning_of(self, launch):
+        def warning_of(*command):
+            """For a command that ends in one program which is not recorded, and which reads its input to the end."""
+            running = launch("sh", "-c", '"$@"; true', "sh", *command)
+            running.tell("")
+            support.wait_until(lambda: not any(fcntl.ioctl(running.process.stdin, termios.FIONREAD, bytes(4))))
+            running.wait_for_ticks(5)
+            run = running.finish()
+            assert "ld.so" not in run.stderr
+            (warning,) = run.summary()["warnings"]
+            return warning
+
+        return warning_of
+
+    def test_musl(self, warning_of, musl_child):
+        assert warning_of(musl_child).endswith("is musl or another that is not glibc; use a build for glibc")
+
+    def test_32_bits(self, warning_of, child_of_32_bits):
+        assert "it is a 32-bit program" in warning_of(child_of_32_bits)
+
+    def test_static(self, warning_of, record, compiled):
+        program, cause = compiled("shows_environment.c", "-static"), "statically linked; link it dynamically"
+        assert cause in warning_of(program)
+        assert cause in record(program, status=CHILD_STATUS).summary()["warnings"][0]
+
+    def test_set_id(self, warning_of, tmp_path):
+        support.need_root()
+        program = shutil.copy(need("cat"), tmp_path)
+        os.chown(program, -1, NOBODY)
+        os.chmod(program, 0o2750)
+        assert "it is set-id" in warning_of(program)
+
+    def test_another_network_namespace(self, warning_of, child):
+        assert "another network namespace" in warning_of(*need_namespaces("--net"), child)
+
+    def test_a_view_of_the_files_that_lacks_the_agent(self, warning_of, child):
+        hide = 'mount -t tmpfs none "$(dirname "$LD_PRELOAD")" && exec "$0"'
+        assert "cannot read libheaptide.so" in warning_of(*need_namespaces("--mount"), "sh", "-c", hide, child)
+
+    def test_a_raw_system_call(self, warning_of, starter, child):
+        assert "raw system call without" in warning_of(starter, "exec_by_system_call", child, "A=1")
+
+    def test_too_low_a_limit(self, warning_of, child):
+        assert "raise its limits" in warning_of(*support.limited(fsize=MIB), child)
+
+    def test_a_child_that_the_user_keeps_out(self, warning_of, child):
+        assert "another HEAPTIDE_RECORDER" in warning_of("env", "-i", "HEAPTIDE_RECORDER=", child)
+
+    def test_a_fork_in_a_sandbox(self, warning_of):
+        code = "import ctypes, os; ctypes.CDLL(None).prctl(38, 1, 0, 0, 0); os.wait() if os.fork() else open(0).read()"
+        assert "forked in a seccomp sandbox" in warning_of(sys.executable, "-c", code)
+
+    def test_nothing_is_said_of_a_sanitizers_helper_task(self, record, compiled):
+        run = record(compiled("leak_checked.c", "-fsanitize=address"), interval="1ms")
+        assert run.owned("main") == about(16 * MIB, 2 * MIB)
+        assert run.summary()["warnings"] == []

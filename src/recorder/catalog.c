@@ -242,6 +242,17 @@ uint32_t ht_catalog_node(struct ht_catalog *catalog, uint32_t parent, uint32_t f
     return node ? node : find_node(catalog, parent, catalog->full_frame, true);
 }
 
+uint32_t ht_catalog_hang(struct ht_catalog *catalog, uint32_t origin, uint32_t node) {
+    if (!origin)
+        return node;
+    ht_auto_vector ht_ids frames = {0};
+    for (; node; node = catalog->capture->nodes.items[node].parent)
+        ht_vector_push(&frames, catalog->capture->nodes.items[node].frame);
+    while (frames.count)
+        origin = ht_catalog_node(catalog, origin, frames.items[--frames.count]);
+    return origin;
+}
+
 uint32_t ht_catalog_marker_frame(struct ht_catalog *catalog, const char *words) {
     uint32_t symbol = intern_symbol(catalog, (struct ht_symbol){.function = intern_string(catalog, words)});
     return intern_frame(catalog, (struct ht_frame){.kind = HT_FRAME_MARKER, .symbol = symbol}, &(bool){0});

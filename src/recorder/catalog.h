@@ -50,6 +50,9 @@ uint32_t ht_catalog_native_frame(struct ht_catalog *catalog, struct ht_frame fra
 uint32_t ht_catalog_node(struct ht_catalog *catalog, uint32_t parent, uint32_t frame);
 
 // For the recorder's own few markers, which no limit turns away.
+// The frames of `node` under those of `origin`.
+uint32_t ht_catalog_hang(struct ht_catalog *catalog, uint32_t origin, uint32_t node);
+
 uint32_t ht_catalog_marker_frame(struct ht_catalog *catalog, const char *words);
 
 uint32_t ht_catalog_marker_under(struct ht_catalog *catalog, uint32_t parent, const char *words);

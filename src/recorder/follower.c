@@ -31,6 +31,31 @@ void ht_follower_destroy(struct ht_follower *follower) {
     free(follower);
 }
 
+static void start_from(struct ht_follower *follower, struct ht_follower *parent, struct ht_starter starter) {
+    struct ht_ledger_stacks *stacks = &parent->rows.stacks;
+    ht_ledger_map_refresh(&parent->map);
+    uint32_t node = ht_ledger_stacks_node(stacks, starter.node);
+    uint32_t origin = ht_ledger_stacks_node(stacks, starter.thread_origin);
+    follower->rows.start.root = ht_start_root(&parent->rows.start, stacks->catalog, origin, node);
+    if (follower->is_forked)
+        ht_start_inherit(&follower->rows.start, stacks->catalog->capture, node);
+}
+
+void ht_follower_find_start(struct ht_follower *follower, const struct ht_greeting *greeting,
+                            const ht_followers *others, struct ht_processes *processes) {
+    struct ht_process_state *states = processes->states.items;
+    uint32_t *root = &states[follower->process].start_root;
+    follower->ledger_id = greeting->ledger_id;
+    if (!greeting->starter.node) {
+        uint32_t parent = ht_map_get(&processes->by_pid, (uint32_t)follower->parent_pid);
+        follower->rows.start.root = *root ? *root : states[parent].start_root;
+    }
+    ht_vector_each (other, others)
+        if (greeting->starter.node && (*other)->ledger_id == greeting->starter.ledger_id)
+            start_from(follower, *other, greeting->starter);
+    *root = follower->rows.start.root;
+}
+
 static void read_notes(struct ht_follower *follower, uint32_t notes) {
     static const struct {
         enum ht_ledger_note note;

@@ -27,6 +27,7 @@ struct ht_follower {
     int64_t origin_ns;                  // As in the recorder.
     uint32_t process;
     int pid, parent_pid;
+    uint64_t ledger_id; // As in its greeting.
     bool is_forked;
     uint32_t notes, reaped_count; // As far as they have been read.
 
@@ -55,6 +56,11 @@ typedef HT_VECTOR(struct ht_follower *) ht_followers;
 struct ht_follower *ht_follower_create(struct ht_ledger_map map, struct ht_catalog *catalog, struct ht_pending *pending,
                                        uint32_t image, int64_t origin_ns);
 void ht_follower_destroy(struct ht_follower *follower);
+
+// Finds the stack that started its process: in the ledger that its greeting names, which one of `others` follows, or
+// else as that of its earlier image or of its parent.
+void ht_follower_find_start(struct ht_follower *follower, const struct ht_greeting *greeting,
+                            const ht_followers *others, struct ht_processes *processes);
 
 // At the start of a tick: takes in all that has changed in the ledger.
 void ht_follower_read(struct ht_follower *follower, struct ht_processes *processes, int64_t now_ns, bool is_gone,

@@ -11,6 +11,7 @@ struct ht_row_state {
 
 void ht_ledger_rows_deinit(struct ht_ledger_rows *rows) {
     ht_ledger_stacks_deinit(&rows->stacks);
+    ht_start_deinit(&rows->start);
     ht_vector_free(&rows->group_states);
     ht_vector_free(&rows->states);
     ht_vector_free(&rows->pools);
@@ -64,6 +65,7 @@ static uint32_t recognise_own(struct ht_ledger_rows *rows, uint32_t id) {
         row.thread = ht_ledger_stacks_thread(&rows->stacks, key.slot);
         row.node = ht_row_is_balancing(&row) ? ht_catalog_marker_stack(rows->stacks.catalog, "[not sampled]")
                                              : ht_ledger_stacks_node(&rows->stacks, key.node);
+        row.node = ht_start_node(&rows->start, rows->stacks.catalog, row.node);
         state->row = (uint32_t)ht_vector_push(&rows->pending->capture->rows, row);
         ht_vector_push(&rows->members, state->row);
     }

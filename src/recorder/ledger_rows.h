@@ -4,11 +4,13 @@
 
 #include "recorder/ledger_stacks.h"
 #include "recorder/pending.h"
+#include "recorder/starts.h"
 
 struct ht_ledger_rows {
     struct ht_ledger_stacks stacks;
     struct ht_pending *pending;
     uint32_t image;
+    struct ht_start start;
 
     int64_t live_bytes; // The sum of the rows.
     int64_t pool_bytes; // The part of that which is in unseen pools, and which the agent does not count.

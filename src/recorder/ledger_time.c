@@ -60,17 +60,8 @@ static uint32_t thread_named(struct ht_ledger_time *time, uint32_t text) {
     return ht_ledger_time_thread(time, name);
 }
 
-static uint32_t hang_from(struct ht_catalog *catalog, uint32_t origin, uint32_t node) {
-    ht_ids frames = {0};
-    for (; node; node = catalog->capture->nodes.items[node].parent)
-        ht_vector_push(&frames, catalog->capture->nodes.items[node].frame);
-    while (frames.count)
-        origin = ht_catalog_node(catalog, origin, frames.items[--frames.count]);
-    ht_vector_free(&frames);
-    return origin;
-}
-
 uint32_t ht_ledger_time_row(struct ht_ledger_time *time, uint32_t thread, uint32_t node) {
+    node = ht_start_node(&time->rows->start, time->stacks.catalog, node);
     uint32_t *row = ht_map_place(&time->capture_rows, ht_pair(thread, node));
     if (!*row)
         *row = (uint32_t)ht_vector_push(&time->stacks.catalog->capture->rows,
@@ -83,7 +74,7 @@ static uint32_t recognise(struct ht_ledger_time *time, struct ht_time_key key) {
                                                              : thread_named(time, key.name);
     uint32_t node = ht_ledger_stacks_node(&time->stacks, key.node);
     uint32_t origin = ht_ledger_stacks_node(&time->rows->stacks, key.origin);
-    return ht_ledger_time_row(time, thread, origin ? hang_from(time->stacks.catalog, origin, node) : node);
+    return ht_ledger_time_row(time, thread, ht_catalog_hang(time->stacks.catalog, origin, node));
 }
 
 static int64_t read_row(struct ht_ledger_time *time, size_t index, bool is_final) {

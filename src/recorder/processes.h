@@ -21,6 +21,7 @@ struct ht_processes {
         int64_t earlier_cpu_ns; // The reading when it began to be recorded.
         int64_t charged_cpu_ns; // To stacks, by all its images.
         uint32_t image_count;
+        uint32_t start_root; // See starts.h.
         int32_t own_pid;
         bool was_reaped;
     }) states;

@@ -7,14 +7,13 @@
 
 void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
                       struct ht_resolver *resolver, int64_t origin_ns) {
-    *recorder = (struct ht_recorder){
-        .capture = capture,
-        .origin_ns = origin_ns,
-        .catalog = {capture, writer, resolver},
-        .pending = {capture, writer},
-        .processes = {&recorder->catalog},
-        .waits = {&recorder->catalog},
-        .strays = {&recorder->catalog, "it is static or set-id, its environment was cleared, or it is in a sandbox"}};
+    *recorder = (struct ht_recorder){.capture = capture,
+                                     .origin_ns = origin_ns,
+                                     .catalog = {capture, writer, resolver},
+                                     .pending = {capture, writer},
+                                     .processes = {&recorder->catalog},
+                                     .waits = {&recorder->catalog},
+                                     .strays = {&recorder->catalog}};
 }
 
 static void free_followers(ht_followers *followers) {
@@ -86,6 +85,7 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
     struct ht_follower *follower =
         ht_follower_create(map, &recorder->catalog, &recorder->pending, image, recorder->origin_ns);
     follower->is_forked = arrival->greeting.forked;
+    ht_follower_find_start(follower, &arrival->greeting, &recorder->followers, &recorder->processes);
     note_successor(&recorder->followers, follower, now_ns);
     struct ht_process_state *state = &recorder->processes.states.items[process];
     if (!state->cpu_ns && !follower->is_forked && map.memory.header->may_have_earlier_blocks)

@@ -86,6 +86,7 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
         ht_resolver_want_runtime_lines(session->resolver);
     ht_recorder_init(&session->recorder, capture, session->writer, session->resolver, ht_now_ns());
     describe_run(session, first);
+    session->recorder.strays.context.socket_id = session->settings.socket_id;
     session->settings.only_pid = session->options->follow_children ? 0 : (uint64_t)first->pid;
     if (session->options->logs_events)
         ht_writer_start_log(session->writer);
@@ -97,7 +98,7 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
 }
 
 bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capture,
-                             const struct ht_destination *output, int pid, int tid, const char *stray_cause,
+                             const struct ht_destination *output, int pid, int tid, const char *exec_cause,
                              struct ht_error *error) {
     struct ht_proc_status status;
     ht_proc_status(tid, &status);
@@ -109,7 +110,7 @@ bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capt
     struct ht_recorder *recorder = &session->recorder;
     recorder->resident.earlier = status;
     recorder->strays.newest_pid = session->options->follow_children ? ht_proc_newest_pid() : 0;
-    recorder->strays.likely_cause = stray_cause;
+    recorder->strays.context.exec_cause = exec_cause;
     return true;
 }
 

@@ -61,9 +61,9 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
                       const struct ht_first_process *first, struct ht_error *error);
 
 // In place of that, for a process that is running already. `tid` is any of its threads that is alive, and
-// `stray_cause` ends the warning about a descendant that is not recorded.
+// `exec_cause` says why the programs that it starts are not recorded, unless its agent passes the recording on.
 bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capture,
-                             const struct ht_destination *output, int pid, int tid, const char *stray_cause,
+                             const struct ht_destination *output, int pid, int tid, const char *exec_cause,
                              struct ht_error *error);
 
 // The caller's part in the loop. `is_over` is asked at every waking, before any tick.

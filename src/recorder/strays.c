@@ -4,7 +4,8 @@
 
 struct ht_suspect {
     int pid;
-    unsigned sightings;
+    unsigned sightings, program_sightings; // In all, and of the program that it runs now.
+    const char *cause;
     bool has_ended;
     uint32_t warning;
     int64_t peak_resident_bytes, warned_bytes;
@@ -33,23 +34,23 @@ void ht_strays_clear(struct ht_strays *strays, int pid) {
         *suspect = strays->suspects.items[--strays->suspects.count];
 }
 
-static uint32_t warn(struct ht_strays *strays, uint32_t warning, int pid, uint32_t command, int64_t resident_bytes) {
-    return ht_catalog_rewarn(strays->catalog, warning,
-                             "process %d (%.200s) was not recorded, and had %.1f MiB resident: %s", pid,
-                             ht_capture_string(strays->catalog->capture, command),
-                             (double)resident_bytes / (double)HT_MIB, strays->likely_cause);
+static uint32_t warn(struct ht_strays *strays, uint32_t warning, int pid, uint32_t command, int64_t resident_bytes,
+                     const char *cause) {
+    return ht_catalog_rewarn(
+        strays->catalog, warning, "process %d (%.200s) was not recorded, and had %.1f MiB resident: %s", pid,
+        ht_capture_string(strays->catalog->capture, command), (double)resident_bytes / (double)HT_MIB, cause);
 }
 
-void ht_strays_warn(struct ht_strays *strays, int pid, uint32_t command, int64_t resident_bytes) {
-    warn(strays, 0, pid, command, resident_bytes);
+void ht_strays_warn(struct ht_strays *strays, int pid, uint32_t command, int64_t resident_bytes, const char *cause) {
+    warn(strays, 0, pid, command, resident_bytes, cause);
 }
 
-// One sighting may be of a child between vfork and exec.
 static void conclude(struct ht_strays *strays, struct ht_suspect *suspect) {
-    if (suspect->sightings < 2)
+    if (!suspect->cause)
         return;
     uint32_t command = ht_catalog_command(strays->catalog, suspect->arguments, suspect->arguments_length);
-    suspect->warning = warn(strays, suspect->warning, suspect->pid, command, suspect->peak_resident_bytes);
+    suspect->warning =
+        warn(strays, suspect->warning, suspect->pid, command, suspect->peak_resident_bytes, suspect->cause);
     suspect->warned_bytes = suspect->peak_resident_bytes;
 }
 
@@ -59,7 +60,16 @@ static bool is_due_a_warning(const struct ht_suspect *suspect) {
     return is_past_loading && suspect->peak_resident_bytes > suspect->warned_bytes + suspect->warned_bytes / 8;
 }
 
-static bool observe(struct ht_suspect *suspect) {
+// One sighting may be of a child between vfork and exec. The cause is looked for again ever more rarely, since a
+// program that is still loading gives a wrong one.
+static void find_cause(const struct ht_strays *strays, struct ht_suspect *suspect, int parent) {
+    if (suspect->sightings < 2 || suspect->program_sightings & (suspect->program_sightings - 1))
+        return;
+    const char *cause = ht_stray_cause(suspect->pid, &strays->context, find(strays, parent));
+    suspect->cause = cause ? cause : suspect->cause;
+}
+
+static bool observe(const struct ht_strays *strays, struct ht_suspect *suspect) {
     struct ht_proc_status status;
     if (!ht_proc_status(suspect->pid, &status) || !status.resident_bytes)
         return false;
@@ -69,9 +79,12 @@ static bool observe(struct ht_suspect *suspect) {
         memcpy(suspect->arguments, arguments, length);
         suspect->arguments_length = length;
         suspect->peak_resident_bytes = 0; // That was another program's.
+        suspect->program_sightings = 0;
     }
     suspect->peak_resident_bytes = ht_max(suspect->peak_resident_bytes, status.peak_resident_bytes);
     suspect->sightings++;
+    suspect->program_sightings++;
+    find_cause(strays, suspect, status.parent);
     return true;
 }
 
@@ -82,7 +95,7 @@ static void look_for_new(struct ht_strays *strays, bool has_ledger(const void *c
         pid = pid + 1 < limit ? pid + 1 : 1;
         struct ht_proc_status status;
         if (!has_ledger(context, pid) && ht_proc_status(pid, &status) && status.process == pid &&
-            (has_ledger(context, status.parent) || find(strays, status.parent)))
+            (has_ledger(context, status.parent) || find(strays, status.parent)) && !ht_is_helper_task(pid))
             ht_strays_suspect(strays, pid);
     }
     strays->newest_pid = newest;
@@ -98,7 +111,7 @@ void ht_strays_look(struct ht_strays *strays, bool has_ledger(const void *contex
             conclude(strays, suspect);
             continue;
         }
-        suspect->has_ended = !observe(suspect);
+        suspect->has_ended = !observe(strays, suspect);
         if (is_due_a_warning(suspect))
             conclude(strays, suspect);
         strays->suspects.items[kept++] = *suspect;

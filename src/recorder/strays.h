@@ -3,10 +3,11 @@
 #pragma once
 
 #include "recorder/catalog.h"
+#include "recorder/stray_causes.h"
 
 struct ht_strays {
     struct ht_catalog *catalog;
-    const char *likely_cause;
+    struct ht_stray_context context;
     int newest_pid; // 0 not to look for new processes.
     HT_VECTOR(struct ht_suspect) suspects;
 };
@@ -20,7 +21,7 @@ void ht_strays_clear(struct ht_strays *strays, int pid);
 // `has_ledger` says whether a process is being recorded.
 void ht_strays_look(struct ht_strays *strays, bool has_ledger(const void *context, int pid), const void *context);
 
-void ht_strays_warn(struct ht_strays *strays, int pid, uint32_t command, int64_t resident_bytes);
+void ht_strays_warn(struct ht_strays *strays, int pid, uint32_t command, int64_t resident_bytes, const char *cause);
 
 // Warns of those that remain, and frees the list.
 void ht_strays_finish(struct ht_strays *strays);

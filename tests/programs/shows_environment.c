@@ -23,6 +23,7 @@ int main(int argc, char **argv, char **environment) {
     for (char **entry = environment; *entry; entry++)
         puts(*entry);
     fflush(stdout);
-    CHECK(read(STDIN_FILENO, &(char){0}, 1) >= 0);
+    while (read(STDIN_FILENO, &(char){0}, 1) > 0)
+        continue;
     return 3;
 }

@@ -65,8 +65,10 @@ static bool create_output(struct attachment *attachment, struct ht_error *error)
 static bool begin_capture(struct attachment *attachment, struct ht_capture *capture, struct ht_error *error) {
     const struct ht_target *target = &attachment->target;
     struct ht_session *session = &attachment->session;
-    if (!ht_session_begin_midway(session, capture, &attachment->output, target->pid, target->live_tid,
-                                 "an attach follows forks, but not the programs that they start", error))
+    if (!ht_session_begin_midway(
+            session, capture, &attachment->output, target->pid, target->live_tid,
+            "an attach follows forks, but not the programs that they start; attach to it, or use `heaptide run`",
+            error))
         return false;
     ht_lead_to_files(target, session->resolver);
 

@@ -91,7 +91,8 @@ static void take_in_kernel_figures(struct launch *launch) {
             program->peak_resident_bytes = run->peak_resident_bytes;
     }
     if (!was_recorded)
-        ht_strays_warn(&recorder->strays, launch->program.pid, run->command, launch->program_resident_bytes);
+        ht_strays_warn(&recorder->strays, launch->program.pid, run->command, launch->program_resident_bytes,
+                       ht_stray_cause_of(launch->program.executable));
 }
 
 static int start_program(struct launch *launch, struct ht_error *error) {
