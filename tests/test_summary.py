@@ -283,7 +283,7 @@ def test_a_program_without_lines_is_told_how_to_get_them(record, compiled):
 
 def test_a_javascript_engine_is_said_to_hide_its_scripts_and_is_not_told_to_be_rebuilt(record, compiled):
     text = record(compiled("built_in_pool.c", "-g0", "-Dload_table=Builtins_JSEntry")).text(env={"COLUMNS": 200})
-    assert "note: 32.0 MiB is from the JavaScript engine in built_in_pool. JavaScript frames have no names" in text
+    assert "note: 32.0 MiB is from a JavaScript engine, whose frames have no names: run node with --perf" in text
     assert "line numbers" not in text
 
 

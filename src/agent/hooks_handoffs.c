@@ -90,7 +90,7 @@ static bool is_in_signal_handler(struct ht_thread *thread, const void *hook_fram
     struct ht_stack_window window = {registers.sp, is_own ? thread->stack_top : registers.sp};
     uint64_t generation = ht_modules_generation();
     for (size_t count = 0; count < MOST_FRAMES && !ht_object_holds(&ht_python.object, registers.pc); count++) {
-        union ht_rule rule = ht_code_site(generation, registers.pc).rule;
+        union ht_rule rule = ht_code_site(generation, registers).rule;
         if (rule.kind == HT_RULE_SIGNAL)
             return true;
         if (!ht_unwind_step(&registers, rule, &window))

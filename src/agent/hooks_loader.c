@@ -6,6 +6,7 @@
 #include "agent/gate.h"
 #include "agent/hooks_handoffs.h"
 #include "agent/hooks_parts.h"
+#include "agent/hooks_unwinders.h"
 #include "agent/lock.h"
 #include "agent/modules.h"
 #include "agent/next.h"
@@ -19,6 +20,7 @@ static bool is_watching;
 static void on_library_load(const struct ht_object *library) {
     ht_python_consider(library->map);
     ht_pools_examine(library);
+    ht_unwinders_examine(library->map);
     ht_handoff_hooks_examine(library);
 }
 
@@ -51,6 +53,8 @@ void ht_libraries_watch(bool is_needed) {
     // Libraries find __gmon_start__ only in the global scope. At its end, the agent displaces nobody's symbols.
     if (!ht_next.is_before_libc)
         dlopen(ht_own_link()->l_name, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+    ht_each_link (map)
+        ht_unwinders_examine(map);
     ht_pools_examine_all(ht_ledger.header->may_have_earlier_blocks);
 }
 

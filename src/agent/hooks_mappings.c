@@ -11,6 +11,7 @@
 #include "agent/lock.h"
 #include "agent/next.h"
 #include "agent/python.h"
+#include "agent/python_jit.h"
 #include "agent/ranges.h"
 #include "agent/rlimits.h"
 
@@ -202,6 +203,8 @@ HT_EXPORT void *mremap(void *address, size_t old_length, size_t length, int flag
 HT_EXPORT int mprotect(void *address, size_t length, int protection) {
     ht_next_require();
     int result = ht_next.mprotect(address, length, protection);
+    if (protection & PROT_EXEC)
+        ht_python_jit_note_new_code((uintptr_t)__builtin_return_address(0));
     bool opens = protection & PROT_WRITE;
     if (result && opens && has_made_room(length, true))
         result = ht_next.mprotect(address, length, protection);

@@ -1,11 +1,15 @@
 #include "agent/modules.h"
 
 #include "agent/agent.h"
+#include "agent/interpreter_code.h"
 #include "agent/lock.h"
 #include "agent/objects.h"
 #include "agent/pages.h"
 #include "agent/python.h"
+#include "agent/python_jit.h"
+#include "agent/registered_code.h"
 #include "agent/stack_table.h"
+#include "base/generated.h"
 
 struct ht_modules ht_modules;
 
@@ -31,7 +35,9 @@ static struct known {
 bool ht_modules_start(void) {
     unsigned set_bits = ht_settings.level != HT_LEVEL_SAMPLE ? 14 : 11;
     ht_objects_start();
-    ht_modules.closing = 0;
+    ht_interpreter_code_start();
+    ht_python_jit_start();
+    ht_modules.closing = ht_modules.python_jit = 0;
     ht_cache_init(&ht_modules.sites, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
     known = ht_pages_take(sizeof *known);
     return known && ht_modules.sites.entries;
@@ -76,18 +82,36 @@ static const struct module *module_at(uint64_t generation, uintptr_t address) {
     return module;
 }
 
-HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_address) {
-    union ht_code_site site = {.frame = ht_markers.unknown_code};
-    uintptr_t call = return_address - 1;
+static union ht_code_site site_in(const struct module *module, uintptr_t call) {
+    struct ht_ledger_frame frame = {HT_FRAME_NATIVE, module->build_id, module->path, (uint32_t)(call - module->base)};
+    return (union ht_code_site){.frame = module->is_own ? 0 : ht_frame_intern(frame),
+                                .rule = ht_cfi_rule(module->eh_frame_hdr, call)};
+}
+
+static uint32_t python_jit_marker(void) {
+    uint32_t words = ht_text_intern(HT_PYTHON_JIT, strlen(HT_PYTHON_JIT));
+    uint32_t frame = words ? ht_frame_intern((struct ht_ledger_frame){HT_FRAME_MARKER, words}) : ht_markers.full;
+    if (frame != ht_markers.full)
+        ht_store(ht_modules.python_jit, frame);
+    return frame;
+}
+
+static union ht_code_site generated_site(struct ht_registers registers) {
+    uintptr_t call = registers.pc - 1;
+    struct ht_registered_function function = ht_registered_function_at(call);
+    struct ht_trace trace = {function.description};
+    if (ht_python_jit_find_own_trace(registers, &trace))
+        return (union ht_code_site){.frame = trace.keeps_line ? 0 : python_jit_marker(), .rule = trace.rule};
+    return (union ht_code_site){.frame = ht_markers.unknown_code, .rule = ht_cfi_rule_by(function.description, call)};
+}
+
+HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_address, uintptr_t sp,
+                                              uintptr_t fp) {
     if (!ht_lock())
-        return site;
-    const struct module *module = module_at(generation, call);
-    site.rule = ht_cfi_rule(module ? module->eh_frame_hdr : NULL, call);
-    if (module && module->is_own)
-        site.frame = 0;
-    else if (module)
-        site.frame = ht_frame_intern(
-            (struct ht_ledger_frame){HT_FRAME_NATIVE, module->build_id, module->path, (uint32_t)(call - module->base)});
+        return (union ht_code_site){.frame = ht_markers.unknown_code};
+    const struct module *module = module_at(generation, return_address - 1);
+    union ht_code_site site = module ? site_in(module, return_address - 1)
+                                     : generated_site((struct ht_registers){.pc = return_address, .sp = sp, .fp = fp});
     if (!module || !module->is_fleeting)
         ht_cache_put(&ht_modules.sites, generation, return_address, site.word);
     ht_unlock();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/cache.h"
+#include "arch/arch.h"
 #include "ledger/ledger.h"
 #include "stack/cfi.h"
 
@@ -15,7 +16,8 @@ union ht_code_site {
 
 struct ht_modules {
     struct ht_cache sites;
-    uint32_t closing; // The number of threads inside dlclose.
+    uint32_t closing;    // The number of threads inside dlclose.
+    uint32_t python_jit; // The frame of a trace that has a stale line, once there has been one.
 };
 
 extern HT_HIDDEN struct ht_modules ht_modules;
@@ -29,13 +31,14 @@ HT_INLINE uint64_t ht_modules_generation(void) {
     return ht_acquire(ht_modules.sites.generation);
 }
 
-union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_address);
+union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_address, uintptr_t sp, uintptr_t fp);
 
-HT_INLINE union ht_code_site ht_code_site(uint64_t generation, uintptr_t return_address) {
+// `registers` are those of a call on the calling thread's stack.
+HT_INLINE union ht_code_site ht_code_site(uint64_t generation, struct ht_registers registers) {
     union ht_code_site site;
-    if (ht_likely(ht_cache_get(&ht_modules.sites, generation, return_address, &site.word)))
+    if (ht_likely(ht_cache_get(&ht_modules.sites, generation, registers.pc, &site.word)))
         return site;
-    return ht_code_site_learn(generation, return_address);
+    return ht_code_site_learn(generation, registers.pc, registers.sp, registers.fp);
 }
 
 // Where a native frame is in memory, or 0 if its module may have gone. Needs the lock.

@@ -94,7 +94,7 @@ void ht_native_stack_update(struct ht_native_stack *stack, struct ht_thread *thr
         stands = still_stands(stack, &standing, registers) && standing + count <= depth;
         if (stands)
             break;
-        union ht_code_site site = ht_code_site(generation, registers.pc);
+        union ht_code_site site = ht_code_site(generation, registers);
         stack->fresh[count].registers = registers;
         stack->fresh[count++].site = site;
         goes_on = ht_unwind_step(&registers, site.rule, &window);

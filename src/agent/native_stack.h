@@ -4,6 +4,7 @@
 #include "agent/known_stacks.h"
 #include "agent/modules.h"
 #include "agent/path.h"
+#include "agent/python_jit.h"
 #include "agent/thread.h"
 
 struct ht_native_call {
@@ -36,7 +37,8 @@ void ht_native_stacks_start(void);
 // The hash that the path would have. It may leave the path as it was.
 uint64_t ht_native_stack_hash(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame);
 
-// `native_frames` is an enum ht_native_frames.
+// `native_frames` is an enum ht_native_frames. Under Python's JIT, only they tell whether the innermost line is true.
 HT_INLINE bool ht_wants_native_frames(uint64_t native_frames, bool has_python_frames) {
-    return native_frames > (has_python_frames ? HT_NATIVE_WITHOUT_PYTHON : HT_NATIVE_NEVER);
+    return has_python_frames ? native_frames == HT_NATIVE_ALWAYS || ht_unlikely(ht_load(ht_python_jit_is_on))
+                             : native_frames != HT_NATIVE_NEVER;
 }

@@ -163,7 +163,7 @@ struct ht_thread_pool *ht_thread_pool_of_caller(const void *hook_frame) {
     size_t count = 0;
     do
         outermost[count++ % HT_THREAD_ROOT_FRAMES] = registers.pc;
-    while (count < MOST_FRAMES && ht_unwind_step(&registers, ht_code_site(generation, registers.pc).rule, &window));
+    while (count < MOST_FRAMES && ht_unwind_step(&registers, ht_code_site(generation, registers).rule, &window));
     struct ht_thread_pool *pool = NULL;
     for (size_t i = 1; !pool && i <= ht_min(count, (size_t)HT_THREAD_ROOT_FRAMES); i++)
         pool = ht_thread_pool_at(outermost[(count - i) % HT_THREAD_ROOT_FRAMES]);

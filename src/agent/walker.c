@@ -1,5 +1,6 @@
 #include "agent/walker.h"
 
+#include "agent/interpreter_code.h"
 #include "agent/lock.h"
 #include "agent/native_stack.h"
 #include "agent/pages.h"
@@ -96,33 +97,63 @@ HT_INLINE void merge_frame(struct merger *merger, uint32_t frame) {
     merger->steps[merger->count++].frame = frame;
 }
 
+// Whether Python's JIT runs the innermost Python frame, and has not kept its line. It has for a call to an extension.
+static bool has_stale_line(const struct ht_walker *walker) {
+    const struct ht_native_stack *native = &walker->native;
+    uint32_t marker = ht_load(ht_modules.python_jit);
+    for (size_t at = marker ? native->path.count : 0; at--;) {
+        if (native->calls[at].registers.sp >= walker->python.fresh->anchor)
+            break;
+        uint32_t frame = native->path.steps[at].frame;
+        if (frame == marker || (frame && ht_is_foreign_code(native->calls[at].registers.pc)))
+            return frame == marker;
+    }
+    return false;
+}
+
+static uint32_t without_line(uint32_t frame) {
+    if (!ht_lock())
+        return frame;
+    struct ht_ledger_frame copy = *(const struct ht_ledger_frame *)ht_ledger_record(frame);
+    copy.position = 0;
+    frame = ht_frame_intern(copy);
+    ht_unlock();
+    return frame;
+}
+
 // Each run of Python frames takes the place of the native frame of the evaluator that runs it.
-static uint32_t merged_node(struct ht_walker *walker) {
+static uint32_t merged_node(struct ht_walker *walker, bool shows_native) {
     const struct ht_path *python = &walker->python.path, *native = &walker->native.path;
     const struct ht_python_call *call = walker->python.fresh + python->count;
     const struct ht_path_step *step = python->steps, *end = step + python->count;
+    const uint32_t jit = ht_load(ht_modules.python_jit);
+    bool is_stale = end[-1].frame && has_stale_line(walker);
+    uint32_t innermost = is_stale ? without_line(end[-1].frame) : end[-1].frame;
     struct merger merger = {walker->merged.steps};
     for (size_t at = 0; at < native->count; at++) {
         const struct ht_path_step *first = step;
         for (; step < end && call[-1].anchor >= walker->native.calls[at].registers.sp; step++, call--)
-            merge_frame(&merger, step->frame);
-        if (step == first || !at)
-            merge_frame(&merger, native->steps[at].frame);
+            merge_frame(&merger, step + 1 == end ? innermost : step->frame);
+        uint32_t frame = native->steps[at].frame;
+        if (frame == jit ? is_stale && step == end : shows_native && (step == first || !at))
+            merge_frame(&merger, frame);
     }
     for (; step < end; step++)
         merge_frame(&merger, step->frame);
-    ht_path_change(&walker->merged, merger.same, merger.count, python->is_truncated || native->is_truncated);
+    ht_path_change(&walker->merged, merger.same, merger.count,
+                   python->is_truncated || (shows_native && native->is_truncated));
     return ht_path_node(&walker->merged, 0);
 }
 
 // What a look at the stack has found.
 struct sight {
-    bool has_python, has_native;
+    bool has_python, has_native, shows_native;
 };
 
 HT_INLINE struct sight look(struct ht_thread *thread, uint64_t native_frames) {
     struct sight sight = {.has_python = ht_python_stack_update(&thread->walker->python, thread, false)};
     sight.has_native = ht_wants_native_frames(native_frames, sight.has_python);
+    sight.shows_native = native_frames == HT_NATIVE_ALWAYS;
     return sight;
 }
 
@@ -132,7 +163,7 @@ static uint32_t node_of(struct ht_thread *thread, const void *hook_frame, struct
         return sight.has_python ? ht_path_node(&walker->python.path, 0) : origin;
     ht_native_stack_update(&walker->native, thread, hook_frame);
     if (sight.has_python && ht_python_stack_update(&walker->python, thread, true))
-        return merged_node(walker);
+        return merged_node(walker, sight.shows_native);
     return ht_path_node(&walker->native.path, origin);
 }
 

@@ -35,6 +35,29 @@ static inline enum ht_call_kind ht_call_before(const uint8_t code[HT_LONGEST_CAL
     return HT_NO_CALL;
 }
 
+// The slot beside the code from which the call before `end` takes its target, or NULL if it is another kind of call.
+static inline const uint8_t *ht_slot_of_call(const uint8_t *end) {
+    int32_t distance;
+    memcpy(&distance, end - sizeof distance, sizeof distance);
+    return memcmp(end - sizeof distance - 2, "\xff\x15", 2) == 0 ? end + distance : NULL;
+}
+
+enum { HT_LONGEST_CONSTANT_STORE = 15 };
+
+// Whether the code before `end` loads a word that is fixed in or beside the code, and stores it at `offset` from a
+// register. `*constant` then points at the word.
+static inline bool ht_stores_constant(const uint8_t *end, uint8_t offset, const uint8_t **constant) {
+    enum { WIDE = 0x48, STORE = 0x89, LOAD = 0x8b, LOAD_IMMEDIATE = 0xb8, NO_INDEX = 0x24, FROM_PC = 5 };
+    const uint8_t *store = end - (end[-2] == NO_INDEX ? 5 : 4);
+    if (end[-1] != offset || (store[0] & 0xf8) != WIDE || store[1] != STORE || store[2] >> 6 != 1)
+        return false;
+    int32_t distance;
+    memcpy(&distance, store - sizeof distance, sizeof distance);
+    bool is_immediate = (store[-10] & 0xf8) == WIDE && (store[-9] & 0xf8) == LOAD_IMMEDIATE;
+    *constant = is_immediate ? store - sizeof(uint64_t) : store + distance;
+    return is_immediate || ((store[-7] & 0xf8) == WIDE && store[-6] == LOAD && (store[-5] & 0xc7) == FROM_PC);
+}
+
 // Whether code that starts so jumps through a slot, as an entry of a PLT does.
 static inline bool ht_is_plt_jump(const uint8_t code[HT_PLT_JUMP_BYTES]) {
     code += memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; // endbr64

@@ -102,7 +102,7 @@ static uintptr_t read_encoded(const uint8_t **next, uint8_t encoding) {
 }
 
 // The last entry that starts at or before `address`, by the sorted table that every linker writes.
-static const uint8_t *find_description(const uint8_t *header, uintptr_t address) {
+const uint8_t *ht_cfi_description(const uint8_t *header, uintptr_t address) {
     uint8_t start[4] = {0};
     if (header)
         ht_peek_bytes(start, header, sizeof start);
@@ -322,34 +322,40 @@ static union ht_rule rule_of_state(const struct ht_cfi_row *state) {
     return rule;
 }
 
-// Returns the start of the function that holds `address`, or 0. `next` to `end` is then the rest of its description.
-static uintptr_t read_description(const uint8_t *header, uintptr_t address, struct common_entry *common,
-                                  const uint8_t **next, const uint8_t **end) {
-    *next = find_description(header, address);
+// Leaves `next` to `end` at the rest of the description.
+static struct ht_cfi_extent read_description(const uint8_t **next, const uint8_t **end, struct common_entry *common) {
     if (!*next)
-        return 0;
+        return (struct ht_cfi_extent){0};
     size_t length = read_fixed(next, 4);
     const uint8_t *link = *next;
     *end = link + length;
     if (length == UINT32_MAX || !read_common_entry(link - read_fixed(next, 4), common))
-        return 0;
+        return (struct ht_cfi_extent){0};
     uintptr_t start = read_encoded(next, common->address_encoding);
-    return address - start < read_encoded(next, common->address_encoding & 0x0f) ? start : 0;
+    return (struct ht_cfi_extent){start, start + read_encoded(next, common->address_encoding & 0x0f)};
+}
+
+struct ht_cfi_extent ht_cfi_extent(const uint8_t *description) {
+    struct common_entry common;
+    const uint8_t *end;
+    return read_description(&description, &end, &common);
+}
+
+static uintptr_t start_if_within(struct ht_cfi_extent extent, uintptr_t address) {
+    return address - extent.start < extent.end - extent.start ? extent.start : 0;
 }
 
 uintptr_t ht_cfi_function_start(const uint8_t *eh_frame_hdr, uintptr_t address) {
-    struct common_entry common;
-    const uint8_t *next, *end;
-    return read_description(eh_frame_hdr, address, &common, &next, &end);
+    return start_if_within(ht_cfi_extent(ht_cfi_description(eh_frame_hdr, address)), address);
 }
 
 enum finding { FOUND_NOTHING, FOUND_SIGNAL_FRAME, FOUND_ROW };
 
 // A row that is not understood has no register for its CFA.
-static enum finding find_row(const uint8_t *header, uintptr_t address, struct ht_cfi_row *row) {
+static enum finding find_row(const uint8_t *description, uintptr_t address, struct ht_cfi_row *row) {
     struct common_entry common;
-    const uint8_t *next, *end;
-    uintptr_t start = read_description(header, address, &common, &next, &end);
+    const uint8_t *next = description, *end;
+    uintptr_t start = start_if_within(read_description(&next, &end, &common), address);
     if (!start || common.is_signal_frame)
         return start ? FOUND_SIGNAL_FRAME : FOUND_NOTHING;
     if (common.has_augmentation) {
@@ -366,13 +372,13 @@ static enum finding find_row(const uint8_t *header, uintptr_t address, struct ht
     return FOUND_ROW;
 }
 
-bool ht_cfi_row(const uint8_t *eh_frame_hdr, uintptr_t address, struct ht_cfi_row *row) {
-    return find_row(eh_frame_hdr, address, row) == FOUND_ROW;
+bool ht_cfi_row(const uint8_t *description, uintptr_t address, struct ht_cfi_row *row) {
+    return find_row(description, address, row) == FOUND_ROW;
 }
 
-union ht_rule ht_cfi_rule(const uint8_t *eh_frame_hdr, uintptr_t address) {
+union ht_rule ht_cfi_rule_by(const uint8_t *description, uintptr_t address) {
     struct ht_cfi_row row;
-    enum finding finding = find_row(eh_frame_hdr, address, &row);
+    enum finding finding = find_row(description, address, &row);
     if (finding == FOUND_ROW)
         return rule_of_state(&row);
     return finding == FOUND_NOTHING ? HT_RULE_FRAME_POINTER : (union ht_rule){.kind = HT_RULE_SIGNAL};

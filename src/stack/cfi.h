@@ -26,8 +26,22 @@ union ht_rule {
 // The best guess for code without tables, such as a JIT's: it keeps a frame pointer.
 #define HT_RULE_FRAME_POINTER ((union ht_rule){.kind = HT_RULE_FROM_FP, .fp_words = 2, .cfa_words = 2})
 
-// `eh_frame_hdr` is the module's PT_GNU_EH_FRAME segment, or NULL. `address` lies within the instruction of interest.
-union ht_rule ht_cfi_rule(const uint8_t *eh_frame_hdr, uintptr_t address);
+// The description (FDE) that may cover `address`, or NULL. `eh_frame_hdr` is the module's PT_GNU_EH_FRAME segment, or
+// NULL. Here and below, `address` lies within the instruction of interest.
+const uint8_t *ht_cfi_description(const uint8_t *eh_frame_hdr, uintptr_t address);
+
+struct ht_cfi_extent {
+    uintptr_t start, end;
+};
+
+// The code that a description covers. Zeros if it is NULL or is not understood.
+struct ht_cfi_extent ht_cfi_extent(const uint8_t *description);
+
+union ht_rule ht_cfi_rule_by(const uint8_t *description, uintptr_t address);
+
+static inline union ht_rule ht_cfi_rule(const uint8_t *eh_frame_hdr, uintptr_t address) {
+    return ht_cfi_rule_by(ht_cfi_description(eh_frame_hdr, address), address);
+}
 
 enum { HT_NO_REGISTER = 0xff };
 
@@ -41,8 +55,8 @@ struct ht_cfi_row {
     uint8_t cfa_addend;
 };
 
-// Returns false where the tables say nothing of the address.
-bool ht_cfi_row(const uint8_t *eh_frame_hdr, uintptr_t address, struct ht_cfi_row *row);
+// Returns false where the description says nothing of the address.
+bool ht_cfi_row(const uint8_t *description, uintptr_t address, struct ht_cfi_row *row);
 
 // 0 where the tables say nothing of the address.
 uintptr_t ht_cfi_function_start(const uint8_t *eh_frame_hdr, uintptr_t address);

@@ -49,7 +49,6 @@ bool ht_time_samples_open(bool has_tables) {
         ht_cache_init(&ht_time_cache, ht_pages_take(HT_CACHE_BYTES(CACHE_SET_BITS)), CACHE_SET_BITS);
         if (!samples || !ht_time_cache.entries || !ht_time_table_start())
             return false;
-        ht_time_split_start();
     } else {
         ht_pages_clear(ht_time_cache.entries, HT_CACHE_BYTES(CACHE_SET_BITS));
     }
@@ -109,6 +108,14 @@ static void extend(struct path *path, uint32_t frame) {
     path->node = step->node;
 }
 
+// The index plus 1 of the call in which Python's JIT runs the innermost Python frame, or 0.
+static size_t innermost_trace(const struct ht_time_sample *sample) {
+    for (size_t at = 0; sample->python_count && at < sample->native_count; at++)
+        if (sample->native[at].is_trace && sample->native[at].sp < sample->python[0].anchor)
+            return at + 1;
+    return 0;
+}
+
 // Each run of Python frames takes the place of the native frame of the evaluator that runs it. `callees` becomes the
 // number of native frames that follow the last run.
 static uint32_t merged_node(struct ht_time_sample *sample, size_t *callees) {
@@ -116,7 +123,12 @@ static uint32_t merged_node(struct ht_time_sample *sample, size_t *callees) {
     struct path path = {sample};
     extend(&path, sample->is_truncated ? ht_time_markers.truncated : 0);
     extend(&path, sample->is_python_broken ? ht_time_markers.broken : 0);
-    size_t left = sample->python_count;
+    size_t left = sample->python_count, trace = innermost_trace(sample);
+    bool is_line_stale = trace && sample->native[trace - 1].frame && sample->python[0].key;
+    for (size_t at = 0; is_line_stale && at + 1 < trace; at++)
+        is_line_stale = !ht_call_is_foreign(&sample->native[at]);
+    if (is_line_stale)
+        sample->python[0].key = ht_time_frame_without_line((uint32_t)sample->python[0].key);
     for (size_t at = sample->native_count; at--;) {
         const struct ht_sampled_call *call = &sample->native[at];
         size_t before = left;
@@ -127,8 +139,10 @@ static uint32_t merged_node(struct ht_time_sample *sample, size_t *callees) {
             *callees = at + is_outermost;
         if (shows_native && is_outermost && sample->is_native_broken)
             extend(&path, ht_time_markers.broken);
-        if (shows_native && (left == before || is_outermost))
+        if (call->is_trace ? is_line_stale && at + 1 == trace : shows_native && (left == before || is_outermost))
             extend(&path, call->frame);
+        if (at + 1 == trace)
+            *callees = at;
     }
     for (; left; left--, *callees = 0)
         extend(&path, (uint32_t)sample->python[left - 1].key);

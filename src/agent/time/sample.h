@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/cache.h"
+#include "agent/interpreter_code.h"
 #include "agent/time/probe.h"
 #include "agent/time/table.h"
 #include "stack/python_frames.h"
@@ -12,7 +13,12 @@
 struct ht_sampled_call {
     uintptr_t address, sp; // The address lies within the instruction.
     uint32_t frame;        // 0 within the agent itself.
+    bool is_trace;         // Of Python's JIT.
 };
+
+static inline bool ht_call_is_foreign(const struct ht_sampled_call *call) {
+    return call->frame && ht_is_foreign_code(call->address);
+}
 
 struct ht_time_step {
     uint32_t frame, node;
@@ -63,7 +69,6 @@ uint32_t ht_time_native_frame(struct ht_time_sample *sample, uintptr_t address);
 
 void ht_time_walk_python(struct ht_time_sample *sample, const struct ht_python_layout *layout);
 
-void ht_time_split_start(void);
 bool ht_time_is_interpreter_code(uintptr_t address);
 
 // Whether the time is the interpreter's, if the innermost Python frame has called this many native ones.

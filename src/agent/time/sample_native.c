@@ -3,6 +3,8 @@
 #include "agent/modules.h"
 #include "agent/objects.h"
 #include "agent/python.h"
+#include "agent/python_jit.h"
+#include "agent/registered_code.h"
 #include "agent/time/sample.h"
 #include "arch/calls.h"
 #include "stack/unwind.h"
@@ -10,6 +12,8 @@
 // These keep the cache's keys apart. No address has either bit.
 #define MODULE_KEY ((uint64_t)1 << 63)
 #define SITE_KEY ((uint64_t)1 << 62)
+
+#define UNUSUAL ((union ht_rule){.kind = HT_RULE_UNUSUAL})
 
 struct unwinder {
     struct ht_time_sample *sample;
@@ -44,32 +48,41 @@ static uint32_t frame_in(struct ht_time_sample *sample, const struct ht_object *
                                                   (uint32_t)(address - object->map->l_addr)});
 }
 
-// The rule is HT_RULE_UNUSUAL where there are no tables too.
-static union ht_code_site site_at(struct ht_time_sample *sample, uintptr_t address) {
-    uint64_t generation = ht_modules_generation();
-    union ht_code_site site;
-    if (address < HT_USER_ADDRESS_LIMIT && ht_cache_get(&ht_time_cache, generation, address | SITE_KEY, &site.word))
-        return site;
-    site = (union ht_code_site){.frame = ht_time_markers.unknown_code, .rule = {.kind = HT_RULE_UNUSUAL}};
+// Returns false for code in no module. The rule is HT_RULE_UNUSUAL where there are no tables too.
+static bool find_site(struct ht_time_sample *sample, uintptr_t address, uint64_t generation, union ht_code_site *site) {
+    if (address < HT_USER_ADDRESS_LIMIT && ht_cache_get(&ht_time_cache, generation, address | SITE_KEY, &site->word))
+        return true;
     struct ht_object object;
     if (!ht_object_at(address, &object))
-        return site;
-    site.frame = frame_in(sample, &object, address, generation);
+        return false;
     const uint8_t *tables = ht_object_unwind_tables(&object);
-    if (ht_cfi_function_start(tables, address))
-        site.rule = ht_cfi_rule(tables, address);
+    site->frame = frame_in(sample, &object, address, generation);
+    site->rule = ht_cfi_function_start(tables, address) ? ht_cfi_rule(tables, address) : UNUSUAL;
     if (!ht_object_is_fleeting(&object))
+        ht_cache_put(&ht_time_cache, generation, address | SITE_KEY, site->word);
+    return true;
+}
+
+// Only a known compiler's code is cached, since nothing tells when other code goes.
+static union ht_code_site generated_site(uintptr_t address, uint64_t generation,
+                                         struct ht_registered_function function) {
+    union ht_code_site site = {.frame = ht_time_markers.unknown_code,
+                               .rule = function.description ? ht_cfi_rule_by(function.description, address) : UNUSUAL};
+    if (function.description)
         ht_cache_put(&ht_time_cache, generation, address | SITE_KEY, site.word);
     return site;
 }
 
 uint32_t ht_time_native_frame(struct ht_time_sample *sample, uintptr_t address) {
-    return site_at(sample, address).frame;
+    union ht_code_site site;
+    return find_site(sample, address, ht_modules_generation(), &site) ? site.frame : ht_time_markers.unknown_code;
 }
 
 static bool find_row(uintptr_t address, struct ht_cfi_row *row) {
     struct ht_object object;
-    return ht_object_at(address, &object) && ht_cfi_row(ht_object_unwind_tables(&object), address, row);
+    return ht_cfi_row(ht_object_at(address, &object) ? ht_cfi_description(ht_object_unwind_tables(&object), address)
+                                                     : ht_registered_function_at(address).description,
+                      address, row);
 }
 
 // So few frames need this register that it is not followed from step to step. The nearest callee to save it has it.
@@ -149,16 +162,41 @@ static bool step(struct unwinder *unwinder, union ht_rule rule) {
     return has_caller;
 }
 
+// For the call that is about to be added.
+static bool find_trace(const struct unwinder *unwinder, struct ht_trace *trace) {
+    const struct ht_time_sample *sample = unwinder->sample;
+    for (const struct ht_python_call *call = sample->python; call < sample->python + sample->python_count; call++)
+        if (call->anchor > unwinder->registers.sp)
+            return ht_python_jit_find_trace(sample->layout, call, unwinder->registers,
+                                            unwinder->interrupted == sample->native_count, trace);
+    return false;
+}
+
+// Adds the call at the registers to the sample, and returns its rule.
+static union ht_rule add_call(struct unwinder *unwinder) {
+    struct ht_time_sample *sample = unwinder->sample;
+    struct ht_sampled_call call = {unwinder->registers.pc - 1, unwinder->registers.sp};
+    uint64_t generation = ht_modules_generation();
+    union ht_code_site site;
+    if (!find_site(sample, call.address, generation, &site)) {
+        struct ht_registered_function function = ht_registered_function_at(call.address);
+        struct ht_trace trace = {function.description};
+        call.is_trace = find_trace(unwinder, &trace);
+        site = call.is_trace ? (union ht_code_site){.frame = trace.keeps_line ? 0 : ht_time_markers.python_jit,
+                                                    .rule = trace.rule}
+                             : generated_site(call.address, generation, function);
+    }
+    call.frame = site.frame;
+    sample->native[sample->native_count++] = call;
+    return site.rule;
+}
+
 void ht_time_unwind(struct ht_time_sample *sample, const ucontext_t *context) {
     struct unwinder unwinder = {
         sample, {.sp = (uintptr_t)context}, .window = {(uintptr_t)context, (uintptr_t)&context->uc_sigmask}};
     sample->native_count = 0;
     bool goes_on = step(&unwinder, (union ht_rule){.kind = HT_RULE_SIGNAL});
-    while (goes_on && sample->native_count < ht_settings.depth) {
-        uintptr_t address = unwinder.registers.pc - 1;
-        union ht_code_site site = site_at(sample, address);
-        sample->native[sample->native_count++] = (struct ht_sampled_call){address, unwinder.registers.sp, site.frame};
-        goes_on = step(&unwinder, site.rule);
-    }
+    while (goes_on && sample->native_count < ht_settings.depth)
+        goes_on = step(&unwinder, add_call(&unwinder));
     sample->is_truncated |= goes_on && ht_settings.native_frames != HT_NATIVE_NEVER;
 }

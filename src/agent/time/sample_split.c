@@ -1,9 +1,6 @@
 // Tells the interpreter's time from that of native code. Beneath the innermost Python frame, code is native if it lies
 // in another module, or if it was called as a function or method of an extension module. The second test is for the
 // extensions that are linked into the interpreter, as json's and hashlib's may be.
-#include <sys/uio.h>
-
-#include "agent/next.h"
 #include "agent/objects.h"
 #include "agent/python.h"
 #include "agent/time/sample.h"
@@ -19,34 +16,15 @@ struct callees {
     size_t count;
 };
 
-static struct ht_object libc;
-
-void ht_time_split_start(void) {
-    ht_object_describe(ht_libc_from(_r_debug.r_map), &libc);
-}
-
 bool ht_time_is_interpreter_code(uintptr_t address) {
     return ht_object_holds(&ht_python.object, address);
 }
 
-// The interpreter cannot work without libc and the allocator, so their time is that of whoever called them.
-static bool is_foreign(const struct ht_sampled_call *call) {
-    return call->frame && !ht_time_is_interpreter_code(call->address) && !ht_object_holds(&libc, call->address) &&
-           !ht_object_holds(&ht_next.allocator, call->address);
-}
-
-// A dead slot may point into memory that another thread is just unmapping, so the kernel does the reading.
-static size_t copy(void *out, uintptr_t address, size_t size) {
-    // By the thread's id, since the process's names the first thread, which may have gone.
-    struct iovec to = {out, size}, from = {(void *)address, size};
-    long length = ht_syscall(SYS_process_vm_readv, ht_own_tid(), &to, 1, &from, 1, 0);
-    return (size_t)ht_max(length, 0);
-}
-
+// A dead slot may point into memory that another thread is just unmapping.
 static uintptr_t word_at(uintptr_t object, size_t offset) {
     uintptr_t word = 0;
     if (object >= HT_PAGE_SIZE)
-        copy(&word, object + offset, sizeof word);
+        ht_copy_safely(&word, object + offset, sizeof word);
     return word;
 }
 
@@ -57,7 +35,7 @@ struct name {
 static struct name name_at(uintptr_t address) {
     struct name name = {""};
     if (address)
-        copy(name.text, address, sizeof name.text - 1);
+        ht_copy_safely(name.text, address, sizeof name.text - 1);
     return name;
 }
 
@@ -122,7 +100,8 @@ static bool calls_extension(const struct ht_python_layout *layout, const struct 
                                 (size_t)WORD * ht_python_field(uint32_t, code, layout->code_locals);
     uintptr_t slots[MOST_SLOTS] = {0};
     size_t claimed = ht_python_field(uint32_t, code, layout->code_stack_size);
-    for (size_t i = 0, count = copy(slots, stack, ht_min(claimed, HT_COUNT(slots)) * WORD) / WORD; i < count; i++)
+    for (size_t i = 0, count = ht_copy_safely(slots, stack, ht_min(claimed, HT_COUNT(slots)) * WORD) / WORD; i < count;
+         i++)
         if (is_running_extension(layout, callees, slots[i] & ~(uintptr_t)(WORD - 1)))
             return true;
     return false;
@@ -144,7 +123,7 @@ static bool is_in_extension(const struct ht_time_sample *sample, const struct ht
 
 bool ht_time_is_python(const struct ht_time_sample *sample, const struct ht_python_layout *layout, size_t callees) {
     for (size_t i = 0; i < callees; i++)
-        if (is_foreign(&sample->native[i]))
+        if (ht_call_is_foreign(&sample->native[i]))
             return false;
     return !is_in_extension(sample, layout, callees);
 }

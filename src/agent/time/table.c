@@ -1,5 +1,7 @@
 #include "agent/time/table.h"
 
+#include "base/generated.h"
+
 #include <string.h>
 
 #include "agent/ledger_file.h"
@@ -101,6 +103,12 @@ uint32_t ht_time_frame(struct ht_ledger_frame frame) {
     return id ? id : ht_time_markers.full;
 }
 
+uint32_t ht_time_frame_without_line(uint32_t frame) {
+    struct ht_ledger_frame copy = *(const struct ht_ledger_frame *)at(frame);
+    copy.position = 0;
+    return ht_time_frame(copy);
+}
+
 uint32_t ht_time_node(uint32_t parent, uint32_t frame) {
     if (!frame || (parent && ((const struct ht_ledger_node *)at(parent))->frame == ht_time_markers.full))
         return parent;
@@ -155,7 +163,8 @@ void ht_time_table_open(struct ht_time_text *scratch) {
     ht_time_markers = (struct ht_time_markers){.full = marker(scratch, "[ledger full]"),
                                                .truncated = marker(scratch, "[truncated]"),
                                                .broken = marker(scratch, "[broken stack]"),
-                                               .unknown_code = marker(scratch, "[unknown code]"),
+                                               .unknown_code = marker(scratch, HT_UNKNOWN_CODE),
+                                               .python_jit = marker(scratch, HT_PYTHON_JIT),
                                                .not_sampled = marker(scratch, "[not sampled]")};
     full_node = ht_time_node(0, ht_time_markers.full);
     full_row = row_for((struct ht_time_key){full_node}, true);

@@ -7,7 +7,7 @@
 
 // Frames that exist from the start.
 struct ht_time_markers {
-    uint32_t full, truncated, broken, unknown_code, not_sampled;
+    uint32_t full, truncated, broken, unknown_code, python_jit, not_sampled;
 };
 
 extern HT_HIDDEN struct ht_time_markers ht_time_markers;
@@ -30,6 +30,8 @@ uint32_t ht_time_text_copy(struct ht_time_text *scratch, const void *bytes, size
 
 // Returns ht_time_markers.full when the part is full.
 uint32_t ht_time_frame(struct ht_ledger_frame frame);
+
+uint32_t ht_time_frame_without_line(uint32_t frame);
 
 // As ht_node_child. A frame of 0 is left out.
 uint32_t ht_time_node(uint32_t parent, uint32_t frame);

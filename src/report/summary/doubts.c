@@ -25,10 +25,22 @@ static char *unlined_words(const struct ht_places *places, const struct ht_place
                      ht_base_name(ht_places_name(places, owner->module)));
 }
 
-static char *scripted_words(const struct ht_places *places, const struct ht_place *owner, const char *amount) {
-    return ht_format("%s is from the JavaScript engine in %s. JavaScript frames have no names here: for those, use "
-                     "node --heap-prof or --cpu-prof",
-                     amount, ht_base_name(ht_places_name(places, owner->module)));
+static char *unnamed_words(const struct ht_places *places, __attribute__((unused)) const struct ht_place *owner,
+                           const char *amount) {
+    static const char *const words[] = {
+        [HT_RUNTIME_OTHER] = "generated code, whose frames have no names: have its compiler write /tmp/perf-PID.map",
+        [HT_RUNTIME_V8] = "a JavaScript engine, whose frames have no names: run node with --perf-basic-prof "
+                          "--interpreted-frames-native-stack",
+        [HT_RUNTIME_JVM] = "the JVM's compiled code, whose frames have no names: run java with "
+                           "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer"};
+    return ht_format("%s is from %s", amount, words[ht_runtime_of(places)]);
+}
+
+static char *traced_words(const struct ht_places *places, const struct ht_place *owner, const char *amount) {
+    ht_auto_free char *name = ht_line_name(places, owner);
+    return ht_format("%s has a function but no line, as in %s, since Python's JIT does not keep track of lines: set "
+                     "PYTHON_JIT=0 to see them",
+                     amount, name);
 }
 
 // Without a place if it is not worth a note.
@@ -42,7 +54,7 @@ static struct ht_doubt notable_doubt(const struct ht_profile *profile, const str
 void ht_note_doubts(ht_notes *notes, const struct ht_profile *first, const struct ht_profile *second,
                     const struct ht_stacks *stacks) {
     static char *(*const words[HT_DOUBT_COUNT])(const struct ht_places *, const struct ht_place *, const char *) = {
-        pooled_words, threaded_words, unlined_words, scripted_words};
+        pooled_words, threaded_words, unlined_words, unnamed_words, traced_words};
     for (enum ht_doubt_kind kind = 0; kind < HT_DOUBT_COUNT; kind++) {
         struct ht_doubt doubt = notable_doubt(first, stacks, kind), of_time = notable_doubt(second, stacks, kind);
         if (!doubt.place && !of_time.place)
