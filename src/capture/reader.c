@@ -10,6 +10,7 @@ static void switch_to_new_file(struct ht_reader *reader) {
         return;
     ht_capture_deinit(&reader->capture);
     ht_capture_init(&reader->capture);
+    ht_redaction_deinit(&reader->redaction);
     reader->is_replaced = false;
     reader->start = reader->next_start;
     reader->stacks_revision++;
@@ -100,7 +101,7 @@ static bool end(struct ht_reader *reader, struct ht_error *error) {
 }
 
 static bool read_chunks(struct ht_reader *reader, struct ht_error *error) {
-    uint64_t checked_revision = reader->stacks_revision;
+    uint64_t checked_revision = reader->stacks_revision, redacted_commits = reader->commits;
     bool follows = reader->feed.options & HT_FEED_FOLLOWS;
     for (enum ht_feed_outcome outcome = HT_FEED_CHUNK; !reader->has_ended && outcome != HT_FEED_NOT_YET;) {
         outcome = ht_feed_next(&reader->feed, error);
@@ -118,6 +119,8 @@ static bool read_chunks(struct ht_reader *reader, struct ht_error *error) {
         if (is_over && !end(reader, error))
             return ht_fail_while(error, "it is damaged");
     }
+    if (reader->commits != redacted_commits)
+        ht_redact(&reader->redaction, &reader->capture);
     return reader->stacks_revision == checked_revision || check_chains(&reader->capture, error) ||
            ht_fail_while(error, "it is damaged");
 }
@@ -142,6 +145,7 @@ void ht_reader_close(struct ht_reader *reader) {
     ht_capture_deinit(&reader->capture);
     ht_feed_close(&reader->feed);
     ht_vector_free(&reader->uncommitted);
+    ht_redaction_deinit(&reader->redaction);
 }
 
 // Closes the reader, and hands its capture over if that was read.

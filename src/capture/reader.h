@@ -3,6 +3,7 @@
 
 #include "capture/capture.h"
 #include "capture/feed.h"
+#include "capture/redaction.h"
 
 // Each initialises `capture`, and on failure leaves nothing to free. The path "-" is standard input.
 bool ht_capture_open(struct ht_capture *capture, const char *path, struct ht_error *error);
@@ -19,6 +20,7 @@ struct ht_reader {
     uint64_t commits;         // How many have been taken in.
     uint64_t stacks_revision; // Changes with the symbols, frames and nodes.
 
+    struct ht_redaction redaction;
     ht_buffer uncommitted;      // Chunks.
     bool is_replaced;           // They belong to a new file, which takes over at its first commit.
     bool ran_out_of_memory;     // The recorder did.

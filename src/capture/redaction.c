@@ -1,7 +1,5 @@
 #include "capture/redaction.h"
 
-#include "capture/tables.h"
-
 void ht_redaction_deinit(struct ht_redaction *redaction) {
     ht_vector_free(&redaction->is_masked);
     ht_scripts_free(&redaction->scripts);
@@ -82,20 +80,6 @@ void ht_redact(struct ht_redaction *redaction, struct ht_capture *capture) {
             replace(capture, symbol->source,
                     ht_mask_code(line, ht_syntax_of(ht_capture_string(capture, symbol->file))));
     }
-}
-
-void ht_blank_unused_strings(struct ht_capture *capture) {
-    ht_auto_free bool *is_used = ht_new(bool, capture->strings.count);
-    for (enum ht_table table = 0; table < HT_TABLE_COUNT; table++) {
-        for (const struct ht_field *field = ht_tables[table].fields; field->size; field++) {
-            bool is_string = field->check == HT_CHECK_ID && field->bound == HT_TABLE_STRINGS;
-            for (size_t id = 1; is_string && id < ht_table_records(capture, table)->count; id++)
-                is_used[*(const uint32_t *)((const char *)ht_table_record(capture, table, id) + field->offset)] = true;
-        }
-    }
-    for (size_t id = 1; id < capture->strings.count; id++)
-        if (!is_used[id])
-            capture->strings.items[id] = capture->strings.items[0];
 }
 
 void ht_omit_source(struct ht_capture *capture) {

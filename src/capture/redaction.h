@@ -17,8 +17,5 @@ void ht_redaction_deinit(struct ht_redaction *redaction);
 // Strings to which nothing refers are left alone.
 void ht_redact(struct ht_redaction *redaction, struct ht_capture *capture);
 
-// For a capture whose strings will all be copied: one that is no longer used may hold what was masked or dropped.
-void ht_blank_unused_strings(struct ht_capture *capture);
-
 // Makes a capture as --no-source would have recorded it.
 void ht_omit_source(struct ht_capture *capture);

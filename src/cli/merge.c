@@ -6,6 +6,7 @@
 
 #include "capture/reader.h"
 #include "capture/redaction.h"
+#include "capture/renumbering.h"
 #include "cli/command.h"
 #include "cli/output.h"
 
@@ -24,7 +25,9 @@ static bool open_sources(const struct ht_arguments *arguments, ht_merge_sources 
             return false;
         if (ht_argument(arguments, HT_SET_NO_SOURCE))
             ht_omit_source(&source.capture);
-        ht_blank_unused_strings(&source.capture);
+        // Every string is copied, and one that is no longer used may hold what was masked or dropped.
+        HT_AUTO_RENUMBERING struct ht_renumbering renumbering = {0};
+        ht_drop_unreferenced_strings(&source.capture, false, &renumbering);
         ht_vector_push(sources, source);
     }
     return true;
