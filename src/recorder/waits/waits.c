@@ -68,7 +68,12 @@ static void sample_process(struct ht_waits *waits, struct ht_follower *follower,
     }
     process->was_unwatched = now_ns - waits->due_ns > LONG_OVERDUE_NS;
     ht_waiters_listen(&process->waiters, now_ns);
+    const struct ht_python_layout *layout = process->stack.interpreter.layout;
     ht_remote_stack_describe(&process->stack, &follower->map.memory.header->waits.description);
+    // A stack that was read before the agent had found the interpreter lacks its Python frames.
+    if (process->stack.interpreter.layout != layout)
+        ht_vector_each (waiter, &process->waiters.all)
+            waiter->is_still = false;
     if (ht_waiters_look(&process->waiters, now_ns))
         ht_sample_round(process, now_ns);
     else
