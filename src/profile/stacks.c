@@ -37,13 +37,17 @@ static bool is_executed_by_library(const struct ht_places *places, const struct 
            strcmp(ht_places_name(places, place->function), "<module>") == 0;
 }
 
+static bool is_in_process_pool(const struct ht_places *places, const struct ht_place *place) {
+    const char *file = ht_places_name(places, place->file);
+    return place->role == HT_ROLE_LIBRARY && (strstr(file, "/multiprocessing/") || strstr(file, "/loky/"));
+}
+
 // multiprocessing and loky start a worker with python -c, and a line that imports their main function and calls it.
 static bool is_bootstrap(const struct ht_places *places, const struct ht_place *string, const struct ht_place *callee) {
-    if (string->role != HT_ROLE_OWN_STRING || string->line != 1 || callee->kind != HT_FRAME_PYTHON ||
-        callee->role != HT_ROLE_LIBRARY)
+    if (string->role != HT_ROLE_OWN_STRING || string->line != 1 || callee->kind != HT_FRAME_PYTHON)
         return false;
-    const char *file = ht_places_name(places, callee->file), *function = ht_places_name(places, callee->function);
-    return (strstr(file, "/multiprocessing/") || strstr(file, "/loky/")) &&
+    const char *function = ht_places_name(places, callee->function);
+    return is_in_process_pool(places, callee) &&
            (!strcmp(function, "<module>") || !strcmp(function, "main") || !strcmp(function, "spawn_main"));
 }
 
@@ -59,11 +63,16 @@ static bool is_process_start(const struct ht_places *places, const struct ht_pla
     return place->kind == HT_FRAME_MARKER && strcmp(ht_places_name(places, place->function), "[new process]") == 0;
 }
 
-// Within one process a line in a file beats code from a string, and so does a starter's over what a library has called.
+// Code from a string is not the user's if a process pool has given it to python -c. Nor does it beat a starter's line
+// in a file, if a library has called it.
 static bool is_generated_in_worker(const struct ht_places *places, const struct ht_stack_ends *ends,
                                    const struct ht_place *place) {
     const struct ht_place *caller = ht_place_at(places, ends->best);
-    return place->role == HT_ROLE_OWN_STRING && caller->role == HT_ROLE_LIBRARY && caller->kind == HT_FRAME_PYTHON &&
+    if (place->role != HT_ROLE_OWN_STRING)
+        return false;
+    if (caller->role < HT_ROLE_LIBRARY)
+        return ends->is_from_process_pool;
+    return caller->role == HT_ROLE_LIBRARY && caller->kind == HT_FRAME_PYTHON &&
            ht_place_at(places, ends->starter)->role > HT_ROLE_OWN_STRING;
 }
 
@@ -74,7 +83,9 @@ static void descend(struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32
         return;
     if (is_process_start(places, place)) {
         stacks->new_process = id;
-        *ends = (struct ht_stack_ends){.starter = ht_place_is_own(best) ? ends->best : ends->starter};
+        *ends =
+            (struct ht_stack_ends){.starter = ht_place_is_own(best) ? ends->best : ends->starter,
+                                   .is_from_process_pool = is_in_process_pool(places, ht_place_at(places, ends->leaf))};
         return;
     }
     if (place->purpose == HT_PURPOSE_POOL) {

@@ -11,19 +11,20 @@ extern const struct ht_choices ht_frames_choices;
 
 // Of the frames after the last [new process], if the stack has one.
 struct ht_stack_ends {
-    uint32_t best;           // The innermost of the places with the highest role.
-    uint32_t leaf;           // The most telling place below the user's own code, or 0.
-    uint32_t thread_pool;    // The marker of a library's threads, if they were working for no known line; or 0.
-    uint32_t starter;        // The user's line that started the process, or 0.
-    bool is_in_allocator;    // Within one that is built in, so that the bytes are its own mapping and not one block.
-    bool is_in_later_thread; // `best` only started the thread.
+    uint32_t best;             // The innermost of the places with the highest role.
+    uint32_t leaf;             // The most telling place below the user's own code, or 0.
+    uint32_t thread_pool;      // The marker of a library's threads, if they were working for no known line; or 0.
+    uint32_t starter;          // The user's line that started the process, or 0.
+    bool is_from_process_pool; // multiprocessing or loky started the process.
+    bool is_in_allocator;      // Within one that is built in, so that the bytes are its own mapping and not one block.
+    bool is_in_later_thread;   // `best` only started the thread.
 };
 
 struct ht_stacks {
     struct ht_places places;
     enum ht_frames frames;
     struct ht_stack_ends *ends; // For each node.
-    uint32_t new_process; // The place of that marker, or 0.
+    uint32_t new_process;       // The place of that marker, or 0.
 };
 
 // The capture must outlive the stacks. `own_code` may be NULL.

@@ -17,6 +17,7 @@ def test_joblibs_workers_are_under_the_line_that_started_them(record, current):
     run = record(code=code, python=current)
     assert (run.summary()["top"][0]["function"], run.summary()["top"][0]["line"]) == ("fan_out", 6)
     assert "fan_out (starter)" in run.text()
+    assert "<string>" not in run.text()
     # Each draw shuffles an array of 96 MiB, and keeps 8 MiB of it.
     assert run.owned("fan_out", "[new process]", "BatchedCalls.__call__", view="allocated") == about(832 * MIB, 8 * MIB)
 
