@@ -75,6 +75,7 @@ def test_cpu_time_goes_to_the_waiting_line(calls, kind, no_memory):
     assert work(run, "releases_gil", view="cpu") == pytest.approx(96 * MS, rel=0.3)
     assert work(run, "keeps_gil", view="cpu") == pytest.approx(192 * MS, rel=0.3)
     assert work(run, "first", view="cpu") == 0
+    assert run.summary(view="cpu")["top"][0]["function"] == "helper"
 
 
 @pytest.mark.parametrize("way", ["in_background", "after_exception"])

@@ -122,6 +122,10 @@ void ht_stacks_init(struct ht_stacks *stacks, const struct ht_capture *capture, 
             descend(stacks, &ends, *span.first++);
         stacks->ends[id] = ends;
     }
+    // The time that an allocator takes is its caller's, and so is a block that it gets from malloc.
+    ht_vector_each (row, &capture->rows)
+        if (row->allocator != HT_ALLOCATOR_MAPPING)
+            stacks->ends[row->node].is_in_allocator = false;
 }
 
 void ht_stacks_deinit(struct ht_stacks *stacks) {

@@ -25,6 +25,13 @@ static long cpu_ms(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+// Its name is like those in a built-in allocator.
+static __attribute__((noinline)) void mi_page_search(int ms) {
+    for (long end = cpu_ms() + ms; cpu_ms() < end;)
+        for (volatile int i = 0; i < 10000; i++)
+            continue;
+}
+
 static __attribute__((noinline)) void *work(void *argument) {
     const struct job *job = argument;
     char byte = 0;
@@ -33,9 +40,7 @@ static __attribute__((noinline)) void *work(void *argument) {
     for (int i = 0; i < job->mib; i++)
         kept = malloc(SMALL);
     kept = malloc((size_t)job->mib * (MIB - SMALL));
-    for (long end = cpu_ms() + job->ms; cpu_ms() < end;)
-        for (volatile int i = 0; i < 10000; i++)
-            continue;
+    mi_page_search(job->ms);
     if (job->after && write(job->after, &byte, 1) != 1)
         abort();
     return NULL;
