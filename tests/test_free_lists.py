@@ -88,9 +88,11 @@ def test_attach_follows_them_from_the_next_arena(tmp_path):
         attachment.finish().assert_owns(expected_owners(python), view="end")
 
 
+# The free-threaded collector goes by the process's resident size, which any recording adds to.
+@pytest.mark.parametrize("python", ["3.13", "3.14", "3.15"], indirect=True)
 def test_the_collector_runs_at_the_same_moments(record, python):
     code = f"{START}{WORK}print(gc.get_count(), [each['collections'] for each in gc.get_stats()])"
-    assert record(python, "-c", code, level="exact").stdout == record(python, "-c", code).stdout
+    assert record(python, "-c", code, level="exact").stdout == output_of(python, "-c", code)
 
 
 def test_tracemalloc_keeps_its_own_tracer(record):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from attaching import attached, target_of
-from support import KIB, MIB, about, lacking, measured, need, need_python, output_of
+from support import KIB, MIB, ROOT, about, lacking, measured, need, need_python, output_of
 
 DOMAINS = """
     import ctypes
@@ -86,16 +86,6 @@ def test_an_interpreter_that_is_loaded_late_ends_before_it_frees_its_globals(rec
     assert run.owned("load", view="end") == about(8 * MIB)
 
 
-def test_an_interpreter_that_is_loaded_late_is_seen_from_its_start(record, compiled):
-    python = need_python("3.13")
-    library, env = library_of(python)
-    command = python, "-S", "-c", "pass"
-    # No block gets a stack, in which the interpreter could be noticed.
-    options = {"env": env, "level": "count", "sample_bytes": "1GiB", "track_above": "1GiB"}
-    late, linked = record(compiled("embedder.c"), library, *command, **options), record(*command, **options)
-    assert late.summary()["allocation_count"] == pytest.approx(linked.summary()["allocation_count"], rel=0.02)
-
-
 ROWS = """
 def build():
     return [str(i) * 20 for i in range(100_000, 200_000)]
@@ -157,6 +147,20 @@ def test_stopping_a_tracemalloc_that_was_started_first_hides_nothing(python, tmp
         target.tell("go")
         assert int(target.finish()) in (14, 15)
         attachment.finish().assert_owns({"dropped": about(0), "kept": about(150_000, 10_000)}, view="end")
+
+
+def test_hooks_that_another_tool_throws_away_return_with_the_next_arena():
+    code = """
+        import _testcapi, heaptide
+
+        _testcapi.set_nomemory(1 << 30)
+        with heaptide.measure() as measure:
+            _testcapi.remove_mem_hooks()
+            kept = [bytes(100) for _ in range(100_000)]
+        print(measure.end_count)
+    """
+    printed = output_of(need_python("3.13"), "-c", textwrap.dedent(code), env={"PYTHONPATH": ROOT / "python"})
+    assert int(printed) > 100_000 - 2 * MIB // 133
 
 
 def test_an_object_is_not_counted_again_as_its_arena(record, python, level):

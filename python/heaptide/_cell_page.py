@@ -3,7 +3,6 @@
 import contextlib
 import html
 import json
-import linecache
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -12,19 +11,19 @@ from typing import Any
 
 from heaptide import _capture, _recording
 from heaptide._files import PACKAGE, built
-from heaptide._table import printable
 
 NameOfCell = Callable[[str], str | None]
 
 
 def _cells_in(capture: Path, name_of_cell: NameOfCell) -> dict[str, Any]:
-    """The type Notebook of web/src/labels.js. It has only lines that were on a stack, as a capture of files would."""
+    """The type Notebook of web/src/labels.js. It has only the lines that the capture has."""
     cells: dict[str, Any] = {}
     stacks = _capture.open(capture).view("allocated").stacks(frames="mine")
-    for file, line in {(frame.file, frame.line) for stack in stacks for frame in stack.frames}:
-        if line and (name := name_of_cell(file)):
-            cell = cells.setdefault(file, {"name": name, "lines": {}})
-            cell["lines"][line] = printable(linecache.getline(file, line).strip())
+    for frame in {frame for stack in stacks for frame in stack.frames}:
+        # The recorder has made a cell's file the folder of its name.
+        if frame.line and (name := name_of_cell(frame.file.rpartition("/In[")[0])):
+            cell = cells.setdefault(frame.file, {"name": name, "lines": {}})
+            cell["lines"][frame.line] = frame.source
     return cells
 
 

@@ -20,7 +20,8 @@ def _compile(shell: Any, cell: str) -> tuple[CodeType, CodeType]:
     source = shell.transform_cell(cell)
     # The blank line stands for the magic's own, so that lines have the numbers that the editor shows.
     source = "\n" * (1 + len(cell) - len(cell.lstrip("\n"))) + source.lstrip("\n")
-    name = shell.compile.cache(source, shell.execution_count)
+    # Some releases of IPython have moved execution_count on to the next cell by now.
+    name = shell.compile.cache(source, len(shell.history_manager.input_hist_parsed) - 1)
     statements = shell.transform_ast(shell.compile.ast_parse(source, name))
     has_value = statements.body and isinstance(statements.body[-1], ast.Expr)
     value = ast.Expression(statements.body.pop().value) if has_value else ast.parse("None", mode="eval")

@@ -9,6 +9,7 @@
 #include "agent/lock.h"
 #include "agent/next.h"
 #include "agent/pages.h"
+#include "agent/python_cells.h"
 #include "agent/python_threads.h"
 #include "agent/rows.h"
 #include "agent/stack_table.h"
@@ -37,6 +38,7 @@ static struct {
 } interpreter;
 
 static void on_code_death(void *code) {
+    ht_python_cells_note_dead_code(code);
     ht_add(*ht_python_generation_of((uintptr_t)code), HT_GOLDEN_RATIO);
     ht_cache_drop_all(&ht_python.frames);
     interpreter.destroy_code(code);
@@ -61,6 +63,7 @@ static bool take_tables(void) {
     ht_cache_init(&ht_python.frames, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
     memset(interpreter.readings, 0, sizeof interpreter.readings);
     interpreter.text = ht_pages_take(HT_LEDGER_TEXT_BYTES);
+    ht_python_cells_start();
     if (!interpreter.came_late && ht_syscall(SYS_gettid) == ht_agent.pid)
         ht_thread_rename(pthread_self(), HT_PYTHON_MAIN_THREAD);
     return ht_python.frames.entries && interpreter.text;
@@ -85,6 +88,7 @@ static void adopt_interpreter(void) {
         ht_ledger_note(HT_NOTE_UNKNOWN_PYTHON);
         return;
     }
+    ht_python_cells_adopt(interpreter.map);
     if (!take_tables())
         return;
     if (!has_had_other_threads())
@@ -109,6 +113,7 @@ static void adopt_interpreter(void) {
 }
 
 void ht_python_look_for_interpreter(void) {
+    ht_python_cells_renew();
     if (interpreter.was_looked_for)
         return;
     interpreter.map = ht_definer_of(_r_debug.r_map, "Py_GetVersion");
@@ -197,5 +202,7 @@ HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout
                                                          intern_string(layout, place.file), place.line});
     ht_cache_put(&ht_python.frames, generation, call->key, frame);
     ht_unlock();
+    if (frame)
+        ht_python_cells_note_file(layout, place.file);
     return frame;
 }

@@ -168,6 +168,7 @@ struct ht_ledger_header {
     uint64_t time_part_bytes;           // At the end of the file; see time.h. 0 if time is not sampled.
     uint32_t may_have_earlier_blocks;   // It was forked, or was running before it was recorded.
     uint32_t sizes;                     // The newest struct ht_ledger_sizes.
+    uint32_t cells;                     // The newest struct ht_ledger_cell.
     uint32_t span_tiers[HT_SPAN_TIERS]; // Arrays of spans, each twice as long as the one before.
     struct ht_ledger_census census;
 

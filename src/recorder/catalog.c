@@ -17,6 +17,7 @@ void ht_catalog_deinit(struct ht_catalog *catalog) {
     ht_vector_free(&catalog->questions);
     ht_vector_free(&catalog->links);
     ht_vector_free(&catalog->modules);
+    ht_notebook_free(&catalog->notebook);
 }
 
 struct wanted {
@@ -156,6 +157,7 @@ static uint32_t known_frame(const struct ht_catalog *catalog, struct ht_frame fr
 }
 
 uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind kind, struct ht_symbol symbol) {
+    symbol.file = ht_notebook_file(&catalog->notebook, symbol.file);
     if (is_full(catalog)) {
         struct wanted wanted = {catalog->capture, &symbol};
         uint32_t id =
@@ -283,6 +285,7 @@ static void name_frame(struct ht_catalog *catalog, const struct ht_question *ans
 }
 
 void ht_catalog_resolve(struct ht_catalog *catalog, bool waits_for_all) {
+    ht_notebook_name_symbols(catalog);
     if (!catalog->resolver)
         return;
     catalog->open_questions += catalog->questions.count;

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "capture/writer.h"
+#include "recorder/notebook.h"
 #include "recorder/resolver.h"
 
 struct ht_catalog {
@@ -12,6 +13,7 @@ struct ht_catalog {
     struct ht_map strings, symbols, frames, nodes, module_ids;
     HT_VECTOR(struct ht_node_links) links; // For each node. `nodes` has only the children that are not linked here.
     HT_VECTOR(struct ht_resolver_module *) modules;
+    struct ht_notebook notebook;
     ht_questions questions;
     size_t open_questions; // With the resolver.
     uint64_t max_bytes;    // Of memory; 0 for no limit.

@@ -129,6 +129,7 @@ void ht_ledger_stacks_renumber(struct ht_ledger_stacks *stacks, const struct ht_
 }
 
 void ht_ledger_stacks_update_names(struct ht_ledger_stacks *stacks, bool is_final) {
+    ht_notebook_read(stacks->catalog, stacks->memory, &stacks->newest_cell);
     // A thread that takes a new name for each request would otherwise add strings without end.
     enum { MOST_RENAMES = 16 };
     for (size_t slot = 0; slot < stacks->slots.count; slot++) {

@@ -20,6 +20,7 @@ struct ht_ledger_stacks {
     struct ht_map strings, frames; // From the ledger's ids to the capture's.
     HT_VECTOR(uint32_t *) nodes;   // The same, plus 1, in pages that are made as needed.
     uint64_t text_bytes;
+    uint32_t newest_cell;
     HT_VECTOR(struct ht_ledger_link) unknown;
     HT_VECTOR(struct ht_known_slot) slots;
 };
@@ -34,4 +35,5 @@ uint32_t ht_ledger_stacks_thread(struct ht_ledger_stacks *stacks, uint16_t slot)
 
 void ht_ledger_stacks_renumber(struct ht_ledger_stacks *stacks, const struct ht_renumbering *renumbering);
 
+// Reads the names of threads and of notebooks' cells.
 void ht_ledger_stacks_update_names(struct ht_ledger_stacks *stacks, bool is_final);

@@ -39,6 +39,10 @@ struct ht_resolver *ht_resolver_create(bool reads_source) {
     return resolver;
 }
 
+bool ht_resolver_reads_source(const struct ht_resolver *resolver) {
+    return resolver->lines;
+}
+
 void ht_resolver_want_runtime_lines(struct ht_resolver *resolver) {
     ht_symbolizer_want_runtime_lines(resolver->symbolizer);
 }

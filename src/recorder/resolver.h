@@ -27,6 +27,8 @@ typedef HT_VECTOR(struct ht_question) ht_questions;
 struct ht_resolver *ht_resolver_create(bool reads_source);
 void ht_resolver_destroy(struct ht_resolver *resolver);
 
+bool ht_resolver_reads_source(const struct ht_resolver *resolver);
+
 // As ht_symbolizer_want_runtime_lines. Call it before asking anything.
 void ht_resolver_want_runtime_lines(struct ht_resolver *resolver);
 

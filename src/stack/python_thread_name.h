@@ -2,10 +2,7 @@
 // This reads it from the Thread object, without making a Python object or running Python code.
 #pragma once
 
-#include "stack/python_layout.h"
-
-// PyDict_Next, which borrows its results.
-typedef int ht_python_dict_next(const void *dict, ptrdiff_t *position, const void **key, const void **value);
+#include "stack/python_objects.h"
 
 // If `frame` runs threading.Thread.start or ._bootstrap, copies that thread's name and returns its length; otherwise
 // returns 0. The caller is the thread that runs `frame`, and holds the GIL.

@@ -81,11 +81,11 @@ def installed(made_once, new_environment, wheel, tmp_path):
 
 @pytest.fixture
 def run_cells(installed):
-    """Run cells in a real kernel. For each, return the contents of its messages by their type."""
+    """Run cells in a real kernel. For each, return the contents of its messages by their type. See kernel_driver.py."""
 
-    def run_cells(*cells):
+    def run_cells(*cells, under=()):
         driver, private = Path(__file__).with_name("kernel_driver.py"), {"HOME": installed.folder}
         options = {"input": json.dumps(cells), "cwd": installed.folder, "env": private}
-        return json.loads(support.output_of(installed.python, driver, **options))
+        return json.loads(support.output_of(*under, installed.python, driver, **options))
 
     return run_cells

@@ -1,8 +1,11 @@
-"""The `%%heaptide` magic, in a real kernel."""
+"""The `%%heaptide` magic, and the cells in a capture, in a real kernel."""
 
 import re
 
+import pytest
+
 import browser
+import support
 
 tab, page = browser.tab, browser.page
 
@@ -81,3 +84,59 @@ def test_the_page_is_shown_inline_and_cannot_reach_the_notebook(run_cells, tab, 
     assert tab.get_attribute("iframe", "sandbox") == "allow-scripts"
     assert page.evaluate("origin") == "null"
     assert page.locator("img").count() == tab.locator("img").count() == 0
+
+
+LOAD = "def load():\n    return bytearray(16 << 20)"
+CELLS = [
+    "import os\nkept = load()",
+    "unused = 'never shown'\npassword = 'hunter2' * (1 << 20)",
+    "again = bytearray(2 << 20)",
+    "again = bytearray(2 << 20)",
+]
+LINES = [
+    ("In[1]", 2, "return bytearray(16 << 20)"),
+    ("In[3]", 2, "password = '***' * (1 << 20)"),
+    ("In[5]", 1, "again = bytearray(2 << 20)"),
+]
+
+
+def cell_lines(path, **select):
+    rows = support.Capture(path).summary(**select)["top"]
+    return [
+        (name, row["line"], row.get("source")) for row in rows if (name := row["file"].rpartition("/")[2])[:3] == "In["
+    ]
+
+
+def test_a_recorded_kernel_s_cells_have_their_numbers_and_source(run_cells, installed, tmp_path):
+    measured = "%load_ext heaptide", "%%heaptide --no-page\nlast = bytearray(20 << 20)"
+    run_cells(LOAD, *CELLS, *measured, under=[installed.heaptide, "run", "-o", "kernel.heaptide", "--"])
+    capture = tmp_path / "kernel.heaptide"
+    assert cell_lines(capture)[:4] == [("In[7]", 2, "last = bytearray(20 << 20)"), *LINES]
+    assert re.search(r"In\[1\]:2 +load +return bytearray\(16 << 20\)", support.Capture(capture).text())
+    assert "never shown" not in support.Capture(capture).export("json")
+
+
+def test_attach_finds_the_cells_that_ran_before_it(run_cells, installed, tmp_path):
+    run_cells(LOAD, [str(installed.heaptide), "attach", "{pid}", "-o", "kernel.heaptide"], *CELLS)
+    assert cell_lines(tmp_path / "kernel.heaptide")[:3] == LINES
+
+
+@pytest.fixture
+def run_ipython(installed, tmp_path):
+    def run_ipython(lines, *options):
+        command = installed.heaptide, "run", "-o", "shell.heaptide", *options, "--", installed.python, "-m", "IPython"
+        installed.run(*command, "--simple-prompt", input=support.as_lines(lines), env={"HOME": tmp_path})
+        return tmp_path / "shell.heaptide"
+
+    return run_ipython
+
+
+def test_a_cell_that_is_killed_has_its_name_and_no_source_is_obeyed(run_ipython):
+    capture = run_ipython(["import os", "bytearray(16 << 20) + os.kill(os.getpid(), 9)"], "--no-source")
+    assert cell_lines(capture)[0] == ("In[2]", 1, None)
+
+
+def test_a_cell_has_its_name_when_only_time_is_recorded(run_ipython):
+    spin = "while time.thread_time() < start + 0.2: pass"
+    capture = run_ipython(["import time; start = time.thread_time()", spin, ""], "--cpu", "--no-memory")
+    assert ("In[2]", 1, spin) in cell_lines(capture, view="cpu")
