@@ -35,7 +35,7 @@ def assert_says_that_it_stopped(run):
 def test_the_program_gets_nearly_all_that_it_would_alone(record, exhausters, resource, limit, mode, size):
     command = [*limit, exhausters, "blocks", size]
     run, alone_mib = record(*command, **MODES[mode]), int(output_of(*command))
-    assert alone_mib - KEPT_MIB[resource] - (mode == "cpu") * 5 <= int(run.stdout) <= alone_mib
+    assert alone_mib - KEPT_MIB[resource] - (mode == "cpu") * 2 <= int(run.stdout) <= alone_mib
     assert_says_that_it_stopped(run)
     # Until then it was recorded.
     assert run.owned("blocks") > alone_mib * MIB / 2
@@ -57,13 +57,13 @@ def test_a_request_that_could_never_succeed_does_not_end_the_recording(record, e
 @pytest.mark.parametrize("options", [{"level": "exact"}, {"cpu": True}, {"no_memory": True}], ids=str)
 def test_a_limit_that_the_program_sets_itself_counts_too(record, exhausters, options):
     command = [exhausters, "own_limit", 200]
-    assert int(record(*command, **options).stdout) >= int(output_of(*command)) - KEPT_MIB["as"] - 5
+    assert int(record(*command, **options).stdout) >= int(output_of(*command)) - KEPT_MIB["as"] - 2
 
 
 def test_threads_and_children_go_on_once_the_memory_is_given_back(record, exhausters, level):
     command = [*limited(data=128 * MIB), exhausters, "beside_threads"]
     run = record(*command, level=level, cpu=True)
-    assert int(run.stdout) >= int(output_of(*command)) - 11
+    assert int(run.stdout) >= int(output_of(*command)) - 8
     assert run.owned("fork_and_hold", view="allocated") >= 4 * MIB
 
 

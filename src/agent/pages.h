@@ -9,7 +9,7 @@ void ht_pages_start(void);
 // Aligned to a cache line. On failure it abandons recording and returns NULL. Any thread, no lock.
 void *ht_pages_take(size_t size);
 
-// The same for a table that is used only inside the gate or under the lock, and so can be given back.
+// The same for a table that is used only inside the gate, under the lock or in a time sample, and so can be given back.
 void *ht_pages_take_returnable(size_t size);
 
 // Unmaps the large ones of those, and what has not been taken yet. Needs the gate closed for good, and the lock.

@@ -23,7 +23,7 @@ static bool make_room_for_depth(void) {
         room_depth *= 2;
     room_bytes = room_depth * sizeof(struct ht_sampled_call) + (room_depth + 1) * sizeof(struct ht_python_call) +
                  (2 * room_depth + MOST_MARKERS) * sizeof(struct ht_time_step);
-    rooms = ht_pages_take(SAMPLES * room_bytes);
+    rooms = ht_pages_take_returnable(SAMPLES * room_bytes);
     return rooms;
 }
 
@@ -45,7 +45,7 @@ bool ht_time_samples_open(bool has_tables) {
     if (!has_tables) {
         room_depth = 0;
         memset(are_taken, 0, sizeof are_taken);
-        samples = ht_pages_take(SAMPLES * sizeof *samples);
+        samples = ht_pages_take_returnable(SAMPLES * sizeof *samples);
         ht_cache_init(&ht_time_cache, ht_pages_take(HT_CACHE_BYTES(CACHE_SET_BITS)), CACHE_SET_BITS);
         if (!samples || !ht_time_cache.entries || !ht_time_table_start())
             return false;

@@ -140,8 +140,8 @@ void ht_time_add(struct ht_time_key key, int64_t ns, int64_t samples) {
 }
 
 bool ht_time_table_start(void) {
-    records = (struct set){ht_pages_take(BUCKETS_BYTES)};
-    rows = (struct set){ht_pages_take(BUCKETS_BYTES)};
+    records = (struct set){ht_pages_take_returnable(BUCKETS_BYTES)};
+    rows = (struct set){ht_pages_take_returnable(BUCKETS_BYTES)};
     return records.buckets && rows.buckets;
 }
 
