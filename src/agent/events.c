@@ -59,8 +59,10 @@ static HT_NOINLINE void wait_for_room(void) {
 }
 
 // Every call takes this lock, so it is one that a plain store releases. Waiters therefore have to poll.
+// Its word is the holder's slot.
 static bool try_to_lock(void) {
-    return !ht_load(ht_agent.events_lock) && !ht_exchange(ht_agent.events_lock, 1);
+    uint32_t nobody = 0;
+    return !ht_load(ht_agent.events_lock) && ht_compare_exchange(ht_agent.events_lock, &nobody, ht_tls.thread->slot);
 }
 
 static HT_NOINLINE bool wait_for_lock(void) {
@@ -109,4 +111,9 @@ void ht_events_end(enum ht_event_kind kind, uintptr_t address, size_t size, uint
         ht_release(events->written, written);
     }
     ht_release(ht_agent.events_lock, 0);
+}
+
+void ht_events_recover(void) {
+    if (ht_tls.thread->slot && ht_load(ht_agent.events_lock) == ht_tls.thread->slot)
+        ht_release(ht_agent.events_lock, 0);
 }

@@ -181,7 +181,7 @@ static void write_handoff(struct ht_thread *thread, struct ht_thread_pool *pool,
     if (!handoff)
         return;
     // The version rises even for a call that looks like the last, which a reader may be about to mark as ended.
-    uint64_t version = handoff->version + 2;
+    uint64_t version = (handoff->version | 1) + 1; // It is odd if a signal handler has jumped out of here.
     if (handoff->serial != thread->serial || memcmp(&handoff->call, call, sizeof *call) != 0) {
         ht_store(handoff->version, version - 1);
         ht_store(handoff->serial, thread->serial);

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sched.h>
+#include <setjmp.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -23,6 +24,9 @@ HT_EXPORT const char *__asan_default_options(void) { // NOLINT(bugprone-reserved
     return "verify_asan_link_order=0";
 }
 
+// What longjmp is called in a fortified program.
+void __longjmp_chk(jmp_buf target, int value); // NOLINT(bugprone-reserved-identifier)
+
 // The linker binds these names to our own definitions.
 #define HOOK(name) {#name, (void *)(name)}
 
@@ -38,6 +42,7 @@ static struct ht_redirection others[] = {
     HOOK(execve), HOOK(execveat), HOOK(fexecve), HOOK(execv), HOOK(execvp), HOOK(execvpe), HOOK(execl), HOOK(execle),
     HOOK(execlp), HOOK(posix_spawn), HOOK(posix_spawnp), HOOK(pidfd_spawn), HOOK(pidfd_spawnp), HOOK(system), HOOK(popen),
     HOOK(connect), HOOK(accept4),
+    HOOK(__sigsetjmp), HOOK(siglongjmp), HOOK(longjmp), HOOK(_longjmp), HOOK(__longjmp_chk),
 };
 // clang-format on
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <time.h>
 
 #include "agent/agent.h"
@@ -27,7 +28,28 @@ static HT_COLD bool wait_for(uint32_t *lock) {
     return true;
 }
 
-static __thread volatile unsigned held_count __attribute__((tls_model("initial-exec")));
+#define SIGNAL_BIT(number) ((uint64_t)1 << ((number) - 1))
+
+static bool holds_back_signals;
+
+static __thread volatile struct {
+    unsigned count;
+    uint64_t held_back_signals; // Those that the outermost lock has blocked.
+} held __attribute__((tls_model("initial-exec")));
+
+void ht_locks_hold_back_signals(void) {
+    if (!ht_load(holds_back_signals))
+        ht_store(holds_back_signals, true);
+}
+
+// Returns those that were not blocked already. A fault's signal kills if it is blocked, and 32 and 33 are glibc's.
+static HT_NOINLINE uint64_t block_signals(void) {
+    const uint64_t signals = ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |
+                               SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(32) | SIGNAL_BIT(33));
+    uint64_t old = signals;
+    ht_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &old, sizeof signals);
+    return signals & ~old;
+}
 
 // The timers' lock is taken in a signal handler, on threads that may have no thread-local storage.
 static bool is_counted(const uint32_t *lock) {
@@ -35,17 +57,23 @@ static bool is_counted(const uint32_t *lock) {
 }
 
 static void begin_holding(const uint32_t *lock) {
-    if (is_counted(lock))
-        held_count++;
+    if (!is_counted(lock))
+        return;
+    uint64_t signals = ht_unlikely(ht_load(holds_back_signals)) && !held.count ? block_signals() : 0;
+    if (++held.count == 1)
+        held.held_back_signals = signals;
 }
 
 static void end_holding(const uint32_t *lock) {
-    if (is_counted(lock))
-        held_count--;
+    if (!is_counted(lock))
+        return;
+    uint64_t signals = held.held_back_signals;
+    if (!--held.count && ht_unlikely(signals))
+        ht_syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &signals, NULL, sizeof signals);
 }
 
 bool ht_holds_locks(void) {
-    return held_count;
+    return held.count;
 }
 
 static bool take(uint32_t *lock, bool waits) {

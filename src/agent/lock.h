@@ -15,5 +15,9 @@ __attribute__((warn_unused_result)) bool ht_lock_at(uint32_t *lock);
 __attribute__((warn_unused_result)) bool ht_try_lock_at(uint32_t *lock); // Never waits.
 void ht_unlock_at(uint32_t *lock);
 
+// From now on, signals wait while a thread holds a lock, so that no handler can jump away from one. That costs two
+// system calls, so it is only for a program that may jump out of handlers.
+void ht_locks_hold_back_signals(void);
+
 // Whether the calling thread holds any, or waits for one. The timers' lock does not count.
 bool ht_holds_locks(void);

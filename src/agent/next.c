@@ -57,5 +57,8 @@ HT_COLD void ht_next_resolve(void) {
     RESOLVE(waitid);
     RESOLVE(_exit);
     RESOLVE(dlclose);
+    static const char *const jump_names[] = {"__sigsetjmp", "siglongjmp", "longjmp", "_longjmp", "__longjmp_chk"};
+    for (size_t i = 0; i < HT_COUNT(jump_names); i++)
+        ht_next.jumps[i] = ht_address_from(first, jump_names[i]);
     ht_release(ht_next.is_ready, true);
 }

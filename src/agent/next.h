@@ -53,6 +53,7 @@ struct ht_next {
     int (*waitid)(idtype_t, id_t, siginfo_t *, int);
     void (*_exit)(int);
     int (*dlclose)(void *);
+    void *jumps[5]; // sigsetjmp, and then longjmp under each of its names.
 
     struct ht_object allocator; // The library that has replaced libc's malloc. It holds no address if none has.
     bool is_before_libc, is_first_malloc;

@@ -10,7 +10,7 @@
 #include "agent/rows.h"
 
 struct ht_walker {
-    bool is_taken;
+    const struct ht_thread *taker;
     struct ht_recent_rows *recent; // NULL until a thread holds it.
     struct ht_python_stack python;
     struct ht_native_stack native;
@@ -41,7 +41,7 @@ void ht_walkers_renew(void) {
     make_room_for_depth();
 }
 
-static struct ht_walker *create_walker(void) {
+static struct ht_walker *create_walker(const struct ht_thread *thread) {
     size_t depth = walker_depth + 2;
 #define TAKE(array, count) ((array) = ht_pages_take((count) * sizeof *(array)))
     struct ht_walker *walker = ht_pages_take(sizeof *walker);
@@ -59,32 +59,56 @@ static struct ht_walker *create_walker(void) {
         return NULL;
     walker->python.path.steps++;
     walker->native.path.steps++;
-    walker->is_taken = true;
+    walker->taker = thread;
     walker->next = ht_acquire(walkers);
     while (!ht_compare_exchange(walkers, &walker->next, walker))
         continue;
     return walker;
 }
 
-static bool try_to_take(struct ht_walker *walker) {
-    return !ht_load(walker->is_taken) && !ht_exchange(walker->is_taken, true);
+static bool try_to_take(struct ht_walker *walker, const struct ht_thread *thread) {
+    const struct ht_thread *nobody = NULL;
+    return !ht_load(walker->taker) && ht_compare_exchange(walker->taker, &nobody, thread);
 }
 
-static HT_NOINLINE struct ht_walker *take_walker(struct ht_walker *preferred) {
-    if (preferred && try_to_take(preferred))
-        return preferred;
+static HT_NOINLINE struct ht_walker *take_walker(const struct ht_thread *thread) {
+    if (thread->walker && try_to_take(thread->walker, thread))
+        return thread->walker;
     for (struct ht_walker *walker = ht_acquire(walkers); walker; walker = walker->next)
-        if (try_to_take(walker))
+        if (try_to_take(walker, thread))
             return walker;
-    return create_walker();
+    return create_walker(thread);
 }
 
 void ht_walker_give_up(struct ht_thread *thread) {
     if (thread->holds_walker)
-        ht_release(thread->walker->is_taken, false);
+        ht_release(thread->walker->taker, NULL);
     thread->holds_walker = false;
     thread->recent = NULL;
     thread->walker = NULL;
+}
+
+static void forget_stacks(struct ht_walker *walker) {
+    ht_path_change(&walker->python.path, 0, 0, false);
+    ht_path_change(&walker->native.path, 0, 0, false);
+    ht_path_change(&walker->merged, 0, 0, false);
+    walker->native.standing_for = walker->native.known_for = 0;
+    if (walker->native.known)
+        memset(walker->native.known->sets, 0, sizeof walker->native.known->sets);
+    if (walker->recent)
+        memset(&walker->recent->trunk, 0, sizeof walker->recent->trunk);
+}
+
+void ht_walker_recover(struct ht_thread *thread) {
+    thread->holds_walker = false;
+    ht_walker_give_up(thread);
+    for (struct ht_walker *walker = ht_acquire(walkers); walker; walker = walker->next) {
+        if (ht_load(walker->taker) != thread)
+            continue;
+        forget_stacks(walker);
+        // Release, with the exchange in try_to_take: the next taker finds it empty.
+        ht_release(walker->taker, NULL);
+    }
 }
 
 struct merger {
@@ -169,7 +193,7 @@ static uint32_t node_of(struct ht_thread *thread, const void *hook_frame, struct
 
 HT_INLINE struct ht_walker *begin_walk(struct ht_thread *thread) {
     if (ht_unlikely(!thread->holds_walker)) {
-        thread->walker = take_walker(thread->walker);
+        thread->walker = take_walker(thread);
         thread->holds_walker = thread->walker && ht_agent.level == HT_LEVEL_EXACT;
     }
     return thread->walker;
@@ -177,7 +201,7 @@ HT_INLINE struct ht_walker *begin_walk(struct ht_thread *thread) {
 
 HT_INLINE void end_walk(const struct ht_thread *thread) {
     if (ht_unlikely(!thread->holds_walker))
-        ht_release(thread->walker->is_taken, false);
+        ht_release(thread->walker->taker, NULL);
 }
 
 uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames) {

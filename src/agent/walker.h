@@ -21,3 +21,6 @@ uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union 
 
 // When a thread ends. Needs the lock.
 void ht_walker_give_up(struct ht_thread *thread);
+
+// For a thread that jumps out of a hook: gives up its walker, whose stacks may be half written.
+void ht_walker_recover(struct ht_thread *thread);

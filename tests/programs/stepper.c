@@ -1,4 +1,9 @@
 // Interrupts the hooks at each of their instructions in turn, by the processor's trap flag.
+#include <link.h>
+#include <setjmp.h>
+#include <sys/time.h>
+#include <ucontext.h>
+
 #include "burn.h"
 #include "ledger/ledger.h"
 
@@ -52,4 +57,106 @@ static void remote_free(void) {
     printf("%ld %ld\n", steps, wrong_steps);
 }
 
-MAIN(SCENARIO(remote_free))
+static sigjmp_buf landing;
+static uintptr_t agent_start, agent_end;
+static volatile long jump_at_step, jumps;
+
+static int find_agent(struct dl_phdr_info *module, __attribute__((unused)) size_t size,
+                      __attribute__((unused)) void *unused) {
+    for (size_t i = 0; strstr(module->dlpi_name, "libheaptide") && i < module->dlpi_phnum; i++)
+        if (module->dlpi_phdr[i].p_flags & PF_X && module->dlpi_phdr[i].p_type == PT_LOAD) {
+            agent_start = module->dlpi_addr + module->dlpi_phdr[i].p_vaddr;
+            agent_end = agent_start + module->dlpi_phdr[i].p_memsz;
+        }
+    return 0;
+}
+
+// Stands in for SIGALRM, so it waits where that is blocked. The allocator itself could not bear a jump.
+static void jump_if_due(__attribute__((unused)) int number, __attribute__((unused)) siginfo_t *info, void *context) {
+    const ucontext_t *interrupted = context;
+    uintptr_t pc = (uintptr_t)interrupted->uc_mcontext.gregs[REG_RIP];
+    if (pc < agent_start || pc >= agent_end || sigismember(&interrupted->uc_sigmask, SIGALRM) || ++steps < jump_at_step)
+        return;
+    jumps++;
+    siglongjmp(landing, 1);
+}
+
+STEP void cut_short(void) {
+    churn(1, 300 * KIB);
+    munmap(map_anonymous(PAGE), PAGE);
+}
+
+STEP void after_jump(void) {
+    keep(malloc(256 * KIB));
+}
+
+STEP void other_thread(void) {
+    after_jump();
+    map_anonymous(PAGE);
+}
+
+static void *run_other_thread(void *unused) {
+    other_thread();
+    return unused;
+}
+
+// Jumps out of every `amount`th instruction in turn, and allocates after each jump. Prints how many there were.
+static void jumps_out(void) {
+    dl_iterate_phdr(find_agent, NULL);
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = jump_if_due, .sa_flags = SA_SIGINFO}, NULL);
+    cut_short();
+    for (jump_at_step = 1;; jump_at_step += (long)amount) {
+        steps = 0;
+        if (!sigsetjmp(landing, true)) {
+            set_trap_flag(true);
+            cut_short();
+            set_trap_flag(false);
+            break;
+        }
+        after_jump();
+    }
+    join_thread(start_thread(run_other_thread, NULL));
+    printf("%ld\n", jumps);
+}
+
+static void jump_within_handler(__attribute__((unused)) int number) {
+    jmp_buf inner;
+    if (!setjmp(inner))
+        longjmp(inner, 1);
+    // It must not enter the hook that it has interrupted.
+    munmap(map_anonymous(PAGE), PAGE);
+    jumps++;
+}
+
+static void jump_out_of_handler(__attribute__((unused)) int number) {
+    jumps++;
+    siglongjmp(landing, 1);
+}
+
+static void start_alarms(void (*handler)(int)) {
+    static char stack[32 * KIB];
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+}
+
+// Prints how many pages it mapped.
+STEP void jumps_within(void) {
+    size_t pages = 0;
+    for (start_alarms(jump_within_handler); (size_t)jumps < amount; pages++)
+        munmap(map_anonymous(PAGE), PAGE);
+    signal(SIGALRM, SIG_IGN);
+    printf("%zu\n", pages);
+}
+
+static void timeouts(void) {
+    if (!sigsetjmp(landing, true))
+        start_alarms(jump_out_of_handler);
+    while ((size_t)jumps < amount)
+        munmap(map_anonymous(PAGE), PAGE);
+    signal(SIGALRM, SIG_IGN);
+    after_jump();
+    join_thread(start_thread(run_other_thread, NULL));
+}
+
+MAIN(SCENARIO(remote_free), SCENARIO(jumps_out), SCENARIO(jumps_within), SCENARIO(timeouts))
