@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "agent/ledger_file.h"
 #include "agent/session.h"
 #include "agent/system.h"
 #include "exec/environment.h"
@@ -119,6 +120,7 @@ void ht_inheritance_offer(const struct ht_settings *settings) {
     // Any other path may mean nothing to a program with another folder or environment.
     if (!agent || *agent != '/' || length >= sizeof offer.agent)
         return;
+    ht_ledger_note(HT_NOTE_PASSES_ON);
     offer.settings = *settings;
     *(char *)mempcpy(offer.agent, agent, length) = '\0';
     ht_release(offer.is_open, true); // With the acquire in ht_inheritance_applies, which then sees the rest.

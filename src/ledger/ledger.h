@@ -40,7 +40,8 @@ enum ht_ledger_note {
     HT_NOTE_TOO_MANY_THREADS = 1 << 3, // Recording stopped.
     HT_NOTE_UNKNOWN_PYTHON = 1 << 4,
     HT_NOTE_OWN_MALLOC = 1 << 5,
-    HT_NOTE_CONFINED = 1 << 6, // Time is no longer sampled.
+    HT_NOTE_CONFINED = 1 << 6,  // Time is no longer sampled.
+    HT_NOTE_PASSES_ON = 1 << 7, // The programs that it starts are recorded too.
 };
 
 struct ht_ledger_text {

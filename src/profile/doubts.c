@@ -51,6 +51,8 @@ static bool is_in_doubt(const struct ht_stacks *stacks, uint32_t node, enum ht_d
         return ends.is_in_allocator && owner->kind != HT_FRAME_PYTHON;
     if (kind == HT_DOUBT_THREADED)
         return ends.is_in_later_thread && ht_place_is_own(owner);
+    if (kind == HT_DOUBT_STARTED)
+        return ht_stack_starter(stacks, node);
     if (kind == HT_DOUBT_UNNAMED)
         return is_in_v8(&stacks->places, owner) ||
                (owner->role < HT_ROLE_OWN && ends_under(stacks->places.capture, node, HT_UNKNOWN_CODE));
@@ -70,6 +72,12 @@ static uint32_t allocator_entry(const struct ht_stacks *stacks, uint32_t node) {
     return ht_places_of_frame(&stacks->places, nodes[node].frame).end[-1];
 }
 
+static uint32_t place_in_doubt(const struct ht_stacks *stacks, uint32_t node, enum ht_doubt_kind kind) {
+    if (kind == HT_DOUBT_POOLED)
+        return allocator_entry(stacks, node);
+    return kind == HT_DOUBT_STARTED ? ht_stack_starter(stacks, node) : stacks->ends[node].best;
+}
+
 struct ht_doubt ht_doubt_of(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_doubt_kind kind) {
     const struct ht_row *rows = profile->capture->rows.items;
     struct ht_doubt doubt = {0};
@@ -87,7 +95,6 @@ struct ht_doubt ht_doubt_of(const struct ht_profile *profile, const struct ht_st
         most = ht_max(most, value);
     }
     if (largest)
-        doubt.place = ht_place_at(&stacks->places, kind == HT_DOUBT_POOLED ? allocator_entry(stacks, largest)
-                                                                           : stacks->ends[largest].best);
+        doubt.place = ht_place_at(&stacks->places, place_in_doubt(stacks, largest, kind));
     return doubt;
 }

@@ -10,6 +10,7 @@ enum ht_doubt_kind {
     HT_DOUBT_UNLINED,  // From a binary of the user's that has no line numbers.
     HT_DOUBT_UNNAMED,  // From generated code, or the engine that runs it, where there was no perf map.
     HT_DOUBT_TRACED,   // From a function whose line Python's JIT has not kept.
+    HT_DOUBT_STARTED,  // From child processes, under the line that started them.
     HT_DOUBT_COUNT
 };
 

@@ -43,6 +43,13 @@ static char *traced_words(const struct ht_places *places, const struct ht_place 
                      amount, name);
 }
 
+static char *started_words(const struct ht_places *places, const struct ht_place *starter, const char *amount) {
+    ht_auto_free char *position = ht_short_position(places, starter);
+    return ht_format("%s is from child processes, outside your code, and is put down to the lines that started them, "
+                     "such as %s",
+                     amount, position);
+}
+
 // Without a place if it is not worth a note.
 static struct ht_doubt notable_doubt(const struct ht_profile *profile, const struct ht_stacks *stacks,
                                      enum ht_doubt_kind kind) {
@@ -54,7 +61,7 @@ static struct ht_doubt notable_doubt(const struct ht_profile *profile, const str
 void ht_note_doubts(ht_notes *notes, const struct ht_profile *first, const struct ht_profile *second,
                     const struct ht_stacks *stacks) {
     static char *(*const words[HT_DOUBT_COUNT])(const struct ht_places *, const struct ht_place *, const char *) = {
-        pooled_words, threaded_words, unlined_words, unnamed_words, traced_words};
+        pooled_words, threaded_words, unlined_words, unnamed_words, traced_words, started_words};
     for (enum ht_doubt_kind kind = 0; kind < HT_DOUBT_COUNT; kind++) {
         struct ht_doubt doubt = notable_doubt(first, stacks, kind), of_time = notable_doubt(second, stacks, kind);
         if (!doubt.place && !of_time.place)
