@@ -1,5 +1,6 @@
 """A process that runs none of the user's code is shown under the line that started it."""
 
+import re
 import sys
 
 import pytest
@@ -43,7 +44,8 @@ def test_each_pools_workers_are_under_the_line_that_started_that_pool(record, me
 def test_the_summary_marks_a_starter(record):
     run = record("spawn", code=TWO_POOLS)
     assert "app.py:8 large_pool (starter)" in run.text(env={"COLUMNS": 70})
-    assert any("child processes" in note and "app.py:8" in note for note in run.summary()["notes"])
+    assert re.search(r"note: .* from child processes, .* app.py:8\n", run.text(env={"COLUMNS": 200}))
+    assert run.summary()["top"][0]["allocated_in"] == MARKER
     assert run.summary(frames="mine")["top"][0]["function"] == "large_pool"
     assert run.summary(by="package")["top"][0]["package"] == "multiprocessing"
 
@@ -71,7 +73,7 @@ def test_a_worker_keeps_the_users_own_line(record, method):
     """
     run = record(method, code=code)
     assert (run.summary()["top"][0]["function"], run.summary()["top"][0]["bytes"]) == ("work", about(64 * MIB, MIB))
-    assert not any("child processes" in note for note in run.summary()["notes"])
+    assert "child processes" not in run.text(env={"COLUMNS": 200})
 
 
 @pytest.mark.parametrize("method", METHODS)
