@@ -1,7 +1,10 @@
 #include "reader/own_stacks.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "recorder/catalog.h"
+#include "recorder/load_time.h"
+#include "recorder/proc.h"
 
 struct known_stack {
     uint32_t node;
@@ -13,6 +16,7 @@ struct ht_own_stacks {
     ht_wrap_alloc_function *wrap_alloc;
     char *hidden_prefix;
     int pid;
+    int64_t loaded_ns;
     struct ht_capture capture;
     struct ht_catalog catalog;
     struct ht_map indexes; // From a stack's id to its index in `known`, plus 1.
@@ -23,12 +27,16 @@ struct ht_own_stacks *heaptide_reader_own_stacks(ht_stack_frames_function *stack
                                                  ht_wrap_alloc_function *wrap_alloc, const char *hidden_prefix) {
     struct ht_own_stacks *own = ht_new(struct ht_own_stacks, 1);
     *own = (struct ht_own_stacks){stack_frames, wrap_alloc, ht_copy_text(hidden_prefix), getpid()};
+    own->loaded_ns = ht_load_time_of(own->pid, ht_clock_ns(CLOCK_REALTIME));
     struct ht_capture *capture = &own->capture;
     ht_capture_init(capture);
     // A catalog tells a writer of its changes. This one is never flushed.
     own->catalog = (struct ht_catalog){
         .capture = capture, .writer = ht_writer_create(capture, -1, NULL, 0), .resolver = ht_resolver_create(true)};
-    ht_vector_push(&capture->processes, (struct ht_process){.pid = (uint32_t)own->pid});
+    char arguments[HT_LEDGER_COMMAND_BYTES];
+    uint32_t command =
+        ht_catalog_command(&own->catalog, arguments, ht_proc_read(own->pid, "cmdline", arguments, sizeof arguments));
+    ht_vector_push(&capture->processes, (struct ht_process){.pid = (uint32_t)own->pid, .command = command});
     ht_vector_push(&capture->images, (struct ht_image){.process = 1});
     ht_auto_free char *folder = get_current_dir_name();
     *ht_capture_run(capture) = (struct ht_run){.folder = ht_catalog_string(&own->catalog, folder ? folder : ""),
@@ -55,8 +63,8 @@ static uint32_t frame_of(struct ht_own_stacks *own, const struct heaptide_frame 
     struct ht_symbol symbol = {.line = frame->line};
     symbol.function = ht_catalog_string(catalog, frame->function);
     symbol.file = ht_catalog_string(catalog, frame->file);
-    return ht_catalog_named_frame(catalog, frame->kind == HEAPTIDE_FRAME_PYTHON ? HT_FRAME_PYTHON : HT_FRAME_MARKER,
-                                  symbol);
+    return frame->kind == HEAPTIDE_FRAME_PYTHON ? ht_catalog_python_frame(catalog, symbol, own->loaded_ns)
+                                                : ht_catalog_named_frame(catalog, HT_FRAME_MARKER, symbol);
 }
 
 static bool visit_frame(const struct heaptide_frame *frame, void *context) {

@@ -16,6 +16,8 @@ void ht_catalog_deinit(struct ht_catalog *catalog) {
         ht_question_deinit(question);
     ht_vector_free(&catalog->questions);
     ht_vector_free(&catalog->links);
+    ht_vector_free(&catalog->asked_loads);
+    ht_scripts_free(&catalog->scripts);
     ht_vector_free(&catalog->modules);
     ht_notebook_free(&catalog->notebook);
 }
@@ -98,7 +100,11 @@ uint32_t ht_catalog_command(struct ht_catalog *catalog, const char *arguments, s
         ht_put_shell_word(&text, arguments + at, word_length);
         at += word_length + 1;
     }
-    return ht_catalog_bytes(catalog, (const char *)text.items, text.count);
+    const char *command = ht_take_text(&text);
+    ht_scripts_note_command(&catalog->scripts, command);
+    ht_auto_free char *masked =
+        ht_mask_command(command, !catalog->resolver || ht_resolver_reads_source(catalog->resolver));
+    return ht_catalog_string(catalog, masked);
 }
 
 uint32_t ht_catalog_rewarn(struct ht_catalog *catalog, uint32_t id, const char *format, ...) {
@@ -166,13 +172,28 @@ uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind k
     }
     struct ht_frame frame = {.kind = kind, .symbol = intern_symbol(catalog, symbol)};
     bool is_new;
-    uint32_t id = intern_frame(catalog, frame, &is_new);
-    const char *file = ht_capture_string(catalog->capture, symbol.file);
-    if (is_new && catalog->resolver && symbol.line && *file != '<') {
-        struct ht_question question = {.subject = frame.symbol};
-        ht_vector_push(&question.places, (struct ht_resolved_place){.file = ht_copy_text(file), .line = symbol.line});
-        ht_vector_push(&catalog->questions, question);
-    }
+    return intern_frame(catalog, frame, &is_new);
+}
+
+// Processes share a symbol, and each that loaded its code at another time may have had another version of the file.
+static void ask_for_source(struct ht_catalog *catalog, uint32_t id, int64_t loaded_ns) {
+    const struct ht_symbol *symbol = &catalog->capture->symbols.items[id];
+    const char *file = ht_capture_string(catalog->capture, symbol->file);
+    ht_vector_resize(&catalog->asked_loads, catalog->capture->symbols.count);
+    int64_t *asked_ns = &catalog->asked_loads.items[id];
+    if (*asked_ns == loaded_ns || !symbol->line || *file == '<' || ht_notebook_has(&catalog->notebook, symbol->file) ||
+        !ht_is_python_source(&catalog->scripts, file, ht_capture_string(catalog->capture, symbol->function)))
+        return;
+    struct ht_question question = {.subject = id, .loaded_ns = loaded_ns, .is_repeated = *asked_ns};
+    ht_vector_push(&question.places, (struct ht_resolved_place){.file = ht_copy_text(file), .line = symbol->line});
+    ht_vector_push(&catalog->questions, question);
+    *asked_ns = loaded_ns;
+}
+
+uint32_t ht_catalog_python_frame(struct ht_catalog *catalog, struct ht_symbol symbol, int64_t loaded_ns) {
+    uint32_t id = ht_catalog_named_frame(catalog, HT_FRAME_PYTHON, symbol);
+    if (catalog->resolver)
+        ask_for_source(catalog, catalog->capture->frames.items[id].symbol, loaded_ns);
     return id;
 }
 
@@ -264,11 +285,14 @@ uint32_t ht_catalog_marker_under(struct ht_catalog *catalog, uint32_t parent, co
     return find_node(catalog, parent, ht_catalog_marker_frame(catalog, words), true);
 }
 
-static void set_source(struct ht_catalog *catalog, uint32_t symbol, const char *source) {
-    if (!source || !*source || catalog->capture->symbols.items[symbol].source || is_full(catalog))
+// Where a later answer differs from the first, two versions of the file have run, and neither text is right for both.
+static void set_source(struct ht_catalog *catalog, uint32_t id, const char *source, bool is_repeated) {
+    const struct ht_symbol *symbol = &catalog->capture->symbols.items[id];
+    if (!source || strcmp(source, ht_capture_string(catalog->capture, symbol->source)) == 0 ||
+        (is_repeated && !symbol->source) || ht_notebook_has(&catalog->notebook, symbol->file))
         return;
-    catalog->capture->symbols.items[symbol].source = intern_string(catalog, source);
-    ht_writer_touch(catalog->writer, HT_TABLE_SYMBOLS, symbol);
+    catalog->capture->symbols.items[id].source = is_repeated ? 0 : ht_catalog_string(catalog, source);
+    ht_writer_touch(catalog->writer, HT_TABLE_SYMBOLS, id);
 }
 
 static void name_frame(struct ht_catalog *catalog, const struct ht_question *answer) {
@@ -276,8 +300,9 @@ static void name_frame(struct ht_catalog *catalog, const struct ht_question *ans
     for (size_t i = 0; i < ht_min(answer->places.count, (size_t)HT_CAPTURE_MAX_INLINED); i++) {
         const struct ht_resolved_place *place = &answer->places.items[i];
         uint32_t function = intern_string(catalog, place->function), file = intern_string(catalog, place->file);
+        size_t known_count = catalog->capture->symbols.count;
         symbol = intern_symbol(catalog, (struct ht_symbol){function, file, place->line, .inlined_into = symbol});
-        set_source(catalog, symbol, place->source);
+        set_source(catalog, symbol, place->source, symbol < known_count);
     }
     catalog->capture->frames.items[answer->subject].symbol = symbol;
     if (symbol)
@@ -295,7 +320,7 @@ void ht_catalog_resolve(struct ht_catalog *catalog, bool waits_for_all) {
         if (answer->module)
             name_frame(catalog, answer);
         else
-            set_source(catalog, answer->subject, answer->places.items[0].source);
+            set_source(catalog, answer->subject, answer->places.items[0].source, answer->is_repeated);
         ht_question_deinit(answer);
     }
     catalog->questions.count = 0;

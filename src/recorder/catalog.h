@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "capture/writer.h"
+#include "privacy/source_files.h"
 #include "recorder/notebook.h"
 #include "recorder/resolver.h"
 
@@ -14,6 +15,8 @@ struct ht_catalog {
     HT_VECTOR(struct ht_node_links) links; // For each node. `nodes` has only the children that are not linked here.
     HT_VECTOR(struct ht_resolver_module *) modules;
     struct ht_notebook notebook;
+    struct ht_scripts scripts;
+    HT_VECTOR(int64_t) asked_loads; // For each symbol, the load time with which its source was last asked for, or 0.
     ht_questions questions;
     size_t open_questions; // With the resolver.
     uint64_t max_bytes;    // Of memory; 0 for no limit.
@@ -34,7 +37,7 @@ static inline uint32_t ht_catalog_string(struct ht_catalog *catalog, const char 
     return ht_catalog_bytes(catalog, string, strlen(string));
 }
 
-// `arguments` holds words that each end with a zero byte. They are quoted as for a shell.
+// `arguments` holds words that each end with a zero byte. They are quoted as for a shell, and secrets are masked.
 uint32_t ht_catalog_command(struct ht_catalog *catalog, const char *arguments, size_t length);
 
 // Rewords the warning `id`, or adds one if that is 0. Returns its id.
@@ -42,7 +45,10 @@ HT_PRINTF(3) uint32_t ht_catalog_rewarn(struct ht_catalog *catalog, uint32_t id,
 
 #define ht_catalog_warn(catalog, ...) ht_catalog_rewarn(catalog, 0, __VA_ARGS__)
 
-// A Python frame or a marker.
+// A Python frame with its source. `loaded_ns` is its process's: see load_time.h.
+uint32_t ht_catalog_python_frame(struct ht_catalog *catalog, struct ht_symbol symbol, int64_t loaded_ns);
+
+// A frame that is not native, without source.
 uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind kind, struct ht_symbol symbol);
 
 // The module is looked for as the process `pid` sees it.

@@ -61,6 +61,9 @@ static uint32_t frame_of(struct ht_ledger_stacks *stacks, uint32_t id) {
     if (found.kind == HT_FRAME_NATIVE) {
         struct ht_frame native = {HT_FRAME_NATIVE, .module = place, .build_id = name, .address = found.position};
         frame = ht_catalog_native_frame(stacks->catalog, native, stacks->pid);
+    } else if (found.kind == HT_FRAME_PYTHON) {
+        frame = ht_catalog_python_frame(stacks->catalog, (struct ht_symbol){name, place, found.position},
+                                        stacks->loaded_ns);
     } else {
         frame = ht_catalog_named_frame(stacks->catalog, found.kind, (struct ht_symbol){name, place, found.position});
     }

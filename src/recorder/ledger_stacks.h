@@ -17,6 +17,7 @@ struct ht_ledger_stacks {
     struct ht_catalog *catalog;
     const struct ht_ledger_memory *memory;
     int pid;
+    int64_t loaded_ns;             // See load_time.h.
     struct ht_map strings, frames; // From the ledger's ids to the capture's.
     HT_VECTOR(uint32_t *) nodes;   // The same, plus 1, in pages that are made as needed.
     uint64_t text_bytes;

@@ -91,6 +91,10 @@ static const struct ht_notebook_cell *cell_of(const struct ht_notebook *notebook
     return index ? &notebook->cells.items[index - 1] : NULL;
 }
 
+bool ht_notebook_has(const struct ht_notebook *notebook, uint32_t file) {
+    return cell_of(notebook, file);
+}
+
 uint32_t ht_notebook_file(const struct ht_notebook *notebook, uint32_t file) {
     const struct ht_notebook_cell *cell = cell_of(notebook, file);
     return cell ? cell->name : file;

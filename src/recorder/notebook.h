@@ -20,6 +20,9 @@ void ht_notebook_free(struct ht_notebook *notebook);
 // Takes in the ledger's cells that are newer than `*newest`, and updates that.
 void ht_notebook_read(struct ht_catalog *catalog, const struct ht_ledger_memory *memory, uint32_t *newest);
 
+// Whether this file is a cell, whose source comes from here and not from the disk.
+bool ht_notebook_has(const struct ht_notebook *notebook, uint32_t file);
+
 // The string that stands for this file: the cell's name, or else the file itself.
 uint32_t ht_notebook_file(const struct ht_notebook *notebook, uint32_t file);
 

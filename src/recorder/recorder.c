@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "recorder/load_time.h"
 #include "recorder/proc.h"
 
 void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
@@ -86,6 +87,8 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
         ht_follower_create(map, &recorder->catalog, &recorder->pending, image, recorder->origin_ns);
     follower->is_forked = arrival->greeting.forked;
     ht_follower_find_start(follower, &arrival->greeting, &recorder->followers, &recorder->processes);
+    follower->rows.stacks.loaded_ns = follower->time.stacks.loaded_ns =
+        ht_load_time_of_image(follower, &recorder->followers);
     note_successor(&recorder->followers, follower, now_ns);
     struct ht_process_state *state = &recorder->processes.states.items[process];
     if (!state->cpu_ns && !follower->is_forked && map.memory.header->may_have_earlier_blocks)

@@ -101,7 +101,8 @@ void ht_remote_interpreter_accept(struct ht_remote_interpreter *interpreter) {
         struct ht_symbol symbol = {.line = place->line};
         symbol.function = take_name(interpreter, &at, place->name_length);
         symbol.file = take_name(interpreter, &at, place->file_length);
-        uint32_t frame = place->has_begun ? ht_catalog_named_frame(interpreter->catalog, HT_FRAME_PYTHON, symbol) : 0;
+        uint32_t frame =
+            place->has_begun ? ht_catalog_python_frame(interpreter->catalog, symbol, interpreter->loaded_ns) : 0;
         *ht_map_place(&interpreter->frames, place->key) = frame + 1;
     }
 }

@@ -6,6 +6,7 @@
 
 struct ht_remote_interpreter {
     struct ht_catalog *catalog;
+    int64_t loaded_ns;                     // See load_time.h.
     const struct ht_python_layout *layout; // NULL if there is no interpreter.
     uintptr_t runtime;
 

@@ -53,6 +53,7 @@ static struct ht_waiting_process *process_of(const struct ht_waits *waits, struc
         follower->waiting = ht_new(struct ht_waiting_process, 1);
         follower->waiting->waiters = (struct ht_waiters){follower, .heard_ns = follower->start_ns};
         ht_remote_stack_init(&follower->waiting->stack, waits->catalog, follower->pid);
+        follower->waiting->stack.interpreter.loaded_ns = follower->rows.stacks.loaded_ns;
     }
     return follower->waiting;
 }
