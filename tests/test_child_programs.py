@@ -270,6 +270,21 @@ class TestNotRecorded:
         code = "import ctypes, os; ctypes.CDLL(None).prctl(38, 1, 0, 0, 0); os.wait() if os.fork() else open(0).read()"
         assert "forked in a seccomp sandbox" in warning_of(sys.executable, "-c", code)
 
+    def test_a_recording_from_python_gives_the_cause_too(self, tmp_path):
+        code = """if True:
+            import heaptide, subprocess, sys
+            with heaptide.record("out.heaptide"):
+                with subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+                    child.stdin.write(b"ready\\n")
+                    child.stdin.flush()
+                    child.stdout.readline()
+                    for _ in range(4):
+                        heaptide.flush()
+        """
+        output_of(sys.executable, "-c", code, *need_namespaces("--net"), "cat", cwd=tmp_path, env=PACKAGE)
+        (warning,) = Capture(tmp_path / "out.heaptide").summary()["warnings"]
+        assert "another network namespace" in warning
+
     def test_nothing_is_said_of_a_sanitizers_helper_task(self, record, compiled):
         run = record(compiled("leak_checked.c", "-fsanitize=address"), interval="1ms")
         assert run.owned("main") == about(16 * MIB, 2 * MIB)

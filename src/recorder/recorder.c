@@ -211,6 +211,9 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
     run->duration_ns = now_ns;
     run->peak_resident_bytes = ht_max(run->peak_resident_bytes, usage.resident_high_bytes);
 
+    ht_vector_each (follower, &recorder->followers)
+        if ((*follower)->notes & HT_NOTE_PASSES_ON)
+            recorder->strays.context.exec_cause = NULL;
     ht_strays_look(&recorder->strays, has_ledger, recorder);
     set_departed_apart(recorder);
 }
