@@ -1,5 +1,7 @@
 """Code that is compiled while the program runs keeps its callers, has its names, and never names a wrong line."""
 
+from pathlib import Path
+
 import pytest
 
 import support
@@ -27,6 +29,16 @@ def test_tables_are_seen_in_an_unwinder_that_is_loaded_later(record, compiled):
     library = compiled("generates_code.c", "-shared", "-fPIC", name="libgenerates.so")
     run = record(code=f"import ctypes\nctypes.CDLL({str(library)!r}).main(0, None)")
     assert run.owned("<module>", "run_export", UNKNOWN, "fetch") == support.about(24 * MIB, MIB // 4)
+
+
+@pytest.mark.parametrize(
+    ("written", "name"), [("early", "compiled_query"), ("late", "compiled_query"), ("stale", UNKNOWN)]
+)
+def test_names_come_from_the_processs_own_perf_map(record, generator, written, name):
+    run = record(generator, written, cpu=True)
+    Path(f"/tmp/perf-{run.summary()['processes'][0]['pid']}.map").unlink()
+    assert run.heaviest("run_export").functions == ["main", "run_export", name, "fetch"]
+    assert run.owned(name, "fetch", view="cpu") == run.owned("fetch", view="cpu") > 0
 
 
 @pytest.fixture(params=["3.13", "3.14", "3.15"])

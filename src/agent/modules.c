@@ -10,6 +10,7 @@
 #include "agent/registered_code.h"
 #include "agent/stack_table.h"
 #include "base/generated.h"
+#include "ledger/generated.h"
 
 struct ht_modules ht_modules;
 
@@ -102,7 +103,11 @@ static union ht_code_site generated_site(struct ht_registers registers) {
     struct ht_trace trace = {function.description};
     if (ht_python_jit_find_own_trace(registers, &trace))
         return (union ht_code_site){.frame = trace.keeps_line ? 0 : python_jit_marker(), .rule = trace.rule};
-    return (union ht_code_site){.frame = ht_markers.unknown_code, .rule = ht_cfi_rule_by(function.description, call)};
+    size_t length = 0;
+    const char *symbol = ht_debugger_object_symbol(function.object, call, &length);
+    uint32_t name = symbol ? ht_text_intern(symbol, ht_min(length, (size_t)HT_LEDGER_TEXT_BYTES)) : 0;
+    return (union ht_code_site){.frame = ht_frame_intern(ht_generated_frame(name, call)),
+                                .rule = ht_cfi_rule_by(function.description, call)};
 }
 
 HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_address, uintptr_t sp,

@@ -9,6 +9,8 @@
 #include "agent/stack_table.h"
 #include "api/api.h"
 #include "api/own_path.h"
+#include "base/generated.h"
+#include "ledger/generated.h"
 #include "reader/names.h"
 
 _Static_assert((unsigned)HEAPTIDE_FRAME_NATIVE == (unsigned)HT_FRAME_NATIVE, "kinds are converted by casting");
@@ -34,8 +36,14 @@ static void copy_from_ledger(struct copy *copy, const struct ht_ledger_frame *so
     *frame =
         (struct heaptide_frame){sizeof *frame, source->kind, .function = "", .file = "", .module = "", .build_id = ""};
     copy_text(copy->name, source->name, source->kind == HT_FRAME_NATIVE);
-    copy_text(copy->place, source->place, false);
-    if (source->kind == HT_FRAME_NATIVE) {
+    copy_text(copy->place, source->kind < HT_FRAME_KIND_COUNT ? source->place : 0, false);
+    if (source->kind >= HT_FRAME_KIND_COUNT) {
+        frame->kind = HEAPTIDE_FRAME_NATIVE;
+        frame->module = HT_GENERATED_MODULE;
+        frame->function = copy->name;
+        frame->offset = ht_generated_frame_address(source);
+        frame->address = (const void *)frame->offset;
+    } else if (source->kind == HT_FRAME_NATIVE) {
         frame->build_id = copy->name;
         frame->module = copy->place;
         frame->offset = source->position;
@@ -79,7 +87,8 @@ static void find_names(struct copy *copy) {
 
 static bool visit_places(struct copy *copy, bool native_names, heaptide_frame_visitor *visit, void *context) {
     copy->names.count = 0;
-    if (native_names && copy->frame.kind == HEAPTIDE_FRAME_NATIVE)
+    if (native_names && copy->frame.kind == HEAPTIDE_FRAME_NATIVE &&
+        strcmp(copy->frame.module, HT_GENERATED_MODULE) != 0)
         find_names(copy);
     for (size_t i = 0; i < copy->names.count; i++) {
         copy->frame.function = copy->names.places[i].function;

@@ -1,6 +1,7 @@
 #include "reader/own_stacks.h"
 
 #include "base/clock.h"
+#include "base/generated.h"
 #include "base/text.h"
 #include "recorder/catalog.h"
 #include "recorder/load_time.h"
@@ -54,6 +55,9 @@ struct walk {
 
 static uint32_t frame_of(struct ht_own_stacks *own, const struct heaptide_frame *frame) {
     struct ht_catalog *catalog = &own->catalog;
+    if (strcmp(frame->module, HT_GENERATED_MODULE) == 0)
+        return *frame->function ? ht_generated_frame_named(catalog, frame->function)
+                                : ht_generated_frame_at(catalog, own->pid, frame->offset);
     if (frame->kind == HEAPTIDE_FRAME_NATIVE) {
         struct ht_frame native = {.kind = HT_FRAME_NATIVE, .address = (uint32_t)frame->offset};
         native.module = ht_catalog_string(catalog, frame->module);

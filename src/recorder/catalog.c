@@ -15,6 +15,7 @@ void ht_catalog_deinit(struct ht_catalog *catalog) {
     ht_vector_each (question, &catalog->questions)
         ht_question_deinit(question);
     ht_vector_free(&catalog->questions);
+    ht_generated_frames_deinit(&catalog->generated);
     ht_vector_free(&catalog->links);
     ht_vector_free(&catalog->asked_loads);
     ht_scripts_free(&catalog->scripts);
@@ -145,6 +146,10 @@ static uint32_t intern_symbol(struct ht_catalog *catalog, struct ht_symbol symbo
     if (!*id)
         *id = (uint32_t)ht_vector_push(&catalog->capture->symbols, symbol);
     return *id;
+}
+
+uint32_t ht_catalog_symbol(struct ht_catalog *catalog, struct ht_symbol symbol) {
+    return is_full(catalog) ? 0 : intern_symbol(catalog, symbol);
 }
 
 static uint32_t intern_frame(struct ht_catalog *catalog, struct ht_frame frame, bool *is_new) {
@@ -313,6 +318,7 @@ void ht_catalog_resolve(struct ht_catalog *catalog, bool waits_for_all) {
     ht_notebook_name_symbols(catalog);
     if (!catalog->resolver)
         return;
+    ht_generated_frames_update(catalog);
     catalog->open_questions += catalog->questions.count;
     ht_resolver_exchange(catalog->resolver, &catalog->questions, waits_for_all);
     catalog->open_questions -= catalog->questions.count;

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "capture/writer.h"
 #include "privacy/source_files.h"
+#include "recorder/generated_frames.h"
 #include "recorder/notebook.h"
 #include "recorder/resolver.h"
 
@@ -17,6 +18,7 @@ struct ht_catalog {
     struct ht_notebook notebook;
     struct ht_scripts scripts;
     HT_VECTOR(int64_t) asked_loads; // For each symbol, the load time with which its source was last asked for, or 0.
+    struct ht_generated_frames generated;
     ht_questions questions;
     size_t open_questions; // With the resolver.
     uint64_t max_bytes;    // Of memory; 0 for no limit.
@@ -50,6 +52,9 @@ uint32_t ht_catalog_python_frame(struct ht_catalog *catalog, struct ht_symbol sy
 
 // A frame that is not native, without source.
 uint32_t ht_catalog_named_frame(struct ht_catalog *catalog, enum ht_frame_kind kind, struct ht_symbol symbol);
+
+// Returns 0 if the capture is full.
+uint32_t ht_catalog_symbol(struct ht_catalog *catalog, struct ht_symbol symbol);
 
 // The module is looked for as the process `pid` sees it.
 uint32_t ht_catalog_native_frame(struct ht_catalog *catalog, struct ht_frame frame, int pid);

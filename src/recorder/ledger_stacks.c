@@ -1,5 +1,6 @@
 #include "recorder/ledger_stacks.h"
 
+#include "ledger/generated.h"
 #include "symbols/elf_file.h"
 
 struct ht_ledger_link {
@@ -54,8 +55,16 @@ static uint32_t frame_of(struct ht_ledger_stacks *stacks, uint32_t id) {
     uint32_t frame = ht_map_get(&stacks->frames, id);
     struct ht_ledger_frame found;
     if (frame || !ht_ledger_copy(stacks->memory, (uint64_t)id * HT_LEDGER_WORD, &found, sizeof found) ||
-        found.kind >= HT_FRAME_KIND_COUNT)
+        found.kind > HT_LEDGER_FRAME_ADDRESS)
         return frame;
+    if (found.kind == HT_LEDGER_FRAME_ADDRESS)
+        return ht_generated_frame_at(stacks->catalog, stacks->pid, ht_generated_frame_address(&found));
+    if (found.kind == HT_LEDGER_FRAME_SYMBOL) {
+        char symbol[HT_LEDGER_TEXT_BYTES + 1];
+        symbol[copy_text(stacks, found.name, symbol)] = '\0';
+        frame = ht_generated_frame_named(stacks->catalog, symbol);
+        return *ht_map_place(&stacks->frames, id) = frame;
+    }
     uint32_t name = string_of(stacks, found.name, found.kind == HT_FRAME_NATIVE),
              place = string_of(stacks, found.place, false);
     if (found.kind == HT_FRAME_NATIVE) {

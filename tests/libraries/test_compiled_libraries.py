@@ -1,6 +1,7 @@
 """The user's code under Cython, PyInstaller and compilers that run with the program."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -83,3 +84,94 @@ def test_in_a_frozen_program_only_the_script_is_the_users(record, current, tmp_p
     assert (top["file"], top["line"], top["bytes"]) == ("orders.py", 3, about(25 * MIB, 2 * MIB))
     files = {frame.file for stack in run.stacks(frames="mine", view="allocated") for frame in stack.frames}
     assert files == {"orders.py", ""}
+
+
+NUMBA = """
+    import numba, numpy as np
+
+    @numba.njit
+    def wide():
+        out = np.ones(4 << 20)
+        for n in range(30_000_000):
+            out[0] = np.sqrt(out[0] + n)
+        return out
+
+    def make_driver():
+        @numba.njit
+        def simulate():
+            return wide(), wide()
+        return simulate
+
+    @numba.vectorize(["f8(f8)"])
+    def settle(x):
+        for n in range(10_000):
+            x = np.sqrt(x + n)
+        return x
+
+    kept = make_driver()()
+    settle(np.ones(2000))
+"""
+
+
+def test_numba_functions_have_their_names_and_callers_with_no_switch(record, current):
+    run = record(code=NUMBA, python=current, cpu=True)
+    assert run.owned("<module>", "make_driver.<locals>.simulate", "wide") == about(64 * MIB, MIB // 4)
+    rows = [row for row in run.summary()["top"] if row["function"] == "wide"]
+    assert [(row["file"], round(row["bytes"] / MIB)) for row in rows] == [("__main__", 64)]
+    assert run.owned("<module>", "make_driver.<locals>.simulate", "wide", view="cpu") > 100e6
+    assert run.owned("<module>", "settle", view="cpu") > 20e6
+    assert not run.stacks("[unknown code]", view="cpu")
+
+
+SCRIPT = """\
+function loadBuffers() {
+  const kept = [];
+  for (let i = 0; i < 48; i++) kept.push(Buffer.alloc(1 << 20, 1));
+  return kept;
+}
+function burn(n) { let sum = 0; for (let i = 1; i < n; i++) sum += Math.sqrt(i) / (sum + 1); return sum; }
+const kept = loadBuffers();
+console.log(burn(4e7), kept.length);
+"""
+
+PROGRAM = """\
+public class Burn {
+    static double burn(int n) {
+        double sum = 0;
+        for (int i = 1; i < n; i++) sum += Math.sqrt(i) / (sum + 1);
+        return sum;
+    }
+    public static void main(String[] words) {
+        double sum = 0;
+        for (int i = 0; i < 1000; i++) sum += burn(100000 + i);
+        System.out.println(sum);
+    }
+}
+"""
+
+
+def follow_advice(record, runtime, *arguments):
+    """Record without a perf map, and then with the switches that the summary names."""
+    text = record(support.need(runtime), *arguments, cpu=True).text(env={"COLUMNS": 400}, view="cpu")
+    switches = text.partition(f"run {runtime} with ")[2].partition("\n")[0].split()
+    assert switches, text
+    run = record(runtime, *switches, *arguments, cpu=True)
+    Path(f"/tmp/perf-{run.summary()['processes'][0]['pid']}.map").unlink()
+    assert "no names" not in run.text(env={"COLUMNS": 400}, view="cpu")
+    return run
+
+
+def test_the_switches_for_node_give_the_scripts_functions(record, tmp_path):
+    (tmp_path / "my app.js").write_text(SCRIPT)
+    run = follow_advice(record, "node", "my app.js")
+    top = run.summary()["top"][0]
+    assert (top["function"], top["file"], top["line"]) == ("loadBuffers", str(tmp_path / "my app.js"), None)
+    assert top["bytes"] == about(48 * MIB, MIB)
+    assert run.summary(view="cpu")["top"][0]["function"] == "burn"
+
+
+def test_the_switches_for_the_jvm_give_the_programs_methods(record, tmp_path):
+    (tmp_path / "Burn.java").write_text(PROGRAM)
+    support.output_of(support.need("javac"), "Burn.java", cwd=tmp_path)
+    run = follow_advice(record, "java", "Burn")
+    assert run.summary(view="cpu")["top"][0]["function"] == "Burn.burn"

@@ -7,6 +7,7 @@
 #include "agent/registered_code.h"
 #include "agent/time/sample.h"
 #include "arch/calls.h"
+#include "ledger/generated.h"
 #include "stack/unwind.h"
 
 // These keep the cache's keys apart. No address has either bit.
@@ -64,18 +65,22 @@ static bool find_site(struct ht_time_sample *sample, uintptr_t address, uint64_t
 }
 
 // Only a known compiler's code is cached, since nothing tells when other code goes.
-static union ht_code_site generated_site(uintptr_t address, uint64_t generation,
+static union ht_code_site generated_site(struct ht_time_sample *sample, uintptr_t address, uint64_t generation,
                                          struct ht_registered_function function) {
-    union ht_code_site site = {.frame = ht_time_markers.unknown_code,
+    size_t length = 0;
+    const char *symbol = ht_debugger_object_symbol(function.object, address, &length);
+    uint32_t name = symbol ? ht_time_text_copy(&sample->text, symbol, length) : 0;
+    union ht_code_site site = {.frame = ht_time_frame(ht_generated_frame(name, address)),
                                .rule = function.description ? ht_cfi_rule_by(function.description, address) : UNUSUAL};
-    if (function.description)
+    if (function.description || symbol)
         ht_cache_put(&ht_time_cache, generation, address | SITE_KEY, site.word);
     return site;
 }
 
 uint32_t ht_time_native_frame(struct ht_time_sample *sample, uintptr_t address) {
     union ht_code_site site;
-    return find_site(sample, address, ht_modules_generation(), &site) ? site.frame : ht_time_markers.unknown_code;
+    return find_site(sample, address, ht_modules_generation(), &site) ? site.frame
+                                                                      : ht_time_frame(ht_generated_frame(0, address));
 }
 
 static bool find_row(uintptr_t address, struct ht_cfi_row *row) {
@@ -184,7 +189,7 @@ static union ht_rule add_call(struct unwinder *unwinder) {
         call.is_trace = find_trace(unwinder, &trace);
         site = call.is_trace ? (union ht_code_site){.frame = trace.keeps_line ? 0 : ht_time_markers.python_jit,
                                                     .rule = trace.rule}
-                             : generated_site(call.address, generation, function);
+                             : generated_site(sample, call.address, generation, function);
     }
     call.frame = site.frame;
     sample->native[sample->native_count++] = call;

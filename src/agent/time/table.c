@@ -1,6 +1,7 @@
 #include "agent/time/table.h"
 
 #include "base/generated.h"
+#include "ledger/generated.h"
 
 #include <string.h>
 
@@ -98,7 +99,7 @@ uint32_t ht_time_text_copy(struct ht_time_text *scratch, const void *bytes, size
 }
 
 uint32_t ht_time_frame(struct ht_ledger_frame frame) {
-    bool has_texts = frame.kind == HT_FRAME_NATIVE ? frame.place : frame.name;
+    bool has_texts = frame.kind == HT_FRAME_NATIVE ? frame.place : frame.name || frame.kind == HT_LEDGER_FRAME_ADDRESS;
     uint32_t id = has_texts ? intern(&records, &frame, sizeof frame, 0, false) : 0;
     return id ? id : ht_time_markers.full;
 }
@@ -163,7 +164,6 @@ void ht_time_table_open(struct ht_time_text *scratch) {
     ht_time_markers = (struct ht_time_markers){.full = marker(scratch, "[ledger full]"),
                                                .truncated = marker(scratch, "[truncated]"),
                                                .broken = marker(scratch, "[broken stack]"),
-                                               .unknown_code = marker(scratch, HT_UNKNOWN_CODE),
                                                .python_jit = marker(scratch, HT_PYTHON_JIT),
                                                .not_sampled = marker(scratch, "[not sampled]")};
     full_node = ht_time_node(0, ht_time_markers.full);

@@ -7,7 +7,7 @@
 
 // Frames that exist from the start.
 struct ht_time_markers {
-    uint32_t full, truncated, broken, unknown_code, python_jit, not_sampled;
+    uint32_t full, truncated, broken, python_jit, not_sampled;
 };
 
 extern HT_HIDDEN struct ht_time_markers ht_time_markers;

@@ -152,7 +152,7 @@ uint32_t ht_remote_code_frame(struct ht_remote_code *code, uint32_t site) {
     uintptr_t call = known->return_address - 1;
     const struct ht_remote_module *module = module_at(code, call);
     if (!module || !module->header)
-        return ht_catalog_marker_frame(code->catalog, "[unknown code]");
+        return ht_generated_frame_at(code->catalog, code->pid, call);
     if (module == module_at(code, code->agent_code))
         return 0;
     struct ht_frame frame = {HT_FRAME_NATIVE, .address = (uint32_t)(call - module->base)};
