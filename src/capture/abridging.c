@@ -164,5 +164,5 @@ void ht_abridge(struct ht_capture *capture, struct ht_detail detail, const struc
     ht_drop_unreferenced(capture, HT_TABLE_FRAMES, 1, &renumbering);
     ht_drop_unreferenced(capture, HT_TABLE_SYMBOLS, 1, &renumbering);
     shorten_strings(capture, detail.longest_string);
-    ht_drop_unreferenced_strings(capture, false, &renumbering);
+    ht_drop_unreferenced_strings(capture, NULL, &renumbering);
 }

@@ -106,11 +106,13 @@ void ht_sum_equal_rows(struct ht_capture *capture, size_t first, const bool *has
     ht_sum_life_curves(capture, NULL);
 }
 
-void ht_drop_unreferenced_strings(struct ht_capture *capture, bool fixes_names, struct ht_renumbering *renumbering) {
+void ht_drop_unreferenced_strings(struct ht_capture *capture, const ht_ids *held, struct ht_renumbering *renumbering) {
     size_t count = capture->strings.count;
     ht_auto_free bool *is_fixed = ht_new(bool, count), *stays = ht_new(bool, count);
     is_fixed[0] = stays[0] = true;
-    if (fixes_names) {
+    if (held) {
+        ht_vector_each (id, held)
+            is_fixed[*id] = stays[*id] = true;
         mark_links(capture, HT_TABLE_SYMBOLS, HT_TABLE_STRINGS, is_fixed);
         mark_links(capture, HT_TABLE_FRAMES, HT_TABLE_STRINGS, is_fixed);
     }

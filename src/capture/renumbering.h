@@ -35,6 +35,6 @@ void ht_drop_unreferenced(struct ht_capture *capture, enum ht_table table, size_
 void ht_sum_equal_rows(struct ht_capture *capture, size_t first, const bool *has_image,
                        struct ht_renumbering *renumbering);
 
-// Drops the strings to which nothing refers. With `fixes_names`, those of symbols and frames keep their ids, and the
-// others fill the gaps between them.
-void ht_drop_unreferenced_strings(struct ht_capture *capture, bool fixes_names, struct ht_renumbering *renumbering);
+// Drops the strings to which nothing refers. Unless `held` is NULL, those strings and all of symbols and frames stay
+// and keep their ids, and the others fill the gaps between them.
+void ht_drop_unreferenced_strings(struct ht_capture *capture, const ht_ids *held, struct ht_renumbering *renumbering);

@@ -42,7 +42,7 @@ static bool choose(const struct ht_capture *capture, bool *is_marked) {
     size_t count = 0, rows = 0;
     for (size_t id = 1; id < capture->processes.count; id++)
         count += is_marked[id] && !capture->processes.items[id].folded_count;
-    if (count <= due.least_processes)
+    if (is_within(&due, count, capture->rows.count))
         return false;
     ht_auto_free size_t *row_counts = ht_new(size_t, capture->processes.count);
     ht_vector_each (row, &capture->rows) {
@@ -75,19 +75,32 @@ static void renumber_follower(struct ht_follower *follower, const struct ht_renu
             ht_renumber(renumbering, HT_TABLE_THREADS, &waiter->thread);
 }
 
+// A notebook knows its cells by strings that no symbol may have yet. The caller frees the vector.
+static ht_ids held_strings(const struct ht_catalog *catalog) {
+    const struct ht_map *cells = &catalog->notebook.ids;
+    ht_ids strings = {0};
+    for (size_t i = 0; i < cells->capacity; i++)
+        if (cells->entries[i].id)
+            ht_vector_push(&strings, (uint32_t)cells->entries[i].key);
+    return strings;
+}
+
 bool ht_fold_if_due(struct ht_recorder *recorder, struct ht_renumbering *renumbering) {
     struct ht_capture *capture = recorder->capture;
-    if (ht_max(capture->processes.count, capture->images.count) <= due.least_processes)
+    if (is_within(&due, capture->processes.count, capture->rows.count) &&
+        capture->images.count <= due.least_processes + capture->processes.count)
         return false;
     struct ht_pins pins = ht_writer_pins(recorder->catalog.writer);
     ht_auto_free bool *is_marked = ended_processes(recorder, &pins);
     if (!choose(capture, is_marked)) {
-        if (ht_mark_old_images(capture, MOST_FOLDS, &pins, NULL) <= due.least_processes)
+        if (capture->images.count <= due.least_processes + capture->processes.count ||
+            ht_mark_old_images(capture, MOST_FOLDS, &pins, NULL) <= due.least_processes)
             return false;
         memset(is_marked, false, capture->processes.count);
     }
     ht_fold_processes(capture, is_marked, MOST_FOLDS, &pins, renumbering);
-    ht_drop_unreferenced_strings(capture, true, renumbering);
+    ht_auto_vector ht_ids held = held_strings(&recorder->catalog);
+    ht_drop_unreferenced_strings(capture, &held, renumbering);
 
     ht_catalog_index_strings(&recorder->catalog);
     ht_processes_renumber(&recorder->processes, renumbering);

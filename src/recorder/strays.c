@@ -46,7 +46,9 @@ void ht_strays_warn(struct ht_strays *strays, int pid, uint32_t command, int64_t
 }
 
 static void conclude(struct ht_strays *strays, struct ht_suspect *suspect) {
-    if (!suspect->cause)
+    // More than a capture has warnings for. The commands of endless strays would fill the catalog.
+    enum { MOST_WARNED_OF = 100 };
+    if (!suspect->cause || (!suspect->warning && strays->warned_count++ >= MOST_WARNED_OF))
         return;
     uint32_t command = ht_catalog_command(strays->catalog, suspect->arguments, suspect->arguments_length);
     suspect->warning =

@@ -10,6 +10,7 @@ struct ht_strays {
     struct ht_stray_context context;
     int newest_pid; // 0 not to look for new processes.
     HT_VECTOR(struct ht_suspect) suspects;
+    uint64_t warned_count;
 };
 
 // A process of the run that has no ledger at the moment. It may be about to send one.

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "capture/censuses.h"
+#include "capture/compact.h"
 #include "capture/reader.h"
 #include "capture/timeline.h"
 #include "profile/overview.h"
@@ -212,10 +213,10 @@ static void act_at_random(struct server *server, struct worker *worker, uint64_t
 }
 
 // Workers of many commands come and go at random, beside a master that keeps allocating.
-static struct ht_capture record_at_random(uint64_t max_bytes, bool folds, uint64_t *most_file_bytes) {
+static struct ht_capture record_at_random(bool folds) {
     enum { WORKERS = 6, TICKS = 480 };
     struct server server;
-    start_server(&server, max_bytes, folds);
+    start_server(&server, HT_GIB, folds);
     struct worker workers[WORKERS] = {0};
     for (uint64_t i = 0, random = 1; i < TICKS; i++) {
         for (struct worker *worker = workers; worker < workers + WORKERS; worker++) {
@@ -229,9 +230,7 @@ static struct ht_capture record_at_random(uint64_t max_bytes, bool folds, uint64
     for (struct worker *worker = workers; worker < workers + WORKERS; worker++)
         if (worker->pid)
             end_worker(&server, worker, 0);
-    struct ht_capture saved = stop_server(&server);
-    *most_file_bytes = server.most_file_bytes;
-    return saved;
+    return stop_server(&server);
 }
 
 static int64_t sum_of_ends(const struct ht_capture *capture) {
@@ -250,6 +249,20 @@ static void expect_equal_totals(const struct ht_capture *capture, const struct h
     assert_int_equal(ht_capture_process_count(capture), ht_capture_process_count(whole));
 }
 
+static void expect_abridging_to_keep_totals(const struct ht_capture *whole, uint64_t cap_bytes) {
+    struct ht_capture copy, abridged;
+    struct ht_encoder encoder = {0};
+    ht_capture_copy(&copy, whole, true);
+    ht_encode_compact(&encoder, &copy, &(struct ht_compact_request){cap_bytes});
+    ht_encode_mark(&encoder, HT_CHUNK_COMMIT);
+    assert_in_range(encoder.out.count, 1, cap_bytes);
+    assert_true(ht_capture_parse(&abridged, encoder.out.items, encoder.out.count, &error));
+    expect_equal_totals(&abridged, whole);
+    ht_capture_deinit(&abridged);
+    ht_capture_deinit(&copy);
+    ht_encoder_deinit(&encoder);
+}
+
 static int64_t count_with_signal(const struct ht_capture *capture, uint32_t signal_number) {
     int64_t count = 0;
     ht_vector_each (process, &capture->processes)
@@ -258,9 +271,8 @@ static int64_t count_with_signal(const struct ht_capture *capture, uint32_t sign
 }
 
 TEST(folding_changes_no_figure_of_the_tree_and_abridging_no_total) {
-    uint64_t most_bytes;
-    struct ht_capture whole = record_at_random(HT_GIB, false, &most_bytes);
-    struct ht_capture folded = record_at_random(HT_GIB, true, &most_bytes);
+    struct ht_capture whole = record_at_random(false);
+    struct ht_capture folded = record_at_random(true);
     assert_true(folded.processes.count < whole.processes.count - 700);
     assert_true(folded.strings.count < whole.strings.count - 200);
     expect_equal_totals(&folded, &whole);
@@ -275,14 +287,28 @@ TEST(folding_changes_no_figure_of_the_tree_and_abridging_no_total) {
         assert_int_equal(ht_explain_resident(&folded, &moment, time_ns + 5).resident_bytes,
                          ht_explain_resident(&whole, &moment, time_ns + 5).resident_bytes);
     }
-    for (uint64_t cap_bytes = 4 * HT_KIB; cap_bytes <= 32 * HT_KIB; cap_bytes *= 8) {
-        struct ht_capture abridged = record_at_random(cap_bytes, true, &most_bytes);
-        assert_in_range(most_bytes, 1, cap_bytes);
-        expect_equal_totals(&abridged, &whole);
-        ht_capture_deinit(&abridged);
-    }
+    for (uint64_t cap_bytes = 4 * HT_KIB; cap_bytes <= 64 * HT_KIB; cap_bytes *= 2)
+        expect_abridging_to_keep_totals(&whole, cap_bytes);
     ht_capture_deinit(&folded);
     ht_capture_deinit(&whole);
+}
+
+TEST(a_fold_leaves_the_strings_of_a_notebooks_cells_as_they_are) {
+    struct server server;
+    start_server(&server, HT_MIB, true);
+    struct ht_catalog *catalog = &server.stage.recorder.catalog;
+    uint32_t file = ht_catalog_string(catalog, "cell.py");
+    *ht_map_place(&catalog->notebook.ids, file) = 1;
+    while (!ht_capture_has_folds(catalog->capture)) {
+        for (int i = 0; i < 100; i++) {
+            struct worker worker = start_worker(&server, "serve");
+            end_worker(&server, &worker, 0);
+        }
+        tick(&server, HT_SECOND);
+    }
+    assert_string_equal(ht_capture_string(catalog->capture, file), "cell.py");
+    struct ht_capture saved = stop_server(&server);
+    ht_capture_deinit(&saved);
 }
 
 static uint32_t random_string(struct ht_catalog *catalog, uint64_t seed) {
@@ -325,6 +351,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_month_of_recycled_workers_stays_bounded_and_loses_no_total),
         cmocka_unit_test(folding_changes_no_figure_of_the_tree_and_abridging_no_total),
+        cmocka_unit_test(a_fold_leaves_the_strings_of_a_notebooks_cells_as_they_are),
         cmocka_unit_test(names_threads_modules_and_warnings_without_end_stay_within_both_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

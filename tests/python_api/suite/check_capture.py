@@ -129,5 +129,8 @@ class Reading(Case):
         self.assertRaisesRegex(ValueError, "text.*not", heaptide.open, "text")
 
     def test_a_cut_file_opens_and_says_so(self):
-        Path("cut").write_bytes(self.path.read_bytes()[:100])
+        Path("cut").write_bytes(self.path.read_bytes()[:-1])
         self.assertFalse(heaptide.open("cut").complete)
+        self.assertEqual(heaptide.open("cut").peak_bytes, heaptide.open(self.path).peak_bytes)
+        Path("stub").write_bytes(self.path.read_bytes()[:100])
+        self.assertRaisesRegex(ValueError, "holds nothing", heaptide.open, "stub")
