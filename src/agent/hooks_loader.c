@@ -48,13 +48,14 @@ bool ht_libraries_are_watched(void) {
 }
 
 void ht_libraries_watch(bool is_needed) {
-    if (ht_exchange(is_watching, is_needed) || !is_needed)
+    if (ht_exchange(is_watching, is_needed) == is_needed)
+        return;
+    ht_unwinders_watch(is_needed);
+    if (!is_needed)
         return;
     // Libraries find __gmon_start__ only in the global scope. At its end, the agent displaces nobody's symbols.
     if (!ht_next.is_before_libc)
         dlopen(ht_own_link()->l_name, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
-    ht_each_link (map)
-        ht_unwinders_examine(map);
     ht_pools_examine_all(ht_ledger.header->may_have_earlier_blocks);
 }
 

@@ -31,6 +31,8 @@ static HT_NOINLINE void note_table(const void *table, uintptr_t caller) {
 
 // The program may free the table as soon as this returns.
 static HT_NOINLINE void forget_table(const void *table) {
+    if (!table)
+        return;
     ht_registered_code_remove(table);
     if (!ht_enter())
         return;
@@ -82,4 +84,18 @@ void ht_unwinders_examine(const struct link_map *library) {
     for (size_t function = 0; function < FUNCTION_COUNT; function++)
         unwinders[unused][function] = (struct ht_redirection){names[function], (void *)hooks[unused][function]};
     ht_redirect(unwinders[unused], FUNCTION_COUNT, library, true);
+}
+
+// A table may be freed unseen while the hooks are out. One that a hook was just adding is forgotten at the next start.
+void ht_unwinders_watch(bool is_needed) {
+    static bool has_stopped;
+    for (size_t i = 0; !is_needed && i < MOST_UNWINDERS; i++)
+        if (is_redirected(unwinders[i]))
+            ht_redirect(unwinders[i], FUNCTION_COUNT, unwinders[i]->library, false);
+    has_stopped |= !is_needed;
+    if (has_stopped)
+        ht_registered_code_remove(NULL);
+    if (is_needed)
+        ht_each_link (map)
+            ht_unwinders_examine(map);
 }

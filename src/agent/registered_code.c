@@ -110,13 +110,14 @@ void ht_registered_code_add(const uint8_t *table, const struct ht_object *compil
 void ht_registered_code_remove(const uint8_t *table) {
     for (size_t i = used_entries(); i--;) {
         struct entry *entry = &entries[i];
-        if (!ht_load(entry->end) || ht_load(entry->table) != table)
+        if (!ht_load(entry->end) || (table && ht_load(entry->table) != table))
             continue;
         ht_store(entry->end, 0);
         // Release, with the exchange in try_to_take: the next owner's stores come after these.
         ht_release(entry->table, NULL);
         ht_add(free_count, 1);
-        break;
+        if (table)
+            break;
     }
     drop_cached_sites();
 }

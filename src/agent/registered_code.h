@@ -8,7 +8,8 @@
 // the code's names. A table that makes no sense, or that comes after 65,536 others, is ignored.
 void ht_registered_code_add(const uint8_t *table, const struct ht_object *compiler);
 
-// A reader may still be using `table` until the lock and the time samples have been free.
+// Forgets `table`, or with NULL all. A reader may still be using a table until the lock and the time samples have been
+// free.
 void ht_registered_code_remove(const uint8_t *table);
 
 struct ht_registered_function {
