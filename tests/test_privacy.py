@@ -12,7 +12,10 @@ import zlib
 import pytest
 import zstandard
 
+import attaching
 import capture_file
+import terminal
+from back_ends import Mock
 from support import HEAPTIDE, MIB, ROOT, Capture, about, execute, need, output_of
 
 SECRET = "made-up-marker"
@@ -142,6 +145,23 @@ def test_an_older_capture_is_masked_as_it_is_read(older):
     assert "--password=***" in shown and 'password="***"' in shown
 
 
+def test_top_shows_no_secret_of_an_older_capture(older, tmp_path):
+    with terminal.opened(tmp_path, columns=300) as window:
+        window.run(HEAPTIDE, "top", older.path)
+        window.wait_for(r"--password=\*\*\* ", r'password="\*\*\*"', "app.cfg:1")
+        assert SECRET not in window.screen()
+
+
+def test_no_secret_is_pushed(record):
+    code = f"kept = dict(password='{SECRET}', buffer=bytearray(4 << 20))"
+    with Mock(lambda *_: (200, {}, b"")) as server:
+        url = server.url.replace("://", f"://me:{SECRET}@")
+        run = record(f"--password={SECRET}", code=code, push=url)
+    bodies = b"".join(request.body for request in server.requests).decode("latin-1")
+    assert "app.py" in bodies
+    assert SECRET not in bodies + stored(run.path) + run.stderr
+
+
 @pytest.mark.parametrize("by", ["line", "process"])
 def test_an_older_baseline_is_masked_and_still_matches(record, tmp_path, by):
     code = f"""
@@ -244,6 +264,21 @@ def test_a_file_that_changed_before_heaptide_came_gives_no_text(tmp_path):
     output_of(sys.executable, "app.py", cwd=tmp_path, env={"PYTHONPATH": ROOT / "python"})
     assert row_at(Capture(tmp_path / "a.heaptide"), "library.py", 2)["source"] is None
     assert row_at(Capture(tmp_path / "a.heaptide"), "app.py", 7)["source"] == "own = bytearray(4 << 20)"
+
+
+def test_a_worker_that_is_attached_to_has_the_code_that_its_parent_loaded(tmp_path):
+    (tmp_path / "library.py").write_text(LIBRARY)
+    worker = "print('ready', os.getpid(), flush=True); input(); kept = library.load(), bytearray(4 << 20)"
+    code = f"import library, os, time\ntime.sleep(0.03)\n{EDIT}\nif os.fork(): os.wait()\nelse: {worker}\n"
+    (tmp_path / "app.py").write_text(code)
+    with attaching.target_of(sys.executable, "app.py", f"--token={SECRET}", cwd=tmp_path) as target:
+        target.pid = int(target.greeting.split()[1])
+        with attaching.attached(target, tmp_path) as attachment:
+            target.tell("go")
+            run = attachment.finish()
+    assert row_at(run, "library.py", 2)["source"] is None
+    assert worker in row_at(run, "app.py", 5)["source"]
+    assert SECRET not in stored(run.path)
 
 
 def test_a_script_that_the_run_wrote_has_text_unless_two_versions_ran(launch):

@@ -1,11 +1,10 @@
 #include "recorder/notebook.h"
 
 #include "ledger/cells.h"
-#include "privacy/mask.h"
 #include "recorder/ledger_stacks.h"
 #include "symbols/source_text.h"
 
-enum { MOST_HELD_BYTES = 16 << 20, SHOWN_LINE_BYTES = 200 + 1 };
+enum { MOST_HELD_BYTES = 16 << 20 };
 
 struct ht_notebook_cell {
     uint32_t name;
@@ -104,11 +103,7 @@ static uint32_t source_of(struct ht_catalog *catalog, const struct ht_notebook_c
     if (!line || line > cell->lines.count)
         return 0;
     const char *text = cell->lines.items[line - 1];
-    char whole[HT_LEDGER_TEXT_BYTES], shown[SHOWN_LINE_BYTES];
-    ht_copy_source_line(whole, sizeof whole, (const uint8_t *)text, strlen(text));
-    ht_auto_free char *masked = ht_mask_code(whole, HT_SYNTAX_PYTHON);
-    ht_copy_source_line(shown, sizeof shown, (const uint8_t *)masked, strlen(masked));
-    return string_for(catalog, shown);
+    return string_for(catalog, ht_keep_source_line((const uint8_t *)text, strlen(text), HT_SYNTAX_PYTHON).text);
 }
 
 void ht_notebook_name_symbols(struct ht_catalog *catalog) {

@@ -14,9 +14,6 @@
 #define MAX_FILE_BYTES (16 * HT_MIB)
 #define BUDGET_BYTES (48 * HT_MIB)
 
-// A secret may be named beyond the part of its line that is kept.
-enum { MAX_LINE_BYTES = 200, MAX_SEARCHED_BYTES = 4096 };
-
 struct source_file {
     char *path;
     ht_buffer text; // Empty if the file cannot be read.
@@ -30,7 +27,7 @@ struct ht_source_lines {
     struct ht_map file_ids;
     size_t held_bytes;
     int root;
-    char line[MAX_LINE_BYTES + 1];
+    struct ht_kept_line line;
 };
 
 struct search {
@@ -167,9 +164,6 @@ const char *ht_source_line(struct ht_source_lines *lines, const char *path, uint
     if (line >= file->starts.count || is_newer_than(file, age))
         return "";
     uint32_t start = file->starts.items[line - 1];
-    char whole[MAX_SEARCHED_BYTES];
-    ht_copy_source_line(whole, sizeof whole, file->text.items + start, file->starts.items[line] - start);
-    ht_auto_free char *masked = ht_mask_code(whole, ht_syntax_of(path));
-    ht_copy_source_line(lines->line, sizeof lines->line, (const uint8_t *)masked, strlen(masked));
-    return lines->line;
+    lines->line = ht_keep_source_line(file->text.items + start, file->starts.items[line] - start, ht_syntax_of(path));
+    return lines->line.text;
 }

@@ -92,7 +92,7 @@ static size_t printable_length(const uint8_t *text, size_t left) {
     return point >= least[length] && point <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
-void ht_copy_source_line(char *line, size_t capacity, const uint8_t *text, size_t length) {
+static void copy_line(char *line, size_t capacity, const uint8_t *text, size_t length) {
     const uint8_t *end = text + length;
     while (text < end && is_space(*text))
         text++;
@@ -108,4 +108,13 @@ void ht_copy_source_line(char *line, size_t capacity, const uint8_t *text, size_
         text += ht_max(taken, 1);
     }
     line[used] = '\0';
+}
+
+struct ht_kept_line ht_keep_source_line(const uint8_t *text, size_t length, enum ht_syntax syntax) {
+    char whole[4096]; // A secret may be named beyond the part that is kept.
+    copy_line(whole, sizeof whole, text, length);
+    ht_auto_free char *masked = ht_mask_code(whole, syntax);
+    struct ht_kept_line line;
+    copy_line(line.text, sizeof line.text, (const uint8_t *)masked, strlen(masked));
+    return line;
 }
