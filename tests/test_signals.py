@@ -79,11 +79,34 @@ def test_a_signal_sent_to_each_process_in_turn_reaches_the_program_once(launch, 
         hear_through_fence()
 
     assert wait_until(signal_heaptide_and_then_the_witness) == [FENCE]
-    os.kill(program, number)
-    assert int(running.hear()) == number
     os.killpg(pid, number)
     assert int(running.hear()) == number
+    os.kill(program, number)
+    assert int(running.hear()) == number
     assert running.finish().stdout == ""
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["heaptide first", "program first"])
+@pytest.mark.parametrize("prefix", [[], ["env"]], ids=["directly", "after an exec"])
+def test_sigterm_to_just_heaptide_and_the_program_reaches_it_once(launch, signal_log, prefix, order):
+    running = launch(*prefix, signal_log)
+    assert running.hear() == "ready"
+    running.wait_for_ticks(1)
+    program, _ = children_of(running.process.pid)
+
+    def terminate(*pids):
+        for pid in pids:
+            os.kill(pid, signal.SIGTERM)
+        running.process.send_signal(FENCE)
+        return [*iter(lambda: int(running.hear()), FENCE)]
+
+    # On a busy machine the two may come too far apart, and then they are two signals.
+    wait_until(lambda: terminate(*[running.process.pid, program][::order]) == [signal.SIGTERM])
+    assert terminate(running.process.pid) == [signal.SIGTERM]
+
+
+def test_the_program_is_told_of_its_own_handler_of_sigterm(record, compiled):
+    assert record(compiled("own_handler.c")).stdout == "2 handled\n"
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])

@@ -41,6 +41,8 @@ HT_COLD void ht_next_resolve(void) {
     RESOLVE(pthread_setname_np);
     RESOLVE(clone);
     RESOLVE(prctl);
+    RESOLVE(sigaction);
+    RESOLVE(signal);
     RESOLVE(execve);
     RESOLVE(fexecve);
     RESOLVE(execvpe);

@@ -37,6 +37,8 @@ struct ht_next {
     int (*pthread_setname_np)(pthread_t, const char *);
     int (*clone)(int (*)(void *), void *, int, void *, ...);
     int (*prctl)(int, ...);
+    int (*sigaction)(int, const struct sigaction *, struct sigaction *);
+    sighandler_t (*signal)(int, sighandler_t);
 
     int (*execve)(const char *, char *const[], char *const[]);
     int (*fexecve)(int, char *const[], char *const[]);

@@ -110,6 +110,12 @@ struct ht_ledger_census {
     int64_t slack_bytes;                // A change that is not worth asking about.
 };
 
+// The last SIGTERM that a handler of the program's was called for.
+struct ht_ledger_termination {
+    int64_t time_ns; // By the coarse clock.
+    int32_t sender;
+};
+
 struct ht_ledger_slot {
     uint32_t version; // Raised after each change of the name.
     uint32_t unused;
@@ -172,6 +178,7 @@ struct ht_ledger_header {
     uint32_t cells;                     // The newest struct ht_ledger_cell.
     uint32_t span_tiers[HT_SPAN_TIERS]; // Arrays of spans, each twice as long as the one before.
     struct ht_ledger_census census;
+    struct ht_ledger_termination termination;
 
     // The largest live total so far. It only grows, so it also numbers the peaks. Not first in the page: see HT_HOT.
     _Alignas(64) int64_t peak_bytes;

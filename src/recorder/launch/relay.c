@@ -3,8 +3,12 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
+
+#define LEDGER_VIEW_BYTES (offsetof(struct ht_ledger_header, termination) + sizeof(struct ht_ledger_termination))
 
 bool ht_relay_init(struct ht_relay *relay, struct ht_error *error) {
     *relay = (struct ht_relay){.witness = {-1, -1}, .event_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -38,6 +42,8 @@ void ht_relay_deinit(struct ht_relay *relay) {
     ht_close_at(&relay->signal_fd);
     ht_close_at(&relay->event_fd);
     ht_witness_deinit(&relay->witness);
+    if (relay->ledger)
+        munmap(relay->ledger, LEDGER_VIEW_BYTES);
 }
 
 void ht_relay_restore(const struct ht_relay *relay) {
@@ -45,11 +51,34 @@ void ht_relay_restore(const struct ht_relay *relay) {
     sigprocmask(SIG_SETMASK, &relay->inherited_mask, NULL);
 }
 
-static void forward(const struct ht_relay *relay, const struct signalfd_siginfo *signal) {
+// The view is replaced in one step, so the thread needs no lock, and it outlasts the recorder's own mapping.
+void ht_relay_watch_ledger(struct ht_relay *relay, struct ht_ledger_header *ledger) {
+    if (relay->ledger)
+        (void)mremap(ledger, 0, LEDGER_VIEW_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, relay->ledger);
+}
+
+// Whether the same sender's SIGTERM has just reached the program's handler. The witness has been waited for by now.
+static bool has_program_handled(struct ht_relay *relay, const struct signalfd_siginfo *signal) {
+    if (signal->ssi_signo != SIGTERM || !relay->ledger)
+        return false;
+    // Acquire, with the release in the agent's handle.
+    int64_t time_ns = ht_acquire(relay->ledger->termination.time_ns);
+    int64_t age_ns = ht_minus(ht_now_ns(), time_ns);
+    if (time_ns == relay->termination_ns || age_ns < 0 || age_ns > 250 * HT_MILLISECOND ||
+        ht_load(relay->ledger->termination.sender) != (int)signal->ssi_pid)
+        return false;
+    relay->termination_ns = time_ns;
+    return true;
+}
+
+static void forward(struct ht_relay *relay, const struct signalfd_siginfo *signal) {
     // Our own failed writes raise SIGPIPE and SIGXFSZ.
     int number = (int)signal->ssi_signo, sender = (int)signal->ssi_pid;
     bool is_ours = sender == getpid() || sender == relay->witness.pid || (number == SIGCHLD && signal->ssi_code > 0);
-    if (is_ours || ht_witness_saw_program_get(&relay->witness, relay->program, signal))
+    if (is_ours)
+        return;
+    bool has_witness_seen = ht_witness_saw_program_get(&relay->witness, relay->program, signal);
+    if (has_program_handled(relay, signal) || has_witness_seen)
         return;
     if (signal->ssi_code == SI_QUEUE)
         sigqueue(relay->program, number, (union sigval){.sival_ptr = (void *)signal->ssi_ptr});
@@ -83,6 +112,8 @@ static void *take_signals(void *context) {
 void ht_relay_start(struct ht_relay *relay, int program) {
     relay->program = program;
     relay->witness = ht_witness_start(program);
+    void *view = mmap(NULL, LEDGER_VIEW_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    relay->ledger = view == MAP_FAILED ? NULL : view;
     relay->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);

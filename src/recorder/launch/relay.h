@@ -1,14 +1,16 @@
 // Makes the recorder transparent to signals and job control, though it stands between the program and its parent.
 //
 // The program stays in the recorder's process group, so a signal to the group, such as Ctrl-C, reaches it directly,
-// and one to the recorder alone must be passed on. The witness tells which it was. A thread of its own passes signals
-// on, so that they reach the program even while the recorder is stuck in a write.
+// and one to the recorder alone must be passed on. The witness tells which it was, and the ledger tells of a SIGTERM
+// that was sent to just the two. A thread of its own passes signals on, so that they reach the program even while the
+// recorder is stuck in a write.
 #pragma once
 
 #include <pthread.h>
 
 #include "base/error.h"
 #include "base/signals.h"
+#include "ledger/ledger.h"
 #include "recorder/launch/witness.h"
 
 struct ht_relay {
@@ -16,6 +18,8 @@ struct ht_relay {
     int program; // 0 unless it is running. Changed under the lock.
     int signal_fd, event_fd;
     struct ht_witness witness;
+    struct ht_ledger_header *ledger; // A view of the first page of the program's, or zeros; or NULL.
+    int64_t termination_ns;          // Of the last SIGTERM there that has stood for one of ours.
     pthread_t thread;
     pthread_mutex_t lock; // Held from reading a signal until it has been passed on.
     bool is_asked_to_end, is_over;
@@ -31,6 +35,9 @@ void ht_relay_deinit(struct ht_relay *relay);
 void ht_relay_restore(const struct ht_relay *relay);
 
 void ht_relay_start(struct ht_relay *relay, int program);
+
+// For each image of the program, once its ledger has come.
+void ht_relay_watch_ledger(struct ht_relay *relay, struct ht_ledger_header *ledger);
 
 // For when the program has ended. The witness then exits while the capture is saved.
 void ht_relay_end(struct ht_relay *relay);

@@ -16,6 +16,7 @@ struct launch {
     struct ht_session session;
     struct ht_relay relay;
     struct ht_spawn program;
+    int64_t relayed_image_ns;       // Just after the start of the program's image whose ledger the relay has.
     int64_t program_resident_bytes; // The kernel's peak for the program or any child that it waited for.
     bool has_program_ended;
     bool is_out_of_memory; // The session must not be touched.
@@ -57,8 +58,20 @@ static bool reap_children(struct launch *launch) {
     return pid == 0;
 }
 
+static void show_ledger_to_relay(struct launch *launch) {
+    ht_vector_each (each, &launch->session.recorder.followers) {
+        const struct ht_follower *follower = *each;
+        if (follower->pid == launch->program.pid && follower->start_ns + 1 > launch->relayed_image_ns) {
+            launch->relayed_image_ns = follower->start_ns + 1;
+            ht_relay_watch_ledger(&launch->relay, follower->map.memory.header);
+        }
+    }
+}
+
 static bool is_over(void *context, const struct pollfd *signals) {
     struct launch *launch = context;
+    if (!launch->is_out_of_memory)
+        show_ledger_to_relay(launch);
     if (!signals->revents)
         return false;
     bool gives_up = ht_relay_forward(&launch->relay) && launch->has_program_ended;
