@@ -88,7 +88,7 @@ static void answer(struct ht_resolver *resolver, struct ht_question *question) {
         ht_vector_push(&question->places, (struct ht_resolved_place){.function = ht_copy_text(location->function),
                                                                      .file = ht_copy_text(location->file),
                                                                      .line = location->line});
-    struct ht_code_age age = {question->loaded_ns, INT64_MAX};
+    struct ht_code_age age = {question->loaded_ns, INT64_MAX, question->loaded_ns < resolver->start_unix_ns};
     if (module)
         age = (struct ht_code_age){ht_max(resolver->start_unix_ns, module->built_ns), module->built_ns};
     ht_vector_each (place, &question->places)

@@ -13,6 +13,10 @@
 // SQLite's one source file has 9 MB.
 #define MAX_FILE_BYTES (16 * HT_MIB)
 #define BUDGET_BYTES (48 * HT_MIB)
+// How long it may take to copy a program into place and start it.
+#define SETUP_NS (5 * HT_SECOND)
+// A process's start is rounded up to a tick, and the clock of files lags by one.
+#define CLOCK_SLACK_NS (20 * HT_MILLISECOND)
 
 struct source_file {
     char *path;
@@ -20,6 +24,7 @@ struct source_file {
     ht_ids starts;  // Of the lines found so far.
     struct stat status;
     int64_t changed_ns; // The file, or a symbolic link on the way to it. Unlike mtime, no tool can set this back.
+    int64_t created_ns; // 0 if the file system does not say.
 };
 
 struct ht_source_lines {
@@ -102,6 +107,10 @@ static struct source_file read_file(struct ht_source_lines *lines, const char *p
     ht_auto_close int fd = ht_open_regular_in(lines->root, path, &file.status);
     if (fd < 0 || (uint64_t)file.status.st_size > MAX_FILE_BYTES)
         return file;
+    struct statx birth;
+    if (!statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &birth) && birth.stx_mask & STATX_BTIME)
+        file.created_ns = ht_timespec_ns((struct timespec){birth.stx_btime.tv_sec, birth.stx_btime.tv_nsec});
+    fcntl(fd, F_SETFL, O_NOATIME); // A later recording must not take our read for the program's.
     ht_vector_reserve(&file.text, (size_t)file.status.st_size);
     ht_read_up_to(fd, &file.text, (size_t)file.status.st_size);
     struct stat after;
@@ -138,10 +147,25 @@ static struct source_file *file_at(struct ht_source_lines *lines, const char *pa
     return &lines->files.items[*id - 1];
 }
 
-// pip writes a package's sources and its binaries in any order.
-static bool is_newer_than(const struct source_file *file, struct ht_code_age age) {
-    return file->changed_ns > age.loaded_ns ||
-           (ht_timespec_ns(file->status.st_mtim) > age.built_ns && !strstr(file->path, "-packages/"));
+// Whether the file was made, and not edited, just after `since_ns`.
+static bool was_put_in_place(const struct source_file *file, int64_t since_ns) {
+    return file->created_ns >= since_ns && file->changed_ns < since_ns + SETUP_NS;
+}
+
+// An entry point may copy the program and then exec it. The file's first read then follows at once.
+static bool changed_after_load(const struct source_file *file, struct ht_code_age age) {
+    if (file->changed_ns <= age.loaded_ns)
+        return false;
+    int64_t read_ns = ht_timespec_ns(file->status.st_atim);
+    return !(age.is_fork_time && was_put_in_place(file, age.loaded_ns - CLOCK_SLACK_NS) && read_ns > file->changed_ns &&
+             read_ns < age.loaded_ns + SETUP_NS);
+}
+
+// cp and pip write sources and binaries in any order.
+static bool changed_after_build(const struct source_file *file, struct ht_code_age age) {
+    if (ht_timespec_ns(file->status.st_mtim) <= age.built_ns || strstr(file->path, "-packages/"))
+        return false;
+    return !was_put_in_place(file, age.built_ns);
 }
 
 static void find_starts(struct source_file *file, size_t count) {
@@ -161,7 +185,7 @@ const char *ht_source_line(struct ht_source_lines *lines, const char *path, uint
         forget_files(lines);
     struct source_file *file = file_at(lines, path);
     find_starts(file, (size_t)line + 1);
-    if (line >= file->starts.count || is_newer_than(file, age))
+    if (line >= file->starts.count || changed_after_load(file, age) || changed_after_build(file, age))
         return "";
     uint32_t start = file->starts.items[line - 1];
     lines->line = ht_keep_source_line(file->text.items + start, file->starts.items[line] - start, ht_syntax_of(path));

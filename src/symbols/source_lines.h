@@ -15,6 +15,7 @@ void ht_source_lines_use_root(struct ht_source_lines *lines, int root);
 struct ht_code_age {
     int64_t loaded_ns; // No earlier than this.
     int64_t built_ns;  // INT64_MAX for code that is not compiled beforehand.
+    bool is_fork_time; // `loaded_ns` is when the process began, perhaps as a script that went on to exec the program.
 };
 
 // The line without the space around it, with its secrets masked, and cut to 200 bytes. It is empty if there is no such

@@ -172,8 +172,11 @@ static void a_file_that_changed_after_it_was_loaded_has_no_lines(void **state) {
 static void a_file_that_changed_after_it_was_compiled_has_no_lines(void **state) {
     (void)state;
     write_file("a.c", "kept");
+    write_file("b.c", "compiled");
     struct ht_code_age age = {INT64_MAX, between_changes()};
     write_file("b.c", "edited");
+    write_file("c.c", "copied beside the binary");
+    assert_string_equal(ht_source_line(lines, "c.c", 1, age), "copied beside the binary");
     assert_string_equal(ht_source_line(lines, "a.c", 1, age), "kept");
     assert_string_equal(ht_source_line(lines, "b.c", 1, age), "");
 }
