@@ -63,7 +63,7 @@ LIMITS = """
         cycle = [hold(2)]
         cycle.append(cycle)
 
-    @pytest.mark.limit_leaks("1 MB", filter_fn=lambda stack: all(f.function != "hold" for f in stack.frames))
+    @pytest.mark.limit_leaks("1 MB", filter_fn=lambda s: not any(f.function == "hold" and f.mine for f in s.frames))
     def test_passes_by_a_filter():
         kept.append(hold(2))
 

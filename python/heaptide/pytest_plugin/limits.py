@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, replace
 
 import pytest
 
@@ -18,31 +18,26 @@ _FRAMES_SHOWN = 6
 _MEMRAY_SIZE = re.compile(r"\+?(\d*\.?\d+)\s*([KMGTP]?B)", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class FilterFrame:
-    """A frame as pytest-memray gives it to a `filter_fn`. A name that is not known is "???", and such a line is 0."""
+class FilterFrame(Frame):
+    """A frame with pytest-memray's names too. Under those, a file that is not known is "???", and such a line is 0."""
 
-    function: str
-    filename: str
-    lineno: int
+    @property
+    def filename(self) -> str:
+        return self.file or "???"
 
-
-@dataclass(frozen=True, slots=True)
-class FilterStack:
-    """What a `filter_fn` is given. Its frames are innermost first, and native ones are among them."""
-
-    frames: tuple[FilterFrame, ...]
-    bytes: int
-    count: int
+    @property
+    def lineno(self) -> int:
+        return self.line or 0
 
 
-def _for_filter(stack: Stack) -> FilterStack:
+def _for_filter(stack: Stack) -> Stack:
+    """As pytest-memray has it: the innermost frame first, and Python's functions without their classes."""
+
     def converted(frame: Frame) -> FilterFrame:
         function = frame.function.rpartition(".")[2] if frame.kind == "python" else frame.function
-        return FilterFrame(function or "???", frame.file or "???", frame.line or 0)
+        return FilterFrame(function or "???", *astuple(frame)[1:])
 
-    frames = tuple(converted(frame) for frame in reversed(stack.frames) if frame.kind != "marker")
-    return FilterStack(frames, stack.bytes, stack.count)
+    return replace(stack, frames=tuple(converted(frame) for frame in reversed(stack.frames) if frame.kind != "marker"))
 
 
 class Limit:
@@ -84,7 +79,7 @@ class LeakLimit(Limit):
         self,
         location_limit: int | str,
         *,
-        filter_fn: Callable[[FilterStack], bool] | None = None,
+        filter_fn: Callable[[Stack], bool] | None = None,
         current_thread_only: bool = False,
         warmup: int = 0,
     ) -> None:
