@@ -19,7 +19,7 @@ install(DIRECTORY examples/c examples/cpp DESTINATION share/heaptide/examples CO
 
 # The crate compiles the agent itself, so it comes with those sources, laid out as they are here.
 install(DIRECTORY rust include DESTINATION share/heaptide COMPONENT rust PATTERN target EXCLUDE)
-install(DIRECTORY src/agent src/api src/arch src/base src/ledger src/stack DESTINATION share/heaptide/src
+install(DIRECTORY src/agent src/api src/arch src/base src/exec src/ledger src/stack DESTINATION share/heaptide/src
         COMPONENT rust)
 install(FILES src/reader/names.h DESTINATION share/heaptide/src/reader COMPONENT rust)
 install(DIRECTORY examples/rust DESTINATION share/heaptide/examples COMPONENT rust PATTERN target EXCLUDE)
