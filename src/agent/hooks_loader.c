@@ -12,6 +12,7 @@
 #include "agent/next.h"
 #include "agent/objects.h"
 #include "agent/python.h"
+#include "agent/redirect.h"
 #include "agent/time/sample.h"
 
 // Set once every loaded library has been examined, and for as long as each new one is.
@@ -24,6 +25,10 @@ static void on_library_load(const struct ht_object *library) {
     ht_handoff_hooks_examine(library);
 }
 
+static uintptr_t unbind_gmon_start(__attribute__((unused)) void *context, const char *name, uintptr_t address) {
+    return strcmp(name, "__gmon_start__") == 0 ? 0 : address;
+}
+
 // dlopen is left alone: glibc finds RUNPATH and $ORIGIN by its caller's address. But the start files of every library
 // call this weak function of gprof's, after relocation and before any constructor, under the loader's lock. A program
 // that is built with -pg has its own, which comes first.
@@ -33,8 +38,13 @@ HT_EXPORT void __gmon_start__(void) { // NOLINT(bugprone-reserved-identifier,mis
     bool was_busy = ht_tls.busy;
     ht_set_busy(true);
     struct ht_object library;
-    if ((ht_load(is_watching) || ht_agent.level) && ht_object_at((uintptr_t)__builtin_return_address(0), &library))
-        on_library_load(&library);
+    bool is_wanted = ht_load(is_watching) || ht_agent.level, came_late = !ht_next.is_before_libc;
+    if ((is_wanted || came_late) && ht_object_at((uintptr_t)__builtin_return_address(0), &library)) {
+        if (is_wanted)
+            on_library_load(&library);
+        if (came_late) // So that nothing points to the agent once it has stopped. The call is never made again.
+            ht_redirect_imports(&library, unbind_gmon_start, NULL);
+    }
     ht_set_busy(was_busy);
     if (!ht_python_is_as_last_seen() && ht_enter()) { // An interpreter is hooked before it has run.
         ht_python_watch();
