@@ -109,6 +109,10 @@ def test_the_program_is_told_of_its_own_handler_of_sigterm(record, compiled):
     assert record(compiled("own_handler.c")).stdout == "2 handled\n"
 
 
+def test_a_handler_of_sigterm_may_chain_to_one_that_takes_only_the_number(record, compiled):
+    assert record(compiled("chained_handler.c")).stdout == "1\n"
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_that_ends_the_program_ends_heaptide_after_it_has_saved(launch, compiled, number):
     running = launch(compiled("puppet.c"))

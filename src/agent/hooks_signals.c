@@ -6,6 +6,7 @@
 #include "agent/ledger_file.h"
 #include "agent/next.h"
 #include "agent/session.h"
+#include "agent/system.h"
 
 typedef void handler_function(int number, siginfo_t *info, void *context);
 
@@ -20,7 +21,8 @@ static bool is_under_launcher(void) {
 static void handle(handler_function *handler, int number, siginfo_t *info, void *context) {
     if (number == SIGTERM && is_under_launcher()) {
         struct ht_ledger_termination *termination = &ht_ledger.header->termination;
-        ht_store(termination->sender, info->si_pid);
+        // A handler that chains to this one may pass only the number.
+        ht_store(termination->sender, ht_is_readable((uintptr_t)&info->si_pid) ? info->si_pid : 0);
         // Release, with the acquire in the relay's has_program_handled: the sender is this signal's.
         ht_release(termination->time_ns, ht_coarse_now_ns());
     }
