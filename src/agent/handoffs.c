@@ -110,6 +110,8 @@ uint32_t ht_handoff_base(struct ht_thread_pool *pool, const struct ht_thread *th
     if (!is_installed && origin && !thread->member.has_waited)
         return origin;
     ht_thread_pool_note_activity(pool);
+    if (ht_load(pool->has_leftovers))
+        return pool->node;
     struct call waiter;
     enum waiters found = find_waiter(pool, thread, &waiter);
     if (found == ONE)
@@ -130,7 +132,50 @@ void ht_handoff_enlist(struct ht_thread *thread, struct ht_thread *starter, stru
     bool is_from_within = starter->member.pool == pool;
     thread->member.starter = is_from_within ? starter->member.starter : starter->serial;
     if (!is_from_within)
-        ht_handoff_publish(starter, pool, hook_frame);
+        ht_handoff_publish(starter, pool, true, hook_frame);
+}
+
+void ht_handoff_note_member(struct ht_thread *thread, bool waits, bool submits) {
+    struct ht_pool_member *member = &thread->member;
+    member->has_waited |= waits;
+    if (!(member->pool->traits & HT_POOL_READS_AHEAD))
+        return;
+    // A thread that goes to sleep just after it has submitted a task has left that to another.
+    if (!(waits && member->has_just_submitted))
+        ht_store(member->pool->has_new_task, submits);
+    member->has_just_submitted = submits;
+    member->task_base = 0;
+    ht_store(member->is_busy, !waits);
+}
+
+// A task is left over if its waiter changes while it runs, or if its thread was woken for no call that still waits.
+static void look_for_leftovers(struct ht_thread *thread) {
+    struct ht_pool_member *member = &thread->member;
+    struct ht_thread_pool *pool = member->pool;
+    if (member->task_base ? member->task_base != thread->base : !member->is_busy && thread->base == pool->node) {
+        ht_store(pool->has_leftovers, true);
+        thread->base = pool->node;
+    }
+    member->task_base = thread->base;
+    ht_store(member->is_busy, true);
+}
+
+static bool is_idle(const struct ht_thread_pool *pool) {
+    for (const struct ht_thread *thread = ht_threads(); thread; thread = thread->next)
+        if (ht_load(thread->member.is_busy) && ht_load(thread->member.pool) == pool && ht_load(thread->serial))
+            return false;
+    return true;
+}
+
+// At a handoff from `node`. A pool also seems idle while the threads that an earlier call has woken have yet to run.
+static void update_leftovers(struct ht_thread_pool *pool, uint32_t node, bool submits) {
+    bool has_new_task = ht_load(pool->has_new_task);
+    if (ht_exchange(pool->last_node, node) != node && has_new_task)
+        ht_store(pool->has_leftovers, true);
+    else if (submits && !has_new_task && ht_load(pool->has_leftovers) && is_idle(pool))
+        ht_store(pool->has_leftovers, false);
+    if (submits)
+        ht_store(pool->has_new_task, true);
 }
 
 void ht_handoff_update_base(struct ht_thread *thread, const void *hook_frame) {
@@ -146,10 +191,11 @@ void ht_handoff_update_base(struct ht_thread *thread, const void *hook_frame) {
     int64_t tick_ns = ht_coarse_now_ns();
     member->uses = tick_ns == member->tick_ns ? member->uses + 1 : 1;
     member->tick_ns = tick_ns;
-    if (stamp == member->stamp && member->uses > CHECKED_USES && member->uses % USES_PER_CHECK)
-        return;
+    if (stamp != member->stamp || member->uses <= CHECKED_USES || member->uses % USES_PER_CHECK == 0)
+        thread->base = ht_handoff_base(member->pool, thread);
     member->stamp = stamp;
-    thread->base = ht_handoff_base(member->pool, thread);
+    if (member->pool->traits & HT_POOL_READS_AHEAD)
+        look_for_leftovers(thread);
 }
 
 static struct ht_handoffs *handoffs_of(struct ht_thread *thread) {
@@ -242,9 +288,12 @@ static bool describe_borrowed_call(struct ht_thread *thread, const struct ht_thr
     return true;
 }
 
-void ht_handoff_publish(struct ht_thread *thread, struct ht_thread_pool *pool, const void *hook_frame) {
+void ht_handoff_publish(struct ht_thread *thread, struct ht_thread_pool *pool, bool submits, const void *hook_frame) {
     ht_python_watch();
     struct call call = {0};
-    if (describe_own_call(thread, pool, hook_frame, &call) || describe_borrowed_call(thread, pool, &call))
-        write_handoff(thread, pool, &call);
+    if (!describe_own_call(thread, pool, hook_frame, &call) && !describe_borrowed_call(thread, pool, &call))
+        return;
+    if (pool->traits & HT_POOL_READS_AHEAD)
+        update_leftovers(pool, call.node, submits);
+    write_handoff(thread, pool, &call);
 }

@@ -25,13 +25,14 @@ enum function_trait {
     IS_SYSCALL = 4,
     IS_FOR_SPINNERS = 8,
     IS_EARLY = 16, // Any call into the library may make it. See ht_thread_pool_note_activity.
+    WAKES_ONE = 32,
 };
 
 static const struct function {
     const char *name;
     uint8_t traits;
 } imported_functions[] = {
-    {"pthread_cond_signal"},
+    {"pthread_cond_signal", WAKES_ONE},
     {"pthread_cond_broadcast"},
     {"pthread_cond_wait", WAITS},
     {"pthread_cond_timedwait", WAITS},
@@ -39,7 +40,7 @@ static const struct function {
     {"pthread_barrier_wait", WAITS},
     {"pthread_join"},
     {"pthread_mutex_lock", IS_FOR_SPINNERS | IS_EARLY},
-    {"cnd_signal"},
+    {"cnd_signal", WAKES_ONE},
     {"cnd_broadcast"},
     {"cnd_wait", WAITS},
     {"cnd_timedwait", WAITS},
@@ -48,11 +49,11 @@ static const struct function {
     {"sem_wait", WAITS},
     {"sem_timedwait", WAITS},
     {"syscall", IS_SYSCALL | IS_SIGNAL_SAFE},
-    {"_ZNSt18condition_variable10notify_oneEv"},
+    {"_ZNSt18condition_variable10notify_oneEv", WAKES_ONE},
     {"_ZNSt18condition_variable10notify_allEv"},
     {"_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE", WAITS},
     {"_ZNSt6thread4joinEv"},
-    {"_ZNSt3__118condition_variable10notify_oneEv"},
+    {"_ZNSt3__118condition_variable10notify_oneEv", WAKES_ONE},
     {"_ZNSt3__118condition_variable10notify_allEv"},
     {"_ZNSt3__118condition_variable4waitERNS_11unique_lockINS_5mutexEEE", WAITS},
     {"_ZNSt3__16thread4joinEv"},
@@ -117,9 +118,9 @@ static HT_NOINLINE void note_call(const struct hook *hook, const uintptr_t *argu
     else
         ht_thread_pool_note_activity(hook->pool);
     if (is_member)
-        thread->member.has_waited |= is_wait(hook, arguments);
+        ht_handoff_note_member(thread, is_wait(hook, arguments), hook->traits & WAKES_ONE);
     else if (!(hook->traits & IS_SIGNAL_SAFE && is_in_signal_handler(thread, HT_CALLER())))
-        ht_handoff_publish(thread, hook->pool, HT_CALLER());
+        ht_handoff_publish(thread, hook->pool, hook->traits & WAKES_ONE, HT_CALLER());
     ht_leave();
 }
 

@@ -11,6 +11,9 @@ struct ht_pool_member {
     struct ht_thread_pool *pool; // NULL for a plain thread.
     uint32_t pools_seen;         // How many pools there were when that was decided.
     bool has_waited;             // For work, in the pool's library.
+    bool is_busy;                // It has been seen at work since it last waited. Other threads read this.
+    bool has_just_submitted;     // Its last hooked call woke one thread.
+    uint32_t task_base;          // Its `base` when it last allocated; 0 if it has waited or woken a thread since.
     uint64_t starter;            // The serial of the thread outside the pool that started it, or 0.
     uint64_t stamp;              // The pool's, when `base` was found.
     int64_t tick_ns;             // The kernel's tick in which `base` was last needed,

@@ -25,7 +25,7 @@ static const struct known_library {
     {"OpenMP", "__kmpc_fork_call", .traits = HT_POOL_IS_OPENMP},
     {"OpenMP", "GOMP_parallel", .traits = HT_POOL_IS_OPENMP | HT_POOL_IS_PER_CALLER},
     {"OpenBLAS", "openblas_get_config", "openblas", HT_POOL_SPINS},
-    {"Arrow", .file = "libarrow"},
+    {"Arrow", .file = "libarrow", HT_POOL_READS_AHEAD},
     {"DuckDB", .file = "duckdb"},
     {"polars", .file = "polars"},
     {"TBB", .file = "libtbb"},
@@ -85,6 +85,7 @@ static void add_marker(struct ht_thread_pool *pool) {
 void ht_thread_pools_start(void) {
     for (struct ht_thread_pool *pool = pools; pool < pools + ht_thread_pool_count; pool++) {
         pool->handoffs = NULL;
+        pool->has_leftovers = pool->has_new_task = false;
         add_marker(pool);
     }
 }

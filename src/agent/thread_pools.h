@@ -11,6 +11,7 @@ enum ht_thread_pool_trait {
     HT_POOL_IS_OPENMP = 2,     // Work is handed over by a call into the library, and not by one that it makes.
     HT_POOL_IS_PER_CALLER = 4, // A thread works only for the one that started it.
     HT_POOL_SPINS = 8,         // Its threads stay awake for long, and a handoff then touches only a mutex.
+    HT_POOL_READS_AHEAD = 16,  // Its tasks may outlive their call. A new one wakes one thread, and a finished one all.
 };
 
 struct ht_thread_pool {
@@ -27,7 +28,10 @@ struct ht_thread_pool {
     // These are part of the tables.
     uint32_t frame, node; // The marker, and the stack that is the marker alone.
     struct ht_handoff *handoffs;
-    uint64_t stamp; // Changes with every handoff.
+    uint64_t stamp;     // Changes with every handoff.
+    bool has_leftovers; // Tasks have outlived their call, and the pool has not been idle since.
+    bool has_new_task;  // One has been submitted, and no thread has been heard from since.
+    uint32_t last_node; // Of the last handoff.
 };
 
 extern HT_HIDDEN uint32_t ht_thread_pool_count;

@@ -93,6 +93,27 @@ def test_a_background_query_goes_to_the_librarys_threads(record, current):
     assert re.search(r"6\d.\d MiB +\d+% +\[polars threads\]", run.text(view="end"))
 
 
+def test_what_arrow_reads_ahead_does_not_go_to_another_line_that_uses_its_threads(record, current):
+    code = """
+        import numpy as np, pyarrow as pa, pyarrow.dataset as ds, pyarrow.parquet as pq, time
+        pq.write_table(pa.table({name: np.arange(2 << 20) for name in "ab"}), "t.parquet", row_group_size=1 << 18)
+        def convert(): pa.table({"a": [1], "b": [2]}).to_pandas()
+        def afterwards(): return pq.read_table("t.parquet")
+        convert()
+        reader = ds.dataset(["t.parquet"] * 8).scanner(fragment_readahead=8).to_reader()
+        reader.read_next_batch()
+        time.sleep(0.02)
+        for _ in range(50):
+            convert()
+        reader.read_all()
+        time.sleep(0.2)
+        kept = afterwards()
+    """
+    run = record(code=code, python=current, env=TWO_THREADS)
+    assert run.owned("convert", MARKERS["arrow"], view="allocated") < 8 * MIB
+    assert run.owned("afterwards", view="end") >= 31 * MIB
+
+
 def test_a_failed_limit_names_the_line_that_the_threads_worked_for(current, tmp_path):
     code = """
         import polars as pl, pytest
