@@ -66,7 +66,8 @@ void ht_libraries_watch(bool is_needed) {
     // Libraries find __gmon_start__ only in the global scope. At its end, the agent displaces nobody's symbols.
     if (!ht_next.is_before_libc)
         dlopen(ht_own_link()->l_name, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
-    ht_pools_examine_all(ht_ledger.header->may_have_earlier_blocks);
+    // A forked child that finishes its parent's change may have no tables.
+    ht_pools_examine_all(!ht_agent.has_tables || ht_ledger.header->may_have_earlier_blocks);
 }
 
 // Once a library has been unloaded, its addresses may come to mean another's.
