@@ -185,7 +185,7 @@ def test_every_system_call_of_the_agents_is_checked_against_filters():
     ]
     made = {name for source in sources for name in re.findall(r"ht_syscall6?\(SYS_(\w+)", source.read_text())}
     assert "memfd_create" in made
-    assert made - checked_calls() <= {"mincore"}  # Only heaptide_stats leads to that.
+    assert made <= checked_calls()
 
 
 def test_a_process_without_a_free_descriptor(program, refusal):

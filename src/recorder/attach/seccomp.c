@@ -34,7 +34,7 @@ static const struct call {
     CALL(socket, MAY_FAIL), CALL(connect, MAY_FAIL), CALL(getsockopt, MAY_FAIL), CALL(sendmsg, MAY_FAIL),
     CALL(getppid, MAY_FAIL), CALL(readlink, MAY_FAIL), CALL(prctl, MAY_FAIL), CALL(membarrier, MAY_FAIL),
     CALL(ppoll, MAY_FAIL), CALL(clock_gettime, MAY_FAIL), CALL(sched_getaffinity, MAY_FAIL),
-    CALL(munlock, MAY_FAIL),
+    CALL(munlock, MAY_FAIL), CALL(mincore, MAY_FAIL), CALL(bind, MAY_FAIL), CALL(faccessat, MAY_FAIL),
     CALL(timer_create, FOR_TIME), CALL(timer_settime, FOR_TIME), CALL(timer_delete, FOR_TIME),
     CALL(rt_sigaction, FOR_TIME), CALL(rt_sigreturn, FOR_TIME), CALL(getdents64, FOR_TIME),
     CALL(timer_gettime, FOR_TIME), CALL(rt_sigtimedwait, FOR_TIME), CALL(rt_tgsigqueueinfo, FOR_TIME),
