@@ -82,6 +82,7 @@ def test_when_the_disk_fills_the_program_runs_on_and_the_capture_still_opens(lau
         "sh", "-c", f"echo ready; read go; {compiled('stress.c')} many_stacks 20000; exit 4", level="exact"
     )
     assert running.hear() == "ready"
+    running.wait_for(lambda summary: summary["peak_bytes"])
     room = running.path.stat().st_size + 4 * KIB
     resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (room, room))
     run = running.finish(4)

@@ -19,8 +19,8 @@ plugin = binaries.plugin
 @pytest.fixture(scope="session")
 def symbolizer(compiled):
     root = support.ROOT / "src"
-    sources = [*sorted(root.glob("symbols/*.c")), *(root / "base" / name for name in ("file.c", "map.c", "memory.c"))]
-    return compiled("symbols_look_up.c", "-O0", f"-I{root}", *sources, "-ldw", "-lelf", "-lz", "-liberty")
+    sources = [source for folder in ("symbols", "privacy", "base") for source in sorted(root.glob(f"{folder}/*.c"))]
+    return compiled("symbols_look_up.c", "-O0", f"-I{root}", *sources, "-ldw", "-lelf", "-lz", "-liberty", "-lm")
 
 
 def parse_locations(line):

@@ -21,10 +21,10 @@ class Figures(Case):
         self.assert_about(stats.peak_bytes, 8 * MIB)
         self.assertEqual(stats.untracked_bytes + stats.sampled_bytes + stats.tracked_bytes, stats.live_bytes)
         self.assertLessEqual(stats.allocator_used_bytes, stats.allocator_capacity_bytes)
-        self.assertRegex(repr(stats), r"<Stats live 2.00 MiB in \d+ blocks, peak 8.00 MiB, level count>")
         heaptide.reset()
         self.assert_about(heaptide.stats().peak_bytes, len(kept), slack=16 * KIB)
         self.assertLess(heaptide.stats().allocated_bytes, 64 * KIB)
+        self.assertRegex(repr(stats), r"<Stats live 2.00 MiB in \d+ blocks, peak 8.00 MiB, level count>")
 
     def test_before_any_recording_there_are_stats_but_no_snapshot(self):
         code = """
