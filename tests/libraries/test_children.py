@@ -31,7 +31,7 @@ def test_toxs_commands_are_recorded_and_see_the_environment_that_tox_made(record
         "print('ours:', [name for name in os.environ if name.startswith(('HEAPTIDE_', 'LD_PRELOAD'))])\n"
     )
     env = {"VIRTUALENV_NO_SEED": 1, "VIRTUALENV_OVERRIDE_APP_DATA": tmp_path / "data"}
-    run = record(current, "-m", "tox", env=env)
+    run = record(current, "-m", "tox", "--no-list-dependencies", env=env)
     assert "ours: []" in run.stdout
     assert run.summary()["top"][0]["function"] == "load"
     assert run.summary()["warnings"] == []
