@@ -23,9 +23,33 @@ static struct prose comment_at(const char *start, const char *closing_mark) {
     return (struct prose){start, end, end};
 }
 
-static struct prose python_prose_at(const char *at) {
-    if (*at == '\'' || *at == '"')
-        return literal_at(at, at[1] == *at && at[2] == *at ? 3 : 1);
+// A field of an f-string may hold literals with the same quotes, as in f"{get("name", "default")}".
+static struct prose formatted_literal_at(const char *quote) {
+    const char *end = quote + 1;
+    for (size_t depth = 0; *end && (depth || *end != *quote); end++) {
+        if ((end[0] == '\\' && end[1]) || (!depth && ht_starts_with(end, "{{")))
+            end++;
+        else if (*end == '{')
+            depth++;
+        else if (*end == '}' && depth)
+            depth--;
+    }
+    return (struct prose){quote + 1, end, *end ? end + 1 : end};
+}
+
+static bool follows_format_prefix(const char *code, const char *quote) {
+    const char *prefix = quote;
+    while (prefix > code && isalpha((uint8_t)prefix[-1]))
+        prefix--;
+    return ht_is_listed(" f F fr rf t ", prefix, (size_t)(quote - prefix));
+}
+
+static struct prose python_prose_at(const char *code, const char *at) {
+    if (*at == '\'' || *at == '"') {
+        if (at[1] == *at && at[2] == *at)
+            return literal_at(at, 3);
+        return follows_format_prefix(code, at) ? formatted_literal_at(at) : literal_at(at, 1);
+    }
     return *at == '#' ? comment_at(at + 1, "\n") : (struct prose){0};
 }
 
@@ -79,6 +103,17 @@ static bool names_a_secret(const char *code) {
     return false;
 }
 
+// As in system("mysql -pSECRET") and run(["redis-cli", "-a", "SECRET"]). The line that starts a process is shown
+// beside its command, and must not give away what is masked there.
+static bool runs_client_with_secret(const char *code) {
+    if (!strchr(code, '-'))
+        return false;
+    ht_auto_free char *words = ht_copy_text(code);
+    for (char *mark = words; (mark = strpbrk(mark, "'\"()[],"));)
+        *mark = ' ';
+    return ht_has_secret_option(words);
+}
+
 // One character, such as a separator, hides nothing.
 static bool is_trivial(struct prose prose) {
     return prose.end - prose.start <= (*prose.start == '\\' ? 2 : 1);
@@ -87,10 +122,11 @@ static bool is_trivial(struct prose prose) {
 char *ht_mask_code(const char *code, enum ht_syntax syntax) {
     if (!strpbrk(code, "'\"`#/"))
         return ht_copy_text(code);
-    bool is_secret = names_a_secret(code);
+    bool is_secret = names_a_secret(code) || runs_client_with_secret(code);
     ht_buffer out = {0};
     for (const char *at = code; *at;) {
-        struct prose prose = syntax == HT_SYNTAX_PYTHON ? python_prose_at(at) : c_prose_at(at, at[at > code ? -1 : 0]);
+        struct prose prose =
+            syntax == HT_SYNTAX_PYTHON ? python_prose_at(code, at) : c_prose_at(at, at[at > code ? -1 : 0]);
         if (!prose.start) {
             ht_put_bytes(&out, at++, 1);
             continue;

@@ -226,6 +226,18 @@ char *ht_mask_command(const char *command, bool keeps_code) {
     return mask_words(command, (struct manner){keeps_code});
 }
 
+bool ht_has_secret_option(const char *command) {
+    struct context context = {ht_copy_text("")};
+    bool has_secret = false;
+    while (!has_secret && *(command += strspn(command, WORD_ENDS))) {
+        char *word = read_word(&command);
+        has_secret = known_options_secret(&context, word);
+        move_past(&context, word);
+    }
+    free(context.previous);
+    return has_secret;
+}
+
 char *ht_script_of_command(const char *command) {
     enum python_state state = NOT_PYTHON;
     do {

@@ -17,6 +17,9 @@ char *ht_mask_code(const char *code, enum ht_syntax syntax);
 // For a command line that is quoted as for a shell. Without `keeps_code`, all the text of `python -c` is masked.
 char *ht_mask_command(const char *command, bool keeps_code);
 
+// Whether a well-known program among these words is given a secret by one of its own options, as in mysql -pSECRET.
+bool ht_has_secret_option(const char *command);
+
 // The script that a command line gives to Python, or NULL.
 char *ht_script_of_command(const char *command);
 

@@ -7,8 +7,8 @@
 enum { MOST_NAME_BYTES = 128, LEAST_DOUBTFUL_VALUE_BYTES = 8 };
 
 // Each makes a secret of a word that contains it, as in PGPASSWORD.
-static const char *const secret_stems[] = {"password",   "passwd", "passphrase", "passcode",  "secret",
-                                           "credential", "apikey", "accesskey",  "privatekey"};
+static const char *const secret_stems[] = {"password", "passwd",    "passphrase", "passcode", "secret", "credential",
+                                           "apikey",   "accesskey", "privatekey", "privkey",  "authkey"};
 static const char secret_words[] = " authorization bearer cookie creds jwt masterauth otp passin passout ";
 
 // A name that ends with one of these is about a secret, and does not hold it: --password-file.

@@ -117,17 +117,19 @@ static struct range bare_value(const char *start) {
     return (struct range){start, end};
 }
 
-// Where the value begins in name=value, name = value, "name": value or Name: value. NULL if none follows, as in
-// gunicorn's auth:app.
+// Where the value begins in name=value, name = value, x[name]=value, "name": value or Name: value. NULL if none
+// follows, as in gunicorn's auth:app.
 static const char *value_after(const char *name, size_t length, bool *is_header) {
     const char *sign = name + length;
     bool is_quoted = is_quote(*sign);
     sign += is_quoted;
-    sign += is_quoted && *sign == ']';
+    sign += *sign == ']' && (is_quoted || sign[1] == '=');
     sign += strspn(sign, " ");
     bool is_spaced = sign > name + length;
     *is_header = *sign == ':' && !is_quoted;
-    bool is_like_header = *name == '-' || (isupper((uint8_t)*name) && !memchr(name, '.', length));
+    bool is_like_header = *name == '-' || (isupper((uint8_t)*name) && !memchr(name, '.', length)) ||
+                          ht_starts_with(name, "x-") ||
+                          ht_is_listed(" api-key apikey authorization cookie private-token ", name, length);
     if (*sign == ':' && sign[1] != ':' && (is_quoted || sign[1] == ' ' || is_quote(sign[1]) || is_like_header))
         return sign + 1 + strspn(sign + 1, " ");
     if (*sign != '=')

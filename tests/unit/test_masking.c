@@ -50,7 +50,8 @@ TEST(options_and_assignments_lose_their_secret_values) {
           "docker run -e GITHUB_TOKEN=«ab» --env=API_KEY=«ab» -p 80:80 image",
           "java -Dspring.datasource.password=«ab» -jar a.jar db.password=«ab»",
           "app --key «made2» --otp «123456» --passwd:«madeup»", "app --webhook-url=«https://hooks.example/a/b»",
-          "app --opts user=me,password=«a,b»,port=1",
+          "app --authkey=«ab» --privkey «ab» 'user[password]=«ab»'",
+          "http x-api-key:«ab» authorization:«ab» accept:text", "app --opts user=me,password=«a,b»,port=1",
           "app 'host=db password=«madeup» user=me' 'Server=db;Pwd=«madeup»;Uid=me'",
           "app '{\"user\": \"me\", \"password\": \"«made \\\" up»\", \"n\": 1}'",
           "curl -H 'Authorization: «Basic bWFkZXVw»' -H X-Api-Key:«ab» -H 'Accept: text/html'", "app 'Bearer «madeup»'",
@@ -117,6 +118,8 @@ TEST(a_line_that_names_a_secret_loses_its_literals) {
           "self.accessToken = \"\"\"«made \" up»\"\"\"  # «was madeup»", "get(url, auth=('«me»', '«madeup»'))",
           "log_in('«madeup»')  # «the password»", "key = b'«madeupmadeup»'",
           "key = bytes.fromhex('«00112233445566778899aabb»')", "secret = '«cut sho»",
+          "url = f\"«db://{get(\"PASSWORD\", \"madeup\")}/{{»\" + g(1)", "Listener(address, authkey=b'«madeup»')",
+          "os.system('«mysql -u me -pmadeup shop»')", "run(['«redis-cli»', '«-a»', '«madeup»'], check=True)",
           "engine = create_engine('mysql://me:«madeup»@db', name='shop')");
     CHECK(as_c, "fn f<'a>(password: &'a str) { g(\"«madeup»\", '\"', \"«madeup»\") } // «madeup»",
           "auto secret = R\"«({\"a\": \"madeup\"})»\"; /* «madeup»*/ f();");
@@ -126,7 +129,8 @@ TEST(other_lines_are_left_as_they_are) {
     CHECK(as_python, "rows = sorted(rows, key=lambda row: row['created_at'])", "cache[new_key] = 'a long value' * n",
           "cache_key = f'user:{user.id}'", "if mode == 'fast': pass", "tokens = tokenizer('some text', max_tokens=5)",
           "connect(password=password)", "size = n // 2  # it's rounded", "get('http://localhost:8080/a')",
-          "path = open(password_file, 'rb')");
+          "path = open(password_file, 'rb')", "run(['mkdir', '-p', 'a/b'])", "run(['curl', '-sS', url])",
+          "login('me', n -1)");
 }
 
 TEST(settings_files_are_not_source_unless_they_are_the_script) {
