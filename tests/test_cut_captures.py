@@ -80,6 +80,27 @@ def test_an_early_cut_keeps_the_run_its_peak_and_its_largest_rows(whole, cut):
         assert "[other stacks]" in cut(length).summary()["warnings"][0]
 
 
+@pytest.mark.parametrize("last_part", [capture_file.DIGEST, capture_file.SUMS])
+def test_a_moment_that_was_cut_off_is_refused_and_not_shown_as_zero(whole, cut, last_part):
+    middle, path = f"{whole.summary()['duration_s'] / 2:.3f}s", cut(end_of(whole, last_part)).path
+    for command in ["summary", "--at"], ["summary", "--view", "cpu", "--to"], ["diff", "--from", "0s", "--to"]:
+        outcome = execute(HEAPTIDE, *command, middle, path)
+        assert (outcome.status, outcome.stdout) == (2, "")
+        assert "cut short" in outcome.stderr
+
+
+def test_resident_pages_that_were_cut_off_are_refused(whole, cut):
+    outcome = execute(HEAPTIDE, "summary", "--view", "resident", cut(end_of(whole, capture_file.SUMS)).path)
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert "cut short" in outcome.stderr
+
+
+def test_a_moment_before_the_cut_is_as_in_the_whole_capture(whole, cut):
+    short = cut((end_of(whole, capture_file.SUMS) + whole.path.stat().st_size) // 2)
+    at = f"{float(short.timeline()[-2]['time_s']) * 0.9:.4f}s"
+    assert short.export("collapsed", at=at) == whole.export("collapsed", at=at)
+
+
 @pytest.mark.parametrize("command", [["summary"], ["leaks"], ["export", "--format", "json"], ["report", "-o", "-"]])
 def test_where_nothing_can_be_read_no_figure_is_shown(cut, command):
     for length in 12, 200:

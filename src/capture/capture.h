@@ -218,6 +218,12 @@ struct ht_log_source {
     ht_buffer chunks; // If there is no file to go back to.
 };
 
+// Of a file that was cut short: the times up to which its ticks and its steps are whole. See salvage.h.
+struct ht_cut {
+    bool has_lost_ticks, has_lost_steps;
+    int64_t ticks_ns, steps_ns;
+};
+
 struct ht_capture {
     ht_buffer text; // The strings, each ended by a zero byte.
     HT_VECTOR(size_t) strings;
@@ -238,6 +244,7 @@ struct ht_capture {
     HT_VECTOR(struct ht_warning) warnings;
     HT_VECTOR(struct ht_run) runs;
     struct ht_log_source log_source;
+    struct ht_cut cut;
 };
 
 // An empty capture, with record 0 of each table and a zeroed run.

@@ -62,14 +62,19 @@ static bool complete_timeline(struct ht_capture *capture, const struct ht_chunk_
     if (is_read) {
         int64_t known_ns = last_usage(capture)->time_ns;
         size_t known_steps = capture->steps.count;
-        if (known_ns < last_usage(&sums)->time_ns)
+        struct ht_cut *cut = &capture->cut;
+        // The cut may fall among the steps of one tick.
+        *cut = (struct ht_cut){.has_lost_ticks = known_ns < last_usage(&sums)->time_ns,
+                               .ticks_ns = known_ns,
+                               .steps_ns = ht_max(capture->steps.items[known_steps - 1].time_ns, 1) - 1};
+        if (cut->has_lost_ticks)
             add_lost_ticks(capture, &sums);
         add_lost_steps(capture, &sums);
-        ht_auto_free char *loss =
-            known_ns < last_usage(&sums)->time_ns
-                ? ht_format("its timeline after %s is lost", ht_duration_figure(known_ns).text)
-                : ht_copy_text(capture->steps.count > known_steps ? "part of its timeline is lost"
-                                                                  : "its last censuses or events may be lost");
+        cut->has_lost_steps = capture->steps.count > known_steps;
+        ht_auto_free char *loss = cut->has_lost_ticks
+                                      ? ht_format("its timeline after %s is lost", ht_duration_figure(known_ns).text)
+                                      : ht_copy_text(cut->has_lost_steps ? "part of its timeline is lost"
+                                                                         : "its last censuses or events may be lost");
         ht_auto_free char *text =
             ht_format("the file is cut short: its peak, its end and its totals are whole, but %s", loss);
         ht_capture_warn(capture, text);
@@ -86,6 +91,7 @@ bool ht_salvage(struct ht_capture *capture, const ht_buffer *chunks, struct ht_e
     const uint8_t *digest = find(chunks, HT_CHUNK_DIGEST, &header);
     if (!ht_decode_chunk(capture, &header, digest, NULL, error))
         return false;
+    capture->cut = (struct ht_cut){.has_lost_ticks = true, .has_lost_steps = true};
     ht_capture_warn(capture, "the file is cut short: its totals and its largest stacks are whole, but its timeline is "
                              "lost, and the smaller stacks end at [other stacks]");
     return true;

@@ -36,6 +36,8 @@ const char *ht_view_lack(const struct ht_capture *capture, enum ht_view view) {
         return "this capture has no temporary blocks, which older versions of heaptide did not count; record again";
     if (view == HT_VIEW_RESIDENT && !run->has_details)
         return "this capture has no resident pages, which older versions of heaptide did not count; record again";
+    if (view == HT_VIEW_RESIDENT && (capture->cut.has_lost_ticks || capture->cut.has_lost_steps))
+        return "this capture has no resident pages, since its file is cut short";
     return NULL;
 }
 
@@ -167,11 +169,30 @@ static bool check_time(const struct ht_selection *selection, const struct ht_cap
     return true;
 }
 
+// All that a cut took from the timeline lies in one last tick, so no moment before that one can be told.
+static bool check_cut(const struct ht_selection *selection, const struct ht_capture *capture, struct ht_error *error) {
+    const struct ht_cut *cut = &capture->cut;
+    bool has_steps = false;
+    for (uint32_t series = 0; series < HT_SERIES_COUNT; series++)
+        has_steps |= ht_view_has_series(selection->view, series);
+    int64_t duration_ns = ht_capture_run(capture)->duration_ns;
+    int64_t whole_ns = cut->has_lost_ticks ? cut->ticks_ns : duration_ns;
+    if (has_steps && cut->has_lost_steps)
+        whole_ns = ht_min(whole_ns, cut->steps_ns);
+    struct ht_time_span window = ht_selection_window(selection);
+    const int64_t times_ns[] = {selection->at_ns, window.from_ns, window.to_ns};
+    for (size_t i = 0; i < HT_COUNT(times_ns); i++)
+        if (times_ns[i] > whole_ns && times_ns[i] < duration_ns)
+            return ht_fail(error, "nothing is known of %s: the file is cut short, and its timeline after %s is lost",
+                           ht_duration_figure(times_ns[i]).text, ht_duration_figure(whole_ns).text);
+    return true;
+}
+
 bool ht_selection_check(const struct ht_selection *selection, const struct ht_capture *capture,
                         struct ht_error *error) {
     const char *lack = ht_view_lack(capture, selection->view);
     if (lack)
         return ht_fail(error, "%s", lack);
     return check_process(selection, capture, error) && check_thread(selection, capture, error) &&
-           check_time(selection, capture, error);
+           check_time(selection, capture, error) && check_cut(selection, capture, error);
 }
