@@ -36,7 +36,7 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_RECORD, HT_SET_WAIT, "wait", NULL, "wait for daemons that outlive the first process"},
     {HT_GROUP_RECORD, HT_SET_INTERVAL, "interval", "TIME", "the finest tick of the timeline, such as 10ms"},
     {HT_GROUP_RECORD, HT_SET_MAX_SIZE, "max-size", "SIZE",
-     "thin the timeline to keep the capture this small (default 64MiB, or 1GiB with --events)"},
+     "give up detail to keep the capture this small (default 64MiB, or 1GiB with --events)"},
     {HT_GROUP_RECORD, HT_SET_MAX_LEDGER, "max-ledger", "SIZE",
      "the most memory for each process's stacks (default 256MiB)"},
     {HT_GROUP_RECORD, HT_SET_NO_SOURCE, "no-source", NULL,
