@@ -150,6 +150,15 @@ static void note_how_it_ended(struct attachment *attachment) {
     run->cgroup_oom_kills = kills_before >= 0 && kills >= kills_before ? kills - kills_before : -1;
 }
 
+// The target's agent stops by itself once it finds us gone.
+static void leave_for_lack_of_memory(struct ht_session *session) {
+    const struct attachment *attachment = (void *)((char *)session - offsetof(struct attachment, session));
+    (void)fprintf(stderr,
+                  "heaptide: the recorder ran out of memory; the capture %s ends here, and the process goes on\n",
+                  attachment->output.path);
+    _exit(ht_out_of_memory_status);
+}
+
 static void record_to_the_end(struct attachment *attachment, struct ht_run_result *result, int64_t held_ns) {
     const struct ht_attach_request *request = attachment->request;
     struct ht_session *session = &attachment->session;
@@ -157,6 +166,7 @@ static void record_to_the_end(struct attachment *attachment, struct ht_run_resul
     struct itimerspec duration = {.it_value = {request->duration_ns / HT_SECOND, request->duration_ns % HT_SECOND}};
     timerfd_settime(attachment->timer_fd, 0, &duration, NULL);
     ht_destination_keep(&attachment->output, &(struct ht_error){0}); // After a failure it is rescued at the end.
+    session->after_out_of_memory = leave_for_lack_of_memory;
     if (request->on_start)
         request->on_start(request, took_ns, held_ns);
     if (request->companion && request->companion->begin)
