@@ -178,6 +178,18 @@ static void update_leftovers(struct ht_thread_pool *pool, uint32_t node, bool su
         ht_store(pool->has_new_task, true);
 }
 
+void ht_handoff_forget_tasks(void) {
+    for (struct ht_thread *thread = ht_threads(); thread; thread = thread->next) {
+        struct ht_thread_pool *pool = ht_load(thread->member.pool);
+        if (!pool)
+            continue;
+        ht_store(pool->has_leftovers, false);
+        ht_store(pool->has_new_task, false);
+        ht_store(thread->member.is_busy, false);
+        ht_store(thread->member.task_base, 0);
+    }
+}
+
 void ht_handoff_update_base(struct ht_thread *thread, const void *hook_frame) {
     struct ht_pool_member *member = &thread->member;
     uint32_t count = ht_load(ht_thread_pool_count);

@@ -27,6 +27,9 @@ uint32_t ht_handoff_base(struct ht_thread_pool *pool, const struct ht_thread *th
 // For a thread of a pool that is about to wait, or else to wake others. From inside the gate.
 void ht_handoff_note_member(struct ht_thread *thread, bool waits, bool submits);
 
+// Before the gate opens: while it was closed, the pools' threads have ended their tasks unseen.
+void ht_handoff_forget_tasks(void);
+
 void ht_handoff_update_base(struct ht_thread *thread, const void *hook_frame);
 
 // Brings the calling thread's `base` up to date, and returns whether it is in a pool. From inside the gate.

@@ -5,6 +5,7 @@
 #include "agent/clock.h"
 #include "agent/events.h"
 #include "agent/gate.h"
+#include "agent/handoffs.h"
 #include "agent/lock.h"
 #include "agent/measures.h"
 #include "agent/modules.h"
@@ -77,8 +78,11 @@ void ht_session_apply(void) {
     bool is_open = !is_abandoned && (is_measuring || ht_agent.level);
     if (!(is_open && ht_blocks_are_wanted()) && ht_gate_close() && ht_agent.has_tables)
         ht_ranges_forget(); // They would go out of date.
-    if (is_open && !ht_load(ht_agent.is_abandoned))
-        ht_release(ht_agent.gate, HT_GATE_OPEN);
+    if (!is_open || ht_load(ht_agent.is_abandoned))
+        return;
+    if (ht_load(ht_agent.gate) == HT_GATE_CLOSED && ht_agent.has_tables)
+        ht_handoff_forget_tasks();
+    ht_release(ht_agent.gate, HT_GATE_OPEN);
 }
 
 bool ht_session_start(const struct ht_settings *settings, enum ht_ownership ownership, uint64_t reservoir,

@@ -128,3 +128,32 @@ def test_a_failed_limit_names_the_line_that_the_threads_worked_for(current, tmp_
     env = TWO_THREADS | {"PYTHONPATH": support.ROOT / "python"}
     outcome = support.execute(current, "-Bm", "pytest", "-p", "heaptide.pytest_plugin", cwd=tmp_path, env=env)
     assert re.search(r"\d\d.\d MiB .*test_it.py:7", outcome.stdout), outcome.stdout
+
+
+def test_a_scan_that_an_earlier_test_left_running_does_not_hide_the_next_tests_line(current, tmp_path):
+    code = """
+        import numpy as np, pyarrow as pa, pyarrow.dataset as ds, pyarrow.parquet as pq, pytest, time
+
+        pq.write_table(pa.table({name: np.arange(1 << 20) for name in "ab"}), "t.parquet", row_group_size=1 << 17)
+        pq.read_table("t.parquet")
+
+        @pytest.fixture
+        def rest():
+            yield (readers := [])
+            readers.pop().read_all()
+            time.sleep(0.2)
+
+        @pytest.mark.limit_memory("10 GB")
+        def test_scan(rest):
+            rest.append(ds.dataset(["t.parquet"] * 32).scanner(fragment_readahead=32).to_reader())
+            rest[0].read_next_batch()
+            time.sleep(0.02)
+
+        @pytest.mark.limit_memory("1 MB")
+        def test_read():
+            pq.read_table("t.parquet")
+    """
+    (tmp_path / "test_it.py").write_text(textwrap.dedent(code).lstrip())
+    env = TWO_THREADS | {"PYTHONPATH": support.ROOT / "python"}
+    outcome = support.execute(current, "-Bm", "pytest", "-p", "heaptide.pytest_plugin", cwd=tmp_path, env=env)
+    assert re.search(r"\d\d.\d MiB +(100|9\d)% .*test_it.py:20", outcome.stdout), outcome.stdout
