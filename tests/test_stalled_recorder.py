@@ -115,3 +115,34 @@ def test_starting_fails_and_leaves_no_recorder_if_its_pipe_is_full(asking):
     assert hear_in_time(running) == "failed"
     wait_until(lambda: not recorder_of(running.process.pid))
     running.finish()
+
+
+def test_forks_do_not_wait_again_for_a_log_that_has_ended(launch):
+    code = """
+        import os
+
+        def churn():
+            for _ in range(50_000):
+                bytes(99)
+
+        print(flush=True)
+        input()
+        churn()
+        for _ in range(40):
+            if not os.fork():
+                churn()
+                os._exit(0)
+            os.wait()
+        print(flush=True)
+    """
+    running = launch(code=code, events=True, no_native=True)
+    running.hear()
+    running.process.send_signal(signal.SIGSTOP)
+    try:
+        running.tell("go")
+        hear_in_time(running)
+    finally:
+        running.process.send_signal(signal.SIGCONT)
+    run = running.finish()
+    assert run.owned("churn", view="allocated") >= 41 * 50_000 * 99
+    assert ["event log ends" in text for text in run.summary()["warnings"]] == [True]

@@ -13,6 +13,9 @@ static uint32_t ring_id;
 static uint64_t written, known_taken;
 static bool is_closed;
 
+// The recorder that kept us waiting. Its whole log ends there, so a fork, which inherits this, need not wait again.
+static uint64_t stalled_socket_id;
+
 void ht_events_start(void) {
     ring_id = 0;
 }
@@ -25,8 +28,9 @@ bool ht_events_open(void) {
     if (!ring_id)
         return false;
     written = known_taken = 0;
-    is_closed = false;
-    memset(ht_ledger_record(ring_id), 0, offsetof(struct ht_ledger_events, ring));
+    is_closed = stalled_socket_id && stalled_socket_id == ht_settings.socket_id;
+    struct ht_ledger_events *events = memset(ht_ledger_record(ring_id), 0, offsetof(struct ht_ledger_events, ring));
+    events->has_overflowed = is_closed;
     ht_release(ht_ledger.header->events, ring_id);
     return true;
 }
@@ -50,6 +54,7 @@ static HT_NOINLINE void wait_for_room(void) {
             return;
         if (ht_stopwatch_read(&stopwatch) >= HT_SECOND) {
             ht_store(is_closed, true);
+            ht_store(stalled_socket_id, ht_settings.socket_id);
             // Release, with the acquire in ht_ledger_ring_drain: the recorder finds the events that came before.
             ht_release(events->has_overflowed, true);
             return;
