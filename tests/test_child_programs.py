@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import support
-from support import AGENT, MIB, NOBODY, ROOT, Capture, about, need, need_namespaces, execute, lacking, output_of
+from support import AGENT, MIB, NOBODY, ROOT, Capture, about, execute, lacking, need, need_namespaces, output_of
 
 EXECS = ["execve", "execveat", "fexecve", "execle", "execv", "execl", "execvpe", "execvp", "execlp"]
 SPAWNS = ["posix_spawn", "posix_spawnp", "posix_spawn_after_chdir", "posix_spawn_after_fchdir"]

@@ -1,6 +1,6 @@
 // The agent's counting code without its hooks, for ThreadSanitizer. Threads record made-up blocks and free each
-// other's. It runs under `heaptide run`, and prints the bytes that it allocated and kept. The preloaded agent leaves the
-// work to it, since it exports heaptide_start first.
+// other's. It runs under `heaptide run`, and prints the bytes that it allocated and kept. The preloaded agent leaves
+// the work to it, since it exports heaptide_start first.
 #include <stdio.h>
 
 #include "agent/blocks.h"
