@@ -19,16 +19,22 @@ from suite import SOURCES
 PYTHON = str(BUILD / "bench-libraries-venv" / "bin" / "python")
 LIBRARIES = ("polars", "pyarrow", "duckdb")
 PEER_ROUNDS = 3
+# These allocators give pages back by the clock, which makes two plain runs differ by up to 8%.
+STEADY = {
+    "PYTHONHASHSEED": "0",
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:-1,muzzy_decay_ms:-1",
+    "MIMALLOC_PURGE_DELAY": "-1",
+}
 
 
 class Seconds(NamedTuple):
     of_import: float
-    in_all: float
+    of_work: float
 
 
 def run_together(commands: list[list[str]]) -> list[Seconds]:
     on_one_core = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
-    environment = os.environ | {"PYTHONHASHSEED": "0"}
+    environment = os.environ | STEADY
     children = [subprocess.Popen([*on_one_core, *words], stdout=subprocess.PIPE, env=environment) for words in commands]
     outputs = [child.communicate()[0] for child in children]
     if failed := [child for child in children if child.returncode]:
@@ -37,14 +43,14 @@ def run_together(commands: list[list[str]]) -> list[Seconds]:
 
 
 def added_cost(launcher: list[str], library: str, rounds: int) -> tuple[float, float]:
-    """The median ratio of CPU time, and the median milliseconds that the import gains."""
+    """The median ratio of the work's CPU time, and the median milliseconds that the import gains."""
     script = [str(SOURCES / "data_libraries.py"), library]
     pairs = []
     for number in range(rounds):
         order = -1 if number % 2 else 1
         pairs.append(run_together([[PYTHON, *script], [*launcher, *script]][::order])[::order])
     return (
-        statistics.median(profiled.in_all / plain.in_all for plain, profiled in pairs),
+        statistics.median(profiled.of_work / plain.of_work for plain, profiled in pairs),
         statistics.median(1000 * (profiled.of_import - plain.of_import) for plain, profiled in pairs),
     )
 

@@ -1,6 +1,6 @@
 """Format, group, join and sort a table on two threads, with the library that the argument names.
 
-Prints the CPU seconds that the import took, and those of the whole process.
+Prints the CPU seconds that the import took, and those of the work after it.
 """
 
 import importlib
@@ -45,7 +45,7 @@ os.environ["POLARS_MAX_THREADS"] = "2"
 job = {"polars": with_polars, "pyarrow": with_arrow, "duckdb": with_duckdb}[sys.argv[1]]
 start = time.process_time()
 library = importlib.import_module(sys.argv[1])
-import_seconds = time.process_time() - start
+imported = time.process_time()
 for _ in range(3):
     job(library)
-print(import_seconds, time.process_time())
+print(imported - start, time.process_time() - imported)
