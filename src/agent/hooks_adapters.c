@@ -5,6 +5,7 @@
 #include "agent/object_file.h"
 #include "agent/redirect.h"
 #include "agent/symbols.h"
+#include "base/text.h"
 
 // A final * stands for any ending, and the first name that fits counts.
 struct function {
@@ -172,8 +173,7 @@ static void consider_export(void *context, const char *name, uintptr_t address) 
 
 // Its functions call each other, and must not pass a hook twice for one block.
 static bool is_allocators_own_library(const struct link_map *map) {
-    const char *slash = strrchr(map->l_name, '/');
-    return ht_symbol_in(map, "malloc") || strstr(slash ? slash : map->l_name, "malloc");
+    return ht_symbol_in(map, "malloc") || strstr(ht_base_name(map->l_name), "malloc");
 }
 
 static void redirect_exports(const struct plan *plan, const struct ht_object *object, struct ht_pool *pool) {

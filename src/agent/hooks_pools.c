@@ -11,6 +11,7 @@
 #include "agent/symbols.h"
 #include "agent/system.h"
 #include "base/proc_text.h"
+#include "base/text.h"
 
 // An allocator keeps the start of its error messages when its symbols are stripped.
 static const char *const signatures[] = {"<jemalloc>: ", "mimalloc: "}, *const signers[] = {"jemalloc", "mimalloc"};
@@ -29,8 +30,7 @@ static void unlock(void) {
 
 struct ht_pool *ht_pool_of(const struct ht_object *object, const char *allocator, bool is_generic) {
     struct ht_ledger_pool description = {0};
-    const char *path = *object->map->l_name ? object->map->l_name : ht_program_path(), *slash = strrchr(path, '/');
-    const char *file = slash ? slash + 1 : path;
+    const char *file = ht_base_name(*object->map->l_name ? object->map->l_name : ht_program_path());
     memcpy(description.allocator, allocator, strnlen(allocator, sizeof description.allocator - 1));
     if (is_generic)
         memcpy(description.file, file, strnlen(file, sizeof description.file - 1));

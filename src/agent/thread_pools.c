@@ -6,6 +6,7 @@
 #include "agent/objects.h"
 #include "agent/python.h"
 #include "agent/stack_table.h"
+#include "base/text.h"
 #include "stack/unwind.h"
 
 enum { MOST_POOLS = 128, EARLY_CALLS = 32 };
@@ -31,20 +32,11 @@ static const struct known_library {
     {"TBB", .file = "libtbb"},
 };
 
-static const char *file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static const struct known_library *known_library(const struct link_map *map) {
     for (const struct known_library *known = known_libraries; known < known_libraries + HT_COUNT(known_libraries);
          known++)
         if ((known->symbol && ht_symbol_in(map, known->symbol)) ||
-            (known->file && strstr(file_name(map->l_name), known->file)))
+            (known->file && strstr(ht_base_name(map->l_name), known->file)))
             return known;
     return NULL;
 }
@@ -58,14 +50,14 @@ static const char *package_path(const char *path) {
 
 // Container images keep the application in /usr/src.
 static bool is_of_system(const char *path) {
-    return (starts_with(path, "/usr/") && !starts_with(path, "/usr/src/")) || starts_with(path, "/lib/") ||
-           starts_with(path, "/lib64/") || starts_with(path, "/nix/");
+    return (ht_starts_with(path, "/usr/") && !ht_starts_with(path, "/usr/src/")) || ht_starts_with(path, "/lib/") ||
+           ht_starts_with(path, "/lib64/") || ht_starts_with(path, "/nix/");
 }
 
 static void describe(struct ht_thread_pool *pool, const struct link_map *map) {
     static const char ending[] = " threads]";
     const struct known_library *known = known_library(map);
-    const char *package = package_path(map->l_name), *name = package ? package : file_name(map->l_name);
+    const char *package = package_path(map->l_name), *name = package ? package : ht_base_name(map->l_name);
     name = known ? known->name : name;
     size_t length = ht_min(strcspn(name, "/.-"), sizeof pool->words - 1 - sizeof ending);
     pool->words[0] = '[';
@@ -91,7 +83,7 @@ void ht_thread_pools_start(void) {
 }
 
 static bool is_cxx_runtime(const struct ht_object *object) {
-    return starts_with(file_name(object->map->l_name), "libstdc++");
+    return ht_starts_with(ht_base_name(object->map->l_name), "libstdc++");
 }
 
 static bool may_have_pool(const struct ht_object *object) {
