@@ -2,18 +2,9 @@
 // binds to libc even when the rest of the program uses another allocator, and its blocks must still come from libc.
 #include "agent/blocks.h"
 #include "agent/hooks_parts.h"
+#include "agent/next.h"
 
-static struct {
-    void *(*malloc)(size_t);
-    void (*free)(void *);
-    void *(*calloc)(size_t, size_t);
-    void *(*realloc)(void *, size_t);
-    void *(*memalign)(size_t, size_t);
-    void *(*aligned_alloc)(size_t, size_t);
-    int (*posix_memalign)(void **, size_t, size_t);
-    void *(*valloc)(size_t);
-    void *(*pvalloc)(size_t);
-} libc;
+static struct ht_malloc_family libc;
 
 static void hook_free(void *block) {
     if (ht_block_may_be_recorded(block))

@@ -8,7 +8,7 @@
 #include "agent/usual_path.h"
 
 static HT_NOINLINE void *malloc_slowly(size_t size) {
-    return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, ht_next.malloc(size));
+    return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, ht_next.heap.malloc(size));
 }
 
 // Spares a second test of what malloc_usually has tested.
@@ -19,12 +19,12 @@ HT_INLINE void assume_small(size_t size) {
 
 static HT_NOINLINE void *malloc_with_stack(size_t size, struct ht_thread *thread) {
     assume_small(size);
-    return ht_record_usually(thread, ht_next.malloc(size), size, HT_ALLOCATOR_MALLOC, HT_CALLER(), false);
+    return ht_record_usually(thread, ht_next.heap.malloc(size), size, HT_ALLOCATOR_MALLOC, HT_CALLER(), false);
 }
 
 static HT_NOINLINE void *malloc_without_stack(size_t size, struct ht_thread *thread, uint32_t row) {
     assume_small(size);
-    return ht_record_in_row(thread, ht_next.malloc(size), size, row);
+    return ht_record_in_row(thread, ht_next.heap.malloc(size), size, row);
 }
 
 HT_INLINE void *malloc_usually(size_t size) {
@@ -37,17 +37,17 @@ HT_INLINE void *malloc_usually(size_t size) {
 }
 
 HT_EXPORT void *malloc(size_t size) {
-    return ht_likely(ht_sampler_skips(size)) ? ht_next.malloc(size) : malloc_usually(size);
+    return ht_likely(ht_sampler_skips(size)) ? ht_next.heap.malloc(size) : malloc_usually(size);
 }
 
 static HT_NOINLINE void free_slowly(void *block) {
     ht_block_note_free(block);
-    ht_next.free(block);
+    ht_next.heap.free(block);
 }
 
 static HT_NOINLINE void free_usually(void *block) {
     if (ht_free_usually(block))
-        ht_next.free(block);
+        ht_next.heap.free(block);
     else
         free_slowly(block);
 }
@@ -56,7 +56,7 @@ HT_INLINE void release(void *block) {
     if (ht_unlikely(ht_block_may_be_recorded(block)))
         free_usually(block);
     else
-        ht_next.free(block);
+        ht_next.heap.free(block);
 }
 
 HT_EXPORT void free(void *block) {
@@ -75,20 +75,20 @@ HT_EXPORT void free_aligned_sized(void *block, __attribute__((unused)) size_t al
 
 // A product that overflows is harmless here, since the allocator refuses it.
 static HT_NOINLINE void *calloc_slowly(size_t count, size_t size) {
-    return HT_ALLOCATE(count * size, HT_ALLOCATOR_MALLOC, ht_next.calloc(count, size));
+    return HT_ALLOCATE(count * size, HT_ALLOCATOR_MALLOC, ht_next.heap.calloc(count, size));
 }
 
 HT_EXPORT void *calloc(size_t count, size_t size) {
-    return ht_likely(ht_sampler_skips(count * size)) ? ht_next.calloc(count, size) : calloc_slowly(count, size);
+    return ht_likely(ht_sampler_skips(count * size)) ? ht_next.heap.calloc(count, size) : calloc_slowly(count, size);
 }
 
 static HT_NOINLINE void *realloc_slowly(void *block, size_t size) {
-    return HT_REALLOCATE(block, size, HT_ALLOCATOR_MALLOC, ht_next.realloc(block, size));
+    return HT_REALLOCATE(block, size, HT_ALLOCATOR_MALLOC, ht_next.heap.realloc(block, size));
 }
 
 HT_INLINE void *reallocate(void *block, size_t size) {
     if (ht_likely(!ht_block_may_be_recorded(block) && ht_sampler_skips(size)))
-        return ht_next.realloc(block, size);
+        return ht_next.heap.realloc(block, size);
     return realloc_slowly(block, size);
 }
 
@@ -110,13 +110,13 @@ static HT_NOINLINE void *align_slowly(size_t alignment, size_t size, void *(*con
 }
 
 HT_EXPORT void *memalign(size_t alignment, size_t size) {
-    return ht_sampler_skips(size) ? ht_next.memalign(alignment, size)
-                                  : align_slowly(alignment, size, &ht_next.memalign);
+    return ht_sampler_skips(size) ? ht_next.heap.memalign(alignment, size)
+                                  : align_slowly(alignment, size, &ht_next.heap.memalign);
 }
 
 HT_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
-    return ht_sampler_skips(size) ? ht_next.aligned_alloc(alignment, size)
-                                  : align_slowly(alignment, size, &ht_next.aligned_alloc);
+    return ht_sampler_skips(size) ? ht_next.heap.aligned_alloc(alignment, size)
+                                  : align_slowly(alignment, size, &ht_next.heap.aligned_alloc);
 }
 
 static HT_NOINLINE void *align_to_page_slowly(size_t size, void *(*const *next)(size_t)) {
@@ -124,15 +124,15 @@ static HT_NOINLINE void *align_to_page_slowly(size_t size, void *(*const *next)(
 }
 
 HT_EXPORT void *valloc(size_t size) {
-    return ht_sampler_skips(size) ? ht_next.valloc(size) : align_to_page_slowly(size, &ht_next.valloc);
+    return ht_sampler_skips(size) ? ht_next.heap.valloc(size) : align_to_page_slowly(size, &ht_next.heap.valloc);
 }
 
 HT_EXPORT void *pvalloc(size_t size) {
-    return ht_sampler_skips(size) ? ht_next.pvalloc(size) : align_to_page_slowly(size, &ht_next.pvalloc);
+    return ht_sampler_skips(size) ? ht_next.heap.pvalloc(size) : align_to_page_slowly(size, &ht_next.heap.pvalloc);
 }
 
 static void *align_or_fail(void **result, size_t alignment, size_t size, int *error) {
-    *error = ht_next.posix_memalign(result, alignment, size);
+    *error = ht_next.heap.posix_memalign(result, alignment, size);
     return *error ? NULL : *result;
 }
 
@@ -143,6 +143,6 @@ static HT_NOINLINE int posix_memalign_slowly(void **result, size_t alignment, si
 }
 
 HT_EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
-    return ht_sampler_skips(size) ? ht_next.posix_memalign(result, alignment, size)
+    return ht_sampler_skips(size) ? ht_next.heap.posix_memalign(result, alignment, size)
                                   : posix_memalign_slowly(result, alignment, size);
 }

@@ -2,23 +2,24 @@
 
 static void resolve_and_free(void *block) {
     ht_next_resolve();
-    ht_next.free(block);
+    ht_next.heap.free(block);
 }
 
-HT_HOT struct ht_next ht_next = {.free = resolve_and_free};
+HT_HOT struct ht_next ht_next = {.heap.free = resolve_and_free};
 
-#define RESOLVE(name) ht_next.name = (__typeof__(ht_next.name))ht_address_from(first, #name)
+#define RESOLVE_IN(table, name) (table).name = (__typeof__((table).name))ht_address_from(first, #name)
+#define RESOLVE(name) RESOLVE_IN(ht_next, name)
 
 void ht_next_resolve_allocator(const struct link_map *first) {
-    RESOLVE(malloc);
-    RESOLVE(free);
-    RESOLVE(calloc);
-    RESOLVE(realloc);
-    RESOLVE(memalign);
-    RESOLVE(aligned_alloc);
-    RESOLVE(posix_memalign);
-    RESOLVE(valloc);
-    RESOLVE(pvalloc);
+    RESOLVE_IN(ht_next.heap, malloc);
+    RESOLVE_IN(ht_next.heap, free);
+    RESOLVE_IN(ht_next.heap, calloc);
+    RESOLVE_IN(ht_next.heap, realloc);
+    RESOLVE_IN(ht_next.heap, memalign);
+    RESOLVE_IN(ht_next.heap, aligned_alloc);
+    RESOLVE_IN(ht_next.heap, posix_memalign);
+    RESOLVE_IN(ht_next.heap, valloc);
+    RESOLVE_IN(ht_next.heap, pvalloc);
     const struct link_map *allocator = ht_definer_of(first, "malloc");
     if (allocator && !ht_is_libc(allocator))
         ht_object_describe(allocator, &ht_next.allocator);

@@ -16,7 +16,7 @@
 typedef int ht_spawn_function(int *child, const char *path, const posix_spawn_file_actions_t *actions,
                               const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[]);
 
-struct ht_next {
+struct ht_malloc_family {
     void *(*malloc)(size_t);
     void (*free)(void *);
     void *(*calloc)(size_t, size_t);
@@ -26,6 +26,10 @@ struct ht_next {
     int (*posix_memalign)(void **, size_t, size_t);
     void *(*valloc)(size_t);
     void *(*pvalloc)(size_t);
+};
+
+struct ht_next {
+    struct ht_malloc_family heap;
 
     void *(*mmap)(void *, size_t, int, int, int, off_t);
     int (*munmap)(void *, size_t);
