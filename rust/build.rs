@@ -3,23 +3,27 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-const SOURCE_FOLDERS: [&str; 4] = ["agent", "agent/time", "api", "stack"];
+const SOURCE_FOLDERS: [&str; 3] = ["agent", "api", "stack"];
 const HEADER_FOLDERS: [&str; 5] = ["arch", "base", "exec", "ledger", "reader"];
 
-fn is_needed(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    name.ends_with(".c") && !name.starts_with("hooks_")
+fn find_sources(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() && !path.ends_with("agent/hooks") {
+            find_sources(&path, files)?;
+        } else if path.extension().is_some_and(|extension| extension == "c") {
+            files.push(path);
+        }
+    }
+    Ok(())
 }
 
 fn main() -> io::Result<()> {
     let (src, include) = (Path::new("../src"), Path::new("../include"));
-    let mut files = Vec::<PathBuf>::new();
+    let mut files = Vec::new();
     for folder in SOURCE_FOLDERS {
-        for entry in fs::read_dir(src.join(folder))? {
-            files.push(entry?.path());
-        }
+        find_sources(&src.join(folder), &mut files)?;
     }
-    files.retain(|file| is_needed(file));
     files.sort();
 
     println!("cargo::rerun-if-changed={}", include.display());

@@ -69,7 +69,7 @@ def target_of(*command, **options):
 
 def checked_calls():
     """The system calls that `attach` looks for in a seccomp filter."""
-    sources = [support.ROOT / "src/recorder/attach/seccomp.c", *(support.ROOT / "src/arch").glob("*_visit.h")]
+    sources = [support.ROOT / "src/recorder/attach/seccomp.c", *(support.ROOT / "src/arch").glob("*_remote_call.h")]
     return {name for source in sources for name in re.findall(r"CALL\((\w+), [A-Z]", source.read_text())}
 
 

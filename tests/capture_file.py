@@ -30,7 +30,7 @@ TABLES = {
     "ticks": USAGE,
     "readings": "+image " + USAGE,
     "steps": "+time_ns series +row bytes blocks",
-    "censuses": f"+image +time_ns +{' +'.join(PARTS)} +untouched +mapped_files +shared_bytes +shared_file_bytes",
+    "rss_scans": f"+image +time_ns +{' +'.join(PARTS)} +untouched +mapped_files +shared_bytes +shared_file_bytes",
     "size_bins": "+image power bytes blocks",
     "life_curves": "+image +row rising_count at_1 at_2 ^at_3 ^at_4 ^at_5 ^at_6 ^at_7 ^at_8",
 }

@@ -87,7 +87,7 @@ def test_moments_and_windows(page, job):
     times = [between_ticks(job, summary["duration_s"] * fraction) for fraction in (0.2, 0.45, 0.7, 0.9)]
     for at in times:
         assert_agrees(page, job, at=at, slack=slack)
-    # The summary takes each process as of its own census, and the page all as of the tree's last. The parent frees
+    # The summary takes each process as of its own scan, and the page all as of the tree's last. The parent frees
     # a few blocks just after the fork, which the count level shows, so there the parent is compared alone.
     resident = {"view": "resident"} | ({"pid": summary["processes"][0]["pid"]} if slack else {})
     assert_agrees(page, job, at=times[1], slack=slack, **resident)

@@ -1,27 +1,27 @@
 #include "agent/session.h"
 
-#include "agent/attachment.h"
-#include "agent/block_table.h"
-#include "agent/clock.h"
-#include "agent/events.h"
-#include "agent/gate.h"
-#include "agent/handoffs.h"
-#include "agent/lock.h"
-#include "agent/measures.h"
-#include "agent/modules.h"
-#include "agent/next.h"
-#include "agent/pages.h"
-#include "agent/pools.h"
-#include "agent/python.h"
-#include "agent/ranges.h"
-#include "agent/reservoir.h"
-#include "agent/rows.h"
-#include "agent/shadow.h"
-#include "agent/slots.h"
-#include "agent/stack_table.h"
+#include "agent/core/attachment.h"
+#include "agent/core/clock.h"
+#include "agent/core/lock.h"
+#include "agent/core/pages.h"
+#include "agent/count/block_table.h"
+#include "agent/count/events.h"
+#include "agent/count/measures.h"
+#include "agent/count/ranges.h"
+#include "agent/count/reservoir.h"
+#include "agent/count/shadow.h"
+#include "agent/loader/next.h"
+#include "agent/stacks/handoffs.h"
+#include "agent/stacks/modules.h"
+#include "agent/stacks/python.h"
+#include "agent/stacks/walker.h"
+#include "agent/store/pools.h"
+#include "agent/store/rows.h"
+#include "agent/store/slots.h"
+#include "agent/store/stack_table.h"
+#include "agent/threads/gate.h"
 #include "agent/time/timers.h"
 #include "agent/time/waits.h"
-#include "agent/walker.h"
 
 struct ht_agent_session ht_session;
 
@@ -51,12 +51,12 @@ static bool make_tables(bool is_restartable, int32_t parent_pid) {
 static bool renew_tables(void) {
     if (!ht_lock())
         return false;
-    bool is_renewed = ht_ledger_renew();
+    bool is_renewed = ht_ledger_reset();
     if (is_renewed) {
-        ht_rows_renew();
-        ht_peak_renew();
-        ht_threads_renew();
-        ht_walkers_renew();
+        ht_rows_reset();
+        ht_peak_reset();
+        ht_threads_reset();
+        ht_walkers_reset();
     }
     ht_unlock();
     return is_renewed;
@@ -74,7 +74,7 @@ void ht_session_apply(void) {
     bool sees_all = !is_abandoned && (is_measuring || (ht_agent.level && ht_agent.level != HT_LEVEL_SAMPLE));
     ht_store(ht_agent.sees_all_frees, sees_all);
     ht_store(ht_agent.sees_all_sizes, sees_all ? SIZE_MAX : 0);
-    ht_release(ht_agent.has_usual_path, sees_all && !ht_agent.extras);
+    ht_release(ht_agent.has_fast_path, sees_all && !ht_agent.extras);
     bool is_open = !is_abandoned && (is_measuring || ht_agent.level);
     if (!(is_open && ht_blocks_are_wanted()) && ht_gate_close() && ht_agent.has_tables)
         ht_ranges_forget(); // They would go out of date.
@@ -106,7 +106,7 @@ bool ht_session_start(const struct ht_settings *settings, enum ht_ownership owne
         ht_tls.countdown = 0;
         ht_session.ownership = ownership;
         ht_session.reservoir = reservoir;
-        ht_pools_renew(parent_pid);
+        ht_pools_reset(parent_pid);
         ht_waits_start();
         ht_release(ht_session.is_recording, true);
     } else if (!has_ledger) {

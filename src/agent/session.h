@@ -6,7 +6,7 @@
 // All of this needs ht_agent.session_lock, or that the agent is just waking, and a busy thread.
 #pragma once
 
-#include "agent/agent.h"
+#include "agent/core/state.h"
 
 // Who may stop a recording, and who finishes its capture.
 enum ht_ownership {

@@ -1,9 +1,9 @@
 // For a copy of the agent that is built into a program, and counts only what it is told of.
-#include "agent/hooks.h"
+#include "agent/hooks/hooks.h"
 
 #ifdef HT_WITHOUT_HOOKS
 
-#include "agent/ending.h"
+#include "agent/process/ending.h"
 
 void ht_hooks_install_early(void) {
 }

@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-#include "agent/loader.h"
+#include "agent/loader/loader.h"
 
 static bool ask_jemalloc(const struct link_map *library, struct heaptide_stats *stats) {
     int (*control)(const char *, void *, size_t *, void *, size_t) = ht_address_in(library, "mallctl");

@@ -4,19 +4,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "agent/pages.h"
+#include "agent/core/pages.h"
 
 struct ht_uncounted ht_uncounted_begin(void) {
-    ht_agent_wake();
+    ht_agent_init();
     ht_pages_wipe_on_fork(); // Before any lock is taken that a child could inherit.
     struct ht_uncounted scope = {ht_tls.busy, .saved_errno = errno};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &scope.cancel_state);
-    ht_set_busy(true);
+    ht_set_guard(true);
     return scope;
 }
 
 void ht_uncounted_end(const struct ht_uncounted *scope) {
-    ht_set_busy(scope->was_busy);
+    ht_set_guard(scope->was_guarded);
     pthread_setcancelstate(scope->cancel_state, &(int){0});
     errno = scope->saved_errno;
 }

@@ -1,8 +1,8 @@
 // What the functions of include/heaptide.h share. Unlike hooks they may use libc freely, while the thread is busy.
 #pragma once
 
-#include "agent/agent.h"
-#include "agent/loader.h"
+#include "agent/core/state.h"
+#include "agent/loader/loader.h"
 #include "heaptide.h"
 
 // The same function in the copy of the library that does the work, or NULL if that is this one.
@@ -29,7 +29,7 @@
 
 // Until the end of the scope, the thread is busy and cannot be cancelled. errno is then put back.
 struct ht_uncounted {
-    bool was_busy;
+    bool was_guarded;
     int cancel_state, saved_errno;
 };
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "agent/inheritance.h"
-#include "agent/loader.h"
-#include "agent/system.h"
+#include "agent/core/system.h"
+#include "agent/loader/loader.h"
+#include "agent/process/inheritance.h"
 #include "api/own_path.h"
 
 static struct {

@@ -2,15 +2,15 @@
 #include <stdio.h>
 #include <sys/auxv.h>
 
-#include "agent/attachment.h"
-#include "agent/hooks.h"
+#include "agent/core/attachment.h"
+#include "agent/core/system.h"
+#include "agent/hooks/hooks.h"
 #include "agent/session.h"
-#include "agent/system.h"
 #include "agent/time/timers.h"
 #include "api/children.h"
-#include "api/figures.h"
 #include "api/options.h"
 #include "api/recorder_process.h"
+#include "api/stats.h"
 
 struct request {
     const struct heaptide_options *options; // NULL to start as the HEAPTIDE_* variables say.

@@ -1,5 +1,5 @@
 // Blocks that the program tells us of.
-#include "agent/usual_path.h"
+#include "agent/count/fast_path.h"
 #include "api/api.h"
 
 static void *in_pool(const void *address) {
@@ -25,18 +25,18 @@ void heaptide_note_alloc(const void *address, size_t size) {
 static HT_NOINLINE void *record_wrapped(void *block, size_t size, struct ht_thread *thread) {
     if (!thread)
         return ht_sampler_skips(size) ? block : HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, block);
-    return ht_record_usually(thread, block, size, HT_ALLOCATOR_MALLOC, HT_CALLER(), false);
+    return ht_record_fast(thread, block, size, HT_ALLOCATOR_MALLOC, HT_CALLER(), false);
 }
 
 HT_INLINE void *note_wrapped(void *block, size_t size) {
-    struct ht_thread *thread = ht_enter_usual_path();
+    struct ht_thread *thread = ht_enter_fast_path();
     uint32_t row = thread ? ht_row_without_stack(thread, size, HT_ALLOCATOR_MALLOC) : 0;
     return ht_likely(row) ? ht_record_in_row(thread, block, size, row) : record_wrapped(block, size, thread);
 }
 
 void *heaptide_wrap_alloc(heaptide_allocating_call *call, void *context, size_t size) {
     HT_DEFER(heaptide_wrap_alloc, call, context, size);
-    return note_wrapped(HT_QUIETLY(call(context)), size);
+    return note_wrapped(HT_UNTRACKED(call(context)), size);
 }
 
 void *heaptide_wrap_realloc(heaptide_allocating_call *call, void *context, const void *old, size_t size) {
@@ -48,7 +48,7 @@ void *heaptide_wrap_realloc(heaptide_allocating_call *call, void *context, const
         recording_number = ht_agent.recording_number;
         ht_leave();
     }
-    void *result = HT_QUIETLY(call(context));
+    void *result = HT_UNTRACKED(call(context));
     if (result || !size)
         return note_wrapped(result, size);
     if (ht_enter()) {
@@ -66,6 +66,6 @@ static HT_NOINLINE void wrap_free_slowly(const void *address) {
 }
 
 void heaptide_wrap_free(const void *address) {
-    if (ht_unlikely(!ht_free_usually(address)))
+    if (ht_unlikely(!ht_free_fast(address)))
         wrap_free_slowly(address);
 }

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "agent/lock.h"
-#include "agent/modules.h"
-#include "agent/stack_table.h"
+#include "agent/core/lock.h"
+#include "agent/stacks/modules.h"
+#include "agent/store/stack_table.h"
 #include "api/api.h"
 #include "api/own_path.h"
 #include "base/generated.h"

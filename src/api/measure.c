@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "agent/hooks.h"
-#include "agent/lock.h"
-#include "agent/measures.h"
+#include "agent/core/lock.h"
+#include "agent/count/measures.h"
+#include "agent/hooks/hooks.h"
 #include "agent/session.h"
-#include "agent/stack_table.h"
-#include "agent/thread.h"
+#include "agent/store/stack_table.h"
+#include "agent/threads/thread.h"
 #include "api/api.h"
 #include "api/ranking.h"
 

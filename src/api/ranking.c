@@ -1,7 +1,7 @@
 #include "api/ranking.h"
 
-#include "agent/heap.h"
-#include "agent/pages.h"
+#include "agent/core/pages.h"
+#include "agent/core/top_k.h"
 #include "api/api.h"
 
 size_t ht_rank_stacks(const struct ht_word_table *table,

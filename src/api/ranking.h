@@ -1,7 +1,7 @@
 // Picks the stacks that hold the most bytes.
 #pragma once
 
-#include "agent/word_table.h"
+#include "agent/core/word_table.h"
 #include "base/tally.h"
 #include "heaptide.h"
 

@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/recorder_link.h"
-#include "agent/recorder_wait.h"
-#include "agent/system.h"
+#include "agent/core/recorder_link.h"
+#include "agent/core/recorder_wait.h"
+#include "agent/core/system.h"
 #include "api/recorder_command.h"
 
 #ifndef SYS_close_range

@@ -1,10 +1,10 @@
 // Describes single blocks: the one at an address, and those in the reservoir.
-#include "agent/blocks.h"
-#include "agent/lock.h"
-#include "agent/ranges.h"
-#include "agent/reservoir.h"
+#include "agent/core/lock.h"
+#include "agent/count/blocks.h"
+#include "agent/count/ranges.h"
+#include "agent/count/reservoir.h"
 #include "agent/session.h"
-#include "agent/stack_table.h"
+#include "agent/store/stack_table.h"
 #include "api/api.h"
 
 _Static_assert((unsigned)HEAPTIDE_DOMAIN_BUILT_IN == (unsigned)HT_ALLOCATOR_BUILT_IN,

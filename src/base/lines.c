@@ -12,7 +12,7 @@ bool ht_lines_init(struct ht_lines *lines, ht_buffer *text, struct ht_error *err
     if (strlen(start) < length)
         return ht_fail(error, "it is not UTF-8 text, since it has a zero byte; if it is UTF-16, save it as UTF-8");
     if (length > HT_MOST_TEXT_FILE_BYTES)
-        return ht_fail(error, "it is larger than %s", ht_size_figure(HT_MOST_TEXT_FILE_BYTES).text);
+        return ht_fail(error, "it is larger than %s", ht_size_label(HT_MOST_TEXT_FILE_BYTES).text);
     *lines = (struct ht_lines){start + (ht_starts_with(start, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0)};
     return true;
 }

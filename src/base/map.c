@@ -29,7 +29,7 @@ uint32_t ht_map_get(const struct ht_map *map, uint64_t key) {
     return map->capacity ? probe(map, key)->id : 0;
 }
 
-uint32_t *ht_map_place(struct ht_map *map, uint64_t key) {
+uint32_t *ht_map_insert(struct ht_map *map, uint64_t key) {
     if (map->count >= map->capacity - map->capacity / 4)
         grow(map);
     struct ht_map_entry *entry = probe(map, key);
@@ -40,10 +40,10 @@ uint32_t *ht_map_place(struct ht_map *map, uint64_t key) {
     return &entry->id;
 }
 
-uint32_t *ht_map_place_by_hash(struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
-                               const void *context) {
+uint32_t *ht_map_insert_by_hash(struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
+                                const void *context) {
     for (;; hash++) {
-        uint32_t *place = ht_map_place(map, hash);
+        uint32_t *place = ht_map_insert(map, hash);
         if (!*place || matches(context, *place))
             return place;
     }

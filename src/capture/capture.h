@@ -151,7 +151,7 @@ enum ht_part {
 };
 
 // One image's resident memory at a tick, in parts that add up to what the kernel said.
-struct ht_census {
+struct ht_rss_scan {
     uint32_t image;
     int64_t time_ns;
     int64_t parts[HT_PART_COUNT];
@@ -206,7 +206,7 @@ struct ht_run {
     uint32_t cpu_rate;     // Samples a second; 0 if time was not sampled.
     uint32_t has_wall;     // Waiting was sampled too.
     uint32_t lacks_memory; // Only time was recorded.
-    uint32_t has_details;  // Temporary blocks, sizes, censuses and `cpu_ns` were recorded.
+    uint32_t has_details;  // Temporary blocks, sizes, RSS scans and `cpu_ns` were recorded.
     uint32_t was_attached; // The first process was running already.
 };
 
@@ -238,7 +238,7 @@ struct ht_capture {
     HT_VECTOR(struct ht_tick) ticks;
     HT_VECTOR(struct ht_reading) readings;
     HT_VECTOR(struct ht_step) steps;
-    HT_VECTOR(struct ht_census) censuses; // In order of time.
+    HT_VECTOR(struct ht_rss_scan) scans; // In order of time.
     HT_VECTOR(struct ht_size_bin) size_bins;
     HT_VECTOR(struct ht_life_curve) life_curves;
     HT_VECTOR(struct ht_warning) warnings;

@@ -1,6 +1,6 @@
 #include "capture/compact.h"
 
-#include "base/aside.h"
+#include "base/background.h"
 #include "capture/abridging.h"
 #include "capture/timeline.h"
 
@@ -35,7 +35,7 @@ static void pieces_deinit(struct pieces *pieces) {
 }
 
 static void encode_timeline(struct pieces *pieces) {
-    static const enum ht_table tables[] = {HT_TABLE_TICKS, HT_TABLE_STEPS, HT_TABLE_CENSUSES, HT_TABLE_READINGS};
+    static const enum ht_table tables[] = {HT_TABLE_TICKS, HT_TABLE_STEPS, HT_TABLE_RSS_SCANS, HT_TABLE_READINGS};
     pieces->timeline.out.count = 0;
     pieces->timeline.full_chunk_bytes = TIMELINE_CHUNK_BYTES;
     for (size_t i = 0; i < HT_COUNT(tables); i++)
@@ -66,13 +66,13 @@ static void encode_sums(struct pieces *pieces) {
 
 static void encode_body(struct pieces *pieces) {
     bool is_large = pieces->capture->rows.count > ROWS_WORTH_A_THREAD;
-    struct ht_aside figures = ht_aside_start(encode_figures, pieces, is_large);
+    struct ht_background figures = ht_background_start(encode_figures, pieces, is_large);
     pieces->stacks.out.count = 0;
     for (enum ht_table table = 0; table < HT_TABLE_ROWS; table++)
         encode_table(&pieces->stacks, pieces->capture, table);
     ht_encode_end_chunk(&pieces->stacks);
     encode_sums(pieces);
-    ht_aside_finish(&figures);
+    ht_background_finish(&figures);
 }
 
 static uint64_t fixed_bytes(const struct pieces *pieces) {

@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 #include "base/map.h"
-#include "capture/censuses.h"
 #include "capture/life_curves.h"
+#include "capture/rss_scans.h"
 #include "capture/timeline.h"
 
 // Threads may be named after their process, and then their rows would never come together.
@@ -63,7 +63,7 @@ static uint32_t join_group(struct folding *folding, size_t id, enum likeness lik
     uint64_t hash =
         ht_hash_bytes(&wanted.key, sizeof wanted.key) ^ ht_hash_bytes(wanted.command, strlen(wanted.command));
     uint32_t *place =
-        ht_map_place_by_hash(&folding->group_ids, hash, is_wanted_group, &(struct wanted_group){folding, &wanted});
+        ht_map_insert_by_hash(&folding->group_ids, hash, is_wanted_group, &(struct wanted_group){folding, &wanted});
     if (*place)
         free(wanted.command);
     else
@@ -238,7 +238,7 @@ static void move_rows(const struct folding *folding, struct ht_renumbering *renu
         if (strcmp(ht_capture_string(capture, name), HT_OTHER_THREADS) == 0 ||
             (!ht_map_get(&threads, ht_pair(fold, name)) && name_counts[fold]++ >= MOST_THREAD_NAMES))
             name = others;
-        uint32_t *thread = ht_map_place(&threads, ht_pair(fold, name));
+        uint32_t *thread = ht_map_insert(&threads, ht_pair(fold, name));
         *thread = *thread ? *thread : (uint32_t)ht_vector_push(&capture->threads, (struct ht_capture_thread){name});
         thread_stays[row->thread] = false;
         row->image = fold;
@@ -254,7 +254,7 @@ static void fold_size_bins(const struct folding *folding, struct ht_renumbering 
     for (uint32_t id = 1; id < capture->size_bins.count; id++) {
         struct ht_size_bin *bin = &capture->size_bins.items[id];
         bin->image = folding->new_images[bin->image];
-        uint32_t *first = ht_map_place(&known, ht_pair(bin->image, bin->power));
+        uint32_t *first = ht_map_insert(&known, ht_pair(bin->image, bin->power));
         struct ht_tally *sum = &capture->size_bins.items[*first].allocated;
         stays[id] = !*first;
         if (*first)
@@ -311,7 +311,7 @@ void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t
     memset(is_fold + folding.image_count, true, capture->images.count - folding.image_count);
     ht_sum_equal_rows(capture, 1, is_fold, renumbering);
     ht_sum_life_curves(capture, folding.new_images);
-    ht_fold_censuses(capture, folding.new_images, folding.image_count);
+    ht_fold_rss_scans(capture, folding.new_images, folding.image_count);
     fold_size_bins(&folding, renumbering);
     fold_readings(&folding);
     drop_members(&folding, renumbering);

@@ -96,7 +96,7 @@ void ht_sum_life_curves(struct ht_capture *capture, const uint32_t *images) {
     for (size_t id = 1; id < capture->life_curves.count; id++) {
         struct ht_life_curve curve = curves[id];
         curve.image = images ? images[curve.image] : curve.image;
-        uint32_t *equal = ht_map_place(&known, ht_pair(curve.image, curve.row));
+        uint32_t *equal = ht_map_insert(&known, ht_pair(curve.image, curve.row));
         if (!*equal) {
             curves[ *equal = kept++] = curve;
             continue;

@@ -2,23 +2,23 @@
 
 #include <signal.h>
 
-#include "capture/censuses.h"
+#include "capture/rss_scans.h"
 
 enum merit { KILLED, HEAP, RESIDENT, AT_PEAK, AT_FULLEST, FAILED, TIME, LATEST, MERIT_COUNT };
 
 // A process that has 0 or less of a merit is not ranked by it.
 typedef int64_t merits[MERIT_COUNT];
 
-static void add_fullest_census(const struct ht_capture *capture, merits *all) {
-    struct ht_census_sweep sweep;
-    int64_t fullest_ns = ht_fullest_census_ns(capture, NULL, 0, INT64_MAX);
-    for (ht_census_sweep_init(&sweep, capture, NULL); ht_census_sweep_next(&sweep, fullest_ns);)
+static void add_fullest_rss_scan(const struct ht_capture *capture, merits *all) {
+    struct ht_rss_scan_sweep sweep;
+    int64_t fullest_ns = ht_fullest_rss_scan_ns(capture, NULL, 0, INT64_MAX);
+    for (ht_rss_scan_sweep_init(&sweep, capture, NULL); ht_rss_scan_sweep_next(&sweep, fullest_ns);)
         continue;
     ht_vector_each (id, &sweep.standing) {
-        const struct ht_census *census = &capture->censuses.items[*id];
-        all[capture->images.items[census->image].process][AT_FULLEST] = ht_census_fullness(census);
+        const struct ht_rss_scan *scan = &capture->scans.items[*id];
+        all[capture->images.items[scan->image].process][AT_FULLEST] = ht_rss_scan_fullness(scan);
     }
-    ht_census_sweep_deinit(&sweep);
+    ht_rss_scan_sweep_deinit(&sweep);
 }
 
 static void add_to(int64_t *sum, int64_t value) {
@@ -44,7 +44,7 @@ static merits *merits_of(const struct ht_capture *capture) {
     ht_vector_each (step, &capture->steps)
         if (step->series == HT_SERIES_PYTHON_TIME || step->series == HT_SERIES_NATIVE_TIME)
             add_to(&all[capture->images.items[capture->rows.items[step->row].image].process][TIME], step->change.bytes);
-    add_fullest_census(capture, all);
+    add_fullest_rss_scan(capture, all);
     return all;
 }
 

@@ -92,8 +92,8 @@ void ht_sum_equal_rows(struct ht_capture *capture, size_t first, const bool *has
     for (size_t id = 1; id < capture->rows.count; id++) {
         uint32_t alone = 0, *equal = &alone;
         if (id >= first && (!has_image || has_image[rows[id].image]))
-            equal = ht_map_place_by_hash(&known, ht_hash_bytes(&rows[id], ROW_KEY_BYTES), has_same_key,
-                                         &(struct wanted_row){rows, &rows[id]});
+            equal = ht_map_insert_by_hash(&known, ht_hash_bytes(&rows[id], ROW_KEY_BYTES), has_same_key,
+                                          &(struct wanted_row){rows, &rows[id]});
         if (*equal)
             add_figures(&rows[*equal], &rows[id]);
         else

@@ -72,7 +72,7 @@ static bool complete_timeline(struct ht_capture *capture, const struct ht_chunk_
         add_lost_steps(capture, &sums);
         cut->has_lost_steps = capture->steps.count > known_steps;
         ht_auto_free char *loss = cut->has_lost_ticks
-                                      ? ht_format("its timeline after %s is lost", ht_duration_figure(known_ns).text)
+                                      ? ht_format("its timeline after %s is lost", ht_duration_label(known_ns).text)
                                       : ht_copy_text(cut->has_lost_steps ? "part of its timeline is lost"
                                                                          : "its last censuses or events may be lost");
         ht_auto_free char *text =

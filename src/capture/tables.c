@@ -11,7 +11,7 @@
 #define USAGE(type)                                                                                                    \
     STEP(type, usage.time_ns), STEP(type, usage.heap_bytes), STEP(type, usage.resident_bytes),                         \
         BESIDE(type, usage.heap_high_bytes), BESIDE(type, usage.resident_high_bytes), STEP(type, usage.cpu_ns)
-#define PART(name) STEP(ht_census, parts[HT_PART_##name])
+#define PART(name) STEP(ht_rss_scan, parts[HT_PART_##name])
 #define AGE(part) BESIDE(ht_life_curve, bytes[part])
 #define TABLE(member) #member, offsetof(struct ht_capture, member), sizeof(*((struct ht_capture *)0)->member.items)
 // NOLINTEND(bugprone-macro-parentheses)
@@ -57,10 +57,10 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
     [HT_TABLE_STEPS] = {TABLE(steps), .fields = {
         STEP(ht_step, time_ns), PLAIN(ht_step, series), ID(ht_step, row, ROWS), PLAIN(ht_step, change.bytes),
         PLAIN(ht_step, change.blocks)}},
-    [HT_TABLE_CENSUSES] = {TABLE(censuses), .fields = {
-        ID(ht_census, image, IMAGES), STEP(ht_census, time_ns), PART(HEAP), PART(ALLOCATOR), PART(ARENAS), PART(FILES),
-        PART(STACKS), PART(SHARED), PART(PROFILER), PART(REST), STEP(ht_census, untouched_bytes),
-        STEP(ht_census, mapped_file_bytes), STEP(ht_census, shared_bytes), STEP(ht_census, shared_file_bytes)}},
+    [HT_TABLE_RSS_SCANS] = {TABLE(scans), .fields = {
+        ID(ht_rss_scan, image, IMAGES), STEP(ht_rss_scan, time_ns), PART(HEAP), PART(ALLOCATOR), PART(ARENAS), PART(FILES),
+        PART(STACKS), PART(SHARED), PART(PROFILER), PART(REST), STEP(ht_rss_scan, untouched_bytes),
+        STEP(ht_rss_scan, mapped_file_bytes), STEP(ht_rss_scan, shared_bytes), STEP(ht_rss_scan, shared_file_bytes)}},
     [HT_TABLE_SIZE_BINS] = {TABLE(size_bins), .fields = {
         ID(ht_size_bin, image, IMAGES), BELOW(ht_size_bin, power, HT_SIZE_POWERS), PLAIN(ht_size_bin, allocated.bytes),
         PLAIN(ht_size_bin, allocated.blocks)}},

@@ -18,7 +18,7 @@ enum ht_table {
     HT_TABLE_TICKS,
     HT_TABLE_READINGS,
     HT_TABLE_STEPS,
-    HT_TABLE_CENSUSES,
+    HT_TABLE_RSS_SCANS,
     HT_TABLE_SIZE_BINS,
     HT_TABLE_LIFE_CURVES,
     HT_TABLE_COUNT
@@ -26,7 +26,7 @@ enum ht_table {
 
 // Such a table is in order of time, and nothing refers to its records.
 static inline bool ht_table_is_of_timeline(enum ht_table table) {
-    return table >= HT_TABLE_TICKS && table <= HT_TABLE_CENSUSES;
+    return table >= HT_TABLE_TICKS && table <= HT_TABLE_RSS_SCANS;
 }
 
 enum ht_field_coding {

@@ -1,6 +1,6 @@
 // Rewrites the timeline: see ht_timeline_thin and ht_timeline_renumber.
-#include "capture/censuses.h"
 #include "capture/life_curves.h"
+#include "capture/rss_scans.h"
 #include "capture/tables.h"
 #include "capture/timeline.h"
 
@@ -13,7 +13,7 @@ struct spans {
     int64_t length_ns;
     int64_t recent_ns, recent_length_ns; // Spans after the first have the second, unless that is 0.
     int64_t kept_ns[MOST_KEPT_MOMENTS];  // A span also ends at each of these.
-    const uint32_t *fullest;             // For each image, its fullest census or 0.
+    const uint32_t *fullest;             // For each image, its fullest RSS scan or 0.
 };
 
 static bool are_in_one_span(const struct spans *spans, int64_t earlier_ns, int64_t later_ns) {
@@ -77,7 +77,8 @@ static void rewrite_ticks(struct ht_capture *capture, const struct spans *spans,
 static void thin_by_image(struct ht_capture *capture, enum ht_table table, const struct spans *spans,
                           bool gives_way(struct ht_capture *capture, const struct spans *spans, size_t earlier,
                                          size_t later)) {
-    _Static_assert(!offsetof(struct ht_reading, image) && !offsetof(struct ht_census, image), "the image comes first");
+    _Static_assert(!offsetof(struct ht_reading, image) && !offsetof(struct ht_rss_scan, image),
+                   "the image comes first");
     ht_auto_free size_t *next_kept = ht_new(size_t, capture->images.count);
     struct ht_any_vector *records = ht_table_records(capture, table);
     size_t size = ht_tables[table].record_size, first_kept = records->count;
@@ -103,11 +104,11 @@ static bool merge_reading(struct ht_capture *capture, const struct spans *spans,
     return true;
 }
 
-// An image keeps its fullest census, and its last in each span.
-static bool is_census_outdated(struct ht_capture *capture, const struct spans *spans, size_t earlier, size_t later) {
-    const struct ht_census *censuses = capture->censuses.items;
-    return earlier != spans->fullest[censuses[earlier].image] &&
-           are_in_one_span(spans, censuses[earlier].time_ns, censuses[later].time_ns);
+// An image keeps its fullest RSS scan, and its last in each span.
+static bool is_rss_scan_outdated(struct ht_capture *capture, const struct spans *spans, size_t earlier, size_t later) {
+    const struct ht_rss_scan *scans = capture->scans.items;
+    return earlier != spans->fullest[scans[earlier].image] &&
+           are_in_one_span(spans, scans[earlier].time_ns, scans[later].time_ns);
 }
 
 // Moves each step to the tick that has taken in its own.
@@ -125,26 +126,26 @@ static void thin_steps(struct ht_capture *capture) {
 }
 
 // The caller frees the result.
-static uint32_t *fullest_censuses(const struct ht_capture *capture) {
-    const struct ht_census *censuses = capture->censuses.items;
+static uint32_t *fullest_rss_scans(const struct ht_capture *capture) {
+    const struct ht_rss_scan *scans = capture->scans.items;
     uint32_t *fullest = ht_new(uint32_t, capture->images.count);
-    for (uint32_t id = 1; id < capture->censuses.count; id++)
-        if (ht_census_fullness(&censuses[id]) >= ht_census_fullness(&censuses[fullest[censuses[id].image]]))
-            fullest[censuses[id].image] = id;
+    for (uint32_t id = 1; id < capture->scans.count; id++)
+        if (ht_rss_scan_fullness(&scans[id]) >= ht_rss_scan_fullness(&scans[fullest[scans[id].image]]))
+            fullest[scans[id].image] = id;
     return fullest;
 }
 
 static void keep_fullest_moments(const struct ht_capture *capture, struct spans *spans) {
     int64_t bytes[MOST_KEPT_MOMENTS] = {INT64_MAX};
-    spans->kept_ns[0] = ht_fullest_census_ns(capture, NULL, 0, INT64_MAX);
+    spans->kept_ns[0] = ht_fullest_rss_scan_ns(capture, NULL, 0, INT64_MAX);
     for (size_t image = 1; image < capture->images.count; image++) {
-        const struct ht_census *census = &capture->censuses.items[spans->fullest[image]];
+        const struct ht_rss_scan *scan = &capture->scans.items[spans->fullest[image]];
         size_t least = 0;
         for (size_t i = 1; i < MOST_KEPT_MOMENTS; i++)
             least = bytes[i] < bytes[least] ? i : least;
-        if (ht_census_fullness(census) > bytes[least]) {
-            bytes[least] = ht_census_fullness(census);
-            spans->kept_ns[least] = census->time_ns;
+        if (ht_rss_scan_fullness(scan) > bytes[least]) {
+            bytes[least] = ht_rss_scan_fullness(scan);
+            spans->kept_ns[least] = scan->time_ns;
         }
     }
 }
@@ -175,7 +176,7 @@ static int64_t span_length_ns(int64_t end_ns, size_t count, bool is_on_grid) {
 
 static void thin(struct ht_capture *capture, size_t count, bool is_on_grid) {
     int64_t end_ns = capture->ticks.items[capture->ticks.count - 1].usage.time_ns;
-    ht_auto_free uint32_t *fullest = fullest_censuses(capture);
+    ht_auto_free uint32_t *fullest = fullest_rss_scans(capture);
     struct spans spans = {span_length_ns(end_ns, count, is_on_grid), .fullest = fullest};
     ht_add_life_curves(capture, ht_min(spans.length_ns, INT64_MAX / LEAST_SPANS_IN_LIFE) * LEAST_SPANS_IN_LIFE);
     // Those moments take their room from the others', and give way when next to nothing may be kept.
@@ -187,7 +188,7 @@ static void thin(struct ht_capture *capture, size_t count, bool is_on_grid) {
     rewrite_ticks(capture, &spans, NULL);
     thin_by_image(capture, HT_TABLE_READINGS, &spans, merge_reading);
     thin_steps(capture);
-    thin_by_image(capture, HT_TABLE_CENSUSES, &spans, is_census_outdated);
+    thin_by_image(capture, HT_TABLE_RSS_SCANS, &spans, is_rss_scan_outdated);
 }
 
 void ht_timeline_thin(struct ht_capture *capture, size_t count) {

@@ -147,5 +147,5 @@ void ht_timeline_copy_summed(struct ht_capture *copy, const struct ht_capture *c
 size_t ht_timeline_bytes(const struct ht_capture *capture) {
     return capture->changes.count + capture->ticks.count * sizeof(struct ht_tick) +
            capture->readings.count * sizeof(struct ht_reading) + capture->steps.count * sizeof(struct ht_step) +
-           capture->censuses.count * sizeof(struct ht_census);
+           capture->scans.count * sizeof(struct ht_rss_scan);
 }

@@ -44,7 +44,7 @@ void ht_timeline_insert_steps(struct ht_capture *capture, const struct ht_step *
 // About as many ticks as a chart has room for, and half as many again for each tenfold of the run's length.
 size_t ht_ticks_worth_keeping(const struct ht_capture *capture);
 
-// Initialises `copy` as the capture with its timeline summed in one tick, and with no readings or censuses.
+// Initialises `copy` as the capture with its timeline summed in one tick, and with no readings or RSS scans.
 void ht_timeline_copy_summed(struct ht_capture *copy, const struct ht_capture *capture);
 
 // The memory that the timeline takes.

@@ -153,7 +153,7 @@ bool ht_argument_size(const struct ht_arguments *arguments, enum ht_setting sett
     if (!ht_parse_size(given->text, bytes, error))
         return blame(given, error);
     if (*bytes < least || *bytes > most)
-        return fail_range(given, *bytes < least, ht_size_figure((int64_t)(*bytes < least ? least : most)).text, error);
+        return fail_range(given, *bytes < least, ht_size_label((int64_t)(*bytes < least ? least : most)).text, error);
     return true;
 }
 
@@ -177,7 +177,7 @@ bool ht_argument_duration(const struct ht_arguments *arguments, enum ht_setting 
         return true;
     if (!ht_parse_duration(given->text, ns, error))
         return blame(given, error);
-    return *ns >= least_ns || fail_range(given, true, ht_duration_figure(least_ns).text, error);
+    return *ns >= least_ns || fail_range(given, true, ht_duration_label(least_ns).text, error);
 }
 
 bool ht_argument_choice(const struct ht_arguments *arguments, enum ht_setting setting, unsigned *index,

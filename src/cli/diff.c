@@ -41,12 +41,12 @@ static int compare_moments(struct comparison *comparison, struct ht_error *error
     if (!ht_operand_select(operand, arguments, error))
         return HT_EXIT_BAD_INPUT;
     const struct ht_query *query = &operand->input.query;
-    struct ht_time_span window = ht_selection_window(&query->selection);
+    struct ht_time_window window = ht_selection_window(&query->selection);
     HT_AUTO_TWO_MOMENTS struct ht_two_moments moments;
     ht_two_moments_init(&moments, &operand->stacks, &query->selection, query->by, ht_has_chosen_view(arguments));
     bool is_cut = window.to_ns < ht_capture_run(query->capture)->duration_ns;
-    ht_auto_free char *old_name = ht_format("at %s", ht_duration_figure(window.from_ns).text);
-    ht_auto_free char *new_name = ht_format("at %s", is_cut ? ht_duration_figure(window.to_ns).text : "the end");
+    ht_auto_free char *old_name = ht_format("at %s", ht_duration_label(window.from_ns).text);
+    ht_auto_free char *new_name = ht_format("at %s", is_cut ? ht_duration_label(window.to_ns).text : "the end");
     return report_on(arguments, (struct ht_diff_report){&moments.diff, old_name, new_name}, error);
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/command.h"
-#include "report/push/push.h"
+#include "push/push.h"
 
 static const char *push_and_warn(void *context, const struct ht_capture *capture, bool awaits_names, bool is_last) {
     static struct ht_error warning;

@@ -8,18 +8,18 @@
 #include "cli/record_options.h"
 #include "cli/result.h"
 
-static int record(const struct ht_arguments *arguments, const struct ht_companion *companion,
-                  struct ht_run_result *result, struct ht_error *error) {
+static int record(const struct ht_arguments *arguments, const struct ht_viewer *viewer, struct ht_run_result *result,
+                  struct ht_error *error) {
     struct ht_record_options options;
     char *scratch = NULL;
     if (!ht_read_record_options(arguments, &options, error) ||
-        (companion && !ht_live_output(&options.output, true, &scratch, error)))
+        (viewer && !ht_live_output(&options.output, true, &scratch, error)))
         return HT_EXIT_RUN_FAILED;
     struct ht_program program;
     int status = ht_program_init(&program, arguments, error);
     options.output.name = program.name;
     if (!status)
-        status = ht_run(program.words.items, &options, companion, result, error);
+        status = ht_run(program.words.items, &options, viewer, result, error);
     ht_vector_free(&program.words);
     ht_live_remove_scratch(scratch, status ? NULL : result);
     return status;
@@ -29,8 +29,8 @@ static int record_live(const struct ht_arguments *arguments, struct ht_run_resul
     struct ht_console console;
     if (!ht_console_open(&console, error))
         return HT_EXIT_RUN_FAILED;
-    struct ht_companion companion = {ht_console_begin, ht_console_suspend, ht_console_resume, &console};
-    int status = record(arguments, &companion, result, error);
+    struct ht_viewer viewer = {ht_console_begin, ht_console_suspend, ht_console_resume, &console};
+    int status = record(arguments, &viewer, result, error);
     ht_console_close(&console);
     return status;
 }

@@ -11,7 +11,7 @@
 
 enum ht_attach_action { HT_ATTACH_START, HT_ATTACH_STOP };
 
-struct ht_attach_order {
+struct ht_agent_request {
     uint64_t action;             // enum ht_attach_action
     struct ht_settings settings; // To stop, those that the recording was started with.
 };
@@ -25,10 +25,10 @@ enum ht_attach_outcome {
 };
 
 // What the agent exports under the name below. The pointers let heaptide refuse without touching the process.
-struct ht_attach_door {
-    enum ht_attach_outcome (*obey)(const struct ht_attach_order *order);
+struct ht_attach_entry {
+    enum ht_attach_outcome (*obey)(const struct ht_agent_request *order);
     const bool *is_recording;
     const uint64_t *attached_socket_id; // Not 0 if the recording is that of a `heaptide attach`, which may have died.
 };
 
-#define HT_ATTACH_DOOR "heaptide_attach_door"
+#define HT_ATTACH_ENTRY "heaptide_attach_entry"

@@ -14,7 +14,7 @@
 #include "ledger/ledger.h"
 
 #define HT_SETTINGS_VARIABLE "HEAPTIDE_RECORDER"
-#define HT_INHERITED_VARIABLE "HEAPTIDE_INHERITED" // See agent/inheritance.h.
+#define HT_INHERITED_VARIABLE "HEAPTIDE_INHERITED" // See agent/process/inheritance.h.
 #define HT_MAX_DEPTH 4096
 #define HT_MAX_CPU_RATE 1000
 

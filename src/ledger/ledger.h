@@ -27,8 +27,8 @@ enum {
     HT_IDS_PER_GROUP = 8, // Rows come in aligned groups, with one byte in the dirty map for each group.
     HT_ROWS_PER_GROUP = 6,
     HT_SMALL_SIZES = 257,
-    HT_SPAN_TIERS = 20,
-    HT_FIRST_TIER_SPANS = 128,
+    HT_LARGE_BLOCK_TIERS = 20,
+    HT_FIRST_TIER_LARGE_BLOCKS = 128,
     HT_SLOT_REMOTE = 0xffff,
 };
 
@@ -40,7 +40,7 @@ enum ht_ledger_note {
     HT_NOTE_TOO_MANY_THREADS = 1 << 3, // Recording stopped.
     HT_NOTE_UNKNOWN_PYTHON = 1 << 4,
     HT_NOTE_OWN_MALLOC = 1 << 5,
-    HT_NOTE_CONFINED = 1 << 6,  // Time is no longer sampled.
+    HT_NOTE_SANDBOXED = 1 << 6, // Time is no longer sampled.
     HT_NOTE_PASSES_ON = 1 << 7, // The programs that it starts are recorded too.
 };
 
@@ -97,14 +97,14 @@ struct ht_ledger_sizes {
 };
 
 // Where a large block, a mapping or one of Python's arenas lies, for finding out how much of it is resident.
-struct ht_ledger_span {
+struct ht_ledger_large_block {
     uint64_t address; // Taken first and given up last. A pool's block has HT_USER_ADDRESS_LIMIT added.
     uint64_t size;    // 0 unless the entry is whole.
     uint64_t row;     // 0 for an arena.
 };
 
-// A process that is about to end asks for a last census, unless it is much as it was at the one before.
-struct ht_ledger_census {
+// A process that is about to end asks for a last RSS scan, unless it is much as it was at the one before.
+struct ht_ledger_rss_scan {
     uint32_t is_wanted;                 // A futex. The recorder clears it.
     int64_t resident_bytes, heap_bytes; // These three are the recorder's to write.
     int64_t slack_bytes;                // A change that is not worth asking about.
@@ -172,12 +172,12 @@ struct ht_ledger_header {
     int64_t stop_time_ns; // 0 unless the process has stopped recording, and goes on. The ledger is then final.
     uint64_t exit_resident_bytes, exit_peak_resident_bytes;
     int64_t exit_cpu_ns;
-    uint64_t time_part_bytes;           // At the end of the file; see time.h. 0 if time is not sampled.
-    uint32_t may_have_earlier_blocks;   // It was forked, or was running before it was recorded.
-    uint32_t sizes;                     // The newest struct ht_ledger_sizes.
-    uint32_t cells;                     // The newest struct ht_ledger_cell.
-    uint32_t span_tiers[HT_SPAN_TIERS]; // Arrays of spans, each twice as long as the one before.
-    struct ht_ledger_census census;
+    uint64_t time_part_bytes;                         // At the end of the file; see time.h. 0 if time is not sampled.
+    uint32_t may_have_earlier_blocks;                 // It was forked, or was running before it was recorded.
+    uint32_t sizes;                                   // The newest struct ht_ledger_sizes.
+    uint32_t cells;                                   // The newest struct ht_ledger_cell.
+    uint32_t large_block_tiers[HT_LARGE_BLOCK_TIERS]; // Arrays of spans, each twice as long as the one before.
+    struct ht_ledger_rss_scan scan;
     struct ht_ledger_termination termination;
 
     // The largest live total so far. It only grows, so it also numbers the peaks. Not first in the page: see HT_HOT.

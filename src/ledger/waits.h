@@ -3,10 +3,10 @@
 
 #include "base/compiler.h"
 
-enum { HT_LEDGER_THREAD_NEWS = 8192 };
+enum { HT_LEDGER_THREAD_EVENTS = 8192 };
 
 // A thread sends this when it begins, changes its slot and ends. So even one that no sample meets has its time counted.
-struct ht_thread_news {
+struct ht_thread_event {
     int64_t time_ns, cpu_ns; // The second is the thread's own CPU clock.
     int32_t tid;             // As the process sees it.
     uint32_t origin;         // The node that its stacks hang from when they have no Python frames.
@@ -29,6 +29,6 @@ struct ht_process_description {
 
 struct ht_ledger_waits {
     struct ht_process_description description;
-    uint32_t news_count;                               // 0 until the description is there.
-    struct ht_thread_news news[HT_LEDGER_THREAD_NEWS]; // A ring.
+    uint32_t news_count;                                  // 0 until the description is there.
+    struct ht_thread_event news[HT_LEDGER_THREAD_EVENTS]; // A ring.
 };

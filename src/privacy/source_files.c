@@ -16,7 +16,7 @@ static uint64_t name_hash(const char *path) {
 void ht_scripts_note_command(struct ht_scripts *scripts, const char *command) {
     ht_auto_free char *script = ht_script_of_command(command);
     if (script)
-        *ht_map_place(&scripts->names, name_hash(script)) = 1;
+        *ht_map_insert(&scripts->names, name_hash(script)) = 1;
 }
 
 void ht_scripts_free(struct ht_scripts *scripts) {
@@ -38,7 +38,7 @@ static bool is_named_as_settings(const char *file) {
 }
 
 bool ht_is_python_source(const struct ht_scripts *scripts, const char *file, const char *function) {
-    if (ht_starts_with(ht_base_name(file), "In[")) // A notebook's cell; see recorder/notebook.h.
+    if (ht_starts_with(ht_base_name(file), "In[")) // A notebook's cell; see recorder/ledger/notebook.h.
         return true;
     if (has_python_ending(file) && (strcmp(function, "<module>") != 0 || !is_named_as_settings(file)))
         return true;

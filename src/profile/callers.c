@@ -26,7 +26,7 @@ struct builder {
 static void climb(const struct ht_places *places, struct climber *climber) {
     const struct ht_node *nodes = places->capture->nodes.items;
     for (; climber->node; climber->node = nodes[climber->node].parent, climber->passed = 0) {
-        struct ht_place_span span = ht_places_of_frame(places, nodes[climber->node].frame);
+        struct ht_place_range span = ht_places_of_frame(places, nodes[climber->node].frame);
         while (climber->passed < span.end - span.first) {
             climber->place = span.end[-++climber->passed];
             if (ht_place_is_shown(ht_place_at(places, climber->place), climber->least_role))

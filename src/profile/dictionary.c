@@ -16,7 +16,7 @@ uint32_t ht_dictionary_add(struct ht_dictionary *dictionary, const char *text) {
     if (!*text)
         return 0;
     uint64_t hash = ht_hash_bytes(text, strlen(text));
-    uint32_t *id = ht_map_place_by_hash(&dictionary->ids, hash, has_text, &(struct search){dictionary, text});
+    uint32_t *id = ht_map_insert_by_hash(&dictionary->ids, hash, has_text, &(struct search){dictionary, text});
     if (!*id)
         *id = (uint32_t)ht_vector_push(&dictionary->texts, ht_copy_text(text)) + 1;
     return *id;

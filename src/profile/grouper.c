@@ -38,7 +38,7 @@ uint32_t ht_leader_of_member(struct ht_grouper *grouper, uint32_t member) {
     if (grouper->by == HT_BY_LINE || grouper->by == HT_BY_PROCESS || grouper->by == HT_BY_ALLOCATOR)
         return member;
     if (!grouper->leaders[member]) {
-        uint32_t *leader = ht_map_place(&grouper->leaders_by_key, key_of(grouper, member));
+        uint32_t *leader = ht_map_insert(&grouper->leaders_by_key, key_of(grouper, member));
         if (!*leader)
             *leader = member + 1;
         grouper->leaders[member] = *leader;

@@ -34,7 +34,7 @@ static void find_main_places(struct ht_grouper *grouper, const struct ht_profile
         uint32_t place = main_place_of(grouper, profile->capture->rows.items[row].node);
         if (!most[index])
             first_places[index] = place;
-        uint32_t *id = place == first_places[index] ? &index : ht_map_place(&sum_ids, ht_pair(index, place));
+        uint32_t *id = place == first_places[index] ? &index : ht_map_insert(&sum_ids, ht_pair(index, place));
         if (id != &index && !*id)
             *id = (uint32_t)ht_vector_push(&sums, 0);
         int64_t *sum = &sums.items[*id];

@@ -3,7 +3,7 @@
 #include "profile/balance.h"
 
 // Thinning moves steps and changes to later ticks, so a window of time would count some twice. Sums stay as they are.
-static void take_growth(struct ht_interval *interval, enum ht_measure measure) {
+static void take_growth(struct ht_interval *interval, enum ht_metric measure) {
     for (size_t row = 0; row < interval->values[measure].count; row++) {
         struct ht_tally *value = &interval->values[measure].items[row], sum = *value;
         *value = ht_tally_minus(sum, interval->so_far[measure].items[row]);
@@ -11,13 +11,13 @@ static void take_growth(struct ht_interval *interval, enum ht_measure measure) {
     }
 }
 
-static void take_measure(struct ht_interval *interval, const struct ht_capture *capture, enum ht_measure measure) {
-    static const enum ht_view views[HT_MEASURE_COUNT] = {HT_VIEW_ALLOCATED, HT_VIEW_END, HT_VIEW_CPU, HT_VIEW_WALL};
+static void take_measure(struct ht_interval *interval, const struct ht_capture *capture, enum ht_metric measure) {
+    static const enum ht_view views[HT_METRIC_COUNT] = {HT_VIEW_ALLOCATED, HT_VIEW_END, HT_VIEW_CPU, HT_VIEW_WALL};
     if (ht_view_lack(capture, views[measure]))
         return;
     ht_vector_resize(&interval->values[measure], capture->rows.count);
     struct ht_tally *values = interval->values[measure].items;
-    if (measure == HT_MEASURE_ALLOCATED) {
+    if (measure == HT_METRIC_ALLOCATED) {
         // Not from the view, whose balancing shares out the whole run anew each time.
         for (size_t row = 0; row < capture->rows.count; row++)
             values[row] = capture->rows.items[row].total;
@@ -26,11 +26,11 @@ static void take_measure(struct ht_interval *interval, const struct ht_capture *
         ht_profile_init(&profile, capture, &(struct ht_selection){0}, views[measure]);
         memcpy(values, profile.values, capture->rows.count * sizeof *values);
     }
-    if (measure == HT_MEASURE_LIVE)
+    if (measure == HT_METRIC_LIVE)
         return;
     ht_vector_resize(&interval->so_far[measure], capture->rows.count);
     take_growth(interval, measure);
-    if (measure == HT_MEASURE_ALLOCATED && ht_capture_run(capture)->level == HT_LEVEL_COUNT)
+    if (measure == HT_METRIC_ALLOCATED && ht_capture_run(capture)->level == HT_LEVEL_COUNT)
         ht_balance_samples(capture, values);
     ht_vector_each (value, &interval->values[measure])
         *value = (struct ht_tally){ht_max(value->bytes, 0), ht_max(value->blocks, 0)};
@@ -39,12 +39,12 @@ static void take_measure(struct ht_interval *interval, const struct ht_capture *
 void ht_interval_advance(struct ht_interval *interval, const struct ht_capture *capture) {
     interval->start_ns = interval->end_ns;
     interval->end_ns = ht_capture_run(capture)->duration_ns;
-    for (enum ht_measure measure = 0; measure < HT_MEASURE_COUNT; measure++)
+    for (enum ht_metric measure = 0; measure < HT_METRIC_COUNT; measure++)
         take_measure(interval, capture, measure);
 }
 
 void ht_interval_renumber(struct ht_interval *interval, const uint32_t *row_ids) {
-    for (enum ht_measure measure = 0; measure < HT_MEASURE_COUNT; measure++) {
+    for (enum ht_metric measure = 0; measure < HT_METRIC_COUNT; measure++) {
         // No row's id rises, so each sum can move down in place.
         struct ht_tally *sums = interval->so_far[measure].items;
         for (size_t row = 1; row < interval->so_far[measure].count; row++) {
@@ -56,7 +56,7 @@ void ht_interval_renumber(struct ht_interval *interval, const uint32_t *row_ids)
 }
 
 void ht_interval_deinit(struct ht_interval *interval) {
-    for (enum ht_measure measure = 0; measure < HT_MEASURE_COUNT; measure++) {
+    for (enum ht_metric measure = 0; measure < HT_METRIC_COUNT; measure++) {
         ht_vector_free(&interval->values[measure]);
         ht_vector_free(&interval->so_far[measure]);
     }

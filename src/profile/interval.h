@@ -3,13 +3,13 @@
 
 #include "profile/profile.h"
 
-enum ht_measure { HT_MEASURE_ALLOCATED, HT_MEASURE_LIVE, HT_MEASURE_CPU, HT_MEASURE_WALL, HT_MEASURE_COUNT };
+enum ht_metric { HT_METRIC_ALLOCATED, HT_METRIC_LIVE, HT_METRIC_CPU, HT_METRIC_WALL, HT_METRIC_COUNT };
 
 // A zeroed one stands before the run.
 struct ht_interval {
     int64_t start_ns, end_ns;
     // For each row: what was live at the end, and what was added to the others. Empty if the run lacks the measure.
-    HT_VECTOR(struct ht_tally) values[HT_MEASURE_COUNT], so_far[HT_MEASURE_COUNT];
+    HT_VECTOR(struct ht_tally) values[HT_METRIC_COUNT], so_far[HT_METRIC_COUNT];
 };
 
 // Moves on to the time from the interval's end to the capture's last tick.

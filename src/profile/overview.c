@@ -23,7 +23,7 @@ static int64_t peak_resident_bytes(const struct ht_capture *capture, const struc
     if (!selection->has_window)
         return selection->pid ? ht_selection_process(selection, capture)->peak_resident_bytes
                               : ht_capture_run(capture)->peak_resident_bytes;
-    ht_auto_vector ht_history history = ht_history_of(capture, selection);
+    ht_auto_vector ht_usage_series history = ht_usage_series_of(capture, selection);
     int64_t most = 0;
     ht_vector_each (usage, &history)
         most = ht_max(most, usage->resident_high_bytes);
@@ -63,12 +63,12 @@ static void add_resident(struct ht_overview *overview, const struct ht_capture *
         overview->moment = ht_explain_resident(capture, selection, selection->at_ns);
 }
 
-// A census may have missed a brief peak, but what exceeds all resident memory cannot have been touched.
+// An RSS scan may have missed a brief peak, but what exceeds all resident memory cannot have been touched.
 static int64_t untouched_bytes(const struct ht_overview *overview) {
     int64_t peak_bytes = overview->peak.tally.bytes;
     int64_t bytes = overview->peak_resident_bytes > 0 ? ht_minus(peak_bytes, overview->peak_resident_bytes) : 0;
     const struct ht_explanation *fullest = &overview->fullest;
-    // All that became resident after the census may have been this heap, which was still being filled.
+    // All that became resident after the RSS scan may have been this heap, which was still being filled.
     int64_t counted_bytes = ht_minus(fullest->untouched_bytes, ht_missed_resident_bytes(overview));
     if (!overview->is_of_thread && fullest->time_ns >= overview->peak_ns)
         bytes = ht_max(bytes, ht_min(counted_bytes, ht_minus(peak_bytes, fullest->parts[HT_PART_HEAP])));
@@ -78,7 +78,7 @@ static int64_t untouched_bytes(const struct ht_overview *overview) {
 struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct ht_selection *selection) {
     const struct ht_capture *capture = shown->capture;
     struct ht_profile peak = figures_of(shown, selection, HT_VIEW_PEAK);
-    struct ht_time_span span = ht_selection_span(selection, capture);
+    struct ht_time_window span = ht_selection_period(selection, capture);
     struct ht_overview overview = {.peak = peak.total,
                                    .end = figures_of(shown, selection, HT_VIEW_END).total,
                                    .peak_ns = peak.time_ns,

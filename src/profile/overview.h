@@ -1,9 +1,9 @@
 // The headline figures of a selection, whatever its view.
 #pragma once
 
-#include "profile/history.h"
 #include "profile/resident.h"
 #include "profile/time_split.h"
+#include "profile/usage_series.h"
 
 struct ht_overview {
     struct ht_amount peak, end, allocated, temporary;
@@ -29,7 +29,7 @@ static inline bool ht_peak_is_mostly_untouched(const struct ht_overview *overvie
            overview->untouched_bytes > overview->peak.tally.bytes / 2;
 }
 
-// How far resident memory rose above the fullest census.
+// How far resident memory rose above the fullest RSS scan.
 static inline int64_t ht_missed_resident_bytes(const struct ht_overview *overview) {
     return ht_max(ht_minus(overview->peak_resident_bytes, overview->fullest.resident_bytes), 0);
 }

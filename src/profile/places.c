@@ -88,7 +88,7 @@ static uint32_t *id_of_wanted(struct builder *builder) {
     for (size_t steps = 0; steps < LONGEST_SEARCH; steps++, id = &builder->next_ids.items[*id])
         if (!*id || is_wanted(builder, *id))
             return id;
-    return ht_map_place_by_hash(&builder->ids, ht_hash_bytes(&builder->wanted, IDENTITY_BYTES), is_wanted, builder);
+    return ht_map_insert_by_hash(&builder->ids, ht_hash_bytes(&builder->wanted, IDENTITY_BYTES), is_wanted, builder);
 }
 
 static uint32_t place_of(struct builder *builder, const struct ht_frame *frame, const struct ht_symbol *symbol) {
@@ -146,7 +146,7 @@ static void find_twins(struct ht_places *places) {
     ht_auto_map struct ht_map functions = {0};
     ht_vector_each (place, &places->all) {
         uint64_t key = template_key(places, place);
-        uint32_t *function = key ? ht_map_place(&functions, key) : NULL;
+        uint32_t *function = key ? ht_map_insert(&functions, key) : NULL;
         if (function)
             *function = !*function || *function == place->function ? place->function : several;
     }

@@ -37,13 +37,13 @@ struct ht_places {
 void ht_places_init(struct ht_places *places, const struct ht_capture *capture);
 void ht_places_deinit(struct ht_places *places);
 
-struct ht_place_span {
+struct ht_place_range {
     const uint32_t *first, *end;
 };
 
-static inline struct ht_place_span ht_places_of_frame(const struct ht_places *places, uint32_t frame) {
+static inline struct ht_place_range ht_places_of_frame(const struct ht_places *places, uint32_t frame) {
     const uint32_t *ids = places->of_frames.items;
-    return (struct ht_place_span){ids + (frame ? places->frame_ends[frame - 1] : 0), ids + places->frame_ends[frame]};
+    return (struct ht_place_range){ids + (frame ? places->frame_ends[frame - 1] : 0), ids + places->frame_ends[frame]};
 }
 
 static inline const struct ht_place *ht_place_at(const struct ht_places *places, uint32_t id) {

@@ -2,8 +2,8 @@
 
 #include "capture/timeline.h"
 #include "profile/balance.h"
-#include "profile/history.h"
 #include "profile/resident.h"
+#include "profile/usage_series.h"
 
 // The selected image in which the int64_t at `offset` is greatest; the last of them if several tie.
 static uint32_t image_with_most(const struct ht_capture *capture, const struct ht_selection *selection, size_t offset) {
@@ -42,7 +42,7 @@ static void take_moment(struct ht_profile *profile, int64_t time_ns) {
 }
 
 static int64_t fullest_moment(const struct ht_capture *capture, const struct ht_selection *selection) {
-    ht_auto_vector ht_history history = ht_history_of(capture, selection);
+    ht_auto_vector ht_usage_series history = ht_usage_series_of(capture, selection);
     struct ht_usage fullest = {.time_ns = selection->from_ns};
     ht_vector_each (usage, &history)
         if (usage->heap_bytes > fullest.heap_bytes)
@@ -124,14 +124,14 @@ static void take_allocated(struct ht_profile *profile, const struct ht_selection
     }
 }
 
-// An image's census stands until its next, and so must its rows: a worker may have freed everything since its last.
+// An image's RSS scan stands until its next, and so must its rows: a worker may have freed everything since its last.
 static void take_resident(struct ht_profile *profile, const struct ht_selection *selection) {
     int64_t time_ns = ht_resident_moment(profile->capture, selection);
-    ht_auto_free int64_t *census_times_ns = ht_new(int64_t, profile->capture->images.count);
-    ht_vector_each (census, &profile->capture->censuses)
-        if (census->time_ns <= time_ns)
-            census_times_ns[census->image] = census->time_ns;
-    take_moments(profile, time_ns, census_times_ns);
+    ht_auto_free int64_t *rss_scan_times_ns = ht_new(int64_t, profile->capture->images.count);
+    ht_vector_each (scan, &profile->capture->scans)
+        if (scan->time_ns <= time_ns)
+            rss_scan_times_ns[scan->image] = scan->time_ns;
+    take_moments(profile, time_ns, rss_scan_times_ns);
     ht_vector_each (step, &profile->capture->steps)
         if (step->series == HT_SERIES_UNTOUCHED && !selection->keeps_untouched && step->time_ns <= profile->time_ns)
             profile->values[step->row] = ht_tally_minus(profile->values[step->row], step->change);

@@ -7,7 +7,7 @@ extern const char *const ht_part_keys[HT_PART_COUNT];  // For programs, such as 
 extern const char *const ht_part_words[HT_PART_COUNT]; // For people, such as "the allocator's free space".
 
 struct ht_explanation {
-    bool is_known; // If not, the rest is 0: no census was taken.
+    bool is_known; // If not, the rest is 0: no RSS scan was taken.
     int64_t time_ns;
     int64_t resident_bytes; // The sum of the parts. Over several processes, pages that they share count once.
     int64_t parts[HT_PART_COUNT];
@@ -16,9 +16,9 @@ struct ht_explanation {
     int64_t fullness;          // For ranking: of several moments, the last with the most is the fullest.
 };
 
-// The time of the fullest census of the selection's processes within its window, or of the last one by its `at_ns`.
+// The time of the fullest RSS scan of the selection's processes within its window, or of the last one by its `at_ns`.
 int64_t ht_resident_moment(const struct ht_capture *capture, const struct ht_selection *selection);
 
-// From the last census that each selected process had by then. INT64_MAX is the end.
+// From the last RSS scan that each selected process had by then. INT64_MAX is the end.
 struct ht_explanation ht_explain_resident(const struct ht_capture *capture, const struct ht_selection *selection,
                                           int64_t time_ns);

@@ -71,20 +71,20 @@ const struct ht_process *ht_selection_process(const struct ht_selection *selecti
     return &capture->processes.items[id];
 }
 
-struct ht_time_span ht_selection_span(const struct ht_selection *selection, const struct ht_capture *capture) {
-    struct ht_time_span span = {0, ht_capture_run(capture)->duration_ns};
+struct ht_time_window ht_selection_period(const struct ht_selection *selection, const struct ht_capture *capture) {
+    struct ht_time_window span = {0, ht_capture_run(capture)->duration_ns};
     if (selection->pid) {
         const struct ht_process *process = ht_selection_process(selection, capture);
-        span = (struct ht_time_span){process->start_ns, process->end_ns ? process->end_ns : span.to_ns};
+        span = (struct ht_time_window){process->start_ns, process->end_ns ? process->end_ns : span.to_ns};
     }
-    struct ht_time_span window = ht_selection_window(selection);
+    struct ht_time_window window = ht_selection_window(selection);
     span.from_ns = ht_max(ht_max(span.from_ns, window.from_ns), 0);
     span.to_ns = ht_max(ht_min(span.to_ns, window.to_ns), span.from_ns);
     return span;
 }
 
 int64_t ht_selection_lifetime(const struct ht_selection *selection, const struct ht_capture *capture) {
-    struct ht_time_span span = ht_selection_span(&(struct ht_selection){.pid = selection->pid}, capture);
+    struct ht_time_window span = ht_selection_period(&(struct ht_selection){.pid = selection->pid}, capture);
     return span.to_ns - span.from_ns;
 }
 
@@ -164,8 +164,8 @@ static bool check_time(const struct ht_selection *selection, const struct ht_cap
     int64_t start_ns = ht_selection_is_moment(selection) ? selection->at_ns : selection->from_ns;
     int64_t duration_ns = ht_capture_run(capture)->duration_ns;
     if (start_ns > ht_max(duration_ns, 0))
-        return ht_fail(error, "%s is after the end of the capture, which lasts %s", ht_duration_figure(start_ns).text,
-                       ht_duration_figure(duration_ns).text);
+        return ht_fail(error, "%s is after the end of the capture, which lasts %s", ht_duration_label(start_ns).text,
+                       ht_duration_label(duration_ns).text);
     return true;
 }
 
@@ -179,12 +179,12 @@ static bool check_cut(const struct ht_selection *selection, const struct ht_capt
     int64_t whole_ns = cut->has_lost_ticks ? cut->ticks_ns : duration_ns;
     if (has_steps && cut->has_lost_steps)
         whole_ns = ht_min(whole_ns, cut->steps_ns);
-    struct ht_time_span window = ht_selection_window(selection);
+    struct ht_time_window window = ht_selection_window(selection);
     const int64_t times_ns[] = {selection->at_ns, window.from_ns, window.to_ns};
     for (size_t i = 0; i < HT_COUNT(times_ns); i++)
         if (times_ns[i] > whole_ns && times_ns[i] < duration_ns)
             return ht_fail(error, "nothing is known of %s: the file is cut short, and its timeline after %s is lost",
-                           ht_duration_figure(times_ns[i]).text, ht_duration_figure(whole_ns).text);
+                           ht_duration_label(times_ns[i]).text, ht_duration_label(whole_ns).text);
     return true;
 }
 

@@ -60,17 +60,17 @@ struct ht_selection {
     int64_t from_ns, to_ns; // Of the window.
     uint32_t pid;           // 0 for every process.
     const char *thread;     // NULL for every thread.
-    bool keeps_untouched;   // Makes HT_VIEW_RESIDENT show all of the heap that its censuses looked at.
+    bool keeps_untouched;   // Makes HT_VIEW_RESIDENT show all of the heap that its RSS scans looked at.
 };
 
-struct ht_time_span {
+struct ht_time_window {
     int64_t from_ns, to_ns;
 };
 
 // Without a window, all time.
-static inline struct ht_time_span ht_selection_window(const struct ht_selection *selection) {
-    return selection->has_window ? (struct ht_time_span){selection->from_ns, selection->to_ns}
-                                 : (struct ht_time_span){0, INT64_MAX};
+static inline struct ht_time_window ht_selection_window(const struct ht_selection *selection) {
+    return selection->has_window ? (struct ht_time_window){selection->from_ns, selection->to_ns}
+                                 : (struct ht_time_window){0, INT64_MAX};
 }
 
 // Whether `at_ns` says when.
@@ -120,7 +120,7 @@ static inline bool ht_selection_has_sizes(const struct ht_selection *selection, 
 }
 
 // When the run or the selected process was recorded, within the window. 0 <= from_ns <= to_ns.
-struct ht_time_span ht_selection_span(const struct ht_selection *selection, const struct ht_capture *capture);
+struct ht_time_window ht_selection_period(const struct ht_selection *selection, const struct ht_capture *capture);
 
 // How long the run, or the selected process, was recorded. No window shortens it.
 int64_t ht_selection_lifetime(const struct ht_selection *selection, const struct ht_capture *capture);

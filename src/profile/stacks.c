@@ -118,7 +118,7 @@ void ht_stacks_init(struct ht_stacks *stacks, const struct ht_capture *capture, 
     for (size_t id = 1; id < capture->nodes.count; id++) {
         struct ht_node node = capture->nodes.items[id];
         struct ht_stack_ends ends = stacks->ends[node.parent];
-        for (struct ht_place_span span = ht_places_of_frame(&stacks->places, node.frame); span.first < span.end;)
+        for (struct ht_place_range span = ht_places_of_frame(&stacks->places, node.frame); span.first < span.end;)
             descend(stacks, &ends, *span.first++);
         stacks->ends[id] = ends;
     }
@@ -173,7 +173,8 @@ void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *plac
     if (filter.stand_in)
         ht_vector_push(places, filter.stand_in);
     for (; node; node = nodes[node].parent)
-        for (struct ht_place_span span = ht_places_of_frame(&stacks->places, nodes[node].frame); span.end > span.first;)
+        for (struct ht_place_range span = ht_places_of_frame(&stacks->places, nodes[node].frame);
+             span.end > span.first;)
             if (ht_place_is_shown(ht_place_at(&stacks->places, *--span.end), filter.least_role))
                 ht_vector_push(places, *span.end);
     for (size_t i = 0; i < places->count / 2; i++) {

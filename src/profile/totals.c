@@ -34,7 +34,7 @@ static struct family *families_of(const struct ht_profile *profile) {
 static void cross(struct walk *walk, uint32_t node, bool is_entering) {
     const struct ht_places *places = &walk->grouper->stacks->places;
     uint32_t frame = places->capture->nodes.items[node].frame;
-    for (struct ht_place_span span = ht_places_of_frame(places, frame); span.first < span.end; span.first++) {
+    for (struct ht_place_range span = ht_places_of_frame(places, frame); span.first < span.end; span.first++) {
         uint32_t leader = ht_leader_of_member(walk->grouper, *span.first);
         if (!is_entering) {
             walk->depths[leader]--;

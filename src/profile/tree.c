@@ -33,7 +33,7 @@ static uint32_t *slot_of(struct builder *builder, uint32_t parent, uint32_t key)
     slot = &builder->firsts_of_keys.items[key];
     if (!*slot || builder->tree.items[*slot].parent == parent)
         return slot;
-    return ht_map_place(&builder->children, ht_pair(parent, key));
+    return ht_map_insert(&builder->children, ht_pair(parent, key));
 }
 
 static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t key) {
@@ -55,7 +55,7 @@ static uint32_t *grow(struct builder *builder, const struct ht_places *places, c
             continue;
         struct ht_node node = capture->nodes.items[id];
         branches[id] = branches[node.parent];
-        for (struct ht_place_span span = ht_places_of_frame(places, node.frame); span.first < span.end; span.first++)
+        for (struct ht_place_range span = ht_places_of_frame(places, node.frame); span.first < span.end; span.first++)
             if (ht_place_is_shown(ht_place_at(places, *span.first), least_role))
                 branches[id] = child_of(builder, branches[id], *span.first);
     }

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/generated.h"
 #include "base/text.h"
-#include "recorder/catalog.h"
-#include "recorder/load_time.h"
-#include "recorder/proc.h"
+#include "names/interner.h"
+#include "recorder/ledger/load_time.h"
+#include "recorder/tree/proc.h"
 
 struct known_stack {
     uint32_t node;
@@ -19,7 +19,7 @@ struct ht_own_stacks {
     int pid;
     int64_t loaded_ns;
     struct ht_capture capture;
-    struct ht_catalog catalog;
+    struct ht_interner interner;
     struct ht_map indexes; // From a stack's id to its index in `known`, plus 1.
     HT_VECTOR(struct known_stack) known;
 };
@@ -32,15 +32,15 @@ struct ht_own_stacks *heaptide_reader_own_stacks(ht_stack_frames_function *stack
     struct ht_capture *capture = &own->capture;
     ht_capture_init(capture);
     // A catalog tells a writer of its changes. This one is never flushed.
-    own->catalog = (struct ht_catalog){
+    own->interner = (struct ht_interner){
         .capture = capture, .writer = ht_writer_create(capture, -1, NULL, 0), .resolver = ht_resolver_create(true)};
     char arguments[HT_LEDGER_COMMAND_BYTES];
     uint32_t command =
-        ht_catalog_command(&own->catalog, arguments, ht_proc_read(own->pid, "cmdline", arguments, sizeof arguments));
+        ht_interner_command(&own->interner, arguments, ht_proc_read(own->pid, "cmdline", arguments, sizeof arguments));
     ht_vector_push(&capture->processes, (struct ht_process){.pid = (uint32_t)own->pid, .command = command});
     ht_vector_push(&capture->images, (struct ht_image){.process = 1});
     ht_auto_free char *folder = get_current_dir_name();
-    *ht_capture_run(capture) = (struct ht_run){.folder = ht_catalog_string(&own->catalog, folder ? folder : ""),
+    *ht_capture_run(capture) = (struct ht_run){.folder = ht_interner_string(&own->interner, folder ? folder : ""),
                                                .level = HT_LEVEL_EXACT,
                                                .complete = true,
                                                .first_process = 1};
@@ -54,21 +54,21 @@ struct walk {
 };
 
 static uint32_t frame_of(struct ht_own_stacks *own, const struct heaptide_frame *frame) {
-    struct ht_catalog *catalog = &own->catalog;
+    struct ht_interner *interner = &own->interner;
     if (strcmp(frame->module, HT_GENERATED_MODULE) == 0)
-        return *frame->function ? ht_generated_frame_named(catalog, frame->function)
-                                : ht_generated_frame_at(catalog, own->pid, frame->offset);
+        return *frame->function ? ht_generated_frame_named(interner, frame->function)
+                                : ht_generated_frame_at(interner, own->pid, frame->offset);
     if (frame->kind == HEAPTIDE_FRAME_NATIVE) {
         struct ht_frame native = {.kind = HT_FRAME_NATIVE, .address = (uint32_t)frame->offset};
-        native.module = ht_catalog_string(catalog, frame->module);
-        native.build_id = ht_catalog_string(catalog, frame->build_id);
-        return ht_catalog_native_frame(catalog, native, own->pid);
+        native.module = ht_interner_string(interner, frame->module);
+        native.build_id = ht_interner_string(interner, frame->build_id);
+        return ht_interner_native_frame(interner, native, own->pid);
     }
     struct ht_symbol symbol = {.line = frame->line};
-    symbol.function = ht_catalog_string(catalog, frame->function);
-    symbol.file = ht_catalog_string(catalog, frame->file);
-    return frame->kind == HEAPTIDE_FRAME_PYTHON ? ht_catalog_python_frame(catalog, symbol, own->loaded_ns)
-                                                : ht_catalog_named_frame(catalog, HT_FRAME_MARKER, symbol);
+    symbol.function = ht_interner_string(interner, frame->function);
+    symbol.file = ht_interner_string(interner, frame->file);
+    return frame->kind == HEAPTIDE_FRAME_PYTHON ? ht_interner_python_frame(interner, symbol, own->loaded_ns)
+                                                : ht_interner_named_frame(interner, HT_FRAME_MARKER, symbol);
 }
 
 static bool visit_frame(const struct heaptide_frame *frame, void *context) {
@@ -79,22 +79,22 @@ static bool visit_frame(const struct heaptide_frame *frame, void *context) {
 }
 
 static struct known_stack look_up(struct ht_own_stacks *own, heaptide_stack_id id) {
-    uint32_t *index = ht_map_place(&own->indexes, id);
+    uint32_t *index = ht_map_insert(&own->indexes, id);
     if (!*index) {
         struct walk walk = {own};
         own->stack_frames(id, false, visit_frame, &walk);
         uint32_t node = 0;
         while (walk.frames.count)
-            node = ht_catalog_node(&own->catalog, node, walk.frames.items[--walk.frames.count]);
+            node = ht_interner_node(&own->interner, node, walk.frames.items[--walk.frames.count]);
         ht_vector_free(&walk.frames);
         *index = (uint32_t)ht_vector_push(&own->known, (struct known_stack){node, walk.is_hidden}) + 1;
     }
     return own->known.items[*index - 1];
 }
 
-static uint32_t with_label(struct ht_catalog *catalog, uint32_t node, heaptide_stack_id id) {
+static uint32_t with_label(struct ht_interner *interner, uint32_t node, heaptide_stack_id id) {
     ht_auto_free char *label = ht_format("#%u", id);
-    return ht_catalog_marker_under(catalog, node, label);
+    return ht_interner_marker_under(interner, node, label);
 }
 
 struct request {
@@ -113,11 +113,11 @@ static void *replace_rows(void *context) {
         struct known_stack known = look_up(own, stack->id);
         if (known.is_hidden && !request->labelled)
             continue;
-        uint32_t node = request->labelled ? with_label(&own->catalog, known.node, stack->id) : known.node;
+        uint32_t node = request->labelled ? with_label(&own->interner, known.node, stack->id) : known.node;
         struct ht_tally live = {(int64_t)stack->bytes, (int64_t)(stack->count * HT_ONE_BLOCK)};
         ht_vector_push(&own->capture.rows, (struct ht_row){.image = 1, .node = node, .live = live});
     }
-    ht_catalog_resolve(&own->catalog, true);
+    ht_interner_resolve(&own->interner, true);
     return NULL;
 }
 

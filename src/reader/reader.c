@@ -112,7 +112,7 @@ struct ht_usage *heaptide_reader_timeline(const struct ht_capture *capture, cons
     struct ht_query checked;
     if (!read_query(capture, query, &checked, error))
         return NULL;
-    ht_history history = ht_history_of(capture, &checked.selection);
+    ht_usage_series history = ht_usage_series_of(capture, &checked.selection);
     ht_vector_reserve(&history, 1); // An empty history is not a failure.
     *count = history.count;
     return history.items;
@@ -148,5 +148,5 @@ bool heaptide_reader_parse_size(const char *text, uint64_t *bytes, struct ht_err
 
 void heaptide_reader_format_size(int64_t bytes, char *text, size_t capacity) {
     IN_PLAIN_LOCALE;
-    snprintf(text, capacity, "%s", ht_size_figure(bytes).text);
+    snprintf(text, capacity, "%s", ht_size_label(bytes).text);
 }

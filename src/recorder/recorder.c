@@ -3,24 +3,24 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "recorder/load_time.h"
-#include "recorder/proc.h"
+#include "recorder/ledger/load_time.h"
+#include "recorder/tree/proc.h"
 
 void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
                       struct ht_resolver *resolver, int64_t origin_ns) {
     *recorder = (struct ht_recorder){.capture = capture,
                                      .origin_ns = origin_ns,
-                                     .catalog = {capture, writer, resolver},
+                                     .interner = {capture, writer, resolver},
                                      .pending = {capture, writer},
-                                     .processes = {&recorder->catalog},
-                                     .waits = {&recorder->catalog},
-                                     .strays = {&recorder->catalog}};
+                                     .processes = {&recorder->interner},
+                                     .waits = {&recorder->interner},
+                                     .strays = {&recorder->interner}};
 }
 
-static void free_followers(ht_followers *followers) {
+static void free_followers(ht_ledger_readers *followers) {
     ht_vector_each (follower, followers) {
         ht_waits_forget(*follower);
-        ht_follower_destroy(*follower);
+        ht_ledger_reader_destroy(*follower);
     }
     ht_vector_free(followers);
 }
@@ -38,14 +38,14 @@ void ht_recorder_deinit(struct ht_recorder *recorder) {
     ht_vector_free(&recorder->strays.suspects);
     ht_processes_deinit(&recorder->processes);
     ht_pending_deinit(&recorder->pending);
-    ht_catalog_deinit(&recorder->catalog);
+    ht_interner_deinit(&recorder->interner);
 }
 
 static uint32_t command_in(struct ht_recorder *recorder, const struct ht_ledger_header *header) {
     char arguments[sizeof header->command];
     size_t claimed = ht_load(header->command_length), length = ht_min(claimed, sizeof arguments);
     memcpy(arguments, header->command, length);
-    return ht_catalog_command(&recorder->catalog, arguments, length);
+    return ht_interner_command(&recorder->interner, arguments, length);
 }
 
 static uint32_t add_image(struct ht_recorder *recorder, uint32_t process, uint32_t command, int64_t start_ns) {
@@ -60,9 +60,10 @@ static uint32_t add_image(struct ht_recorder *recorder, uint32_t process, uint32
     return (uint32_t)ht_vector_push(&capture->images, image);
 }
 
-static void note_successor(const ht_followers *followers, const struct ht_follower *successor, int64_t now_ns) {
+static void note_successor(const ht_ledger_readers *followers, const struct ht_ledger_reader *successor,
+                           int64_t now_ns) {
     ht_vector_each (each, followers) {
-        struct ht_follower *follower = *each;
+        struct ht_ledger_reader *follower = *each;
         if (follower->process == successor->process && !follower->successor_ns) {
             follower->successor_ns = ht_max(successor->start_ns, 1);
             ht_ledger_ring_flush(&follower->ring, now_ns); // Before any event of the new program.
@@ -74,26 +75,26 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
     struct ht_ledger_map map;
     bool is_mapped = ht_ledger_map_init(&map, arrival->fd);
     ht_close_at(&arrival->fd);
-    ht_strays_clear(&recorder->strays, arrival->pid);
+    ht_unrecorded_clear(&recorder->strays, arrival->pid);
     if (!is_mapped) {
-        ht_catalog_warn(&recorder->catalog, "process %d was not recorded: its ledger could not be mapped",
-                        arrival->pid);
+        ht_interner_warn(&recorder->interner, "process %d was not recorded: its ledger could not be mapped",
+                         arrival->pid);
         return;
     }
     int64_t start_ns = ht_run_time(recorder->origin_ns, arrival->greeting.time_ns, 0, now_ns);
     uint32_t process = ht_processes_admit(&recorder->processes, arrival, start_ns);
     uint32_t image = add_image(recorder, process, command_in(recorder, map.memory.header), start_ns);
-    struct ht_follower *follower =
-        ht_follower_create(map, &recorder->catalog, &recorder->pending, image, recorder->origin_ns);
+    struct ht_ledger_reader *follower =
+        ht_ledger_reader_create(map, &recorder->interner, &recorder->pending, image, recorder->origin_ns);
     follower->is_forked = arrival->greeting.forked;
-    ht_follower_find_start(follower, &arrival->greeting, &recorder->followers, &recorder->processes);
+    ht_ledger_reader_find_start(follower, &arrival->greeting, &recorder->followers, &recorder->processes);
     follower->rows.stacks.loaded_ns = follower->time.stacks.loaded_ns =
         ht_load_time_of_image(follower, &recorder->followers);
     note_successor(&recorder->followers, follower, now_ns);
     struct ht_process_state *state = &recorder->processes.states.items[process];
     if (!state->cpu_ns && !follower->is_forked && map.memory.header->may_have_earlier_blocks)
         state->cpu_ns = state->earlier_cpu_ns = ht_proc_cpu_ns(arrival->pid);
-    ht_census_set_slack(follower, now_ns);
+    ht_rss_scan_set_slack(follower, now_ns);
     ht_vector_push(&recorder->followers, follower);
 }
 
@@ -111,12 +112,12 @@ void ht_recorder_admit_some(struct ht_recorder *recorder, int64_t now_ns) {
 
 // The image that may be about to end the run is kept until a tick after its exit, since only then is it known whether
 // it did. A first process that has stopped recording does end the run, however long its request takes to come.
-static bool has_gone(const struct ht_recorder *recorder, struct ht_follower *follower, bool is_last_tick) {
+static bool has_gone(const struct ht_recorder *recorder, struct ht_ledger_reader *follower, bool is_last_tick) {
     if (follower->successor_ns)
         return true;
     if (!ht_ledger_map_is_final(&follower->map, follower->pid))
         return false;
-    bool is_first = ht_follower_is_first(follower);
+    bool is_first = ht_ledger_reader_is_first(follower);
     bool may_end_run =
         (is_first || recorder->followers.count == 1) && (!follower->was_seen_gone || recorder->backlog.count);
     bool is_kept = !is_last_tick && (may_end_run || (is_first && ht_ledger_map_is_stopped(&follower->map)));
@@ -124,12 +125,12 @@ static bool has_gone(const struct ht_recorder *recorder, struct ht_follower *fol
     return !is_kept;
 }
 
-static void end_image(struct ht_recorder *recorder, struct ht_follower *follower, bool leaves) {
+static void end_image(struct ht_recorder *recorder, struct ht_ledger_reader *follower, bool leaves) {
     ht_ledger_rows_finish(&follower->rows, leaves);
     if (!follower->successor_ns && ht_capture_run(recorder->capture)->cpu_rate)
         ht_ledger_time_finish(&follower->time, follower->cpu_ns,
                               &recorder->processes.states.items[follower->process].charged_cpu_ns);
-    if (!ht_follower_has_gone(follower))
+    if (!ht_ledger_reader_has_gone(follower))
         return;
     recorder->capture->images.items[follower->rows.image].end_ns = follower->end_ns;
     if (follower->successor_ns)
@@ -142,17 +143,17 @@ static void end_image(struct ht_recorder *recorder, struct ht_follower *follower
     else if (ht_ledger_map_is_stopped(&follower->map))
         process->ending = process->ending ? process->ending : HT_ENDING_STOPPED;
     else
-        ht_strays_suspect(&recorder->strays, follower->pid); // It was killed, or is starting another program.
+        ht_unrecorded_suspect(&recorder->strays, follower->pid); // It was killed, or is starting another program.
 }
 
 // Of the images that have gone by the last tick, the one whose end is the run's: the first process's if it is there.
-static const struct ht_follower *last_to_go(const struct ht_recorder *recorder) {
-    const struct ht_follower *last = NULL;
+static const struct ht_ledger_reader *last_to_go(const struct ht_recorder *recorder) {
+    const struct ht_ledger_reader *last = NULL;
     ht_vector_each (each, &recorder->followers) {
-        const struct ht_follower *follower = *each;
-        if (follower->successor_ns || !ht_follower_has_gone(follower))
+        const struct ht_ledger_reader *follower = *each;
+        if (follower->successor_ns || !ht_ledger_reader_has_gone(follower))
             continue;
-        if (ht_follower_is_first(follower))
+        if (ht_ledger_reader_is_first(follower))
             return follower;
         last = !last || follower->end_ns > last->end_ns ? follower : last;
     }
@@ -171,10 +172,10 @@ static bool has_ledger(const void *context, int pid) {
 }
 
 static void set_departed_apart(struct ht_recorder *recorder) {
-    ht_followers *followers = &recorder->followers;
+    ht_ledger_readers *followers = &recorder->followers;
     size_t kept = 0;
     ht_vector_each (follower, followers) {
-        if (ht_follower_has_gone(*follower))
+        if (ht_ledger_reader_has_gone(*follower))
             ht_vector_push(&recorder->departed, *follower);
         else
             followers->items[kept++] = *follower;
@@ -189,22 +190,22 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
         &recorder->processes,
         backlog->count ? ht_minus(backlog->items[0].greeting.time_ns, recorder->origin_ns) : INT64_MAX, now_ns);
     ht_vector_each (follower, &recorder->followers)
-        ht_follower_read(*follower, &recorder->processes, now_ns, has_gone(recorder, *follower, is_last), is_last);
+        ht_ledger_reader_read(*follower, &recorder->processes, now_ns, has_gone(recorder, *follower, is_last), is_last);
     ht_waits_tick(&recorder->waits, &recorder->followers, now_ns, is_last);
 
     struct ht_usage usage = {.time_ns = now_ns, .cpu_ns = recorder->processes.cpu_ns};
     ht_resident_measure(&recorder->resident, &recorder->followers, &usage);
     if (!run->lacks_memory)
-        ht_census_round(&recorder->censuses, &recorder->followers, now_ns, is_last);
+        ht_rss_scan_round(&recorder->scans, &recorder->followers, now_ns, is_last);
     usage.heap_high_bytes =
         ht_tree_peak_update(&recorder->peak, &recorder->pending, &recorder->followers, run->duration_ns, now_ns);
-    const struct ht_follower *last = is_last ? last_to_go(recorder) : NULL;
+    const struct ht_ledger_reader *last = is_last ? last_to_go(recorder) : NULL;
     ht_vector_each (each, &recorder->followers) {
-        struct ht_follower *follower = *each;
-        if (is_last || ht_follower_has_gone(follower))
-            end_image(recorder, follower, ht_follower_has_gone(follower) && follower != last);
-        ht_follower_add_reading(follower, &recorder->processes, now_ns);
-        usage.heap_bytes = ht_plus(usage.heap_bytes, ht_follower_live_bytes(follower));
+        struct ht_ledger_reader *follower = *each;
+        if (is_last || ht_ledger_reader_has_gone(follower))
+            end_image(recorder, follower, ht_ledger_reader_has_gone(follower) && follower != last);
+        ht_ledger_reader_add_reading(follower, &recorder->processes, now_ns);
+        usage.heap_bytes = ht_plus(usage.heap_bytes, ht_ledger_reader_live_bytes(follower));
     }
     usage.heap_high_bytes = ht_max(usage.heap_high_bytes, usage.heap_bytes);
     ht_pending_commit(&recorder->pending, usage);
@@ -214,7 +215,7 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
     ht_vector_each (follower, &recorder->followers)
         if ((*follower)->notes & HT_NOTE_PASSES_ON)
             recorder->strays.context.exec_cause = NULL;
-    ht_strays_look(&recorder->strays, has_ledger, recorder);
+    ht_unrecorded_look(&recorder->strays, has_ledger, recorder);
     set_departed_apart(recorder);
 }
 
@@ -230,11 +231,11 @@ size_t ht_recorder_drain_events(struct ht_recorder *recorder, int64_t now_ns) {
 void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns) {
     tick(recorder, now_ns, false);
     ht_recorder_free_departed(recorder);
-    ht_catalog_resolve(&recorder->catalog, false);
+    ht_interner_resolve(&recorder->interner, false);
 }
 
 void ht_recorder_finish(struct ht_recorder *recorder, int64_t now_ns) {
     tick(recorder, now_ns, true);
     ht_processes_settle_reapings(&recorder->processes, INT64_MAX, now_ns);
-    ht_strays_finish(&recorder->strays);
+    ht_unrecorded_finish(&recorder->strays);
 }

@@ -2,10 +2,10 @@
 // Times are nanoseconds since the run began.
 #pragma once
 
-#include "recorder/census_rounds.h"
-#include "recorder/resident.h"
-#include "recorder/strays.h"
-#include "recorder/tree_peak.h"
+#include "recorder/resident/resident.h"
+#include "recorder/resident/scan_rounds.h"
+#include "recorder/tree/tree_peak.h"
+#include "recorder/tree/unrecorded.h"
 #include "recorder/waits/waits.h"
 
 enum { HT_MOST_NEW_LEDGERS = 50 }; // Between two ticks, as a rule.
@@ -13,17 +13,17 @@ enum { HT_MOST_NEW_LEDGERS = 50 }; // Between two ticks, as a rule.
 struct ht_recorder {
     struct ht_capture *capture;
     int64_t origin_ns; // When the run began, on the clock that the agents read.
-    struct ht_catalog catalog;
+    struct ht_interner interner;
     struct ht_pending pending;
     struct ht_processes processes;
-    struct ht_strays strays;
+    struct ht_unrecorded strays;
     struct ht_resident resident;
-    struct ht_census_rounds censuses;
+    struct ht_rss_scan_rounds scans;
     struct ht_tree_peak peak;
     struct ht_waits waits;
-    ht_arrivals backlog;    // See ht_recorder_admit_some.
-    ht_followers followers; // In the order of their arrival.
-    ht_followers departed;  // Those that have gone, and are yet to be freed.
+    ht_arrivals backlog;         // See ht_recorder_admit_some.
+    ht_ledger_readers followers; // In the order of their arrival.
+    ht_ledger_readers departed;  // Those that have gone, and are yet to be freed.
 };
 
 // `resolver` may be NULL. The recorder must not be moved afterwards, and owns none of its arguments.

@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "recorder/deathwatch.h"
 #include "recorder/descriptors.h"
+#include "recorder/tree/exit_watcher.h"
 
 struct service {
     int pid, signal_fd;
-    struct ht_deathwatch deathwatch;
+    struct ht_exit_watcher exit_watcher;
     bool has_died;
     struct ht_capture capture;
     struct ht_destination output;
@@ -30,7 +30,7 @@ static int watch_for_signals_to_end(void) {
 
 static bool is_over(void *context, const struct pollfd *fds) {
     struct service *service = context;
-    service->has_died = ht_deathwatch_has_died(&service->deathwatch, fds[1].revents);
+    service->has_died = ht_exit_watcher_has_died(&service->exit_watcher, fds[1].revents);
     return fds[0].revents || service->has_died;
 }
 
@@ -62,7 +62,7 @@ static bool prepare(struct service *service, bool is_to_fd, const struct ht_reco
     service->signal_fd = watch_for_signals_to_end();
     if (service->signal_fd < 0)
         return ht_fail_os(error, errno, "cannot watch for signals");
-    return ht_deathwatch_init(&service->deathwatch, service->pid, error) &&
+    return ht_exit_watcher_init(&service->exit_watcher, service->pid, error) &&
            ht_session_init(&service->session, options, error) &&
            (is_to_fd || ht_destination_create(&service->output, &options->output, service->pid, error)) &&
            begin(service, error);
@@ -72,7 +72,7 @@ static bool record(struct service *service, struct ht_error *error) {
     struct ht_session *session = &service->session;
     ht_send_reply(HT_SERVE_REPLY_FD, session->settings, NULL);
     struct ht_session_watch watch = {
-        {{service->signal_fd, POLLIN}, {service->deathwatch.fd, POLLIN}}, is_over, service};
+        {{service->signal_fd, POLLIN}, {service->exit_watcher.fd, POLLIN}}, is_over, service};
     ht_session_follow(session, &watch);
     ht_session_end(session, "");
     struct ht_run *run = ht_capture_run(&service->capture);
@@ -92,7 +92,7 @@ static bool record(struct service *service, struct ht_error *error) {
 
 bool ht_serve(int pid, bool is_to_fd, const struct ht_record_options *options, struct ht_error *error) {
     struct service service = {
-        .pid = pid, .signal_fd = -1, .deathwatch.fd = -1, .session = {.listener.fd = -1, .stop_connection = -1}};
+        .pid = pid, .signal_fd = -1, .exit_watcher.fd = -1, .session = {.listener.fd = -1, .stop_connection = -1}};
     ht_capture_init(&service.capture);
     bool has_begun = prepare(&service, is_to_fd, options, error), is_saved = has_begun && record(&service, error);
     ht_session_deinit(&service.session);
@@ -103,7 +103,7 @@ bool ht_serve(int pid, bool is_to_fd, const struct ht_record_options *options, s
         ht_send_reply(service.session.stop_connection, (struct ht_settings){0}, is_saved ? NULL : error);
     ht_destination_deinit(&service.output);
     ht_capture_deinit(&service.capture);
-    ht_close_at(&service.deathwatch.fd);
+    ht_close_at(&service.exit_watcher.fd);
     ht_close_at(&service.signal_fd);
     return has_begun;
 }

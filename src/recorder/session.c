@@ -2,14 +2,14 @@
 
 #include <sys/resource.h>
 
-#include "base/aside.h"
+#include "base/background.h"
 #include "base/clock.h"
 #include "capture/compact.h"
-#include "recorder/cgroup.h"
-#include "recorder/folds.h"
 #include "recorder/out_of_memory.h"
 #include "recorder/pace.h"
 #include "recorder/rescue.h"
+#include "recorder/resident/cgroup.h"
+#include "recorder/tree/folds.h"
 
 bool ht_session_init(struct ht_session *session, const struct ht_record_options *options, struct ht_error *error) {
     *session = (struct ht_session){.options = options,
@@ -65,8 +65,9 @@ static void describe_run(struct ht_session *session, const struct ht_first_proce
                            .has_wall = options->samples_waits,
                            .lacks_memory = options->skips_memory,
                            .has_details = true};
-    run->command = ht_catalog_command(&recorder->catalog, (const char *)first->arguments.items, first->arguments.count);
-    run->folder = ht_catalog_string(&recorder->catalog, folder ? folder : "");
+    run->command =
+        ht_interner_command(&recorder->interner, (const char *)first->arguments.items, first->arguments.count);
+    run->folder = ht_interner_string(&recorder->interner, folder ? folder : "");
     run->first_process = ht_processes_add(&recorder->processes, first->pid, first->parent_pid, 0);
     ht_processes_edit(&recorder->processes, run->first_process)->command = run->command;
 }
@@ -92,7 +93,7 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
         ht_writer_start_log(session->writer);
     if (!session->options->interval_ns)
         ht_writer_spare_memory(session->writer);
-    ht_catalog_limit(&session->recorder.catalog, ht_writer_max_bytes(session->writer));
+    ht_interner_limit(&session->recorder.interner, ht_writer_max_bytes(session->writer));
     ht_prepare_for_out_of_memory(session);
     return ht_writer_flush(session->writer, error);
 }
@@ -122,11 +123,11 @@ void ht_session_admit(struct ht_session *session) {
 // Returns whether that added a warning.
 static bool tell_observer(struct ht_session *session, bool is_last) {
     const struct ht_observer *observer = &session->options->observer;
-    struct ht_catalog *catalog = &session->recorder.catalog;
+    struct ht_interner *interner = &session->recorder.interner;
     const char *warning =
-        observer->see ? observer->see(observer->context, catalog->capture, catalog->open_questions, is_last) : NULL;
+        observer->see ? observer->see(observer->context, interner->capture, interner->open_questions, is_last) : NULL;
     if (warning)
-        ht_catalog_warn(catalog, "%s", warning);
+        ht_interner_warn(interner, "%s", warning);
     return warning;
 }
 
@@ -179,7 +180,7 @@ static void flush_for_callers(struct ht_session *session) {
     struct ht_error error;
     clear_backlog(session, ht_session_elapsed_ns(session));
     ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
-    ht_catalog_resolve(&session->recorder.catalog, true);
+    ht_interner_resolve(&session->recorder.interner, true);
     bool is_written = ht_writer_flush(session->writer, &error);
     ht_listener_answer_all(&session->listener, is_written ? NULL : &error);
 }
@@ -198,7 +199,7 @@ static bool sleep_until(const struct ht_session *session, const struct ht_sessio
 
 void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch) {
     const ht_arrivals *backlog = &session->recorder.backlog;
-    const ht_followers *followers = &session->recorder.followers;
+    const ht_ledger_readers *followers = &session->recorder.followers;
     ht_auto_vector ht_pollfds fds = {0};
     struct ht_pace pace = ht_pace_start(session->options->interval_ns, session->options->skips_memory);
     int64_t drain_rest_ns = HT_MILLISECOND;
@@ -222,22 +223,22 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
             flush_for_callers(session);
         // The ledgers of processes that have gone are let go only at a tick.
         if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, followers->count) || backlog->count ||
-            followers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_census_is_awaited(followers)) {
+            followers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(followers)) {
             tick(session, &pace);
             ledgers_at_tick = followers->count;
         }
     }
 }
 
-// Helpers such as multiprocessing's resource tracker end just after their parent. One that asked for a census before
+// Helpers such as multiprocessing's resource tracker end just after their parent. One that asked for an RSS scan before
 // the listener closed would wait for longer than we do.
 static void wait_for_helpers(const struct ht_recorder *recorder) {
     int naps = 0;
     ht_vector_each (follower, &recorder->followers)
-        ht_census_dismiss(*follower);
+        ht_rss_scan_dismiss(*follower);
     ht_vector_each (each, &recorder->followers) {
-        const struct ht_follower *follower = *each;
-        while (!ht_follower_is_first(follower) && !ht_ledger_map_is_final(&follower->map, follower->pid) &&
+        const struct ht_ledger_reader *follower = *each;
+        while (!ht_ledger_reader_is_first(follower) && !ht_ledger_map_is_final(&follower->map, follower->pid) &&
                naps++ < 100)
             nanosleep(&(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
     }
@@ -247,15 +248,15 @@ static void warn_of_survivors(struct ht_recorder *recorder, const char *advice) 
     size_t count = 0;
     int pid = 0;
     ht_vector_each (follower, &recorder->followers) {
-        if (!ht_follower_is_first(*follower)) {
+        if (!ht_ledger_reader_is_first(*follower)) {
             count++;
             pid = (*follower)->pid;
         }
     }
     if (count == 1)
-        ht_catalog_warn(&recorder->catalog, "process %d was still running at the end%s", pid, advice);
+        ht_interner_warn(&recorder->interner, "process %d was still running at the end%s", pid, advice);
     else if (count)
-        ht_catalog_warn(&recorder->catalog, "%zu processes were still running at the end%s", count, advice);
+        ht_interner_warn(&recorder->interner, "%zu processes were still running at the end%s", count, advice);
 }
 
 void ht_session_end(struct ht_session *session, const char *survivor_advice) {
@@ -287,15 +288,15 @@ bool ht_session_save(struct ht_session *session, struct ht_destination *output, 
     struct ht_capture *capture = session->recorder.capture;
     struct ht_run *run = ht_capture_run(capture);
     // The figures are saved before the slow part, in case whatever ended the program is about to end us.
-    ht_catalog_resolve(&session->recorder.catalog, false);
-    if (session->recorder.catalog.open_questions)
+    ht_interner_resolve(&session->recorder.interner, false);
+    if (session->recorder.interner.open_questions)
         ht_writer_flush(session->writer, error);
 
     int64_t symbols_started_ns = ht_now_ns();
-    ht_catalog_resolve(&session->recorder.catalog, true);
+    ht_interner_resolve(&session->recorder.interner, true);
     run->symbols_ns = ht_now_ns() - symbols_started_ns;
     run->complete = true;
-    struct ht_aside aside = ht_aside_start(give_back_memory, session, capture->rows.count > 1000);
+    struct ht_background aside = ht_background_start(give_back_memory, session, capture->rows.count > 1000);
     bool is_appended = ht_writer_flush(session->writer, error);
     size_t ticks = capture->ticks.count - 1, kept_ticks = ht_ticks_worth_keeping(capture);
     if (!session->options->interval_ns && ticks > kept_ticks)
@@ -308,6 +309,6 @@ bool ht_session_save(struct ht_session *session, struct ht_destination *output, 
         ht_writer_flush(session->writer, &(struct ht_error){0});
     if (ht_writer_is_abridged(session->writer))
         ht_capture_warn(capture, ht_abridged_warning); // For the summary, which has not read the file.
-    ht_aside_finish(&aside);
+    ht_background_finish(&aside);
     return is_saved;
 }

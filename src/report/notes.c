@@ -17,23 +17,23 @@ static void note_sampling(ht_notes *notes, const struct ht_capture *capture) {
         ht_note(notes,
                 "the totals are exact, but this heap is too small for one sample per %s to "
                 "show who owns it: run with --exact to give every block a stack",
-                ht_size_figure(run->sample_bytes).text);
+                ht_size_label(run->sample_bytes).text);
     else if (capture->images.count > 1)
         ht_note(notes,
                 "this heap is too small for one sample per %s: run with --exact to count "
                 "every block",
-                ht_size_figure(run->sample_bytes).text);
+                ht_size_label(run->sample_bytes).text);
 }
 
 static void note_unused(ht_notes *notes, const struct ht_overview *overview) {
     int64_t file_bytes = ht_unread_file_bytes(&overview->fullest);
     bool has_files = file_bytes >= ht_max(LEAST_UNREAD_FILE_BYTES, overview->fullest.resident_bytes);
-    ht_auto_free char *files = ht_format("%s of mapped files", ht_size_figure(file_bytes).text);
+    ht_auto_free char *files = ht_format("%s of mapped files", ht_size_label(file_bytes).text);
     if (overview->untouched_bytes)
         ht_note(notes,
                 "at least %s of the peak was allocated but never touched, and so took no "
                 "memory%s%s",
-                ht_size_figure(overview->untouched_bytes).text, has_files ? "; nor did " : "", has_files ? files : "");
+                ht_size_label(overview->untouched_bytes).text, has_files ? "; nor did " : "", has_files ? files : "");
     else if (has_files)
         ht_note(notes, "%s were not resident, and so took no memory", files);
 }
@@ -48,7 +48,7 @@ static enum ht_part largest_cause(const struct ht_explanation *explanation, enum
 }
 
 static char *cause_words(const struct ht_explanation *explanation, enum ht_part part) {
-    return ht_format("%s is %s", ht_size_figure(explanation->parts[part]).text,
+    return ht_format("%s is %s", ht_size_label(explanation->parts[part]).text,
                      part == HT_PART_REST ? "not explained" : ht_part_words[part]);
 }
 
@@ -73,15 +73,15 @@ static void note_gap(ht_notes *notes, const struct ht_overview *overview) {
         ht_auto_free char *first_words = cause_words(explanation, first);
         ht_auto_free char *second_words = cause_words(explanation, second);
         ht_note(notes, "of the %s resident at %s, only %s is live heap: %s%s%s",
-                ht_size_figure(explanation->resident_bytes).text,
-                is_end ? "the end" : ht_duration_figure(explanation->time_ns).text,
-                ht_size_figure(explanation->parts[HT_PART_HEAP]).text, first_words, has_second ? ", and " : "",
+                ht_size_label(explanation->resident_bytes).text,
+                is_end ? "the end" : ht_duration_label(explanation->time_ns).text,
+                ht_size_label(explanation->parts[HT_PART_HEAP]).text, first_words, has_second ? ", and " : "",
                 has_second ? second_words : "");
     } else if (!overview->fullest.is_known &&
                ht_is_far_above_heap(overview->peak_resident_bytes,
                                     ht_plus(overview->peak.tally.bytes, overview->unrecorded_bytes))) {
         ht_note(notes, "resident memory rose %s above the peak heap; this capture does not say why",
-                ht_size_figure(ht_minus(overview->peak_resident_bytes, overview->peak.tally.bytes)).text);
+                ht_size_label(ht_minus(overview->peak_resident_bytes, overview->peak.tally.bytes)).text);
     }
 }
 
@@ -92,7 +92,7 @@ ht_notes ht_notes_on_capture(const struct ht_capture *capture) {
         ht_note(&notes,
                 "the capture is incomplete: it stops at %s, because the run is still going, "
                 "the recorder was killed or the file was cut short",
-                ht_duration_figure(run->duration_ns).text);
+                ht_duration_label(run->duration_ns).text);
     return notes;
 }
 

@@ -68,7 +68,7 @@ char *ht_file_name(const struct ht_places *places, const struct ht_place *place)
     const char *folder = ht_run_folder(places->capture);
     if (!*path)
         return ht_place_function(places, place);
-    if (ht_starts_with(ht_base_name(path), "In[")) // A notebook's cell; see recorder/notebook.h.
+    if (ht_starts_with(ht_base_name(path), "In[")) // A notebook's cell; see recorder/ledger/notebook.h.
         return ht_copy_text(ht_base_name(path));
     const char *within = ht_path_within(path, folder);
     return ht_copy_text(within && ht_place_is_own(place) ? within : last_two_parts(path));
@@ -95,7 +95,7 @@ char *ht_group_name(const struct ht_places *places, enum ht_grouping by, uint32_
     if (by == HT_BY_PROCESS) {
         const struct ht_process *process = &capture->processes.items[member];
         if (process->folded_count)
-            return ht_format("[%s folded] %s", ht_count_figure(process->folded_count).text,
+            return ht_format("[%s folded] %s", ht_count_label(process->folded_count).text,
                              ht_short_command(capture, process));
         return ht_format("%u %s", process->pid, ht_short_command(capture, process));
     }

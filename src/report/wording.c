@@ -7,17 +7,16 @@
 #include "profile/profile.h"
 #include "report/encoding/digits.h"
 
-struct ht_figure ht_counted(int64_t count, const char *noun) {
-    struct ht_figure figure;
-    snprintf(figure.text, sizeof figure.text, "%.18s %.11s%s", ht_count_figure(count).text, noun,
-             count == 1 ? "" : "s");
+struct ht_label ht_counted(int64_t count, const char *noun) {
+    struct ht_label figure;
+    snprintf(figure.text, sizeof figure.text, "%.18s %.11s%s", ht_count_label(count).text, noun, count == 1 ? "" : "s");
     return figure;
 }
 
-struct ht_figure ht_share_figure(int64_t part, int64_t whole) {
+struct ht_label ht_share_label(int64_t part, int64_t whole) {
     double share = ht_share(part, whole);
-    struct ht_figure figure;
-    snprintf(figure.text, sizeof figure.text, "%3.8s", share < 0.0095 ? "<1%" : ht_percent_figure(share).text);
+    struct ht_label figure;
+    snprintf(figure.text, sizeof figure.text, "%3.8s", share < 0.0095 ? "<1%" : ht_percent_label(share).text);
     return figure;
 }
 

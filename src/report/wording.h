@@ -6,8 +6,8 @@
 #include "profile/selection.h"
 
 // A value of a view: 1.92 GiB, or 8.20 s.
-static inline struct ht_figure ht_value_figure(enum ht_view view, int64_t value) {
-    return ht_view_is_time(view) ? ht_duration_figure(value) : ht_size_figure(value);
+static inline struct ht_label ht_value_label(enum ht_view view, int64_t value) {
+    return ht_view_is_time(view) ? ht_duration_label(value) : ht_size_label(value);
 }
 
 static inline bool ht_parse_value(enum ht_view view, const char *text, int64_t *value, struct ht_error *error) {
@@ -16,10 +16,10 @@ static inline bool ht_parse_value(enum ht_view view, const char *text, int64_t *
 }
 
 // 1 block, or 12,345 blocks.
-struct ht_figure ht_counted(int64_t count, const char *noun);
+struct ht_label ht_counted(int64_t count, const char *noun);
 
 // For a column: 63%, or <1%.
-struct ht_figure ht_share_figure(int64_t part, int64_t whole);
+struct ht_label ht_share_label(int64_t part, int64_t whole);
 
 // As pprof and speedscope spell it.
 static inline const char *ht_view_unit(enum ht_view view) {

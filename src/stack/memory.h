@@ -7,7 +7,7 @@
 #include "base/compiler.h"
 
 #ifdef HT_STACK_FROM_OUTSIDE
-// Returns `out`, as memcpy does, or does not return: see recorder/waits/remote.h.
+// Returns `out`, as memcpy does, or does not return: see recorder/remote/memory.h.
 void *ht_peek_bytes(void *out, const void *address, size_t size);
 #define ht_peek(type, address) (*(const type *)ht_peek_bytes(&(type){0}, (const void *)(address), sizeof(type)))
 #else

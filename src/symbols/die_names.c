@@ -60,7 +60,7 @@ static void note_scopes(struct ht_die_names *names, Dwarf_Die *unit) {
         uint32_t scope = scope_at_depth.items[walk.depth - 1];
         if (is_scope(tag)) {
             if (scope)
-                *ht_map_place(&names->scope_around, (uintptr_t)walk.die.addr) = scope;
+                *ht_map_insert(&names->scope_around, (uintptr_t)walk.die.addr) = scope;
             scope = (uint32_t)ht_vector_push(&names->scopes, walk.die) + 1;
         }
         ht_vector_push(&scope_at_depth, scope);
@@ -72,7 +72,7 @@ static bool find_scope_around(struct ht_die_names *names, Dwarf_Die die, Dwarf_D
     Dwarf_Die declaration = declaration_of(die), unit;
     if (!dwarf_diecu(&declaration, &unit, NULL, NULL))
         return false;
-    uint32_t *is_noted = ht_map_place(&names->noted_units, (uintptr_t)unit.addr);
+    uint32_t *is_noted = ht_map_insert(&names->noted_units, (uintptr_t)unit.addr);
     if (!*is_noted && !is_c(&unit))
         note_scopes(names, &unit);
     *is_noted = true;

@@ -40,7 +40,7 @@ static void add_line(struct ht_perf_map *map, const char *line) {
     ht_put_bytes(&map->names, rest, strnlen(rest, LONGEST_NAME));
     ht_vector_push(&map->names, 0);
     for (uint64_t stretch = start >> STRETCH_BITS; stretch <= (start + size - 1) >> STRETCH_BITS; stretch++) {
-        uint32_t *newest = ht_map_place(&map->newest_entries, stretch);
+        uint32_t *newest = ht_map_insert(&map->newest_entries, stretch);
         size_t index = ht_vector_push(&map->entries, (struct ht_perf_entry){start, (uint32_t)size, name, *newest});
         *newest = (uint32_t)index + 1;
     }

@@ -136,8 +136,8 @@ static bool has_path(const void *context, uint32_t id) {
 }
 
 static struct source_file *file_at(struct ht_source_lines *lines, const char *path) {
-    uint32_t *id = ht_map_place_by_hash(&lines->file_ids, ht_hash_bytes(path, strlen(path)), has_path,
-                                        &(struct search){lines, path});
+    uint32_t *id = ht_map_insert_by_hash(&lines->file_ids, ht_hash_bytes(path, strlen(path)), has_path,
+                                         &(struct search){lines, path});
     if (!*id) {
         *id = (uint32_t)ht_vector_push(&lines->files, read_file(lines, path)) + 1;
     } else if (is_outdated(lines->root, &lines->files.items[*id - 1])) {

@@ -5,7 +5,7 @@ foreach(name fuzz_answers fuzz_capture fuzz_ledger)
 endforeach()
 
 set(COUNTING_SOURCES ${AGENT_SOURCES})
-list(FILTER COUNTING_SOURCES EXCLUDE REGEX "/hooks_[a-z_]*\\.c$")
+list(FILTER COUNTING_SOURCES EXCLUDE REGEX "/agent/hooks/")
 add_executable(counting_races counting_races.c ${COUNTING_SOURCES})
 target_compile_options(counting_races PRIVATE -fsanitize=thread -fno-strict-aliasing)
 target_compile_definitions(counting_races PRIVATE HT_WITHOUT_HOOKS)

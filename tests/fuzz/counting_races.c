@@ -3,7 +3,7 @@
 // the work to it, since it exports heaptide_start first.
 #include <stdio.h>
 
-#include "agent/blocks.h"
+#include "agent/count/blocks.h"
 #include "base/hash.h"
 
 enum { THREADS = 4, GENERATIONS = 3, ROUNDS = 20000, SHELVES = 64, SPACING = 128 };

@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "capture/reader.h"
 #include "profile/merge/merge.h"
-#include "report/push/messages.h"
+#include "push/messages.h"
 
 // Only the recorder's own captures are pushed, so the times are sound. The rows are a program's to scribble on.
 static inline void encode_for_pushing(const struct ht_capture *capture, size_t max_bytes) {

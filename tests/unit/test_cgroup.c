@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/memory.h"
-#include "recorder/cgroup.h"
+#include "recorder/resident/cgroup.h"
 #include "unit.h"
 
 // Makes the folders too.

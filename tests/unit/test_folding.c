@@ -5,13 +5,13 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "capture/censuses.h"
 #include "capture/compact.h"
 #include "capture/reader.h"
+#include "capture/rss_scans.h"
 #include "capture/timeline.h"
 #include "profile/overview.h"
 #include "puppet_ledger.h"
-#include "recorder/folds.h"
+#include "recorder/tree/folds.h"
 #include "unit.h"
 
 #define MINUTE_NS (60 * HT_SECOND)
@@ -95,7 +95,7 @@ static struct worker start_worker(struct server *server, const char *command) {
     struct ht_recorder *recorder = &server->stage.recorder;
     worker.puppet = puppet_start(recorder, worker.pid, server->now_ns + 1);
     ht_processes_edit(&recorder->processes, (uint32_t)recorder->capture->processes.count - 1)->command =
-        ht_catalog_string(&recorder->catalog, command);
+        ht_interner_string(&recorder->interner, command);
     worker.steady = row_at(&worker.puppet, STEADY_LINE);
     worker.leak = row_at(&worker.puppet, LEAK_LINE);
     allocate(server, &worker.puppet, worker.steady, STEADY_BYTES);
@@ -184,15 +184,15 @@ TEST(a_month_of_recycled_workers_stays_bounded_and_loses_no_total) {
     ht_capture_deinit(&saved);
 }
 
-static void take_census(struct server *server, const struct worker *worker, int64_t untouched_bytes) {
+static void take_rss_scan(struct server *server, const struct worker *worker, int64_t untouched_bytes) {
     struct ht_recorder *recorder = &server->stage.recorder;
     ht_vector_each (each, &recorder->followers) {
         struct ht_ledger_rows *rows = &(*each)->rows;
         if ((*each)->pid != worker->pid)
             continue;
-        struct ht_census census = {
+        struct ht_rss_scan scan = {
             rows->image, server->now_ns + HT_SECOND, {worker->puppet.live_bytes - untouched_bytes}};
-        ht_vector_push(&recorder->capture->censuses, census);
+        ht_vector_push(&recorder->capture->scans, scan);
         uint32_t row = ht_ledger_rows_find(rows, worker->steady);
         ht_pending_step(&recorder->pending, HT_SERIES_UNTOUCHED, row, (struct ht_tally){untouched_bytes});
         ht_pending_step(&recorder->pending, HT_SERIES_NATIVE_TIME, row, (struct ht_tally){worker->pid, HT_ONE_BLOCK});
@@ -208,7 +208,7 @@ static void act_at_random(struct server *server, struct worker *worker, uint64_t
     } else {
         ht_auto_free char *command = random % 2 ? ht_format("cc%d -c %zu.c", (int)(random % 99), (size_t)i) : NULL;
         *worker = start_worker(server, command ? command : "serve");
-        take_census(server, worker, (int64_t)(random % 1000));
+        take_rss_scan(server, worker, (int64_t)(random % 1000));
     }
 }
 
@@ -278,8 +278,8 @@ TEST(folding_changes_no_figure_of_the_tree_and_abridging_no_total) {
     expect_equal_totals(&folded, &whole);
     for (uint32_t signal_number = 1; signal_number <= 13; signal_number++)
         assert_int_equal(count_with_signal(&folded, signal_number), count_with_signal(&whole, signal_number));
-    assert_int_equal(ht_fullest_census_ns(&folded, NULL, 0, INT64_MAX),
-                     ht_fullest_census_ns(&whole, NULL, 0, INT64_MAX));
+    assert_int_equal(ht_fullest_rss_scan_ns(&folded, NULL, 0, INT64_MAX),
+                     ht_fullest_rss_scan_ns(&whole, NULL, 0, INT64_MAX));
     for (int64_t time_ns = HT_SECOND; time_ns < ht_capture_run(&whole)->duration_ns; time_ns += 7 * HT_SECOND) {
         struct ht_selection moment = {HT_VIEW_MOMENT, time_ns}, window = {HT_VIEW_CPU, 0, true, time_ns, INT64_MAX};
         assert_int_equal(total(&folded, moment), total(&whole, moment));
@@ -296,53 +296,53 @@ TEST(folding_changes_no_figure_of_the_tree_and_abridging_no_total) {
 TEST(a_fold_leaves_the_strings_of_a_notebooks_cells_as_they_are) {
     struct server server;
     start_server(&server, HT_MIB, true);
-    struct ht_catalog *catalog = &server.stage.recorder.catalog;
-    uint32_t file = ht_catalog_string(catalog, "cell.py");
-    *ht_map_place(&catalog->notebook.ids, file) = 1;
-    while (!ht_capture_has_folds(catalog->capture)) {
+    struct ht_interner *interner = &server.stage.recorder.interner;
+    uint32_t file = ht_interner_string(interner, "cell.py");
+    *ht_map_insert(&interner->notebook.ids, file) = 1;
+    while (!ht_capture_has_folds(interner->capture)) {
         for (int i = 0; i < 100; i++) {
             struct worker worker = start_worker(&server, "serve");
             end_worker(&server, &worker, 0);
         }
         tick(&server, HT_SECOND);
     }
-    assert_string_equal(ht_capture_string(catalog->capture, file), "cell.py");
+    assert_string_equal(ht_capture_string(interner->capture, file), "cell.py");
     struct ht_capture saved = stop_server(&server);
     ht_capture_deinit(&saved);
 }
 
-static uint32_t random_string(struct ht_catalog *catalog, uint64_t seed) {
+static uint32_t random_string(struct ht_interner *interner, uint64_t seed) {
     char text[1000];
     for (size_t i = 0; i < sizeof text; i++)
         text[i] = (char)('!' + ht_hash_mix(seed * sizeof text + i) % 90);
-    return ht_catalog_bytes(catalog, text, sizeof text);
+    return ht_interner_bytes(interner, text, sizeof text);
 }
 
 TEST(names_threads_modules_and_warnings_without_end_stay_within_both_limits) {
-    const uint64_t cap_bytes = 4 * HT_KIB, catalog_bytes = 256 * HT_KIB;
+    const uint64_t cap_bytes = 4 * HT_KIB, interner_bytes = 256 * HT_KIB;
     struct server server;
     start_server(&server, cap_bytes, true);
-    struct ht_catalog *catalog = &server.stage.recorder.catalog;
+    struct ht_interner *interner = &server.stage.recorder.interner;
     struct ht_ledger_time *time = &server.stage.recorder.followers.items[0]->time;
-    catalog->max_bytes = catalog_bytes;
+    interner->max_bytes = interner_bytes;
     enum { ROUNDS = 3000 };
     for (uint32_t i = 1; i <= ROUNDS; i++) {
-        uint32_t name = random_string(catalog, i);
-        uint32_t python = ht_catalog_named_frame(catalog, HT_FRAME_PYTHON, (struct ht_symbol){name, name, i});
-        uint32_t native = ht_catalog_native_frame(catalog, (struct ht_frame){HT_FRAME_NATIVE, 0, name, name, i}, 0);
-        uint32_t node = ht_catalog_node(catalog, ht_catalog_node(catalog, 0, python), native);
+        uint32_t name = random_string(interner, i);
+        uint32_t python = ht_interner_named_frame(interner, HT_FRAME_PYTHON, (struct ht_symbol){name, name, i});
+        uint32_t native = ht_interner_native_frame(interner, (struct ht_frame){HT_FRAME_NATIVE, 0, name, name, i}, 0);
+        uint32_t node = ht_interner_node(interner, ht_interner_node(interner, 0, python), native);
         uint32_t row = ht_ledger_time_row(time, ht_ledger_time_thread(time, name), node);
         ht_pending_step(&server.stage.recorder.pending, HT_SERIES_NATIVE_TIME, row, (struct ht_tally){1000});
         if (i > ROUNDS - 100)
-            ht_catalog_warn(catalog, "%s", ht_capture_string(catalog->capture, i % 100 + 10));
+            ht_interner_warn(interner, "%s", ht_capture_string(interner->capture, i % 100 + 10));
         if (i % 100 == 0)
             tick(&server, HT_SECOND);
     }
     assert_non_null(
-        strstr(ht_capture_string(catalog->capture, catalog->capture->warnings.items[1].text), "[capture full]"));
+        strstr(ht_capture_string(interner->capture, interner->capture->warnings.items[1].text), "[capture full]"));
     struct ht_capture saved = stop_server(&server);
     assert_in_range(server.most_file_bytes, 1, cap_bytes);
-    assert_in_range(server.most_memory_bytes, 1, 3 * catalog_bytes / 2);
+    assert_in_range(server.most_memory_bytes, 1, 3 * interner_bytes / 2);
     assert_int_equal(total(&saved, (struct ht_selection){HT_VIEW_CPU}), ROUNDS * 1000);
     ht_capture_deinit(&saved);
 }

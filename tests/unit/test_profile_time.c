@@ -1,4 +1,4 @@
-#include "profile/course.h"
+#include "profile/row_series.h"
 #include "profile/time_split.h"
 #include "test_profile.h"
 
@@ -50,7 +50,7 @@ static void a_window_has_the_ticks_after_its_start(void **state) {
     assert_int_equal(split.native_ns, 4 * HT_SECOND);
     assert_int_equal(split.wait_ns, 0);
     int64_t times_ns[] = {HT_SECOND, 5 * HT_SECOND, 7 * HT_SECOND, 10 * HT_SECOND};
-    ht_auto_free int64_t *course = ht_course_of(&capture, &window, HT_VIEW_WALL, times_ns, HT_COUNT(times_ns));
+    ht_auto_free int64_t *course = ht_row_series_of(&capture, &window, HT_VIEW_WALL, times_ns, HT_COUNT(times_ns));
     assert_memory_equal(course, ((int64_t[]){0, 2 * HT_SECOND, 6 * HT_SECOND, 6 * HT_SECOND}), sizeof times_ns);
 }
 
@@ -61,8 +61,8 @@ static void a_course_drops_a_process_that_has_gone(void **state) {
     ht_timeline_add_tick(&capture, (struct ht_usage){3},
                          &(ht_changes){&(struct ht_change){1, one_block(9), one_block(9)}, 1, 1});
     int64_t times_ns[] = {2, 3, 5, 6};
-    ht_auto_free int64_t *live = ht_course_of(&capture, &(struct ht_selection){0}, HT_VIEW_END, times_ns, 4);
-    ht_auto_free int64_t *total = ht_course_of(&capture, &(struct ht_selection){0}, HT_VIEW_ALLOCATED, times_ns, 4);
+    ht_auto_free int64_t *live = ht_row_series_of(&capture, &(struct ht_selection){0}, HT_VIEW_END, times_ns, 4);
+    ht_auto_free int64_t *total = ht_row_series_of(&capture, &(struct ht_selection){0}, HT_VIEW_ALLOCATED, times_ns, 4);
     assert_memory_equal(live, ((int64_t[]){0, 9, 9, 0}), sizeof times_ns);
     assert_memory_equal(total, ((int64_t[]){0, 9, 9, 9}), sizeof times_ns);
 }
@@ -104,11 +104,11 @@ static void write_resident_summary(FILE *out, const struct ht_query *query) {
     ht_write_summary(out, query, &(struct ht_summary_style){{.columns = 100}, .has_chosen_view = true});
 }
 
-static void heap_that_a_census_saw_half_filled_is_not_called_untouched(void **state) {
+static void heap_that_an_rss_scan_saw_half_filled_is_not_called_untouched(void **state) {
     (void)state;
     hold(python(0, "fill", APP, 1), 100 * HT_MIB);
     ht_capture_run(&capture)->has_details = true;
-    ht_vector_push(&capture.censuses, (struct ht_census){1, HT_SECOND, {10 * HT_MIB}, .untouched_bytes = 90 * HT_MIB});
+    ht_vector_push(&capture.scans, (struct ht_rss_scan){1, HT_SECOND, {10 * HT_MIB}, .untouched_bytes = 90 * HT_MIB});
     ht_capture_run(&capture)->peak_resident_bytes = 100 * HT_MIB;
     ht_auto_free char *filled = report(write_plain_summary, (struct ht_query){0});
     assert_null(strstr(filled, "never touched"));
@@ -120,7 +120,7 @@ static void heap_that_a_census_saw_half_filled_is_not_called_untouched(void **st
     assert_non_null(strstr(reserved, "90.0 MiB of the peak was allocated but never touched"));
 }
 
-static void a_workers_resident_heap_is_as_of_its_own_census(void **state) {
+static void a_workers_resident_heap_is_as_of_its_own_rss_scan(void **state) {
     (void)state;
     hold(python(0, "serve", APP, 1), 0);
     ht_vector_push(&capture.images, (struct ht_image){add_process(200)});
@@ -129,8 +129,8 @@ static void a_workers_resident_heap_is_as_of_its_own_census(void **state) {
     ht_timeline_add_tick(&capture, (struct ht_usage){HT_SECOND}, &changes);
     changes.items[0].live = ht_tally_minus((struct ht_tally){0}, one_block(HT_MIB));
     ht_timeline_add_tick(&capture, (struct ht_usage){2 * HT_SECOND}, &changes);
-    ht_vector_push(&capture.censuses, (struct ht_census){1, HT_SECOND, {HT_MIB}});
-    ht_vector_push(&capture.censuses, (struct ht_census){2, 2 * HT_SECOND, {1}});
+    ht_vector_push(&capture.scans, (struct ht_rss_scan){1, HT_SECOND, {HT_MIB}});
+    ht_vector_push(&capture.scans, (struct ht_rss_scan){2, 2 * HT_SECOND, {1}});
     assert_int_equal(ht_view_total(&capture, &(struct ht_selection){0}, HT_VIEW_RESIDENT).tally.bytes, HT_MIB);
 }
 
@@ -156,8 +156,8 @@ int main(void) {
         CAPTURE_TEST(a_window_has_the_ticks_after_its_start),
         CAPTURE_TEST(a_course_drops_a_process_that_has_gone),
         CAPTURE_TEST(the_first_look_fits_the_screen_with_all_that_it_may_have),
-        CAPTURE_TEST(heap_that_a_census_saw_half_filled_is_not_called_untouched),
-        CAPTURE_TEST(a_workers_resident_heap_is_as_of_its_own_census),
+        CAPTURE_TEST(heap_that_an_rss_scan_saw_half_filled_is_not_called_untouched),
+        CAPTURE_TEST(a_workers_resident_heap_is_as_of_its_own_rss_scan),
         CAPTURE_TEST(only_a_heap_that_keeps_growing_leads_to_leaks),
         CAPTURE_TEST(hosts_and_earlier_memory_are_shown_where_they_matter),
     };

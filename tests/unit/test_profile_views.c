@@ -159,7 +159,7 @@ static void every_report_bears_absurd_numbers(void **state) {
         ht_capture_run(&capture)->cpu_rate = ht_capture_run(&capture)->has_details = true;
         ht_capture_run(&capture)->has_wall = i % 2;
         ht_vector_push(&capture.steps, (struct ht_step){b, i % (HT_SERIES_COUNT + 1), i + 1, tally});
-        ht_vector_push(&capture.censuses, (struct ht_census){1, i, {a, b, a, b, b, a, b, a}, a, b, a});
+        ht_vector_push(&capture.scans, (struct ht_rss_scan){1, i, {a, b, a, b, b, a, b, a}, a, b, a});
         ht_vector_push(&capture.size_bins, (struct ht_size_bin){1, i, tally});
         for (size_t way = 0; way < HT_COUNT(writers) * HT_VIEW_COUNT * 4; way++) {
             struct ht_query query = {.selection = {way % HT_VIEW_COUNT, 1, way & 4, 1, 2, way & 8 ? 100 : 0},

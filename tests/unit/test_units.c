@@ -74,29 +74,29 @@ static void what_would_overflow_is_refused(void **state) {
 
 static void sizes_have_three_digits(void **state) {
     (void)state;
-    assert_string_equal(ht_size_figure(0).text, "0 B");
-    assert_string_equal(ht_size_figure(999).text, "999 B");
-    assert_string_equal(ht_size_figure(1000).text, "0.98 KiB");
-    assert_string_equal(ht_size_figure(10239).text, "10.0 KiB");
-    assert_string_equal(ht_size_figure(102399).text, "100 KiB");
-    assert_string_equal(ht_size_figure(402 * HT_MIB).text, "402 MiB");
-    assert_string_equal(ht_size_figure(1966 * HT_MIB).text, "1.92 GiB");
-    assert_string_equal(ht_size_figure(INT64_MIN).text, "-8.00 EiB");
+    assert_string_equal(ht_size_label(0).text, "0 B");
+    assert_string_equal(ht_size_label(999).text, "999 B");
+    assert_string_equal(ht_size_label(1000).text, "0.98 KiB");
+    assert_string_equal(ht_size_label(10239).text, "10.0 KiB");
+    assert_string_equal(ht_size_label(102399).text, "100 KiB");
+    assert_string_equal(ht_size_label(402 * HT_MIB).text, "402 MiB");
+    assert_string_equal(ht_size_label(1966 * HT_MIB).text, "1.92 GiB");
+    assert_string_equal(ht_size_label(INT64_MIN).text, "-8.00 EiB");
 }
 
 static void durations_counts_and_shares_are_as_short(void **state) {
     (void)state;
-    assert_string_equal(ht_duration_figure(0).text, "0 s");
-    assert_string_equal(ht_duration_figure(340 * HT_MILLISECOND).text, "340 ms");
-    assert_string_equal(ht_duration_figure(HT_SECOND - 1).text, "1.00 s");
-    assert_string_equal(ht_duration_figure(750 * HT_SECOND).text, "12.5 min");
-    assert_string_equal(ht_duration_figure(604800 * HT_SECOND).text, "7.00 d");
-    assert_string_equal(ht_count_figure(7).text, "7");
-    assert_string_equal(ht_count_figure(12045).text, "12,045");
-    assert_string_equal(ht_count_figure(3100000).text, "3.10 million");
-    assert_string_equal(ht_percent_figure(0).text, "<0.1%");
-    assert_string_equal(ht_percent_figure(0.004).text, "0.4%");
-    assert_string_equal(ht_percent_figure(0.63).text, "63%");
+    assert_string_equal(ht_duration_label(0).text, "0 s");
+    assert_string_equal(ht_duration_label(340 * HT_MILLISECOND).text, "340 ms");
+    assert_string_equal(ht_duration_label(HT_SECOND - 1).text, "1.00 s");
+    assert_string_equal(ht_duration_label(750 * HT_SECOND).text, "12.5 min");
+    assert_string_equal(ht_duration_label(604800 * HT_SECOND).text, "7.00 d");
+    assert_string_equal(ht_count_label(7).text, "7");
+    assert_string_equal(ht_count_label(12045).text, "12,045");
+    assert_string_equal(ht_count_label(3100000).text, "3.10 million");
+    assert_string_equal(ht_percent_label(0).text, "<0.1%");
+    assert_string_equal(ht_percent_label(0.004).text, "0.4%");
+    assert_string_equal(ht_percent_label(0.63).text, "63%");
 }
 
 int main(void) {

@@ -2,7 +2,7 @@
 // cleared before each use: the answers hold only for memory that no other thread is about to unmap.
 #pragma once
 
-#include "agent/system.h"
+#include "agent/core/system.h"
 
 struct ht_probe {
     uintptr_t readable_pages[32]; // Each is the address of the page's last byte.

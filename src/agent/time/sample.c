@@ -2,9 +2,9 @@
 
 #include <signal.h>
 
-#include "agent/agent.h"
-#include "agent/pages.h"
-#include "agent/python.h"
+#include "agent/core/pages.h"
+#include "agent/core/state.h"
+#include "agent/stacks/python.h"
 
 // As many as there may be threads in the handler at once. One that finds none leaves its time to its next sample.
 enum { SAMPLES = 64, CACHE_SET_BITS = 10, MOST_MARKERS = 3 };

@@ -4,8 +4,8 @@
 // no state with the hooks' walkers, keeps its arrays off the stack, and tests each address before it reads there.
 #pragma once
 
-#include "agent/cache.h"
-#include "agent/interpreter_code.h"
+#include "agent/core/cache.h"
+#include "agent/stacks/interpreter_code.h"
 #include "agent/time/probe.h"
 #include "agent/time/table.h"
 #include "stack/python_frames.h"

@@ -1,10 +1,10 @@
 // Unwinds from any instruction.
-#include "agent/agent.h"
-#include "agent/modules.h"
-#include "agent/objects.h"
-#include "agent/python.h"
-#include "agent/python_jit.h"
-#include "agent/registered_code.h"
+#include "agent/core/state.h"
+#include "agent/loader/objects.h"
+#include "agent/loader/registered_code.h"
+#include "agent/stacks/modules.h"
+#include "agent/stacks/python.h"
+#include "agent/stacks/python_jit.h"
 #include "agent/time/sample.h"
 #include "arch/calls.h"
 #include "ledger/generated.h"
@@ -42,7 +42,7 @@ static uint32_t frame_in(struct ht_time_sample *sample, const struct ht_object *
         uint32_t name = build_id ? ht_time_text_copy(&sample->text, build_id, length) : 0;
         const char *path = ht_object_path(object, sample->maps_line, sizeof sample->maps_line);
         texts = (uint64_t)ht_time_text_copy(&sample->text, path, strlen(path)) << 32 | name;
-        if (!ht_object_is_fleeting(object))
+        if (!ht_object_is_transient(object))
             ht_cache_put(&ht_time_cache, generation, key, texts);
     }
     return ht_time_frame((struct ht_ledger_frame){HT_FRAME_NATIVE, (uint32_t)texts, (uint32_t)(texts >> 32),
@@ -59,7 +59,7 @@ static bool find_site(struct ht_time_sample *sample, uintptr_t address, uint64_t
     const uint8_t *tables = ht_object_unwind_tables(&object);
     site->frame = frame_in(sample, &object, address, generation);
     site->rule = ht_cfi_function_start(tables, address) ? ht_cfi_rule(tables, address) : UNUSUAL;
-    if (!ht_object_is_fleeting(&object))
+    if (!ht_object_is_transient(&object))
         ht_cache_put(&ht_time_cache, generation, address | SITE_KEY, site->word);
     return true;
 }

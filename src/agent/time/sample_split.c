@@ -1,8 +1,8 @@
 // Tells the interpreter's time from that of native code. Beneath the innermost Python frame, code is native if it lies
 // in another module, or if it was called as a function or method of an extension module. The second test is for the
 // extensions that are linked into the interpreter, as json's and hashlib's may be.
-#include "agent/objects.h"
-#include "agent/python.h"
+#include "agent/loader/objects.h"
+#include "agent/stacks/python.h"
 #include "agent/time/sample.h"
 #include "stack/cfi.h"
 

@@ -2,8 +2,8 @@
 
 #include <signal.h>
 
-#include "agent/agent.h"
-#include "agent/system.h"
+#include "agent/core/state.h"
+#include "agent/core/system.h"
 #include "agent/time/thread_clock.h"
 #include "base/clock.h"
 
@@ -62,7 +62,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
         pass_on(number, info, context);
         return;
     }
-    if (ht_load(ht_is_confined))
+    if (ht_load(ht_is_sandboxed))
         return;
     // Not by the action's mask: a SIGPROF that falls on the same tick would then go to another thread, and wake it.
     // Returning restores the mask.

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#include "agent/ledger_file.h"
-#include "agent/pages.h"
+#include "agent/core/pages.h"
+#include "agent/store/ledger_file.h"
 #include "base/hash.h"
 
 // The first records go in a small table of buckets, so that a short run touches few pages, and the rest in a large one.

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "agent/system.h"
+#include "agent/core/system.h"
 #include "base/clock.h"
 
 enum { HT_CLOCK_KIND_BITS = 3 };

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "agent/agent.h"
-#include "agent/pages.h"
-#include "agent/system.h"
+#include "agent/core/pages.h"
+#include "agent/core/state.h"
+#include "agent/core/system.h"
 #include "agent/time/signal.h"
 #include "agent/time/thread_clock.h"
 #include "base/clock.h"

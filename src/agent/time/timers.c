@@ -3,11 +3,11 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "agent/attachment.h"
-#include "agent/handoffs.h"
-#include "agent/ledger_file.h"
-#include "agent/lock.h"
-#include "agent/python_threads.h"
+#include "agent/core/attachment.h"
+#include "agent/core/lock.h"
+#include "agent/stacks/handoffs.h"
+#include "agent/stacks/python_threads.h"
+#include "agent/store/ledger_file.h"
 #include "agent/time/sample.h"
 #include "agent/time/signal.h"
 #include "agent/time/thread_clock.h"
@@ -234,9 +234,9 @@ void ht_timers_settle(void) {
 }
 
 bool ht_timers_start(void) {
-    if (ht_ledger.time && ht_load(ht_is_confined))
-        ht_ledger_note(HT_NOTE_CONFINED);
-    if (!ht_ledger.time || ht_load(ht_is_confined))
+    if (ht_ledger.time && ht_load(ht_is_sandboxed))
+        ht_ledger_note(HT_NOTE_SANDBOXED);
+    if (!ht_ledger.time || ht_load(ht_is_sandboxed))
         return true;
     bool has_tables = ht_agent.has_time_tables;
     if (!(has_tables || ht_timer_table_start()) || !ht_time_samples_open(has_tables) || !ht_thread_require() ||

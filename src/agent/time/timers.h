@@ -4,7 +4,7 @@
 // Unless ht_agent.is_timing is set, all but the first do nothing. The caller is busy.
 #pragma once
 
-#include "agent/thread.h"
+#include "agent/threads/thread.h"
 
 // For every thread there is, if the ledger has a part for time. Returns false if there is no memory.
 bool ht_timers_start(void);

@@ -1,13 +1,13 @@
 #include "agent/time/waits.h"
 
-#include "agent/attachment.h"
-#include "agent/clock.h"
-#include "agent/ledger_file.h"
-#include "agent/lock.h"
-#include "agent/modules.h"
-#include "agent/objects.h"
-#include "agent/python.h"
-#include "agent/system.h"
+#include "agent/core/attachment.h"
+#include "agent/core/clock.h"
+#include "agent/core/lock.h"
+#include "agent/core/system.h"
+#include "agent/loader/objects.h"
+#include "agent/stacks/modules.h"
+#include "agent/stacks/python.h"
+#include "agent/store/ledger_file.h"
 #include "agent/time/thread_clock.h"
 
 static struct ht_process_description description;
@@ -20,7 +20,7 @@ static void publish(void) {
 }
 
 static bool is_wanted(void) {
-    return ht_settings.samples_waits && !ht_load(ht_is_confined);
+    return ht_settings.samples_waits && !ht_load(ht_is_sandboxed);
 }
 
 static void send_news(const struct ht_thread *thread, pthread_t handle, enum ht_thread_moment moment) {
@@ -28,15 +28,15 @@ static void send_news(const struct ht_thread *thread, pthread_t handle, enum ht_
     int64_t cpu_ns = tid ? ht_thread_cpu_ns(tid) : -1;
     if (cpu_ns < 0)
         return;
-    struct ht_thread_news news = {.time_ns = ht_precise_now_ns(),
-                                  .cpu_ns = cpu_ns,
-                                  .tid = tid,
-                                  .origin = thread->origin,
-                                  .slot = thread->slot,
-                                  .is_last = moment == HT_THREAD_ENDS};
+    struct ht_thread_event news = {.time_ns = ht_precise_now_ns(),
+                                   .cpu_ns = cpu_ns,
+                                   .tid = tid,
+                                   .origin = thread->origin,
+                                   .slot = thread->slot,
+                                   .is_last = moment == HT_THREAD_ENDS};
     struct ht_ledger_waits *waits = &ht_ledger.header->waits;
     uint32_t number = ht_add(waits->news_count, 1);
-    struct ht_thread_news *entry = &waits->news[(number - 1) % HT_LEDGER_THREAD_NEWS];
+    struct ht_thread_event *entry = &waits->news[(number - 1) % HT_LEDGER_THREAD_EVENTS];
     *entry = news;
     ht_release(entry->number, number);
 }
@@ -63,7 +63,7 @@ void ht_waits_start(void) {
     publish();
     announce_known_threads();
     if (ht_thread_require())
-        ht_waits_announce(HT_THREAD_GOES_ON);
+        ht_waits_publish(HT_THREAD_GOES_ON);
 }
 
 void ht_waits_note_interpreter(const struct ht_python_layout *layout, const void *runtime, size_t runtime_bytes) {
@@ -75,7 +75,7 @@ void ht_waits_note_interpreter(const struct ht_python_layout *layout, const void
         publish();
 }
 
-void ht_waits_announce(enum ht_thread_moment moment) {
+void ht_waits_publish(enum ht_thread_moment moment) {
     if (!is_wanted() || !ht_ledger.header->waits.description.depth || !ht_tls.thread)
         return;
     // Finding a thread's name reads Python's objects, which a borrowed thread may have been changing.

@@ -2,7 +2,7 @@
 // Unless waits are sampled, all of this does nothing.
 #pragma once
 
-#include "agent/thread.h"
+#include "agent/threads/thread.h"
 #include "stack/python_layout.h"
 
 // Once a recording has its ledger. Announces the calling thread too.
@@ -14,4 +14,4 @@ void ht_waits_note_interpreter(const struct ht_python_layout *layout, const void
 enum ht_thread_moment { HT_THREAD_GOES_ON, HT_THREAD_ENDS };
 
 // Of the calling thread, which has a record and may write the ledger: when it begins, has a new slot, or ends.
-void ht_waits_announce(enum ht_thread_moment moment);
+void ht_waits_publish(enum ht_thread_moment moment);

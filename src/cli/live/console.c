@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "cli/live/keeper.h"
 #include "cli/live/live.h"
+#include "cli/live/pty_relay.h"
 #include "recorder/descriptors.h"
 
 enum { SUSPEND_PATIENCE_MS = 3000 };

@@ -68,8 +68,8 @@ static int be_recorder(const struct ht_arguments *arguments, struct ht_attach_re
         options.cpu_rate = HT_USUAL_CPU_RATE;
         options.samples_waits = shown->query.selection.view == HT_VIEW_WALL;
     }
-    struct ht_companion companion = {send_path, .context = &fd};
-    request.companion = &companion;
+    struct ht_viewer viewer = {send_path, .context = &fd};
+    request.viewer = &viewer;
     request.on_start = NULL;
     struct ht_run_result result;
     bool has_begun = ht_attach(&request, &options, &result, error);

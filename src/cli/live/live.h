@@ -4,7 +4,7 @@
 
 #include "cli/arguments.h"
 #include "recorder/attach/attach.h"
-#include "report/top/top.h"
+#include "top/top.h"
 
 #define HT_LIVE_WITHOUT_TERMINAL "--live needs a terminal, and there is none; leave it out, and use heaptide top FILE"
 

@@ -178,7 +178,7 @@ static void make_pass(struct matcher *matcher, unsigned parts) {
             uint64_t key;
             if (matcher->matches[side][index] != HT_NO_MATCH || !key_of(&matcher->lines[side][index], parts, &key))
                 continue;
-            uint32_t *id = ht_map_place(&chain_ids, key);
+            uint32_t *id = ht_map_insert(&chain_ids, key);
             if (!*id)
                 *id = (uint32_t)ht_vector_push(&chains, (struct chains){0});
             earlier[side][index] = chains.items[*id].last[side];

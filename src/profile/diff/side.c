@@ -43,7 +43,7 @@ static uint64_t twin_key(const struct ht_line *line) {
 static void add_group(struct ht_side *side, const struct ht_group *group, struct ht_map *twins) {
     struct ht_line line = line_of_member(side, group->member);
     line.value = ht_max(group->amount.tally.bytes, 0);
-    uint32_t none = 0, *id = twins ? ht_map_place(twins, twin_key(&line)) : &none;
+    uint32_t none = 0, *id = twins ? ht_map_insert(twins, twin_key(&line)) : &none;
     if (!*id) {
         ht_vector_push(&side->owners, (struct ht_owner){group->amount, group->member});
         *id = (uint32_t)ht_vector_push(&side->lines, line) + 1;

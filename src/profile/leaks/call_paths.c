@@ -21,7 +21,7 @@ struct ht_call_path *ht_call_paths_of(const struct ht_stacks *stacks) {
     for (size_t id = 1; id < capture->nodes.count; id++) {
         struct ht_node node = capture->nodes.items[id];
         struct ht_call_path path = paths[node.parent];
-        for (struct ht_place_span span = ht_places_of_frame(places, node.frame); span.first < span.end;)
+        for (struct ht_place_range span = ht_places_of_frame(places, node.frame); span.first < span.end;)
             descend(places, &path, *span.first++);
         // A process's own code takes over from the line that started the process, even with a lower role.
         uint32_t best = stacks->ends[id].best;

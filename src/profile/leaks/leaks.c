@@ -50,7 +50,7 @@ static uint32_t process_count_of(const struct ht_capture *capture, struct ht_row
     int64_t count = 0;
     for (size_t i = 0; i < set.count; i++) {
         uint32_t process = capture->images.items[capture->rows.items[set.rows[i]].image].process;
-        if (!(*ht_map_place(&seen, process))++)
+        if (!(*ht_map_insert(&seen, process))++)
             count = ht_plus(count, ht_process_count(&capture->processes.items[process]));
     }
     return (uint32_t)count;

@@ -10,7 +10,7 @@ ht_row_sets ht_row_set_divide(struct ht_row_set set, uint64_t key_of(void *conte
     ht_row_sets parts = {0};
     ht_vector_reserve(&parts, 1);
     for (size_t i = 0; i < set.count; i++) {
-        uint32_t *id = ht_map_place(&part_ids, key_of(context, set.rows[i]));
+        uint32_t *id = ht_map_insert(&part_ids, key_of(context, set.rows[i]));
         if (!*id)
             *id = (uint32_t)ht_vector_push(&parts, (struct ht_row_set){0}) + 1;
         parts.items[*id - 1].count++;

@@ -61,7 +61,7 @@ static void choose_window(struct ht_row_histories *histories, const struct ht_se
         }
     }
     to_ns = ht_min(to_ns, ht_tick_ns(capture, capture->ticks.count - 1));
-    struct ht_time_span window = ht_selection_window(selection);
+    struct ht_time_window window = ht_selection_window(selection);
     from_ns = ht_max(from_ns, window.from_ns);
     to_ns = ht_min(to_ns, window.to_ns);
     if (ht_selection_is_moment(selection))

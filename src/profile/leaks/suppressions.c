@@ -86,7 +86,7 @@ static uint32_t match_name(struct matcher *matcher, uint32_t name, bool is_funct
 
 static uint32_t match_frame(struct matcher *matcher, uint32_t frame) {
     uint32_t found = 0;
-    for (struct ht_place_span span = ht_places_of_frame(matcher->places, frame); !found && span.first < span.end;) {
+    for (struct ht_place_range span = ht_places_of_frame(matcher->places, frame); !found && span.first < span.end;) {
         const struct ht_place *place = ht_place_at(matcher->places, *span.first++);
         found = match_name(matcher, place->function, true);
         found = found ? found : match_name(matcher, place->file, false);

@@ -1,6 +1,6 @@
 #include "profile/leaks/trend.h"
 
-#include "profile/leaks/stairs.h"
+#include "profile/leaks/envelope.h"
 
 const char *const ht_verdict_names[HT_VERDICT_COUNT] = {"growing", "plateau", "steady"};
 
@@ -66,12 +66,12 @@ static struct line line_through(const double *values, size_t count) {
 }
 
 // A warm-up slows down all the time. A leak beside a cache slows down once, and then keeps its pace.
-static bool keeps_pace(const struct series *series, const struct ht_stairs *stairs, double end) {
+static bool keeps_pace(const struct series *series, const struct ht_envelope *stairs, double end) {
     double third = (end - stairs->onset) / 3, rises[3], errors[3];
     for (size_t part = 0; part < 3; part++) {
         double from = stairs->onset + third * (double)part, to = fmin(from + third, end);
-        rises[part] = ht_stairs_rise(stairs, from, to);
-        errors[part] = fmax(error_between(series, from, to), sqrt(ht_stairs_variance(stairs, from, to)));
+        rises[part] = ht_envelope_rise(stairs, from, to);
+        errors[part] = fmax(error_between(series, from, to), sqrt(ht_envelope_variance(stairs, from, to)));
     }
     double middle = end - 1.5 * third;
     bool has_slowed = rises[0] - 2 * rises[2] > hypot(errors[0], 2 * errors[2]);
@@ -79,10 +79,10 @@ static bool keeps_pace(const struct series *series, const struct ht_stairs *stai
     while (step_count < stairs->count && stairs->steps[stairs->count - 1 - step_count].point > stairs->onset + third)
         step_count++;
     if (step_count < (has_slowed ? LEAST_STEPS : 2) ||
-        ht_stairs_rise(stairs, middle, end) < (has_slowed ? 3.5 : 2) * error_between(series, middle, end))
+        ht_envelope_rise(stairs, middle, end) < (has_slowed ? 3.5 : 2) * error_between(series, middle, end))
         return false;
     // Something that was loaded near the end, long after all the rest, has no pace yet.
-    double last_sixth = ht_stairs_rise(stairs, end - third / 2, end);
+    double last_sixth = ht_envelope_rise(stairs, end - third / 2, end);
     if (rises[1] + rises[2] - last_sixth < last_sixth / 3)
         return false;
     if (rises[2] + (has_slowed ? 0 : hypot(errors[2], 0.65 * errors[1])) >= 0.65 * rises[1])
@@ -91,25 +91,25 @@ static bool keeps_pace(const struct series *series, const struct ht_stairs *stai
 }
 
 // The rate over the longest stretch that agrees with the latest one.
-static struct climb climb_of(const struct series *series, const struct ht_stairs *stairs, double end) {
+static struct climb climb_of(const struct series *series, const struct ht_envelope *stairs, double end) {
     struct climb climb = {0};
     for (int sixths = 2; sixths <= 6; sixths++) {
         double span = (end - stairs->onset) * sixths / 6, from = fmax(end - span, 0);
-        double rate = ht_stairs_rise(stairs, from, end) / span, error = error_between(series, from, end) / span;
-        double bumps = sqrt(ht_stairs_variance(stairs, climb.from, end)) / (end - climb.from);
+        double rate = ht_envelope_rise(stairs, from, end) / span, error = error_between(series, from, end) / span;
+        double bumps = sqrt(ht_envelope_variance(stairs, climb.from, end)) / (end - climb.from);
         double allowed = 1.5 * fmax(climb.error_per_point, bumps) + climb.bytes_per_point / 20;
         if (sixths > 2 && fabs(rate - climb.bytes_per_point) > allowed)
             break;
-        climb = (struct climb){from, end, rate, error, ht_stairs_patience(stairs)};
+        climb = (struct climb){from, end, rate, error, ht_envelope_patience(stairs)};
     }
     return climb;
 }
 
 // A saw's floor rises too: in its last tooth, and because its troughs are caught at a different height each time. But
 // it climbs no higher than the teeth before.
-static bool is_saw(const struct series *series, const struct ht_stairs *stairs, double end) {
+static bool is_saw(const struct series *series, const struct ht_envelope *stairs, double end) {
     size_t from = (size_t)(end - (end - stairs->onset) / 2), start = series->last / 8, holds = 0;
-    double rise = ht_stairs_rise(stairs, (double)from, end), fallen = 0;
+    double rise = ht_envelope_rise(stairs, (double)from, end), fallen = 0;
     double new_high = highest(series->bytes, from, series->last) - highest(series->bytes, start, from);
     for (size_t at = start; at < series->last; at++) {
         fallen += fmax(series->bytes[at] - series->bytes[at + 1], 0);
@@ -120,12 +120,12 @@ static bool is_saw(const struct series *series, const struct ht_stairs *stairs, 
 }
 
 static bool has_rising_floor(const struct series *series, struct climb *climb) {
-    struct ht_stairs stairs;
-    ht_stairs_init(&stairs, series->bytes, series->last);
+    struct ht_envelope stairs;
+    ht_envelope_init(&stairs, series->bytes, series->last);
     if (stairs.count < LEAST_STEPS || stairs.later_count < LEAST_LATER_STEPS || stairs.end < series->last * 2 / 3)
         return false;
-    double end = stairs.steps[stairs.count - 1].point, rise = ht_stairs_rise(&stairs, stairs.onset, end);
-    if (end - stairs.onset < (double)series->last / 5 || (double)stairs.end - end > ht_stairs_patience(&stairs) ||
+    double end = stairs.steps[stairs.count - 1].point, rise = ht_envelope_rise(&stairs, stairs.onset, end);
+    if (end - stairs.onset < (double)series->last / 5 || (double)stairs.end - end > ht_envelope_patience(&stairs) ||
         rise < fmax(LEAST_GROWTH_BYTES, 3 * error_between(series, stairs.onset, end)))
         return false;
     *climb = climb_of(series, &stairs, end);

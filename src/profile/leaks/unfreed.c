@@ -126,7 +126,7 @@ struct ht_unfreed_origin *ht_unfreed_origins(const struct ht_unfreed *unfreed, c
         }
         if (!paths || !ht_place_is_own(ht_place_at(&stacks->places, groups[group - 1].member)))
             continue;
-        uint32_t *number = ht_map_place(&part_numbers, ht_pair(group, paths[node].caller));
+        uint32_t *number = ht_map_insert(&part_numbers, ht_pair(group, paths[node].caller));
         if (!*number)
             *number = (uint32_t)ht_vector_push(&origin->parts, (struct ht_unfreed_part){paths[node].caller}) + 1;
         ht_profile_add_row(&unfreed->profile, row, &origin->parts.items[*number - 1].amount);

@@ -33,8 +33,8 @@ static void shift_times(struct ht_merge_source *source) {
         shift(source, &reading->usage.time_ns);
     ht_vector_each (step, &capture->steps)
         shift(source, &step->time_ns);
-    ht_vector_each (census, &capture->censuses)
-        shift(source, &census->time_ns);
+    ht_vector_each (scan, &capture->scans)
+        shift(source, &scan->time_ns);
     shift(source, &ht_capture_run(capture)->peak_ns);
 }
 
@@ -54,9 +54,9 @@ static void close_images(struct ht_merge_source *source) {
         if (!latest[id].heap_bytes && !latest[id].resident_bytes)
             continue;
         ht_vector_push(&capture->readings, (struct ht_reading){id, {source->end_ns + 1, .cpu_ns = latest[id].cpu_ns}});
-        // Otherwise its last census would stand until the end, if it is part of that.
-        if (!image->left_early && capture->censuses.count > 1)
-            ht_vector_push(&capture->censuses, (struct ht_census){id, source->end_ns + 1});
+        // Otherwise its last RSS scan would stand until the end, if it is part of that.
+        if (!image->left_early && capture->scans.count > 1)
+            ht_vector_push(&capture->scans, (struct ht_rss_scan){id, source->end_ns + 1});
     }
 }
 

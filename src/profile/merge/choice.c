@@ -56,7 +56,7 @@ static bool claim_processes(const ht_merge_sources *sources, struct ht_merge_sou
     if (holder)
         source->omission = "another of the captures holds the same recording";
     for (size_t id = 1; !holder && id < capture->processes.count; id++)
-        *ht_map_place(holders, identity_of(capture, &capture->processes.items[id])) =
+        *ht_map_insert(holders, identity_of(capture, &capture->processes.items[id])) =
             (uint32_t)(source - sources->items) + 1;
     return true;
 }

@@ -112,7 +112,7 @@ static void take_warnings(struct ht_merger *merger) {
             ht_merge_warn(merger, "%s is incomplete, and counts only as far as it goes", source->name);
         for (size_t id = 1; id < capture->warnings.count; id++) {
             uint32_t text = capture->warnings.items[id].text;
-            if (!(*ht_map_place(&seen, source->ids[HT_TABLE_STRINGS][text]))++ && count++ < MOST_SOURCE_WARNINGS)
+            if (!(*ht_map_insert(&seen, source->ids[HT_TABLE_STRINGS][text]))++ && count++ < MOST_SOURCE_WARNINGS)
                 ht_merge_warn(merger, "%s: %s", source->name, ht_capture_string(capture, text));
         }
     }

@@ -124,5 +124,5 @@ void ht_merge_peak(struct ht_merger *merger) {
     int64_t greatest = level_highs(merged);
     if (greatest - greatest / 10 > run->peak_bytes)
         ht_merge_warn(merger, "between two ticks the merged heap may have reached %s; --interval keeps more of them",
-                      ht_size_figure(greatest).text);
+                      ht_size_label(greatest).text);
 }

@@ -33,9 +33,9 @@ static void renumber(struct numbering *numbering, struct ht_capture *merged, con
         struct ht_process *process = &merged->processes.items[ids[i]];
         if (!process->pid)
             continue;
-        uint32_t *pid = ht_map_place(&new_pids, process->pid);
+        uint32_t *pid = ht_map_insert(&new_pids, process->pid);
         process->pid = *pid = *pid ? *pid : free_pid(numbering, process->pid);
-        *ht_map_place(&numbering->owners, process->pid) = ids[i];
+        *ht_map_insert(&numbering->owners, process->pid) = ids[i];
     }
     for (size_t i = 1; i < source->capture.processes.count; i++) {
         struct ht_process *process = &merged->processes.items[ids[i]];

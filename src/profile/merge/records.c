@@ -17,8 +17,8 @@ static bool is_wanted(const void *context, uint32_t id) {
 }
 
 static uint32_t *place_of(struct ht_merger *merger, enum ht_table table, const void *wanted, size_t length) {
-    return ht_map_place_by_hash(&merger->known[table], ht_hash_bytes(wanted, length), is_wanted,
-                                &(struct search){merger->merged, table, wanted});
+    return ht_map_insert_by_hash(&merger->known[table], ht_hash_bytes(wanted, length), is_wanted,
+                                 &(struct search){merger->merged, table, wanted});
 }
 
 uint32_t ht_merge_string(struct ht_merger *merger, const char *text) {
@@ -71,8 +71,8 @@ static int by_step_time(const void *a, const void *b) {
     return order ? order : ht_order(ht_pair(first->series, first->row), ht_pair(second->series, second->row));
 }
 
-static int by_census_time(const void *a, const void *b) {
-    const struct ht_census *first = a, *second = b;
+static int by_rss_scan_time(const void *a, const void *b) {
+    const struct ht_rss_scan *first = a, *second = b;
     int order = ht_order(first->time_ns, second->time_ns);
     return order ? order : ht_order(first->image, second->image);
 }
@@ -89,5 +89,5 @@ void ht_merge_records(struct ht_merger *merger) {
                 copy_table(merger, source, table);
     sort_table(merger->merged, HT_TABLE_READINGS, by_reading_time);
     sort_table(merger->merged, HT_TABLE_STEPS, by_step_time);
-    sort_table(merger->merged, HT_TABLE_CENSUSES, by_census_time);
+    sort_table(merger->merged, HT_TABLE_RSS_SCANS, by_rss_scan_time);
 }

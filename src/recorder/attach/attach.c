@@ -8,18 +8,18 @@
 #include <sys/timerfd.h>
 
 #include "base/clock.h"
-#include "recorder/attach/errand.h"
+#include "recorder/attach/injection.h"
 #include "recorder/attach/namespaces.h"
-#include "recorder/cgroup.h"
-#include "recorder/deathwatch.h"
 #include "recorder/descriptors.h"
-#include "recorder/proc.h"
+#include "recorder/resident/cgroup.h"
+#include "recorder/tree/exit_watcher.h"
+#include "recorder/tree/proc.h"
 
 struct attachment {
     const struct ht_attach_request *request;
     int64_t began_ns;
     struct ht_target target;
-    struct ht_deathwatch deathwatch;
+    struct ht_exit_watcher exit_watcher;
     int signal_fd, timer_fd;
     int end_fd; // Readable when either of those is.
     struct ht_destination output;
@@ -77,16 +77,16 @@ static bool begin_capture(struct attachment *attachment, struct ht_capture *capt
     ht_auto_free char *folder = ht_target_link(target, "cwd");
     struct ht_run *run = ht_capture_run(capture);
     run->was_attached = true;
-    run->folder = ht_catalog_string(&session->recorder.catalog, folder);
+    run->folder = ht_interner_string(&session->recorder.interner, folder);
     run->cgroup_limit_bytes = attachment->cgroup_before.limit_bytes;
     return true;
 }
 
 static bool start_agent(struct attachment *attachment, int64_t *held_ns, struct ht_error *error) {
     struct ht_session *session = &attachment->session;
-    struct ht_errand errand;
-    ht_errand_start(&errand, &attachment->target, &(struct ht_attach_order){HT_ATTACH_START, session->settings});
-    if (!ht_errand_finish(&errand, held_ns, error))
+    struct ht_injection errand;
+    ht_injection_start(&errand, &attachment->target, &(struct ht_agent_request){HT_ATTACH_START, session->settings});
+    if (!ht_injection_finish(&errand, held_ns, error))
         return false;
     ht_session_admit(session);
     return session->recorder.capture->images.count > 1 ||
@@ -95,13 +95,13 @@ static bool start_agent(struct attachment *attachment, int64_t *held_ns, struct 
 
 // The first image goes when the target ends, starts another program, or stops the recording itself.
 static bool has_first_image_gone(const struct ht_recorder *recorder) {
-    const ht_followers *followers = &recorder->followers;
+    const ht_ledger_readers *followers = &recorder->followers;
     return !followers->count || followers->items[0]->rows.image != 1 || followers->items[0]->was_seen_gone;
 }
 
 static bool is_target_over(void *context, const struct pollfd *fds) {
     struct attachment *attachment = context;
-    attachment->has_target_gone = ht_deathwatch_has_died(&attachment->deathwatch, fds[1].revents) ||
+    attachment->has_target_gone = ht_exit_watcher_has_died(&attachment->exit_watcher, fds[1].revents) ||
                                   has_first_image_gone(&attachment->session.recorder);
     return fds[0].revents || attachment->has_target_gone;
 }
@@ -118,15 +118,15 @@ static bool is_readable(__attribute__((unused)) void *context, const struct poll
 // The recorder goes on meanwhile: threads that log events wait for it, and stopping waits for them.
 static void stop_agent(struct attachment *attachment) {
     struct ht_session *session = &attachment->session;
-    struct ht_errand errand;
+    struct ht_injection errand;
     struct ht_error error;
-    ht_errand_start(&errand, &attachment->target, &(struct ht_attach_order){HT_ATTACH_STOP, session->settings});
+    ht_injection_start(&errand, &attachment->target, &(struct ht_agent_request){HT_ATTACH_STOP, session->settings});
     if (!errand.start_errno)
         ht_session_follow(session, &(struct ht_session_watch){{{errand.fd, POLLIN}, {-1}}, is_readable});
-    if (!ht_errand_finish(&errand, &(int64_t){0}, &error) && ht_target_has_same_program(&attachment->target))
-        ht_catalog_warn(&session->recorder.catalog,
-                        "heaptide's hooks stay in process %d, and will fall dormant by themselves: %.*s",
-                        attachment->target.pid, (int)strcspn(error.message, ";"), error.message);
+    if (!ht_injection_finish(&errand, &(int64_t){0}, &error) && ht_target_has_same_program(&attachment->target))
+        ht_interner_warn(&session->recorder.interner,
+                         "heaptide's hooks stay in process %d, and will fall dormant by themselves: %.*s",
+                         attachment->target.pid, (int)strcspn(error.message, ";"), error.message);
 }
 
 static void note_how_it_ended(struct attachment *attachment) {
@@ -139,8 +139,8 @@ static void note_how_it_ended(struct attachment *attachment) {
     if (!process->ending && (is_running || status.private_bytes))
         process->ending = HT_ENDING_STOPPED;
     if (!is_running && process->ending == HT_ENDING_STOPPED && attachment->has_target_gone)
-        ht_catalog_warn(&recorder->catalog, "process %d started another program, which ended the recording",
-                        attachment->target.pid);
+        ht_interner_warn(&recorder->interner, "process %d started another program, which ended the recording",
+                         attachment->target.pid);
     process->end_ns = process->end_ns ? process->end_ns : run->duration_ns;
 
     // Its cgroup may have gone with it.
@@ -169,10 +169,10 @@ static void record_to_the_end(struct attachment *attachment, struct ht_run_resul
     session->after_out_of_memory = leave_for_lack_of_memory;
     if (request->on_start)
         request->on_start(request, took_ns, held_ns);
-    if (request->companion && request->companion->begin)
-        request->companion->begin(request->companion->context, attachment->output.real_path);
+    if (request->viewer && request->viewer->begin)
+        request->viewer->begin(request->viewer->context, attachment->output.real_path);
 
-    struct pollfd end = {attachment->end_fd, POLLIN}, death = {attachment->deathwatch.fd, POLLIN};
+    struct pollfd end = {attachment->end_fd, POLLIN}, death = {attachment->exit_watcher.fd, POLLIN};
     ht_session_follow(session, &(struct ht_session_watch){{end, death}, is_target_over, attachment});
     if (!attachment->has_target_gone)
         stop_agent(attachment);
@@ -197,21 +197,21 @@ static bool record(struct attachment *attachment, struct ht_run_result *result, 
 
 bool ht_attach(const struct ht_attach_request *request, const struct ht_record_options *options,
                struct ht_run_result *result, struct ht_error *error) {
-    struct attachment attachment = {request,        ht_now_ns(),  .deathwatch.fd = -1,      .signal_fd = -1,
+    struct attachment attachment = {request,        ht_now_ns(),  .exit_watcher.fd = -1,    .signal_fd = -1,
                                     .timer_fd = -1, .end_fd = -1, .session.listener.fd = -1};
     struct ht_session *session = &attachment.session;
     ht_reserve_standard_fds();
     *result = (struct ht_run_result){0};
     ht_capture_init(&result->capture);
     bool has_begun = ht_target_init(&attachment.target, request->pid, error) &&
-                     ht_deathwatch_init(&attachment.deathwatch, request->pid, error) &&
+                     ht_exit_watcher_init(&attachment.exit_watcher, request->pid, error) &&
                      watch_for_end(&attachment, error) && ht_session_init(session, options, error) &&
                      ht_listen_for_target(&attachment.target, &session->listener, &session->settings, error) &&
                      record(&attachment, result, error);
     ht_session_deinit(session);
     ht_destination_deinit(&attachment.output);
     ht_target_deinit(&attachment.target);
-    int *fds[] = {&attachment.deathwatch.fd, &attachment.signal_fd, &attachment.timer_fd, &attachment.end_fd};
+    int *fds[] = {&attachment.exit_watcher.fd, &attachment.signal_fd, &attachment.timer_fd, &attachment.end_fd};
     for (size_t i = 0; i < HT_COUNT(fds); i++)
         ht_close_at(fds[i]);
     if (has_begun)

@@ -1,13 +1,13 @@
 // Records a process that is already running: loads the agent into it through ptrace, and follows it like any other.
 #pragma once
 
-#include "recorder/companion.h"
 #include "recorder/launch/run.h"
+#include "recorder/viewer.h"
 
 struct ht_attach_request {
     int pid;
-    int64_t duration_ns;                  // 0 for no limit.
-    const struct ht_companion *companion; // May be NULL.
+    int64_t duration_ns;            // 0 for no limit.
+    const struct ht_viewer *viewer; // May be NULL.
     // Optional. Called once the target is recording: with how long that took, and the longest that a thread was held.
     void (*on_start)(const struct ht_attach_request *request, int64_t took_ns, int64_t held_ns);
 };

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "arch/dynamic.h"
-#include "arch/visit.h"
+#include "arch/remote_call.h"
 
 enum { MOST_SEGMENTS = 64, MOST_DYNAMIC_ENTRIES = 1024, LONGEST_CHAIN = 4096, LONGEST_NAME = 64 };
 

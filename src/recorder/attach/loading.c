@@ -13,7 +13,7 @@
 struct loading {
     const struct ht_target *target;
     struct ht_runtime *runtime;
-    const struct ht_visit *visit;
+    const struct ht_remote_call *visit;
     char complaint[512]; // The loader's last.
 };
 
@@ -23,11 +23,11 @@ static uintptr_t function_named(const struct ht_runtime *runtime, const char *na
 }
 
 static uintptr_t copy_text(const struct loading *loading, const char *text) {
-    return ht_visit_copy_in(loading->visit, text, strlen(text) + 1);
+    return ht_remote_call_copy_in(loading->visit, text, strlen(text) + 1);
 }
 
 static void hear_complaint(struct loading *loading) {
-    uintptr_t text = ht_visit_call(loading->visit, function_named(loading->runtime, "dlerror"), 0, 0);
+    uintptr_t text = ht_remote_call_run(loading->visit, function_named(loading->runtime, "dlerror"), 0, 0);
     if (pread(loading->target->memory, loading->complaint, sizeof loading->complaint - 1, (off_t)text) <= 0)
         *loading->complaint = '\0';
 }
@@ -39,8 +39,8 @@ static bool load_from(struct loading *loading, const char *path) {
     uint64_t mode = RTLD_NOW | (open_library ? 0 : as_dlopen);
     open_library = open_library ? open_library : function_named(loading->runtime, "__libc_dlopen_mode");
     struct link_map link;
-    if (name && ht_memory_read(loading->target->memory, ht_visit_call(loading->visit, open_library, name, mode), &link,
-                               sizeof link)) {
+    if (name && ht_memory_read(loading->target->memory, ht_remote_call_run(loading->visit, open_library, name, mode),
+                               &link, sizeof link)) {
         loading->runtime->agent = ht_loaded_object_at(loading->target->memory, link.l_addr, (uintptr_t)link.l_ld);
         return true;
     }
@@ -74,8 +74,8 @@ static bool fill_memory_file(const struct ht_target *target, int its_fd) {
 }
 
 static bool load_from_memory(struct loading *loading) {
-    int fd = ht_visit_call_for_descriptor(loading->visit, function_named(loading->runtime, "memfd_create"),
-                                          copy_text(loading, "libheaptide.so"), MFD_CLOEXEC);
+    int fd = ht_remote_call_run_for_descriptor(loading->visit, function_named(loading->runtime, "memfd_create"),
+                                               copy_text(loading, "libheaptide.so"), MFD_CLOEXEC);
     // The loader goes by names, so this one must not be how the program would spell a descriptor of its own.
     ht_auto_free char *path = ht_format("/proc/thread-self/fd/../fd/%d", fd);
     return fd >= 0 && fill_memory_file(loading->target, fd) && load_from(loading, path);
@@ -92,7 +92,7 @@ static bool load_from_copy(struct loading *loading, const char *folder) {
     return is_loaded;
 }
 
-bool ht_load_agent(const struct ht_target *target, struct ht_runtime *runtime, const struct ht_visit *visit,
+bool ht_load_agent(const struct ht_target *target, struct ht_runtime *runtime, const struct ht_remote_call *visit,
                    struct ht_error *error) {
     static const char *const folders[] = {"/tmp", "/dev/shm", "/var/tmp", "/."};
     struct loading loading = {target, runtime, visit};

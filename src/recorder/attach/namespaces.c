@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/uid_map.h"
-#include "recorder/mapping.h"
+#include "recorder/resident/mapping.h"
 #include "symbols/regular_file.h"
 
 static bool shares(const struct ht_target *target, const char *name) {

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "arch/arch.h"
-#include "arch/visit.h"
+#include "arch/remote_call.h"
 #include "base/proc_text.h"
 
 enum { MOST_OBJECTS = 16384 };

@@ -5,10 +5,10 @@
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
 
-#include "arch/visit.h"
+#include "arch/remote_call.h"
 #include "base/memory.h"
 #include "base/proc_text.h"
-#include "recorder/proc.h"
+#include "recorder/tree/proc.h"
 
 enum need {
     MAY_FAIL,

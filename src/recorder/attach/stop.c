@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "recorder/attach/loaded.h"
-#include "recorder/proc.h"
+#include "recorder/tree/proc.h"
 
 // The kernel's own error numbers for a call that is to be made again, which only a tracer sees.
 enum { RESTART_SYS = 512, RESTART_ALWAYS = 513, RESTART_WITHOUT_HANDLER = 514, RESTART_BLOCK = 516 };

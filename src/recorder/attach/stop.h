@@ -1,7 +1,7 @@
 // Stops one thread with ptrace, and lets it go on as if nothing had happened. The other threads keep running.
 #pragma once
 
-#include "arch/visit.h"
+#include "arch/remote_call.h"
 
 struct ht_stop {
     int tid;

@@ -5,12 +5,12 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "arch/visit.h"
+#include "arch/remote_call.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "ledger/attach.h"
 #include "recorder/launch/preload.h"
-#include "recorder/proc.h"
+#include "recorder/tree/proc.h"
 
 enum { OLDEST_GLIBC = 28, STATUS_BYTES = 8192, KERNEL_THREAD_FLAG = 0x200000 };
 
@@ -173,10 +173,10 @@ static bool check_loaded_agent(const struct ht_target *target, const struct ht_l
     if (!ht_loaded_is_file(target->memory, agent->base, own))
         return ht_fail(error, "it has loaded another build of heaptide's library, which stays for good; attach with "
                               "the heaptide command of that build, or restart it");
-    struct ht_attach_door door = {0};
+    struct ht_attach_entry door = {0};
     uint8_t is_recording = false;
     uint64_t socket_id = 0;
-    ht_memory_read(target->memory, ht_loaded_symbol(agent, HT_ATTACH_DOOR).start, &door, sizeof door);
+    ht_memory_read(target->memory, ht_loaded_symbol(agent, HT_ATTACH_ENTRY).start, &door, sizeof door);
     ht_memory_read(target->memory, (uintptr_t)door.is_recording, &is_recording, sizeof is_recording);
     ht_memory_read(target->memory, (uintptr_t)door.attached_socket_id, &socket_id, sizeof socket_id);
     if (is_recording && !socket_id)

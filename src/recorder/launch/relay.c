@@ -11,7 +11,7 @@
 #define LEDGER_VIEW_BYTES (offsetof(struct ht_ledger_header, termination) + sizeof(struct ht_ledger_termination))
 
 bool ht_relay_init(struct ht_relay *relay, struct ht_error *error) {
-    *relay = (struct ht_relay){.witness = {-1, -1}, .event_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *relay = (struct ht_relay){.sentinel = {-1, -1}, .event_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &relay->inherited_mask);
@@ -29,7 +29,7 @@ void ht_relay_end(struct ht_relay *relay) {
     pthread_mutex_lock(&relay->lock);
     relay->program = 0;
     pthread_mutex_unlock(&relay->lock);
-    ht_witness_end(&relay->witness);
+    ht_sentinel_end(&relay->sentinel);
 }
 
 void ht_relay_deinit(struct ht_relay *relay) {
@@ -41,7 +41,7 @@ void ht_relay_deinit(struct ht_relay *relay) {
     }
     ht_close_at(&relay->signal_fd);
     ht_close_at(&relay->event_fd);
-    ht_witness_deinit(&relay->witness);
+    ht_sentinel_deinit(&relay->sentinel);
     if (relay->ledger)
         munmap(relay->ledger, LEDGER_VIEW_BYTES);
 }
@@ -74,11 +74,11 @@ static bool has_program_handled(struct ht_relay *relay, const struct signalfd_si
 static void forward(struct ht_relay *relay, const struct signalfd_siginfo *signal) {
     // Our own failed writes raise SIGPIPE and SIGXFSZ.
     int number = (int)signal->ssi_signo, sender = (int)signal->ssi_pid;
-    bool is_ours = sender == getpid() || sender == relay->witness.pid || (number == SIGCHLD && signal->ssi_code > 0);
+    bool is_ours = sender == getpid() || sender == relay->sentinel.pid || (number == SIGCHLD && signal->ssi_code > 0);
     if (is_ours)
         return;
-    bool has_witness_seen = ht_witness_saw_program_get(&relay->witness, relay->program, signal);
-    if (has_program_handled(relay, signal) || has_witness_seen)
+    bool has_sentinel_seen = ht_sentinel_saw_program_get(&relay->sentinel, relay->program, signal);
+    if (has_program_handled(relay, signal) || has_sentinel_seen)
         return;
     if (signal->ssi_code == SI_QUEUE)
         sigqueue(relay->program, number, (union sigval){.sival_ptr = (void *)signal->ssi_ptr});
@@ -111,7 +111,7 @@ static void *take_signals(void *context) {
 
 void ht_relay_start(struct ht_relay *relay, int program) {
     relay->program = program;
-    relay->witness = ht_witness_start(program);
+    relay->sentinel = ht_sentinel_start(program);
     void *view = mmap(NULL, LEDGER_VIEW_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     relay->ledger = view == MAP_FAILED ? NULL : view;
     relay->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -136,8 +136,8 @@ void ht_relay_stop_like_program(const struct ht_relay *relay, int signal_number)
     // Continuing would wipe the witness's copy of a Ctrl-Z that the thread had read and not yet asked about.
     pthread_mutex_t *lock = (pthread_mutex_t *)&relay->lock;
     pthread_mutex_lock(lock);
-    ht_witness_watch_program(&relay->witness, true);
+    ht_sentinel_watch_program(&relay->sentinel, true);
     ht_raise_default(signal_number);
-    ht_witness_watch_program(&relay->witness, false);
+    ht_sentinel_watch_program(&relay->sentinel, false);
     pthread_mutex_unlock(lock);
 }

@@ -11,13 +11,13 @@
 #include "base/error.h"
 #include "base/signals.h"
 #include "ledger/ledger.h"
-#include "recorder/launch/witness.h"
+#include "recorder/launch/sentinel.h"
 
 struct ht_relay {
     int fd;      // Readable when a signal has come: `event_fd`, or `signal_fd` if the thread could not be started.
     int program; // 0 unless it is running. Changed under the lock.
     int signal_fd, event_fd;
-    struct ht_witness witness;
+    struct ht_sentinel sentinel;
     struct ht_ledger_header *ledger; // A view of the first page of the program's, or zeros; or NULL.
     int64_t termination_ns;          // Of the last SIGTERM there that has stood for one of ours.
     pthread_t thread;

@@ -11,7 +11,7 @@
 
 struct launch {
     char *const *command;
-    const struct ht_companion *companion;
+    const struct ht_viewer *viewer;
     struct ht_run_result *result;
     struct ht_session session;
     struct ht_relay relay;
@@ -23,12 +23,12 @@ struct launch {
 };
 
 static void stop_like_program(const struct launch *launch, int signal_number) {
-    const struct ht_companion *companion = launch->companion;
-    if (companion)
-        companion->suspend(companion->context);
+    const struct ht_viewer *viewer = launch->viewer;
+    if (viewer)
+        viewer->suspend(viewer->context);
     ht_relay_stop_like_program(&launch->relay, signal_number);
-    if (companion)
-        companion->resume(companion->context);
+    if (viewer)
+        viewer->resume(viewer->context);
 }
 
 // Orphans come to us with --wait, and as PID 1. Returns whether any children are left.
@@ -60,7 +60,7 @@ static bool reap_children(struct launch *launch) {
 
 static void show_ledger_to_relay(struct launch *launch) {
     ht_vector_each (each, &launch->session.recorder.followers) {
-        const struct ht_follower *follower = *each;
+        const struct ht_ledger_reader *follower = *each;
         if (follower->pid == launch->program.pid && follower->start_ns + 1 > launch->relayed_image_ns) {
             launch->relayed_image_ns = follower->start_ns + 1;
             ht_relay_watch_ledger(&launch->relay, follower->map.memory.header);
@@ -104,8 +104,8 @@ static void take_in_kernel_figures(struct launch *launch) {
             program->peak_resident_bytes = run->peak_resident_bytes;
     }
     if (!was_recorded)
-        ht_strays_warn(&recorder->strays, launch->program.pid, run->command, launch->program_resident_bytes,
-                       ht_stray_cause_of(launch->program.executable));
+        ht_unrecorded_warn(&recorder->strays, launch->program.pid, run->command, launch->program_resident_bytes,
+                           ht_unrecorded_cause_of(launch->program.executable));
 }
 
 static int start_program(struct launch *launch, struct ht_error *error) {
@@ -143,8 +143,8 @@ void ht_save_result(struct ht_run_result *result, struct ht_session *session, st
 static void record_to_the_end(struct launch *launch, struct ht_destination *output) {
     launch->session.after_out_of_memory = wait_without_recording;
     ht_destination_keep(output, &(struct ht_error){0}); // After a failure the capture is rescued at the end.
-    if (launch->companion)
-        launch->companion->begin(launch->companion->context, output->real_path);
+    if (launch->viewer)
+        launch->viewer->begin(launch->viewer->context, output->real_path);
     ht_session_follow(&launch->session,
                       &(struct ht_session_watch){{{launch->relay.fd, POLLIN}, {-1}}, is_over, launch});
     ht_session_end(&launch->session, "; --wait waits for such processes");
@@ -180,9 +180,9 @@ static int record(struct launch *launch, struct ht_error *error) {
     return status;
 }
 
-int ht_run(char *const *command, const struct ht_record_options *options, const struct ht_companion *companion,
+int ht_run(char *const *command, const struct ht_record_options *options, const struct ht_viewer *viewer,
            struct ht_run_result *result, struct ht_error *error) {
-    struct launch launch = {command, companion, result};
+    struct launch launch = {command, viewer, result};
     int status = HT_EXIT_RUN_FAILED;
     ht_reserve_standard_fds();
     if (!ht_relay_init(&launch.relay, error))

@@ -1,8 +1,8 @@
 // Starts a command with the agent in it, and records it and its descendants until it ends.
 #pragma once
 
-#include "recorder/companion.h"
 #include "recorder/session.h"
+#include "recorder/viewer.h"
 
 // As in env(1).
 enum { HT_EXIT_RUN_FAILED = 125, HT_EXIT_CANNOT_EXECUTE = 126, HT_EXIT_NOT_FOUND = 127 };
@@ -22,7 +22,7 @@ void ht_save_result(struct ht_run_result *result, struct ht_session *session, st
 // `command` ends with NULL, and its first word is looked up in PATH. `companion` may be NULL.
 // Returns 0 once the command has run; the caller then owns `result`. Otherwise nothing has run and no file has changed,
 // and it returns the status to exit with.
-int ht_run(char *const *command, const struct ht_record_options *options, const struct ht_companion *companion,
+int ht_run(char *const *command, const struct ht_record_options *options, const struct ht_viewer *viewer,
            struct ht_run_result *result, struct ht_error *error);
 
 // Ends this process as the command ended: with the same status, or by the same signal.

@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "base/search.h"
-#include "recorder/mapping.h"
-#include "recorder/waits/remote.h"
+#include "recorder/remote/memory.h"
+#include "recorder/resident/mapping.h"
 
 static void forget_modules(struct ht_remote_code *code) {
     ht_vector_each (module, &code->modules)
@@ -141,7 +141,7 @@ uint32_t ht_remote_code_site(struct ht_remote_code *code, uintptr_t return_addre
     struct ht_remote_site site = {return_address, ht_cfi_rule(module ? module->eh_frame_hdr : NULL, call)};
     id = (uint32_t)ht_vector_push(&code->sites, site);
     if (module)
-        *ht_map_place(&code->site_ids, return_address) = id + 1;
+        *ht_map_insert(&code->site_ids, return_address) = id + 1;
     return id;
 }
 
@@ -152,11 +152,11 @@ uint32_t ht_remote_code_frame(struct ht_remote_code *code, uint32_t site) {
     uintptr_t call = known->return_address - 1;
     const struct ht_remote_module *module = module_at(code, call);
     if (!module || !module->header)
-        return ht_generated_frame_at(code->catalog, code->pid, call);
+        return ht_generated_frame_at(code->interner, code->pid, call);
     if (module == module_at(code, code->agent_code))
         return 0;
     struct ht_frame frame = {HT_FRAME_NATIVE, .address = (uint32_t)(call - module->base)};
-    frame.module = ht_catalog_string(code->catalog, module->path);
-    frame.build_id = ht_catalog_string(code->catalog, module->build_id.text);
-    return known->frame = ht_catalog_native_frame(code->catalog, frame, code->pid);
+    frame.module = ht_interner_string(code->interner, module->path);
+    frame.build_id = ht_interner_string(code->interner, module->build_id.text);
+    return known->frame = ht_interner_native_frame(code->interner, frame, code->pid);
 }

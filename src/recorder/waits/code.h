@@ -3,7 +3,7 @@
 // All but ht_remote_code_frame and ht_remote_code_forget work inside ht_remote_try.
 #pragma once
 
-#include "recorder/catalog.h"
+#include "names/interner.h"
 #include "stack/cfi.h"
 #include "symbols/elf_file.h"
 
@@ -27,7 +27,7 @@ struct ht_remote_site {
 };
 
 struct ht_remote_code {
-    struct ht_catalog *catalog;
+    struct ht_interner *interner;
     int pid;
     int tid;             // Any living thread.
     uintptr_t link_maps; // See ledger/waits.h for these two.

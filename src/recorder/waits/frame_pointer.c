@@ -3,7 +3,7 @@
 #include "recorder/waits/frame_pointer.h"
 
 #include "arch/calls.h"
-#include "recorder/waits/remote.h"
+#include "recorder/remote/memory.h"
 
 enum { FARTHEST_BYTES = 256 << 10 };
 

@@ -1,7 +1,7 @@
 #include "recorder/waits/interpreter.h"
 
 #include "ledger/ledger.h"
-#include "recorder/waits/remote.h"
+#include "recorder/remote/memory.h"
 
 struct ht_remote_place {
     uint64_t key;
@@ -91,8 +91,9 @@ void ht_remote_interpreter_read(struct ht_remote_interpreter *interpreter, size_
 
 static uint32_t take_name(struct ht_remote_interpreter *interpreter, size_t *at, size_t length) {
     *at += length;
-    return length ? ht_catalog_bytes(interpreter->catalog, (char *)interpreter->new_names.items + *at - length, length)
-                  : 0;
+    return length
+               ? ht_interner_bytes(interpreter->interner, (char *)interpreter->new_names.items + *at - length, length)
+               : 0;
 }
 
 void ht_remote_interpreter_accept(struct ht_remote_interpreter *interpreter) {
@@ -102,7 +103,7 @@ void ht_remote_interpreter_accept(struct ht_remote_interpreter *interpreter) {
         symbol.function = take_name(interpreter, &at, place->name_length);
         symbol.file = take_name(interpreter, &at, place->file_length);
         uint32_t frame =
-            place->has_begun ? ht_catalog_python_frame(interpreter->catalog, symbol, interpreter->loaded_ns) : 0;
-        *ht_map_place(&interpreter->frames, place->key) = frame + 1;
+            place->has_begun ? ht_interner_python_frame(interpreter->interner, symbol, interpreter->loaded_ns) : 0;
+        *ht_map_insert(&interpreter->frames, place->key) = frame + 1;
     }
 }

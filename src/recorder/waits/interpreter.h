@@ -1,11 +1,11 @@
 // The CPython interpreter of another process: finds a thread's state, and reads its frames.
 #pragma once
 
-#include "recorder/catalog.h"
+#include "names/interner.h"
 #include "stack/python_frames.h"
 
 struct ht_remote_interpreter {
-    struct ht_catalog *catalog;
+    struct ht_interner *interner;
     int64_t loaded_ns;                     // See load_time.h.
     const struct ht_python_layout *layout; // NULL if there is no interpreter.
     uintptr_t runtime;

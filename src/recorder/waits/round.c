@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "recorder/proc.h"
-#include "recorder/waits/remote.h"
+#include "recorder/remote/memory.h"
+#include "recorder/tree/proc.h"
 
 enum { RESTLESS_ROUNDS = 10 }; // A thread that has run within so many will probably run again soon.
 

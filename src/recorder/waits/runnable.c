@@ -46,7 +46,7 @@ static void spread(struct ht_waiters *waiters, const struct shares *shares) {
         share->runnable_ns -= part_ns;
         share->cpu_ns -= step.change.bytes;
         uint32_t node = rows->pending->capture->rows.items[step.row].node;
-        ht_waiters_charge(waiters, share->waiter, ht_catalog_marker_under(rows->stacks.catalog, node, MARKER),
+        ht_waiters_charge(waiters, share->waiter, ht_interner_marker_under(rows->stacks.interner, node, MARKER),
                           (struct ht_tally){part_ns, step.change.blocks});
     }
 }
@@ -55,7 +55,7 @@ void ht_spread_runnable_time(struct ht_waiters *waiters) {
     const struct ht_pending *pending = waiters->follower->rows.pending;
     struct shares shares = {0};
     ht_vector_each (waiter, &waiters->all) {
-        uint32_t *id = is_due(waiter) ? ht_map_place(&shares.by_thread, ht_waiters_thread(waiters, waiter)) : NULL;
+        uint32_t *id = is_due(waiter) ? ht_map_insert(&shares.by_thread, ht_waiters_thread(waiters, waiter)) : NULL;
         if (id && !*id)
             *id = (uint32_t)ht_vector_push(&shares.all, (struct share){waiter}) + 1;
     }

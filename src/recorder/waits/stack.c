@@ -1,12 +1,12 @@
 #include "recorder/waits/stack.h"
 
 #include "ledger/handshake.h"
+#include "recorder/remote/memory.h"
 #include "recorder/waits/frame_pointer.h"
-#include "recorder/waits/remote.h"
 #include "stack/unwind.h"
 
-void ht_remote_stack_init(struct ht_remote_stack *stack, struct ht_catalog *catalog, int pid) {
-    *stack = (struct ht_remote_stack){.code = {catalog, pid}, .interpreter = {catalog}};
+void ht_remote_stack_init(struct ht_remote_stack *stack, struct ht_interner *interner, int pid) {
+    *stack = (struct ht_remote_stack){.code = {interner, pid}, .interpreter = {interner}};
 }
 
 void ht_remote_stack_deinit(struct ht_remote_stack *stack) {
@@ -96,8 +96,8 @@ bool ht_remote_stack_read(struct ht_remote_stack *stack, int tid, const struct h
     return ht_remote_try(read_frames, stack);
 }
 
-static uint32_t under(struct ht_catalog *catalog, uint32_t parent, uint32_t frame) {
-    return frame ? ht_catalog_node(catalog, parent, frame) : parent;
+static uint32_t under(struct ht_interner *interner, uint32_t parent, uint32_t frame) {
+    return frame ? ht_interner_node(interner, parent, frame) : parent;
 }
 
 // The only futexes that CPython keeps in its runtime's own memory are those of the GIL.
@@ -108,26 +108,26 @@ static bool waits_for_gil(const struct ht_remote_stack *stack) {
 }
 
 uint32_t ht_remote_stack_node(struct ht_remote_stack *stack, uint32_t origin) {
-    struct ht_catalog *catalog = stack->code.catalog;
+    struct ht_interner *interner = stack->code.interner;
     const struct ht_remote_interpreter *python = &stack->interpreter;
     ht_remote_interpreter_accept(&stack->interpreter);
     size_t left = ht_min(python->calls.count, (size_t)stack->description.depth);
     uint32_t node = left ? 0 : origin;
     if (stack->is_truncated || left < python->calls.count)
-        node = ht_catalog_marker_under(catalog, node, "[truncated]");
+        node = ht_interner_marker_under(interner, node, "[truncated]");
     // Each run of Python frames takes the place of the native frame of the evaluator that runs it.
     for (size_t at = stack->calls.count; at--;) {
         const struct ht_remote_call *call = &stack->calls.items[at];
         size_t before = left;
         while (left && python->calls.items[left - 1].anchor >= call->sp)
-            node = under(catalog, node, ht_remote_interpreter_frame(python, &python->calls.items[--left]));
+            node = under(interner, node, ht_remote_interpreter_frame(python, &python->calls.items[--left]));
         bool is_outermost = at + 1 == stack->calls.count;
         if (is_outermost && stack->is_broken)
-            node = ht_catalog_marker_under(catalog, node, "[broken stack]");
+            node = ht_interner_marker_under(interner, node, "[broken stack]");
         if (left == before || is_outermost)
-            node = under(catalog, node, ht_remote_code_frame(&stack->code, call->site));
+            node = under(interner, node, ht_remote_code_frame(&stack->code, call->site));
     }
     while (left)
-        node = under(catalog, node, ht_remote_interpreter_frame(python, &python->calls.items[--left]));
-    return waits_for_gil(stack) ? ht_catalog_marker_under(catalog, node, "[waiting for the GIL]") : node;
+        node = under(interner, node, ht_remote_interpreter_frame(python, &python->calls.items[--left]));
+    return waits_for_gil(stack) ? ht_interner_marker_under(interner, node, "[waiting for the GIL]") : node;
 }

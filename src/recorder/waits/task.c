@@ -8,7 +8,7 @@
 
 #include "arch/calls.h"
 #include "base/clock.h"
-#include "recorder/proc.h"
+#include "recorder/tree/proc.h"
 
 static int open_file(const struct ht_task *task, const char *name) {
     char path[64];

@@ -1,6 +1,6 @@
 #include "recorder/waits/waiters.h"
 
-#include "recorder/proc.h"
+#include "recorder/tree/proc.h"
 
 void ht_waiters_deinit(struct ht_waiters *waiters) {
     ht_vector_each (waiter, &waiters->all)
@@ -10,21 +10,22 @@ void ht_waiters_deinit(struct ht_waiters *waiters) {
 }
 
 uint32_t ht_waiters_marker(const struct ht_waiters *waiters, const struct ht_waiter *waiter, const char *words) {
-    return ht_catalog_marker_under(waiters->follower->rows.stacks.catalog, waiter->origin, words);
+    return ht_interner_marker_under(waiters->follower->rows.stacks.interner, waiter->origin, words);
 }
 
 uint32_t ht_waiters_thread(const struct ht_waiters *waiters, struct ht_waiter *waiter) {
-    struct ht_follower *follower = waiters->follower;
+    struct ht_ledger_reader *follower = waiters->follower;
     const char *name = *waiter->status.name ? waiter->status.name : "[other threads]";
     if (!waiter->thread)
-        waiter->thread = ht_ledger_time_thread(&follower->time, ht_catalog_string(follower->rows.stacks.catalog, name));
+        waiter->thread =
+            ht_ledger_time_thread(&follower->time, ht_interner_string(follower->rows.stacks.interner, name));
     return waiter->thread;
 }
 
 static void save(struct ht_waiters *waiters, struct ht_waiter *waiter) {
     if (ht_tally_is_zero(waiter->unsaved))
         return;
-    struct ht_follower *follower = waiters->follower;
+    struct ht_ledger_reader *follower = waiters->follower;
     uint32_t row = ht_ledger_time_row(&follower->time, ht_waiters_thread(waiters, waiter), waiter->unsaved_node);
     ht_pending_step(follower->rows.pending, HT_SERIES_WAIT_TIME, row, waiter->unsaved);
     waiter->unsaved = (struct ht_tally){0};
@@ -55,11 +56,11 @@ static struct ht_waiter *find(const struct ht_waiters *waiters, int own_tid) {
 static struct ht_waiter *add(struct ht_waiters *waiters, int own_tid, struct ht_wait_account account) {
     struct ht_waiter waiter = {{waiters->follower->pid, .clocks_fd = -1}, {own_tid}, .account = account};
     size_t index = ht_vector_push(&waiters->all, waiter); // NOLINT(clang-analyzer-core.NullDereference): it has grown.
-    *ht_map_place(&waiters->by_own_tid, (uint32_t)own_tid) = (uint32_t)index + 1;
+    *ht_map_insert(&waiters->by_own_tid, (uint32_t)own_tid) = (uint32_t)index + 1;
     return &waiters->all.items[index];
 }
 
-static void hear(struct ht_waiters *waiters, struct ht_thread_news news, int64_t now_ns) {
+static void hear(struct ht_waiters *waiters, struct ht_thread_event news, int64_t now_ns) {
     int64_t time_ns = ht_run_time(waiters->follower->origin_ns, news.time_ns, waiters->heard_ns, now_ns);
     int64_t cpu_ns = ht_min(ht_max(news.cpu_ns, 0), INT64_MAX / 4);
     struct ht_waiter *waiter = find(waiters, news.tid);
@@ -85,13 +86,13 @@ void ht_waiters_listen(struct ht_waiters *waiters, int64_t now_ns) {
     struct ht_ledger_map *map = &waiters->follower->map;
     uint32_t count = ht_acquire(map->memory.header->waits.news_count);
     ht_ledger_map_refresh(map);
-    if (count - waiters->news_count > HT_LEDGER_THREAD_NEWS) {
-        waiters->news_count = count - HT_LEDGER_THREAD_NEWS;
+    if (count - waiters->news_count > HT_LEDGER_THREAD_EVENTS) {
+        waiters->news_count = count - HT_LEDGER_THREAD_EVENTS;
         waiters->has_missed_news = true;
     }
     for (; waiters->news_count != count; waiters->news_count++) {
-        const struct ht_thread_news *entry =
-            &map->memory.header->waits.news[waiters->news_count % HT_LEDGER_THREAD_NEWS];
+        const struct ht_thread_event *entry =
+            &map->memory.header->waits.news[waiters->news_count % HT_LEDGER_THREAD_EVENTS];
         if (ht_acquire(entry->number) != waiters->news_count + 1)
             return; // Its thread is still writing it.
         hear(waiters, *entry, now_ns);
@@ -131,7 +132,7 @@ bool ht_waiters_look(struct ht_waiters *waiters, int64_t now_ns) {
     ht_auto_map struct ht_map known = {0};
     ht_vector_each (waiter, &waiters->all)
         if (is_listed(waiter))
-            *ht_map_place(&known, (uint32_t)waiter->task.tid) = true;
+            *ht_map_insert(&known, (uint32_t)waiter->task.tid) = true;
     ht_auto_vector ht_ids tids = ht_proc_threads(waiters->follower->pid);
     ht_vector_each (tid, &tids)
         if (!ht_map_get(&known, *tid))
@@ -156,5 +157,5 @@ void ht_waiters_save(struct ht_waiters *waiters) {
     waiters->all.count = kept;
     ht_map_free(&waiters->by_own_tid);
     for (uint32_t i = 0; i < kept; i++)
-        *ht_map_place(&waiters->by_own_tid, (uint32_t)waiters->all.items[i].status.own_tid) = i + 1;
+        *ht_map_insert(&waiters->by_own_tid, (uint32_t)waiters->all.items[i].status.own_tid) = i + 1;
 }

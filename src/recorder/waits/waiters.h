@@ -1,7 +1,7 @@
 // The threads of one process, as its agent announces them and as /proc lists them, and the rows that they wait in.
 #pragma once
 
-#include "recorder/follower.h"
+#include "recorder/ledger/reader.h"
 #include "recorder/waits/account.h"
 
 enum ht_presence {
@@ -25,7 +25,7 @@ struct ht_waiter {
 };
 
 struct ht_waiters {
-    struct ht_follower *follower;
+    struct ht_ledger_reader *follower;
     HT_VECTOR(struct ht_waiter) all;
     struct ht_map by_own_tid; // To indexes plus 1.
     uint32_t news_count;      // As far as it has been read,

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "recorder/proc.h"
+#include "recorder/tree/proc.h"
 #include "recorder/waits/round.h"
 #include "recorder/waits/runnable.h"
 
@@ -14,7 +14,7 @@ enum { REST_PER_ROUND = 20 };
 
 #define LONG_OVERDUE_NS (500 * HT_MILLISECOND)
 
-void ht_waits_forget(struct ht_follower *follower) {
+void ht_waits_forget(struct ht_ledger_reader *follower) {
     if (!follower->waiting)
         return;
     ht_waiters_deinit(&follower->waiting->waiters);
@@ -41,24 +41,24 @@ static void warn_of_refusal(struct ht_waits *waits, struct ht_waiting_process *p
     if (!waits->refused_count++)
         waits->first_refused_pid = process->waiters.follower->pid;
     ht_auto_free char *others = ht_format(" and %u more", waits->refused_count - 1);
-    waits->refusal_warning = ht_catalog_rewarn(waits->catalog, waits->refusal_warning,
-                                               "the waits of process %d%s are [not sampled]: %s (%s)",
-                                               waits->first_refused_pid, waits->refused_count > 1 ? others : "",
-                                               explain(process->refusal), strerror(process->refusal));
+    waits->refusal_warning = ht_interner_rewarn(waits->interner, waits->refusal_warning,
+                                                "the waits of process %d%s are [not sampled]: %s (%s)",
+                                                waits->first_refused_pid, waits->refused_count > 1 ? others : "",
+                                                explain(process->refusal), strerror(process->refusal));
 }
 
 // NULL until the process has asked for its waits to be sampled.
-static struct ht_waiting_process *process_of(const struct ht_waits *waits, struct ht_follower *follower) {
+static struct ht_waiting_process *process_of(const struct ht_waits *waits, struct ht_ledger_reader *follower) {
     if (!follower->waiting && ht_acquire(follower->map.memory.header->waits.news_count)) {
         follower->waiting = ht_new(struct ht_waiting_process, 1);
         follower->waiting->waiters = (struct ht_waiters){follower, .heard_ns = follower->start_ns};
-        ht_remote_stack_init(&follower->waiting->stack, waits->catalog, follower->pid);
+        ht_remote_stack_init(&follower->waiting->stack, waits->interner, follower->pid);
         follower->waiting->stack.interpreter.loaded_ns = follower->rows.stacks.loaded_ns;
     }
     return follower->waiting;
 }
 
-static void sample_process(struct ht_waits *waits, struct ht_follower *follower, int64_t now_ns) {
+static void sample_process(struct ht_waits *waits, struct ht_ledger_reader *follower, int64_t now_ns) {
     struct ht_waiting_process *process = process_of(waits, follower);
     if (!process)
         return;
@@ -82,7 +82,7 @@ static void sample_process(struct ht_waits *waits, struct ht_follower *follower,
     warn_of_refusal(waits, process);
 }
 
-void ht_waits_sample(struct ht_waits *waits, const ht_followers *followers, int64_t now_ns) {
+void ht_waits_sample(struct ht_waits *waits, const ht_ledger_readers *followers, int64_t now_ns) {
     if (now_ns < waits->due_ns)
         return;
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -91,7 +91,7 @@ void ht_waits_sample(struct ht_waits *waits, const ht_followers *followers, int6
     int64_t cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
     waits->paid_ns = ht_max(waits->paid_ns, now_ns) + REST_PER_ROUND * cost_ns;
     // The gaps vary, so that they cannot keep step with a program's own loop.
-    int64_t period_ns = HT_SECOND / ht_max(ht_capture_run(waits->catalog->capture)->cpu_rate, 1);
+    int64_t period_ns = HT_SECOND / ht_max(ht_capture_run(waits->interner->capture)->cpu_rate, 1);
     int64_t gap_ns = ht_max(period_ns, waits->paid_ns - now_ns - REST_PER_ROUND * ADVANCE_NS);
     waits->due_ns = now_ns + gap_ns / 2 + (int64_t)(ht_hash_mix(++waits->rounds) % (uint64_t)(gap_ns + 1));
 }
@@ -109,7 +109,7 @@ static void settle(struct ht_waits *waits, struct ht_waiting_process *process, i
     struct ht_waiters *waiters = &process->waiters;
     ht_waiters_listen(waiters, now_ns);
     int64_t end_ns = ht_min(waiters->follower->end_ns, process->over_ns ? process->over_ns : now_ns);
-    if (is_last || process->over_ns || ht_follower_has_gone(waiters->follower))
+    if (is_last || process->over_ns || ht_ledger_reader_has_gone(waiters->follower))
         end_all(waiters, end_ns);
     ht_vector_each (waiter, &waiters->all) {
         if (waiter->presence != HT_GONE)
@@ -122,13 +122,13 @@ static void settle(struct ht_waits *waits, struct ht_waiting_process *process, i
     ht_spread_runnable_time(waiters);
     ht_waiters_save(waiters);
     if (waiters->has_missed_news && !waits->has_warned_of_news)
-        ht_catalog_warn(waits->catalog, "process %d started threads too fast for all their waits to be counted",
-                        waiters->follower->pid);
+        ht_interner_warn(waits->interner, "process %d started threads too fast for all their waits to be counted",
+                         waiters->follower->pid);
     waits->has_warned_of_news |= waiters->has_missed_news;
 }
 
-void ht_waits_tick(struct ht_waits *waits, const ht_followers *followers, int64_t now_ns, bool is_last) {
-    if (!ht_capture_run(waits->catalog->capture)->has_wall)
+void ht_waits_tick(struct ht_waits *waits, const ht_ledger_readers *followers, int64_t now_ns, bool is_last) {
+    if (!ht_capture_run(waits->interner->capture)->has_wall)
         return;
     ht_vector_each (follower, followers) {
         if (is_last)

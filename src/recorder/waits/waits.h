@@ -2,11 +2,11 @@
 // that time to the capture as steps of HT_SERIES_WAIT_TIME. Times are nanoseconds since the run began.
 #pragma once
 
-#include "recorder/follower.h"
+#include "recorder/ledger/reader.h"
 
 // Zeroed but for its first field, it is ready.
 struct ht_waits {
-    struct ht_catalog *catalog;
+    struct ht_interner *interner;
 
     int64_t due_ns;  // Of the next round of samples.
     int64_t paid_ns; // By then, the rounds so far will have been within their share of a core.
@@ -18,10 +18,10 @@ struct ht_waits {
 };
 
 // Takes a round of samples if one is due. It reads the clock, to keep its cost down.
-void ht_waits_sample(struct ht_waits *waits, const ht_followers *followers, int64_t now_ns);
+void ht_waits_sample(struct ht_waits *waits, const ht_ledger_readers *followers, int64_t now_ns);
 
 // In each tick, once the ledgers have been read.
-void ht_waits_tick(struct ht_waits *waits, const ht_followers *followers, int64_t now_ns, bool is_last);
+void ht_waits_tick(struct ht_waits *waits, const ht_ledger_readers *followers, int64_t now_ns, bool is_last);
 
 // Before the follower is destroyed.
-void ht_waits_forget(struct ht_follower *follower);
+void ht_waits_forget(struct ht_ledger_reader *follower);

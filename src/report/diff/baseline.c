@@ -57,7 +57,7 @@ void ht_redact_baseline(struct ht_side *side, bool keeps_source) {
         line.source = redacted_source(side, &line, keeps_source);
         bool is_masked = *line.source && strcmp(line.source, side->lines.items[i].source) != 0;
         // Lines that differed only in their secrets are one row, as they are on a capture's side.
-        uint32_t none = 0, *twin = is_masked ? ht_map_place(&twins, ht_line_hash(&line)) : &none;
+        uint32_t none = 0, *twin = is_masked ? ht_map_insert(&twins, ht_line_hash(&line)) : &none;
         if (*twin) {
             struct ht_amount *amount = &side->owners.items[*twin - 1].amount;
             ht_amount_add(amount, side->owners.items[i].amount);
@@ -72,8 +72,8 @@ void ht_redact_baseline(struct ht_side *side, bool keeps_source) {
 }
 
 // To three digits, unless that would be off by more than `slack`.
-static struct ht_figure figure_within(enum ht_view view, int64_t value, int64_t slack) {
-    struct ht_figure figure = ht_value_figure(view, value);
+static struct ht_label figure_within(enum ht_view view, int64_t value, int64_t slack) {
+    struct ht_label figure = ht_value_label(view, value);
     int64_t rounded;
     if (!ht_parse_value(view, figure.text, &rounded, &(struct ht_error){0}) || llabs(rounded - value) > slack)
         snprintf(figure.text, sizeof figure.text, "%" PRId64 " %s", value, ht_view_is_time(view) ? "ns" : "B");

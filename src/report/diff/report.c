@@ -64,14 +64,14 @@ bool ht_diff_report_check(const struct ht_diff_report *report, struct ht_error *
         return ht_fail(error, "above the limit of %s: %s", report->limit, headline);
     ht_auto_free char *name = ht_difference_name(diff, culprit);
     return ht_fail(error, "above the limit of %s: %s; the most is at %s (%s)", report->limit, headline, name,
-                   ht_change_figure(diff->new->view, ht_change_of(culprit)).text);
+                   ht_change_label(diff->new->view, ht_change_of(culprit)).text);
 }
 
-struct ht_figure ht_change_figure(enum ht_view view, int64_t change) {
-    struct ht_figure figure = {"0"};
+struct ht_label ht_change_label(enum ht_view view, int64_t change) {
+    struct ht_label figure = {"0"};
     if (change)
         snprintf(figure.text, sizeof figure.text, "%c%.30s", change > 0 ? '+' : '-',
-                 ht_value_figure(view, llabs(change)).text);
+                 ht_value_label(view, llabs(change)).text);
     return figure;
 }
 
@@ -92,9 +92,9 @@ char *ht_diff_headline(const struct ht_diff *diff) {
         return ht_format("%s is unchanged", subject);
     double share = ht_share(llabs(change), diff->total.old_value);
     ht_auto_free char *relative =
-        share >= 9 ? ht_format(" (%.0f times as much)", share + 1) : ht_format(" (%s)", ht_percent_figure(share).text);
+        share >= 9 ? ht_format(" (%.0f times as much)", share + 1) : ht_format(" (%s)", ht_percent_label(share).text);
     return ht_format("%s %s by %s%s%s", subject, change > 0 ? "grew" : "shrank",
-                     ht_value_figure(view, llabs(change)).text, diff->total.old_value ? relative : "",
+                     ht_value_label(view, llabs(change)).text, diff->total.old_value ? relative : "",
                      ht_is_noise(&diff->total) ? ", which is within the sampling noise" : "");
 }
 

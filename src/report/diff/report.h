@@ -32,4 +32,4 @@ char *ht_diff_headline(const struct ht_diff *diff);
 char *ht_difference_name(const struct ht_diff *diff, const struct ht_difference *row);
 
 // +20.0 MiB, -1.20 s or 0.
-struct ht_figure ht_change_figure(enum ht_view view, int64_t change);
+struct ht_label ht_change_label(enum ht_view view, int64_t change);

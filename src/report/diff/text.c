@@ -9,13 +9,13 @@ enum cell { CHANGE, REMARK, OLD, NEW, NAME, SOURCE, CELL_COUNT };
 
 static char *value_cell(const struct ht_side *side, uint32_t index, int64_t value) {
     if (index == HT_NO_MATCH && side->omitted_below > 1)
-        return ht_format("<%s", ht_value_figure(side->view, side->omitted_below).text);
-    return ht_copy_text(value ? ht_value_figure(side->view, value).text : "0");
+        return ht_format("<%s", ht_value_label(side->view, side->omitted_below).text);
+    return ht_copy_text(value ? ht_value_label(side->view, value).text : "0");
 }
 
 // The caller frees each cell.
 static void fill_cells(const struct ht_diff *diff, const struct ht_difference *row, char **cells) {
-    cells[CHANGE] = ht_copy_text(ht_change_figure(diff->new->view, ht_change_of(row)).text);
+    cells[CHANGE] = ht_copy_text(ht_change_label(diff->new->view, ht_change_of(row)).text);
     cells[REMARK] = ht_copy_text(ht_is_noise(row) ? "noise" : "");
     cells[OLD] = value_cell(diff->old, row->old_index, row->old_value);
     cells[NEW] = value_cell(diff->new, row->new_index, row->new_value);
@@ -34,16 +34,16 @@ static size_t rows_to_show(const struct ht_diff_report *report) {
 static char *words_for_the_rest(const struct ht_diff *diff, size_t shown) {
     size_t real = diff->real_count - ht_min(shown, diff->real_count),
            all = diff->real_count + diff->noise_count - shown;
-    struct ht_figure count = ht_count_figure((int64_t)all);
+    struct ht_label count = ht_count_label((int64_t)all);
     if (!all)
         return NULL;
     if (real == all || !real)
         return ht_format("%s more change%s%s", count.text, all == 1 ? "" : "s", real ? "" : " within the noise");
-    return ht_format("%s more changes, %s of them beyond the noise", count.text, ht_count_figure((int64_t)real).text);
+    return ht_format("%s more changes, %s of them beyond the noise", count.text, ht_count_label((int64_t)real).text);
 }
 
 static char *total_of(const struct ht_screen *screen, const struct ht_side *side) {
-    return ht_view_is_time(side->view) ? ht_copy_text(ht_duration_figure(side->total.tally.bytes).text)
+    return ht_view_is_time(side->view) ? ht_copy_text(ht_duration_label(side->total.tally.bytes).text)
                                        : ht_size_with_error(screen, side->total);
 }
 

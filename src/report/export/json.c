@@ -1,5 +1,5 @@
 // Every stack and the timeline, for programs. docs/commands.md lists the keys.
-#include "profile/history.h"
+#include "profile/usage_series.h"
 #include "report/export/stack_list.h"
 #include "report/export/writers.h"
 #include "report/json_parts.h"
@@ -35,7 +35,7 @@ static void write_stacks(struct ht_json *json, const ht_tree *tree) {
 }
 
 static void write_timeline(struct ht_json *json, const struct ht_query *query) {
-    ht_auto_vector ht_history history = ht_history_of(query->capture, &query->selection);
+    ht_auto_vector ht_usage_series history = ht_usage_series_of(query->capture, &query->selection);
     ht_json_open(json, "timeline", '[');
     ht_vector_each (usage, &history) {
         ht_json_open(json, NULL, '{');

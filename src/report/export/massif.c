@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/callers.h"
-#include "profile/course.h"
+#include "profile/row_series.h"
 #include "report/export/writers.h"
 #include "report/wording.h"
 
@@ -94,7 +94,7 @@ static void add_landmark(landmarks *all, const struct ht_query *query, struct ht
     struct landmark landmark = {.kind = kind};
     ht_profile_init(&landmark.profile, query->capture, &selection, view);
     landmark.time_ns =
-        ht_view_is_sum(view) ? ht_selection_span(&selection, query->capture).to_ns : landmark.profile.time_ns;
+        ht_view_is_sum(view) ? ht_selection_period(&selection, query->capture).to_ns : landmark.profile.time_ns;
     size_t at = ht_vector_push(all, landmark);
     for (; at && all->items[at - 1].time_ns > landmark.time_ns; at--)
         all->items[at] = all->items[at - 1];
@@ -119,13 +119,13 @@ static landmarks landmarks_of(const struct ht_query *query, int64_t end_ns) {
 static void write_snapshots(struct writer *writer) {
     const struct ht_query *query = writer->query;
     const struct ht_capture *capture = query->capture;
-    struct ht_time_span span = ht_selection_span(&query->selection, capture);
+    struct ht_time_window span = ht_selection_period(&query->selection, capture);
     ht_auto_vector landmarks marks = landmarks_of(query, span.to_ns);
     size_t count = ht_min(capture->ticks.count, MOST_SNAPSHOTS - marks.count);
     int64_t times_ns[MOST_SNAPSHOTS];
     for (size_t i = 0; i < count; i++)
         times_ns[i] = span.from_ns + (span.to_ns - span.from_ns) / (int64_t)count * (int64_t)i;
-    ht_auto_free int64_t *totals = ht_course_of(capture, &query->selection, query->selection.view, times_ns, count);
+    ht_auto_free int64_t *totals = ht_row_series_of(capture, &query->selection, query->selection.view, times_ns, count);
     bool has_many_details = capture->rows.count + capture->steps.count <= MOST_RECORDS_FOR_MANY_DETAILS &&
                             capture->changes.count <= MOST_CHANGE_BYTES_FOR_MANY_DETAILS;
     for (size_t i = 0, mark = 0; i <= count; i++) {

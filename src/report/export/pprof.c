@@ -75,7 +75,7 @@ static uint64_t address_in(uint32_t mapping, uint32_t offset) {
 
 static uint32_t mapping_id(struct exporter *exporter, const char *path, const char *build_id) {
     uint32_t file = string_id(exporter, path), build = string_id(exporter, build_id);
-    uint32_t *id = ht_map_place(&exporter->mappings, ht_pair(file, build));
+    uint32_t *id = ht_map_insert(&exporter->mappings, ht_pair(file, build));
     if (*id)
         return *id;
     *id = (uint32_t)exporter->mappings.count;
@@ -97,8 +97,8 @@ static uint32_t function_id(struct exporter *exporter, const struct ht_place *pl
     const struct ht_places *places = &exporter->stacks.places;
     uint32_t path = place->file ? place->file : place->module;
     // What has no name goes by its address.
-    uint32_t *id = place->function ? ht_map_place(&exporter->functions, ht_pair(place->function, path))
-                                   : ht_map_place(&exporter->nameless, ht_pair(place->address, path));
+    uint32_t *id = place->function ? ht_map_insert(&exporter->functions, ht_pair(place->function, path))
+                                   : ht_map_insert(&exporter->nameless, ht_pair(place->address, path));
     if (*id)
         return *id;
     *id = (uint32_t)(exporter->functions.count + exporter->nameless.count);
@@ -110,7 +110,7 @@ static uint32_t function_id(struct exporter *exporter, const struct ht_place *pl
     return *id;
 }
 
-static uint32_t write_location(struct exporter *exporter, const struct ht_frame *frame, struct ht_place_span span,
+static uint32_t write_location(struct exporter *exporter, const struct ht_frame *frame, struct ht_place_range span,
                                enum ht_role least_role) {
     ht_buffer *location = &exporter->location;
     while (span.first < span.end) {
@@ -143,7 +143,7 @@ static void put_stack(struct exporter *exporter, ht_buffer *ids, uint32_t node) 
         uint32_t *id = &exporter->marker_locations[filter.stand_in];
         if (!*id)
             *id = write_location(exporter, &capture->frames.items[0],
-                                 (struct ht_place_span){&filter.stand_in, &filter.stand_in + 1}, filter.least_role);
+                                 (struct ht_place_range){&filter.stand_in, &filter.stand_in + 1}, filter.least_role);
         ht_put_varint(ids, *id);
     }
     if (!exporter->frame_locations[filter.least_role])

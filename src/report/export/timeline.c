@@ -1,6 +1,6 @@
 // Memory and time at each tick, for a spreadsheet.
-#include "profile/course.h"
-#include "profile/history.h"
+#include "profile/row_series.h"
+#include "profile/usage_series.h"
 #include "report/encoding/fields.h"
 #include "report/export/writers.h"
 
@@ -13,21 +13,21 @@ static const struct column {
                {"native_s", HT_VIEW_NATIVE_CPU},          {"wall_s", HT_VIEW_WALL}};
 
 struct timeline {
-    ht_history history;
+    ht_usage_series history;
     bool has_heap;
     int64_t *thread_heap;                // NULL unless a thread is selected.
     int64_t *courses[HT_COUNT(columns)]; // NULL for what the capture lacks.
 };
 
 // A moment is shown by the last tick until then.
-static void keep_moment(ht_history *history, int64_t at_ns) {
+static void keep_moment(ht_usage_series *history, int64_t at_ns) {
     struct ht_usage last = ht_usage_at(history, at_ns);
     ht_vector_resize(history, 1);
     history->items[0] = last;
 }
 
 static struct timeline timeline_of(const struct ht_capture *capture, const struct ht_selection *selection) {
-    struct timeline timeline = {ht_history_of(capture, selection), !ht_view_lack(capture, HT_VIEW_PEAK)};
+    struct timeline timeline = {ht_usage_series_of(capture, selection), !ht_view_lack(capture, HT_VIEW_PEAK)};
     if (ht_selection_is_moment(selection))
         keep_moment(&timeline.history, selection->at_ns);
     size_t count = timeline.history.count;
@@ -35,10 +35,10 @@ static struct timeline timeline_of(const struct ht_capture *capture, const struc
     for (size_t i = 0; i < count; i++)
         times_ns[i] = timeline.history.items[i].time_ns;
     if (selection->thread)
-        timeline.thread_heap = ht_course_of(capture, selection, HT_VIEW_MOMENT, times_ns, count);
+        timeline.thread_heap = ht_row_series_of(capture, selection, HT_VIEW_MOMENT, times_ns, count);
     for (size_t i = 0; i < HT_COUNT(columns); i++)
         if (!ht_view_lack(capture, columns[i].view))
-            timeline.courses[i] = ht_course_of(capture, selection, columns[i].view, times_ns, count);
+            timeline.courses[i] = ht_row_series_of(capture, selection, columns[i].view, times_ns, count);
     return timeline;
 }
 

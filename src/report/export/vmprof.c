@@ -59,7 +59,7 @@ static void write_header(const struct writer *writer, double period_ns) {
     const uint8_t header[] = {HEADER, 0, VERSION, flags, sizeof interpreter - 1};
     fwrite(header, sizeof header, 1, writer->out);
     fputs(interpreter, writer->out);
-    put_time(writer->out, START, capture, ht_selection_span(selection, capture).from_ns);
+    put_time(writer->out, START, capture, ht_selection_period(selection, capture).from_ns);
     put_metadata(writer->out, "os", "linux");
     put_metadata(writer->out, "bits", "64");
     put_metadata(writer->out, "argv", ht_capture_string(capture, ht_selection_process(selection, capture)->command));
@@ -113,7 +113,7 @@ static bool is_same_function(const void *context, uint32_t id) {
 static uint32_t *first_place_of_function(struct ht_map *firsts, const struct ht_places *places, uint32_t id) {
     const struct ht_place *place = ht_place_at(places, id);
     uint64_t hash = ht_hash_mix(ht_pair(place->function, place->file)) + ht_pair(place->module, place->address);
-    return ht_map_place_by_hash(firsts, hash, is_same_function, &(struct function_key){places, place});
+    return ht_map_insert_by_hash(firsts, hash, is_same_function, &(struct function_key){places, place});
 }
 
 // A capture does not know where a function begins. The first of its lines that any stack has stands for that.
@@ -223,5 +223,5 @@ void ht_write_vmprof(FILE *out, const struct ht_query *query) {
     write_header(&writer, period_ns);
     write_names(&writer);
     write_samples(&writer, period_ns);
-    put_time(out, TRAILER, query->capture, ht_selection_span(&query->selection, query->capture).to_ns);
+    put_time(out, TRAILER, query->capture, ht_selection_period(&query->selection, query->capture).to_ns);
 }

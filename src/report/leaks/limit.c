@@ -29,7 +29,7 @@ static bool check_rate(const struct ht_leak_limit *limit, const struct ht_leak_r
         return true;
     ht_auto_free char *name = ht_site_name(report, leaks->sites.items);
     return ht_fail(error, "the leaks grow by %s, which is above %s; the fastest is %s",
-                   ht_rate_figure(leaks->bytes_per_second).text, limit->text, name);
+                   ht_rate_label(leaks->bytes_per_second).text, limit->text, name);
 }
 
 static bool check_size(const struct ht_leak_limit *limit, const struct ht_leak_report *report, struct ht_error *error) {
@@ -38,7 +38,7 @@ static bool check_size(const struct ht_leak_limit *limit, const struct ht_leak_r
         return true;
     ht_auto_free char *name =
         ht_group_name(&report->stacks.places, report->query->by, report->unfreed_groups.items[0].member);
-    return ht_fail(error, "%s was not freed, which is above %s; the most is at %s", ht_size_figure(bytes).text,
+    return ht_fail(error, "%s was not freed, which is above %s; the most is at %s", ht_size_label(bytes).text,
                    limit->text, name);
 }
 

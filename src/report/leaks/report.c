@@ -28,7 +28,7 @@ static void note_sampling(struct ht_leak_report *report) {
         ht_note(&report->notes,
                 "with one sample per %s, small leaks go unseen or are misjudged: run "
                 "with --exact to see every block",
-                ht_size_figure(run->sample_bytes).text);
+                ht_size_label(run->sample_bytes).text);
 }
 
 static void note_diffuse_growth(struct ht_leak_report *report) {
@@ -37,7 +37,7 @@ static void note_diffuse_growth(struct ht_leak_report *report) {
                 "%s sites together grow by %s, though none does alone: --by file or "
                 "--by package may show a leak that is spread over them",
                 report->leaks.growing_count ? "the other" : "the",
-                ht_rate_figure(report->leaks.diffuse_bytes_per_second).text);
+                ht_rate_label(report->leaks.diffuse_bytes_per_second).text);
 }
 
 static void note_brevity(struct ht_leak_report *report) {
@@ -46,7 +46,7 @@ static void note_brevity(struct ht_leak_report *report) {
         ht_note(&report->notes,
                 "in only %s, a batch job that gathers its results, or a cache that is "
                 "still filling, looks the same as a leak",
-                ht_duration_figure(leaks->to_ns - leaks->from_ns).text);
+                ht_duration_label(leaks->to_ns - leaks->from_ns).text);
 }
 
 void ht_leak_report_init(struct ht_leak_report *report, const struct ht_query *query,
@@ -79,9 +79,9 @@ void ht_leak_report_deinit(struct ht_leak_report *report) {
     ht_stacks_deinit(&report->stacks);
 }
 
-struct ht_figure ht_rate_figure(double bytes_per_second) {
-    struct ht_figure figure;
-    snprintf(figure.text, sizeof figure.text, "%.24s/min", ht_size_figure(ht_whole(60 * bytes_per_second)).text);
+struct ht_label ht_rate_label(double bytes_per_second) {
+    struct ht_label figure;
+    snprintf(figure.text, sizeof figure.text, "%.24s/min", ht_size_label(ht_whole(60 * bytes_per_second)).text);
     return figure;
 }
 

@@ -37,7 +37,7 @@ void ht_write_leaks(FILE *out, const struct ht_leak_report *report, struct ht_te
 void ht_write_leaks_json(FILE *out, const struct ht_leak_report *report);
 
 // 118 MiB/min
-struct ht_figure ht_rate_figure(double bytes_per_second);
+struct ht_label ht_rate_label(double bytes_per_second);
 
 // "app.py:12 make", or where a caller tells it from another site, "app.py:12 make, from app.py:30 audit". The caller
 // frees it.

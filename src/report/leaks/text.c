@@ -40,23 +40,23 @@ static void show_line(struct ht_screen *screen, enum ht_tone tone, char *text) {
 
 static void show_more(struct ht_screen *screen, size_t count, const char *what) {
     if (count)
-        show_line(screen, HT_TONE_FAINT, ht_format("and %s more%s", ht_count_figure((int64_t)count).text, what));
+        show_line(screen, HT_TONE_FAINT, ht_format("and %s more%s", ht_count_label((int64_t)count).text, what));
 }
 
 static void show_verdict(struct ht_screen *screen, const struct ht_leaks *leaks) {
-    struct ht_figure time = ht_duration_figure(leaks->to_ns - leaks->from_ns);
+    struct ht_label time = ht_duration_label(leaks->to_ns - leaks->from_ns);
     size_t count = leaks->growing_count;
     if (!leaks->is_judged)
         show_line(screen, HT_TONE_WARNING,
                   ht_format("too short to judge what grows: that takes %s and %d ticks, and this has %s and %zu",
-                            ht_duration_figure(HT_LEAST_JUDGED_NS).text, HT_LEAST_JUDGED_TICKS, time.text,
+                            ht_duration_label(HT_LEAST_JUDGED_NS).text, HT_LEAST_JUDGED_TICKS, time.text,
                             leaks->tick_count));
     else if (!count)
         show_line(screen, HT_TONE_STRONG, ht_format("no leak shows in %s", time.text));
     else
         show_line(screen, HT_TONE_STRONG,
                   ht_format("%s %s leaking %s", ht_counted((int64_t)count, "site").text, count == 1 ? "is" : "are",
-                            ht_rate_figure(leaks->bytes_per_second).text));
+                            ht_rate_label(leaks->bytes_per_second).text));
 }
 
 static void show_frame(struct ht_screen *screen, const struct ht_places *places, uint32_t id, enum ht_tone tone) {
@@ -116,15 +116,15 @@ static void show_growing(struct ht_screen *screen, const struct ht_leak_report *
     ht_auto_free char *name = ht_site_name(report, site), *sparkline = sparkline_of(screen, site);
     double error = site->bytes_per_second_error / site->bytes_per_second;
     ht_screen_new_line(screen);
-    ht_screen_phrase(screen, HT_TONE_WARNING, "growing %s", ht_rate_figure(site->bytes_per_second).text);
+    ht_screen_phrase(screen, HT_TONE_WARNING, "growing %s", ht_rate_label(site->bytes_per_second).text);
     if (error >= 0.005) {
         ht_screen_put(screen, HT_TONE_PLAIN, screen->terminal.is_ascii ? " +-" : " ±");
-        ht_screen_put(screen, HT_TONE_PLAIN, ht_percent_figure(error).text);
+        ht_screen_put(screen, HT_TONE_PLAIN, ht_percent_label(error).text);
     }
     ht_screen_phrase(screen, HT_TONE_ACCENT, "%s", sparkline);
-    ht_screen_phrase(screen, HT_TONE_PLAIN, "to %s", ht_size_figure(site->amount.tally.bytes).text);
+    ht_screen_phrase(screen, HT_TONE_PLAIN, "to %s", ht_size_label(site->amount.tally.bytes).text);
     if (site->process_count > 1)
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "in %s processes", ht_count_figure(site->process_count).text);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "in %s processes", ht_count_label(site->process_count).text);
     if (report->query->by != HT_BY_LINE || !starts_with_owner(&report->stacks, site->node)) {
         ht_screen_new_line(screen);
         ht_screen_words(screen, HT_TONE_STRONG, HT_MARGIN, name);
@@ -153,7 +153,7 @@ static void show_others(struct ht_screen *screen, const struct ht_leak_report *r
         .column_count = 5};
     for (const struct ht_site *site = others; site < others + count; site++) {
         ht_text_table_add(&table, ht_verdict_names[site->verdict]);
-        ht_text_table_add(&table, ht_size_figure(site->peak_bytes).text);
+        ht_text_table_add(&table, ht_size_label(site->peak_bytes).text);
         ht_text_table_take(&table, sparkline_of(screen, site));
         ht_text_table_take(&table, ht_group_name(places, report->query->by, site->member));
         ht_auto_free char *caller = site->caller ? ht_place_label(places, ht_place_at(places, site->caller)) : NULL;
@@ -200,8 +200,8 @@ static char *callers_of(const struct ht_leak_report *report, uint32_t node) {
 // Takes over the name and the callers.
 static void add_unfreed_row(struct ht_text_table *table, struct ht_tally tally, char *name, const char *source,
                             char *callers) {
-    ht_text_table_add(table, ht_size_figure(tally.bytes).text);
-    ht_text_table_add(table, ht_count_figure(ht_block_count(tally)).text);
+    ht_text_table_add(table, ht_size_label(tally.bytes).text);
+    ht_text_table_add(table, ht_count_label(ht_block_count(tally)).text);
     ht_text_table_take(table, name);
     ht_text_table_add(table, source);
     ht_text_table_take(table, callers);
@@ -256,7 +256,7 @@ static void show_unfreed(struct ht_screen *screen, const struct ht_leak_report *
     ht_auto_free char *size = ht_size_with_error(screen, total);
     ht_auto_free char *when = unfreed->is_final
                                   ? ht_copy_text("never freed")
-                                  : ht_format("not freed by %s", ht_duration_figure(unfreed->profile.time_ns).text);
+                                  : ht_format("not freed by %s", ht_duration_label(unfreed->profile.time_ns).text);
     int64_t blocks = ht_block_count(total.tally);
     ht_screen_new_line(screen);
     if (report->unfreed_count) {
@@ -269,7 +269,7 @@ static void show_unfreed(struct ht_screen *screen, const struct ht_leak_report *
     if (unfreed->runtime.tally.bytes)
         show_line(screen, HT_TONE_FAINT,
                   ht_format("left out: %s that the C and C++ runtimes keep, such as the buffer of stdout",
-                            ht_size_figure(unfreed->runtime.tally.bytes).text));
+                            ht_size_label(unfreed->runtime.tally.bytes).text));
 }
 
 static void show_suppressed(struct ht_screen *screen, const struct ht_leak_report *report) {
@@ -281,7 +281,7 @@ static void show_suppressed(struct ht_screen *screen, const struct ht_leak_repor
         if (bytes)
             show_line(
                 screen, HT_TONE_FAINT,
-                ht_format("suppressed: %s by leak:%s", ht_size_figure(bytes).text, ht_dictionary_text(patterns, id)));
+                ht_format("suppressed: %s by leak:%s", ht_size_label(bytes).text, ht_dictionary_text(patterns, id)));
     }
     if (idle_count)
         show_line(screen, HT_TONE_FAINT,

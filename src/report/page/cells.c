@@ -43,7 +43,7 @@ bool ht_cells_gather(struct ht_cells *cells, const struct ht_page_model *model, 
                                      index == HT_SIDE_BASE ? HT_CELL_BASE : kind_of(row, is_counted)}};
             find(context, index, id, &search.wanted);
             uint64_t hash = ht_hash_bytes(&search.wanted, sizeof search.wanted);
-            uint32_t *cell = ht_map_place_by_hash(&ids, hash, is_wanted, &search);
+            uint32_t *cell = ht_map_insert_by_hash(&ids, hash, is_wanted, &search);
             if (!*cell)
                 *cell = (uint32_t)ht_vector_push(&cells->all, search.wanted) + 1;
             if (cells->all.count > most)

@@ -12,8 +12,8 @@
 
 enum { LONGEST_NAME = 200, LONGEST_REMARK = 2000, MOST_WARNINGS = 100, MOST_LEAKS = 3 };
 
-// Each explanation of resident memory is a pass over the censuses.
-enum { MOST_EXPLANATIONS = 4000, CENSUSES_FOR_EXPLANATIONS = 20000000 };
+// Each explanation of resident memory is a pass over the RSS scans.
+enum { MOST_EXPLANATIONS = 4000, RSS_SCANS_FOR_EXPLANATIONS = 20000000 };
 
 static void write_text(struct ht_json *json, const char *key, const char *text, size_t most_bytes) {
     ht_auto_free char *printable = ht_page_text(text, most_bytes);
@@ -43,14 +43,14 @@ static void write_explanations(struct ht_json *json, const struct ht_page_model 
                                const struct ht_selection *selection) {
     const struct ht_capture *capture = model->sides[HT_SIDE_NEW].capture;
     ht_auto_vector HT_VECTOR(int64_t) times = {0};
-    ht_vector_each (census, &capture->censuses)
-        if (census->image && ht_selection_has_image(selection, capture, census->image) &&
-            (!times.count || times.items[times.count - 1] != census->time_ns) &&
-            ht_moments_have(moments, capture, census->time_ns))
-            ht_vector_push(&times, census->time_ns);
+    ht_vector_each (scan, &capture->scans)
+        if (scan->image && ht_selection_has_image(selection, capture, scan->image) &&
+            (!times.count || times.items[times.count - 1] != scan->time_ns) &&
+            ht_moments_have(moments, capture, scan->time_ns))
+            ht_vector_push(&times, scan->time_ns);
     // The whole tree has as many as all the processes together.
     size_t most =
-        ht_min(CENSUSES_FOR_EXPLANATIONS / (capture->censuses.count + capture->images.count), MOST_EXPLANATIONS) / 2;
+        ht_min(RSS_SCANS_FOR_EXPLANATIONS / (capture->scans.count + capture->images.count), MOST_EXPLANATIONS) / 2;
     size_t stride = times.count / ht_max(selection->pid ? most / model->pids.count : most, 1) + 1;
     int64_t fullest_ns = ht_resident_moment(capture, selection);
     write_explanation(json, "fullest", ht_explain_resident(capture, selection, fullest_ns));

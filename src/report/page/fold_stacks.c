@@ -16,11 +16,11 @@ static ht_tree weighed_tree(const struct ht_page_side *side, const struct ht_tal
 static void graft(struct ht_forest_tree *tree, const struct ht_page_side *base, const ht_tree *cutting) {
     ht_auto_map struct ht_map children = {0};
     for (uint32_t id = 1; id < tree->branches.count; id++)
-        *ht_map_place(&children, ht_pair(tree->branches.items[id].parent, tree->branches.items[id].key)) = id;
+        *ht_map_insert(&children, ht_pair(tree->branches.items[id].parent, tree->branches.items[id].key)) = id;
     ht_auto_free uint32_t *new_ids = ht_new(uint32_t, cutting->count);
     for (size_t id = 1; id < cutting->count; id++) {
         struct ht_branch branch = {new_ids[cutting->items[id].parent], base->shared_places[cutting->items[id].key]};
-        uint32_t *child = ht_map_place(&children, ht_pair(branch.parent, branch.key));
+        uint32_t *child = ht_map_insert(&children, ht_pair(branch.parent, branch.key));
         if (!*child)
             *child = (uint32_t)ht_vector_push(&tree->branches, branch);
         new_ids[id] = *child;

@@ -46,7 +46,7 @@ void ht_labels_cut(struct ht_labels *labels, size_t count) {
     labels->ids = (struct ht_map){0};
     labels->all.count = count;
     for (uint32_t id = HT_LABEL_FOLDED + 1; id < count; id++)
-        *ht_map_place(&labels->ids, ht_pair(labels->all.items[id].unit, labels->all.items[id].place)) = id;
+        *ht_map_insert(&labels->ids, ht_pair(labels->all.items[id].unit, labels->all.items[id].place)) = id;
 }
 
 uint32_t ht_labels_leader(struct ht_labels *labels, uint32_t place, enum ht_grouping unit) {
@@ -64,9 +64,9 @@ uint32_t ht_labels_leader(struct ht_labels *labels, uint32_t place, enum ht_grou
 
 uint32_t ht_label_of(struct ht_labels *labels, uint32_t place, enum ht_grouping unit) {
     place = ht_labels_leader(labels, place, unit);
-    uint32_t *id = ht_map_place(&labels->ids, ht_pair(unit, place));
+    uint32_t *id = ht_map_insert(&labels->ids, ht_pair(unit, place));
     if (!*id)
-        *id = (uint32_t)ht_vector_push(&labels->all, (struct ht_label){place, unit});
+        *id = (uint32_t)ht_vector_push(&labels->all, (struct ht_page_label){place, unit});
     return *id;
 }
 
@@ -100,7 +100,8 @@ static void find_texts(const struct ht_places *places, uint32_t id, enum ht_grou
     texts[SOURCE] = source_of(places, &place);
 }
 
-static void describe(struct ht_labels *labels, struct ht_label label, struct ht_dictionary *known, int64_t *fields) {
+static void describe(struct ht_labels *labels, struct ht_page_label label, struct ht_dictionary *known,
+                     int64_t *fields) {
     uint32_t id = label.place;
     const struct ht_places *places = &labels->model->sides[ht_page_side_of(labels->model, &id)].stacks->places;
     char *texts[TEXT_COUNT];

@@ -8,14 +8,14 @@
 // All that was folded without a trace has this label. Label 0 is none.
 enum { HT_LABEL_FOLDED = 1 };
 
-struct ht_label {
+struct ht_page_label {
     uint32_t place;        // A shared id.
     enum ht_grouping unit; // HT_BY_LINE for the place itself, or the rest of its function, file or package.
 };
 
 struct ht_labels {
     const struct ht_page_model *model;
-    HT_VECTOR(struct ht_label) all;
+    HT_VECTOR(struct ht_page_label) all;
     struct ht_map ids;
     struct ht_grouper groupers[HT_MOST_SIDES][HT_BY_PACKAGE + 1];
 };

@@ -85,7 +85,7 @@ static void side_init(struct ht_page_side *side, const struct ht_capture *captur
 
 static size_t record_count(const struct ht_capture *capture) {
     return capture->rows.count + capture->changes.count / 8 + capture->steps.count + capture->readings.count +
-           capture->censuses.count + capture->images.count;
+           capture->scans.count + capture->images.count;
 }
 
 static size_t affordable_choices(const struct ht_capture *capture) {
@@ -108,7 +108,7 @@ static void offer_processes(struct ht_page_model *model) {
     for (size_t process = 1; process < capture->processes.count; process++) {
         uint32_t pid = capture->processes.items[process].pid;
         if (pid && (is_heavy[process] || pid == model->request->query->selection.pid) && !ht_map_get(&choices, pid))
-            *ht_map_place(&choices, pid) = (uint32_t)ht_vector_push(&model->pids, pid);
+            *ht_map_insert(&choices, pid) = (uint32_t)ht_vector_push(&model->pids, pid);
     }
     for (size_t image = 1; image < capture->images.count; image++)
         side->process_choices[image] = ht_map_get(&choices, ht_image_process(capture, image)->pid);

@@ -2,10 +2,10 @@
 
 #include "base/search.h"
 #include "capture/timeline.h"
-#include "profile/history.h"
 #include "profile/resident.h"
+#include "profile/usage_series.h"
 
-enum { SPANS_FOR_EACH_CENSUS = 4 };
+enum { SPANS_FOR_EACH_RSS_SCAN = 4 };
 
 static size_t span_of(const struct ht_capture *capture, int64_t time_ns, size_t spans) {
     double progress = ht_share(time_ns, ht_tick_ns(capture, capture->ticks.count - 1));
@@ -26,9 +26,9 @@ ht_ids ht_moments_choose(const struct ht_query *query, size_t most) {
         is_chosen[fullest[span]] = true;
 
     size_t next_span = 0;
-    ht_vector_each (census, &capture->censuses) {
-        size_t span = span_of(capture, census->time_ns, most / SPANS_FOR_EACH_CENSUS);
-        is_chosen[ht_tick_until(capture, census->time_ns)] |= span >= next_span;
+    ht_vector_each (scan, &capture->scans) {
+        size_t span = span_of(capture, scan->time_ns, most / SPANS_FOR_EACH_RSS_SCAN);
+        is_chosen[ht_tick_until(capture, scan->time_ns)] |= span >= next_span;
         next_span = ht_max(next_span, span + 1);
     }
     const struct ht_selection *selection = &query->selection;
@@ -63,7 +63,7 @@ enum usage_field { CHOICE, MOMENT, HEAP, HEAP_HIGH, RESIDENT, RESIDENT_HIGH, CPU
 
 static void write_history(const ht_ids *moments, const struct ht_capture *capture, size_t choice, uint32_t pid,
                           struct ht_bundle_run **runs) {
-    ht_auto_vector ht_history history = ht_history_of(capture, &(struct ht_selection){.pid = pid});
+    ht_auto_vector ht_usage_series history = ht_usage_series_of(capture, &(struct ht_selection){.pid = pid});
     for (size_t moment = 0, next = 0; moment < moments->count && next < history.count; moment++) {
         int64_t fields[USAGE_FIELD_COUNT] = {(int64_t)choice, (int64_t)moment};
         size_t first = next;

@@ -43,9 +43,9 @@ static void show_sizes(struct ht_screen *screen, const struct ht_sizes *sizes) {
         if (ht_tally_is_zero(rows[row]))
             continue;
         ht_text_table_take(&table, size_range(row));
-        ht_text_table_add(&table, ht_size_figure(rows[row].bytes).text);
-        ht_text_table_add(&table, ht_count_figure(ht_block_count(rows[row])).text);
-        ht_text_table_add(&table, ht_share_figure(rows[row].blocks, all.blocks).text);
+        ht_text_table_add(&table, ht_size_label(rows[row].bytes).text);
+        ht_text_table_add(&table, ht_count_label(ht_block_count(rows[row])).text);
+        ht_text_table_add(&table, ht_share_label(rows[row].blocks, all.blocks).text);
         ht_text_table_take(&table, bar(screen, ht_share(rows[row].blocks, all.blocks)));
     }
     ht_text_table_finish(&table, screen);
@@ -56,7 +56,7 @@ static void show_allocators(struct ht_screen *screen, const struct ht_overview *
     for (size_t allocator = 0; allocator < HT_ALLOCATOR_COUNT; allocator++) {
         int64_t bytes = overview->by_allocator[allocator].tally.bytes;
         if (bytes)
-            ht_screen_phrase(screen, HT_TONE_PLAIN, "%s %s", ht_allocator_names[allocator], ht_size_figure(bytes).text);
+            ht_screen_phrase(screen, HT_TONE_PLAIN, "%s %s", ht_allocator_names[allocator], ht_size_label(bytes).text);
     }
     ht_screen_new_line(screen);
 }

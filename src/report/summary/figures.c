@@ -5,9 +5,9 @@
 enum { SPARKLINE_COLUMNS = 20 };
 
 static void show_sparkline(struct ht_screen *screen, const struct ht_query *query) {
-    ht_auto_vector ht_history history = ht_history_of(query->capture, &query->selection);
+    ht_auto_vector ht_usage_series history = ht_usage_series_of(query->capture, &query->selection);
     int64_t highs[SPARKLINE_COLUMNS], highest = 0;
-    ht_history_highs(&history, highs, SPARKLINE_COLUMNS);
+    ht_usage_series_highs(&history, highs, SPARKLINE_COLUMNS);
     for (size_t i = 0; i < SPARKLINE_COLUMNS; i++)
         highest = ht_max(highest, highs[i]);
     // A few ticks have no shape, and a thread has no history of its own.
@@ -36,13 +36,13 @@ static void show_view_total(struct ht_screen *screen, const struct ht_query *que
     if (view == HT_VIEW_MOMENT || view == HT_VIEW_RESIDENT) {
         ht_auto_free char *live = ht_size_with_error(screen, profile->total);
         ht_screen_phrase(screen, HT_TONE_STRONG, "%sheap %s", view == HT_VIEW_RESIDENT ? "resident " : "", live);
-        ht_auto_free char *when = ht_format("at %s", ht_duration_figure(profile->time_ns).text);
+        ht_auto_free char *when = ht_format("at %s", ht_duration_label(profile->time_ns).text);
         ht_screen_words(screen, HT_TONE_STRONG, HT_MARGIN, when);
     } else if (ht_view_is_churn(view)) {
         struct ht_tally allocated = overview->allocated.tally;
         ht_screen_phrase(screen, HT_TONE_PLAIN, "%s/s in %s blocks/s",
-                         ht_size_figure(ht_rate_of(overview, allocated.bytes)).text,
-                         ht_count_figure(ht_rate_of(overview, ht_block_count(allocated))).text);
+                         ht_size_label(ht_rate_of(overview, allocated.bytes)).text,
+                         ht_count_label(ht_rate_of(overview, ht_block_count(allocated))).text);
         if (!ht_view_lack(query->capture, HT_VIEW_TEMPORARY))
             show_blocks(screen, "temporary", overview->temporary);
     }
@@ -52,10 +52,10 @@ static void show_view_total(struct ht_screen *screen, const struct ht_query *que
 static void show_memory(struct ht_screen *screen, const struct ht_query *query, const struct ht_overview *overview,
                         const struct ht_profile *profile) {
     ht_auto_free char *peak = ht_size_with_error(screen, overview->peak);
-    ht_auto_free char *when = ht_format(" at %s", ht_duration_figure(overview->peak_ns).text);
+    ht_auto_free char *when = ht_format(" at %s", ht_duration_label(overview->peak_ns).text);
     ht_screen_phrase(screen, HT_TONE_STRONG, "peak heap %s%s", peak, overview->peak.tally.bytes ? when : "");
     if (overview->peak_resident_bytes)
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "resident %s", ht_size_figure(overview->peak_resident_bytes).text);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "resident %s", ht_size_label(overview->peak_resident_bytes).text);
     show_sparkline(screen, query);
     ht_screen_new_line(screen);
     if (!ht_tally_is_zero(overview->allocated.tally) || overview->end.tally.bytes) {
@@ -67,27 +67,27 @@ static void show_memory(struct ht_screen *screen, const struct ht_query *query, 
     }
     if (overview->earlier_bytes)
         ht_screen_phrase(screen, HT_TONE_PLAIN, "besides %s held before attaching",
-                         ht_size_figure(overview->earlier_bytes).text);
+                         ht_size_label(overview->earlier_bytes).text);
     end_line(screen);
 }
 
 static void show_time(struct ht_screen *screen, const struct ht_run *run, const struct ht_overview *overview) {
     struct ht_time_split time = overview->time;
-    ht_screen_phrase(screen, HT_TONE_STRONG, "CPU time %s", ht_duration_figure(ht_cpu_ns(time)).text);
+    ht_screen_phrase(screen, HT_TONE_STRONG, "CPU time %s", ht_duration_label(ht_cpu_ns(time)).text);
     if (time.python_ns) {
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "Python %s", ht_duration_figure(time.python_ns).text);
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "native %s", ht_duration_figure(time.native_ns).text);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "Python %s", ht_duration_label(time.python_ns).text);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "native %s", ht_duration_label(time.native_ns).text);
     }
     if (run->has_wall)
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "threads waited %s", ht_duration_figure(time.wait_ns).text);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "threads waited %s", ht_duration_label(time.wait_ns).text);
     if (run->lacks_memory && overview->peak_resident_bytes)
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "resident %s", ht_size_figure(overview->peak_resident_bytes).text);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "resident %s", ht_size_label(overview->peak_resident_bytes).text);
     ht_screen_new_line(screen);
 }
 
 static void show_limit(struct ht_screen *screen, const struct ht_run *run) {
     if (run->cgroup_limit_bytes > 0)
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "cgroup limit %s", ht_size_figure(run->cgroup_limit_bytes).text);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "cgroup limit %s", ht_size_label(run->cgroup_limit_bytes).text);
     if (run->cgroup_oom_kills > 0)
         ht_screen_phrase(screen, HT_TONE_WARNING, "%s during the run",
                          ht_counted(run->cgroup_oom_kills, "OOM kill").text);

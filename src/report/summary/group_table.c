@@ -117,7 +117,7 @@ static void choose_names(struct ranking *ranking) {
 }
 
 // Empty for nothing, so that the figures that matter stand out.
-static struct ht_figure extra_figure(const struct ranking *ranking, enum extra extra, size_t row) {
+static struct ht_label extra_figure(const struct ranking *ranking, enum extra extra, size_t row) {
     const struct ht_group *group = &ranking->groups.items[row];
     struct ht_group_time time = ranking->times ? ranking->times[row] : (struct ht_group_time){0};
     int64_t values[EXTRA_COUNT] = {[TOTAL] = group->total_bytes,
@@ -128,15 +128,15 @@ static struct ht_figure extra_figure(const struct ranking *ranking, enum extra e
                                    [HEAP] = ranking->heaps ? ranking->heaps[row].tally.bytes : 0,
                                    [BLOCKS] = ht_block_count(group->amount.tally)};
     if (!values[extra])
-        return (struct ht_figure){""};
+        return (struct ht_label){""};
     if (extra == BLOCKS)
-        return ht_count_figure(values[extra]);
-    return extra < PEAK ? ht_duration_figure(values[extra]) : ht_size_figure(values[extra]);
+        return ht_count_label(values[extra]);
+    return extra < PEAK ? ht_duration_label(values[extra]) : ht_size_label(values[extra]);
 }
 
 static void add_amount(struct ht_text_table *table, const struct ht_profile *profile, int64_t value) {
-    ht_text_table_add(table, value ? ht_value_figure(profile->view, value).text : "");
-    ht_text_table_add(table, value ? ht_share_figure(value, profile->total.tally.bytes).text : "");
+    ht_text_table_add(table, value ? ht_value_label(profile->view, value).text : "");
+    ht_text_table_add(table, value ? ht_share_label(value, profile->total.tally.bytes).text : "");
 }
 
 static void add_group(struct ht_text_table *table, const struct ranking *ranking, size_t row) {
@@ -169,7 +169,7 @@ static void add_rest(struct ht_text_table *table, const struct ranking *ranking)
         if (ranking->has_extra[extra])
             ht_text_table_add(table, "");
     ht_text_table_take(
-        table, ht_format("%s more %s", ht_count_figure(count).text, count == 1 ? ht_grouping_names[by] : plurals[by]));
+        table, ht_format("%s more %s", ht_count_label(count).text, count == 1 ? ht_grouping_names[by] : plurals[by]));
     ht_text_table_add(table, "");
     ht_text_table_add(table, "");
 }
@@ -182,7 +182,7 @@ static char *amount_heading(const struct ht_selection *selection, const struct h
         return ht_copy_text(headings[selection->view]);
     if (selection->view == HT_VIEW_END && !selection->has_window)
         return ht_copy_text("at the end");
-    return ht_format("at %s", ht_duration_figure(profile->time_ns).text);
+    return ht_format("at %s", ht_duration_label(profile->time_ns).text);
 }
 
 static char *name_heading(const struct ranking *ranking) {

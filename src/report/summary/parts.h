@@ -24,5 +24,5 @@ void ht_show_resident_parts(struct ht_screen *screen, const struct ht_overview *
 void ht_show_churn(struct ht_screen *screen, const struct ht_query *query, const struct ht_overview *overview);
 
 // Adds a note for each reason to doubt that much of a table is under the right lines. The second may be zeroed.
-void ht_note_doubts(ht_notes *notes, const struct ht_profile *first, const struct ht_profile *second,
-                    const struct ht_stacks *stacks);
+void ht_note_caveats(ht_notes *notes, const struct ht_profile *first, const struct ht_profile *second,
+                     const struct ht_stacks *stacks);

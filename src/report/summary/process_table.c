@@ -53,11 +53,11 @@ static void show_rows(struct ht_screen *screen, const struct ht_capture *capture
     for (size_t i = 0; i < count; i++) {
         const struct ht_process *process = ranked[i].process;
         int64_t resident_bytes = process->peak_resident_bytes;
-        ht_text_table_add(&table, run->lacks_memory ? "" : ht_size_figure(ranked[i].peak_bytes).text);
-        ht_text_table_add(&table, resident_bytes ? ht_size_figure(resident_bytes).text : "");
-        ht_text_table_add(&table, run->cpu_rate ? ht_duration_figure(ranked[i].cpu_ns).text : "");
+        ht_text_table_add(&table, run->lacks_memory ? "" : ht_size_label(ranked[i].peak_bytes).text);
+        ht_text_table_add(&table, resident_bytes ? ht_size_label(resident_bytes).text : "");
+        ht_text_table_add(&table, run->cpu_rate ? ht_duration_label(ranked[i].cpu_ns).text : "");
         ht_text_table_take(&table, process->folded_count
-                                       ? ht_format("[%s folded]", ht_count_figure(process->folded_count).text)
+                                       ? ht_format("[%s folded]", ht_count_label(process->folded_count).text)
                                        : ht_format("%u", process->pid));
         ht_text_table_add(&table, has_hosts ? ht_capture_string(capture, process->host) : "");
         ht_text_table_take(&table, short_ending(process));
@@ -73,9 +73,9 @@ static void show_rest(struct ht_screen *screen, enum ht_view view, const struct 
         killed = ht_plus(killed, rest[i].process->ending == HT_ENDING_KILLED ? ht_process_count(rest[i].process) : 0);
         most = ht_max(most, ht_view_is_time(view) ? rest[i].cpu_ns : rest[i].peak_bytes);
     }
-    ht_auto_free char *deaths = ht_format("; %s killed by a signal", ht_count_figure(killed).text);
-    ht_auto_free char *text = ht_format("%s more processes, none above %s%s", ht_count_figure(processes).text,
-                                        ht_value_figure(view, most).text, killed ? deaths : "");
+    ht_auto_free char *deaths = ht_format("; %s killed by a signal", ht_count_label(killed).text);
+    ht_auto_free char *text = ht_format("%s more processes, none above %s%s", ht_count_label(processes).text,
+                                        ht_value_label(view, most).text, killed ? deaths : "");
     ht_screen_words(screen, HT_TONE_FAINT, HT_MARGIN, text);
     ht_screen_new_line(screen);
 }

@@ -6,7 +6,7 @@
 
 enum { MOMENTS = 2 };
 
-// A census that is further below the peak than this is not passed off as the peak.
+// An RSS scan that is further below the peak than this is not passed off as the peak.
 #define MOST_MISSED_SHARE 0.1
 
 // Leaves out a row that has nothing to show.
@@ -17,9 +17,9 @@ static void add_row(struct ht_text_table *table, const char *name, const struct 
     ht_text_table_add(table, name);
     for (size_t i = 0; i < MOMENTS; i++) {
         bool is_known = moments[i]->is_known;
-        ht_text_table_add(table, is_known ? ht_size_figure(bytes[i]).text : "");
+        ht_text_table_add(table, is_known ? ht_size_label(bytes[i]).text : "");
         ht_text_table_add(table, is_known && is_part && bytes[i] > 0
-                                     ? ht_share_figure(bytes[i], moments[i]->resident_bytes).text
+                                     ? ht_share_label(bytes[i], moments[i]->resident_bytes).text
                                      : "");
     }
 }
@@ -31,7 +31,7 @@ void ht_show_resident_parts(struct ht_screen *screen, const struct ht_overview *
     if (!first->is_known && !last->is_known)
         return;
     bool is_missed = ht_share(ht_missed_resident_bytes(overview), overview->peak_resident_bytes) > MOST_MISSED_SHARE;
-    ht_auto_free char *when = ht_format("at %s", ht_duration_figure(first->time_ns).text);
+    ht_auto_free char *when = ht_format("at %s", ht_duration_label(first->time_ns).text);
     struct ht_text_table table = {
         .columns = {{"resident memory", HT_TONE_ACCENT, .weight = 1},
                     {is_moment || is_missed ? when : "at its peak", HT_TONE_STRONG, .is_figure = true},
@@ -51,7 +51,7 @@ void ht_show_resident_parts(struct ht_screen *screen, const struct ht_overview *
     if (is_missed && !is_moment) {
         ht_auto_free char *text =
             ht_format("resident memory reached %s between two censuses; this is the fullest of them",
-                      ht_size_figure(overview->peak_resident_bytes).text);
+                      ht_size_label(overview->peak_resident_bytes).text);
         ht_show_remark(screen, "note", text);
     }
 }

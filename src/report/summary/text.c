@@ -51,15 +51,15 @@ static void gather_notes(struct summary *summary) {
     if (query->selection.view == HT_VIEW_END && !query->selection.pid)
         note_early_leaver(query->capture, &summary->notes);
     if (query->by <= HT_BY_FILE)
-        ht_note_doubts(&summary->notes, &summary->answer.profile, &summary->time, &summary->answer.stacks);
+        ht_note_caveats(&summary->notes, &summary->answer.profile, &summary->time, &summary->answer.stacks);
 }
 
 // What the heap has gained since the middle of the run, or -1 if it did not keep rising.
 static int64_t late_growth(const struct summary *summary) {
     enum { QUARTERS = 4 };
-    ht_auto_vector ht_history history = ht_history_of(summary->query.capture, &summary->query.selection);
+    ht_auto_vector ht_usage_series history = ht_usage_series_of(summary->query.capture, &summary->query.selection);
     int64_t highs[QUARTERS];
-    ht_history_highs(&history, highs, QUARTERS);
+    ht_usage_series_highs(&history, highs, QUARTERS);
     if (highs[1] >= highs[2] || highs[2] >= highs[3])
         return -1;
     return ht_max(ht_minus(summary->overview.end.tally.bytes, ht_max(highs[0], highs[1])), 0);

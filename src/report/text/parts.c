@@ -8,8 +8,8 @@ static void show_narrowing(struct ht_screen *screen, const struct ht_query *quer
     if (selection->thread)
         ht_screen_phrase(screen, HT_TONE_ACCENT, "only the thread %s", selection->thread);
     if (selection->has_window)
-        ht_screen_phrase(screen, HT_TONE_ACCENT, "only from %s to %s", ht_duration_figure(selection->from_ns).text,
-                         ht_duration_figure(to_ns).text);
+        ht_screen_phrase(screen, HT_TONE_ACCENT, "only from %s to %s", ht_duration_label(selection->from_ns).text,
+                         ht_duration_label(to_ns).text);
     if (screen->column)
         ht_screen_new_line(screen);
 }
@@ -39,9 +39,9 @@ void ht_show_title(struct ht_screen *screen, const struct ht_query *query) {
     if (pid)
         scope = ht_format(" (pid %u)", pid);
     else if (capture->processes.count > 2)
-        scope = ht_format(" (%s processes)", ht_count_figure(ht_capture_process_count(capture)).text);
+        scope = ht_format(" (%s processes)", ht_count_label(ht_capture_process_count(capture)).text);
     ht_auto_free char *ending = ht_ending_words(process, run->complete);
-    ht_auto_free char *rest = ht_format("%s %s%s", ending, ht_duration_figure(duration_ns).text, scope ? scope : "");
+    ht_auto_free char *rest = ht_format("%s %s%s", ending, ht_duration_label(duration_ns).text, scope ? scope : "");
 
     const char *command = ht_capture_string(capture, pid ? process->command : run->command);
     ht_screen_put(screen, HT_TONE_PLAIN, "heaptide: ");
@@ -55,11 +55,11 @@ void ht_show_title(struct ht_screen *screen, const struct ht_query *query) {
 }
 
 char *ht_size_with_error(const struct ht_screen *screen, struct ht_amount amount) {
-    struct ht_figure size = ht_size_figure(amount.tally.bytes);
+    struct ht_label size = ht_size_label(amount.tally.bytes);
     if (!ht_amount_error(amount))
         return ht_copy_text(size.text);
     double share = fmax(ht_share(ht_amount_error(amount), amount.tally.bytes), 0.001);
-    return ht_format("%s %s%s", size.text, screen->terminal.is_ascii ? "+-" : "±", ht_percent_figure(share).text);
+    return ht_format("%s %s%s", size.text, screen->terminal.is_ascii ? "+-" : "±", ht_percent_label(share).text);
 }
 
 void ht_show_remark(struct ht_screen *screen, const char *kind, const char *text) {

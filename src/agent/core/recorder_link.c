@@ -1,0 +1,106 @@
+#include "agent/core/recorder_link.h"
+
+#include <errno.h>
+
+#include "agent/core/clock.h"
+#include "agent/core/recorder_wait.h"
+#include "agent/core/state.h"
+#include "agent/core/system.h"
+#include "base/hash.h"
+#include "base/uid_map.h"
+
+uint64_t ht_sent_ledger_id;
+struct ht_starter ht_own_starter;
+
+// The recorder's uid as this process's user namespace shows it.
+static uint64_t recorder_uid_here(uint64_t uid) {
+    char map[256];
+    return ht_read_small_file("/proc/self/uid_map", map, sizeof map) ? ht_uid_inside(map, uid) : uid;
+}
+
+// The uid is -1 on failure.
+static struct ucred peer_of(long connection) {
+    struct ucred peer = {.uid = (uid_t)-1};
+    ht_syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
+// Older gVisor answers with the caller's own credentials, which say nothing of the other end.
+static bool is_self(struct ucred peer) {
+    return peer.pid == ht_agent.pid;
+}
+
+// Once the recorder has gone, anybody could take its address.
+static bool is_our_recorder(const struct ht_settings *settings, long connection) {
+    struct ucred peer = peer_of(connection);
+    return peer.uid == settings->recorder_uid || is_self(peer) || peer.uid == recorder_uid_here(settings->recorder_uid);
+}
+
+// Returns the descriptor, or -errno. It is -EAGAIN if the recorder has let its queue of connections fill up.
+static long connect_to_recorder(const struct ht_settings *settings) {
+    long connection = ht_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), result;
+    if (connection < 0)
+        return connection;
+    struct sockaddr_un address;
+    socklen_t length = ht_socket_address(settings, &address);
+    while ((result = ht_syscall(SYS_connect, connection, &address, length)) == -EINTR)
+        continue;
+    if (!result && is_our_recorder(settings, connection))
+        return connection;
+    ht_syscall(SYS_close, connection);
+    return result ? result : -ECONNREFUSED;
+}
+
+static bool greet(const struct ht_settings *settings, long connection, struct ht_greeting *greeting, int fd) {
+    memcpy(greeting->token, settings->token, sizeof greeting->token);
+    greeting->time_ns = ht_precise_now_ns();
+    greeting->pid = ht_agent.pid;
+    greeting->version = HT_LEDGER_VERSION;
+    struct ht_greeting_message message;
+    ht_greeting_message_init(&message, greeting);
+    struct cmsghdr *control = (struct cmsghdr *)message.control;
+    control->cmsg_len = CMSG_LEN(sizeof fd);
+    control->cmsg_level = SOL_SOCKET;
+    control->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(control), &fd, sizeof fd);
+    message.header.msg_controllen = fd < 0 ? 0 : control->cmsg_len;
+    return ht_syscall(SYS_sendmsg, connection, &message.header, MSG_NOSIGNAL) == sizeof *greeting;
+}
+
+bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd) {
+    greeting->ledger_id = ht_sent_ledger_id = ht_hash_mix((uint64_t)ht_precise_now_ns()) + (uint64_t)ht_agent.pid;
+    greeting->starter = ht_own_starter;
+    long connection = connect_to_recorder(&ht_settings);
+    bool is_sent = connection >= 0 && greet(&ht_settings, connection, greeting, fd);
+    ht_syscall(SYS_close, connection);
+    return is_sent;
+}
+
+static bool lacks_descriptor(long connection) {
+    return connection == -EMFILE || connection == -ENFILE;
+}
+
+static int hear_reply(long connection, struct ht_reply *reply) {
+    struct ucred peer = peer_of(connection);
+    if (!ht_recorder_await(connection, is_self(peer) ? 0 : peer.pid))
+        return ETIMEDOUT;
+    return ht_syscall(SYS_read, connection, reply, sizeof *reply) == sizeof *reply ? 0 : ECONNREFUSED;
+}
+
+int ht_recorder_ask(const struct ht_settings *settings, enum ht_request request, struct ht_reply *reply) {
+    long connection = connect_to_recorder(settings);
+    if (lacks_descriptor(connection))
+        return (int)-connection;
+    if (connection < 0)
+        return connection == -EAGAIN ? ETIMEDOUT : ECONNREFUSED;
+    bool is_sent = greet(settings, connection, &(struct ht_greeting){.request = request}, -1);
+    int failure = is_sent ? hear_reply(connection, reply) : ECONNREFUSED;
+    ht_syscall(SYS_close, connection);
+    return failure;
+}
+
+bool ht_recorder_is_there(void) {
+    long connection = connect_to_recorder(&ht_settings);
+    ht_syscall(SYS_close, connection);
+    return connection >= 0 || connection == -EAGAIN || lacks_descriptor(connection);
+}

@@ -1,0 +1,80 @@
+// The state that every hook looks at first.
+//
+// Rules for all code in src/agent that a hook can reach: no malloc, no loader lock, no change to errno, little stack.
+#pragma once
+
+#include <pthread.h>
+
+#include "arch/arch.h"
+#include "ledger/handshake.h"
+
+// Whether hooks may touch the agent's tables. See gate.h.
+enum ht_gate { HT_GATE_UNSTARTED, HT_GATE_OPEN, HT_GATE_CLOSED, HT_GATE_PAUSED };
+
+// Work that is off the usual path.
+enum ht_extra { HT_EXTRA_MEASURES = 1, HT_EXTRA_RESERVOIR = 2, HT_EXTRA_EVENTS = 4 };
+
+enum { HT_FILTER_SIZE = 4 << 20 };
+
+// The kernel zeroes this in a forked child, however the fork was made. The agent's other memory is not inherited at
+// all, so nothing else may be touched unless `has_tables` is set.
+struct ht_agent {
+    // In the order in which they are taken. See lock.h; the first is for session.h.
+    _Alignas(HT_PAGE_SIZE) pthread_mutex_t session_lock;
+    uint32_t adapters_lock, ranges_lock, measures_lock, events_lock, timers_lock, lock;
+
+    // Not first in the page: see HT_HOT.
+    _Alignas(64) size_t sees_all_sizes; // All ones if every request must take the slow path; else 0.
+    bool sees_all_frees;                // Not just those that the filter flags.
+    uint8_t has_fast_path;              // The gate is open, every block is counted, and there are no extras.
+    uint8_t gate;                       // enum ht_gate
+    uint8_t level;                      // enum ht_level; 0 while not recording.
+    uint8_t extras;                     // enum ht_extra
+    uint32_t recording_number;
+    int32_t pid;
+    bool has_tables, is_abandoned;
+    bool is_short_of_memory, has_given_back; // See rlimits.h.
+    uint32_t give_back_tries;
+    bool has_time_tables, is_timing; // See time/timers.h.
+
+    _Alignas(HT_PAGE_SIZE) uint8_t filter[HT_FILTER_SIZE]; // See block_table.h.
+};
+
+struct ht_tls {
+    uint64_t countdown, countdown_rest, random; // See sampler.h.
+    struct ht_thread *thread;
+    uint32_t recording_number; // Of the recording that the countdown was drawn for.
+    // Set inside the agent and inside an allocator that it has called, so that a request is counted by one layer only
+    // and a signal handler never re-enters.
+    volatile bool busy;
+    bool is_sampled; // The request that the thread has entered for.
+    bool exited;     // The thread's destructor has run.
+};
+
+extern HT_HIDDEN struct ht_agent ht_agent;
+extern HT_HIDDEN struct ht_settings ht_settings; // Changed only while the gate is closed.
+extern HT_HIDDEN bool ht_stacks_are_off;
+extern HT_HIDDEN __thread struct ht_tls ht_tls __attribute__((tls_model("initial-exec")));
+
+// What the hook passes down so that the stack can start at the hook's caller.
+#define HT_CALLER() __builtin_frame_address(0)
+
+// In a new program or a forked child, begins to record if that is wanted. Does nothing after that.
+void ht_agent_init(void);
+
+// False in a child of vfork, which shares its parent's tables but not its timers, and in a forked child until it wakes.
+bool ht_is_agents_process(void);
+
+// Ends recording in this process for good, and tells the recorder why.
+void ht_agent_abandon(enum ht_ledger_note reason);
+
+// While the gate is open: false if only time is recorded.
+HT_INLINE bool ht_blocks_are_wanted(void) {
+    return !ht_settings.skips_memory || ht_load(ht_agent.extras) & HT_EXTRA_MEASURES;
+}
+
+HT_INLINE void ht_set_guard(bool busy) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    ht_tls.busy = busy;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}

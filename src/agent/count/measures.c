@@ -1,0 +1,166 @@
+#include "agent/count/measures.h"
+
+#include "agent/core/lock.h"
+#include "agent/stacks/walker.h"
+#include "agent/store/pools.h"
+#include "agent/store/stack_table.h"
+
+struct measured_block {
+    uint64_t address, size;
+    struct ht_birth birth;
+};
+
+// Under the measures' lock.
+static struct heaptide_measure *running;
+static struct ht_word_table blocks;
+static uint32_t era;
+static uint32_t native_measures; // How many of those that are running want native frames. Read without the lock.
+
+static bool lock(void) {
+    return ht_lock_at(&ht_agent.measures_lock);
+}
+
+static void unlock(void) {
+    ht_unlock_at(&ht_agent.measures_lock);
+}
+
+void ht_measures_start(void) {
+    running = NULL;
+    native_measures = 0;
+    blocks = (struct ht_word_table){sizeof(struct measured_block)};
+}
+
+static void count_in(struct heaptide_measure *measure, uint32_t node, struct ht_tally change, bool is_new) {
+    struct ht_measured_stack *stack = ht_word_table_insert(&measure->stacks, (uint64_t)node + 1);
+    measure->is_incomplete |= !stack;
+    if (!stack)
+        return;
+    stack->saved = stack->epoch == measure->peak.bytes ? stack->saved : stack->live;
+    stack->epoch = measure->peak.bytes;
+    stack->live = ht_tally_plus(stack->live, change);
+    measure->live = ht_tally_plus(measure->live, change);
+    measure->peak = measure->live.bytes > measure->peak.bytes ? measure->live : measure->peak;
+    if (is_new) {
+        stack->total = ht_tally_plus(stack->total, change);
+        measure->total = ht_tally_plus(measure->total, change);
+    }
+}
+
+// The pages that an unseen pool has gained were needed at some moment, so they count towards the peak. They may be free
+// by now, so they are no part of the end.
+static void count_unseen_pool(struct heaptide_measure *measure, size_t pool) {
+    char words[HT_POOL_WORDS_BYTES];
+    int64_t bytes = ht_pool_unseen_bytes(pool) - measure->pool_bytes[pool];
+    if (bytes <= 0 || !ht_lock())
+        return;
+    ht_pool_name(pool, words);
+    uint32_t node = ht_node_intern(0, ht_marker_intern(words));
+    ht_unlock();
+    if (lock()) {
+        count_in(measure, node, (struct ht_tally){bytes, HT_ONE_BLOCK}, true);
+        count_in(measure, node, (struct ht_tally){-bytes, -HT_ONE_BLOCK}, false);
+        unlock();
+    }
+}
+
+void ht_measure_note_pools(struct heaptide_measure *measure) {
+    for (size_t pool = 0; !measure->thread && pool < HT_MOST_POOLS; pool++)
+        measure->pool_bytes[pool] = ht_pool_unseen_bytes(pool);
+}
+
+bool ht_measure_begin(struct heaptide_measure *measure) {
+    if (!lock())
+        return false;
+    measure->pid = ht_agent.pid;
+    measure->era = ++era;
+    measure->stacks.record_size = sizeof(struct ht_measured_stack);
+    measure->is_running = true;
+    measure->next = running;
+    running = measure;
+    ht_store(native_measures, native_measures + measure->has_native_frames);
+    ht_store(ht_agent.extras, ht_agent.extras | HT_EXTRA_MEASURES);
+    unlock();
+    return true;
+}
+
+bool ht_measure_end(struct heaptide_measure *measure) {
+    for (size_t pool = 0; !measure->thread && pool < HT_MOST_POOLS; pool++)
+        count_unseen_pool(measure, pool);
+    if (!lock())
+        return false;
+    struct heaptide_measure **link = &running;
+    while (*link != measure)
+        link = &(*link)->next;
+    *link = measure->next;
+    measure->is_running = false;
+    ht_store(native_measures, native_measures - measure->has_native_frames);
+    if (!running) {
+        ht_store(ht_agent.extras, ht_agent.extras & (uint8_t)~HT_EXTRA_MEASURES);
+        ht_word_table_clear(&blocks);
+    }
+    unlock();
+    return true;
+}
+
+static bool belongs_to(const struct heaptide_measure *measure, struct ht_birth birth) {
+    return birth.era >= measure->era && (!measure->thread || measure->thread == birth.thread) &&
+           !(measure->ignored_file && birth.node && ht_node_frame(birth.node)->place == measure->ignored_file);
+}
+
+static void count(struct ht_birth birth, struct ht_tally change, bool is_new) {
+    for (struct heaptide_measure *measure = running; measure; measure = measure->next)
+        if (belongs_to(measure, birth))
+            count_in(measure, measure->has_native_frames ? birth.native_node : birth.node, change, is_new);
+}
+
+static void remember(uintptr_t address, size_t size, struct ht_birth birth) {
+    struct measured_block *block = running ? ht_word_table_insert(&blocks, address) : NULL;
+    for (struct heaptide_measure *measure = running; !block && measure; measure = measure->next)
+        measure->is_incomplete = true;
+    if (block)
+        *block = (struct measured_block){address, size, birth};
+}
+
+struct ht_birth ht_measures_add(uintptr_t address, size_t size, const void *hook_frame) {
+    struct ht_thread *thread = ht_tls.thread;
+    struct ht_birth birth = {thread->serial,
+                             .node = ht_walk(thread, hook_frame, thread->base, HT_NATIVE_WITHOUT_PYTHON)};
+    birth.native_node =
+        ht_load(native_measures) ? ht_walk(thread, hook_frame, thread->origin, HT_NATIVE_ALWAYS) : birth.node;
+    if (!lock())
+        return birth;
+    birth.era = era;
+    count(birth, (struct ht_tally){(int64_t)size, HT_ONE_BLOCK}, true);
+    if (address)
+        remember(address, size, birth);
+    unlock();
+    return birth;
+}
+
+struct ht_birth ht_measures_take(uintptr_t address, size_t *size) {
+    struct ht_birth birth = {0};
+    if (!lock())
+        return birth;
+    struct measured_block *block = ht_word_table_find(&blocks, address);
+    if (block) {
+        birth = block->birth;
+        *size = block->size;
+        ht_word_table_remove(&blocks, block);
+    }
+    unlock();
+    return birth;
+}
+
+void ht_measures_remember(uintptr_t address, size_t size, struct ht_birth birth) {
+    if (lock()) {
+        remember(address, size, birth);
+        unlock();
+    }
+}
+
+void ht_measures_change(struct ht_birth birth, struct ht_tally change) {
+    if (birth.era && lock()) {
+        count(birth, change, false);
+        unlock();
+    }
+}

@@ -1,0 +1,72 @@
+#include "agent/count/shadow.h"
+
+#include "agent/core/lock.h"
+#include "agent/core/pages.h"
+#include "agent/core/state.h"
+
+_Static_assert(2 * HT_LEDGER_MAX_BYTES / sizeof(struct ht_ledger_row) <= (uint64_t)1 << (32 - HT_SHADOW_TAG_BITS),
+               "every row's id fits in a cell");
+
+HT_HOT struct ht_shadow_leaf *ht_shadow_leaves;
+
+// Under the lock.
+static size_t leaf_count;
+static uint32_t *newest_cells;
+
+// One spare cell, for the size of a block that starts in the last.
+#define LEAF_BYTES ((((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE + 1) * sizeof(uint32_t))
+
+// After a leaf's cells: those of the leaf that was made before it.
+static uint32_t **link_of(uint32_t *cells) {
+    return (uint32_t **)((char *)cells + ht_round_up(LEAF_BYTES, sizeof cells));
+}
+
+void ht_shadow_start(void) {
+    newest_cells = NULL;
+    leaf_count = 0;
+    ht_shadow_leaves = NULL;
+}
+
+bool ht_shadow_require(void) {
+    if (!ht_shadow_leaves)
+        ht_shadow_leaves = ht_pages_take_returnable(HT_SHADOW_LEAVES * sizeof *ht_shadow_leaves);
+    return ht_shadow_leaves;
+}
+
+void ht_shadow_clear(void) {
+    for (uint32_t *cells = newest_cells; cells; cells = *link_of(cells))
+        ht_pages_clear(cells, LEAF_BYTES);
+}
+
+// The leaf with this key, or the empty place where it belongs. Odd multiples of 8 keep out of the others' way.
+static struct ht_shadow_leaf *probe(uintptr_t key, bool *found) {
+    for (size_t at = key + (key >> 63) * (HT_SHADOW_LEAVES / 2);; at += HT_SHADOW_LEAVES / 4 + 1) {
+        struct ht_shadow_leaf *leaf = &ht_shadow_leaves[at % HT_SHADOW_LEAVES];
+        uintptr_t held = ht_acquire(leaf->key);
+        *found = held == key;
+        if (*found || !held)
+            return leaf;
+    }
+}
+
+HT_NOINLINE uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create) {
+    bool found;
+    struct ht_shadow_leaf *leaf = probe(key, &found);
+    if (found || !create || !ht_lock())
+        return found ? leaf->cells : NULL;
+    leaf = probe(key, &found);
+    if (!found && leaf_count == HT_SHADOW_LEAVES - 1) {
+        ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
+    } else if (!found) {
+        leaf->cells = ht_pages_take_returnable(LEAF_BYTES + 2 * sizeof leaf->cells);
+        if (leaf->cells) {
+            *link_of(leaf->cells) = newest_cells;
+            newest_cells = leaf->cells;
+            leaf_count++;
+            ht_release(leaf->key, key);
+        }
+    }
+    uint32_t *cells = leaf->cells;
+    ht_unlock();
+    return cells;
+}

@@ -1,0 +1,84 @@
+#include "agent/process/ending.h"
+
+#include <stdlib.h>
+
+#include "agent/core/clock.h"
+#include "agent/core/recorder_link.h"
+#include "agent/core/system.h"
+#include "agent/session.h"
+#include "agent/stacks/python.h"
+#include "agent/store/rss_scan.h"
+#include "agent/threads/gate.h"
+#include "agent/time/timers.h"
+#include "agent/time/waits.h"
+
+// A signal handler may have interrupted the thread inside the gate, where the ledger is safe to write too.
+static bool may_write_ledger(bool has_entered) {
+    bool is_inside =
+        has_entered || (ht_load(ht_agent.gate) == HT_GATE_OPEN && ht_tls.thread && ht_tls.thread->is_inside);
+    return is_inside && ht_agent.level;
+}
+
+static void write_exit(int status) {
+    static char text[4096];
+    struct ht_ledger_header *header = ht_ledger.header;
+    ht_read_small_file("/proc/thread-self/status", text, sizeof text);
+    header->exit_resident_bytes = ht_labelled_number(text, "\nVmRSS:") * HT_KIB;
+    header->exit_peak_resident_bytes = ht_labelled_number(text, "\nVmHWM:") * HT_KIB;
+    // Its own recorder takes a last RSS scan when it is asked to stop.
+    if (ht_session.ownership != HT_OWNED_WITH_RECORDER)
+        ht_rss_scan_ask((int64_t)header->exit_resident_bytes);
+    ht_timers_settle();
+    header->exit_cpu_ns = ht_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    header->exit_status = status & 0xff;
+    ht_waits_publish(HT_THREAD_ENDS);
+    ht_release(header->exit_time_ns, ht_precise_now_ns());
+}
+
+static void finish_capture(void) {
+    static struct ht_reply reply;
+    ht_release(ht_session.is_recording, false);
+    ht_store(ht_agent.extras, 0);
+    ht_gate_close();
+    ht_release(ht_ledger.header->stop_time_ns, ht_precise_now_ns());
+    ht_recorder_ask(&ht_settings, HT_REQUEST_STOP, &reply);
+}
+
+void ht_note_exit(int status) {
+    if (ht_load(ht_is_sandboxed) || !ht_is_agents_process())
+        return;
+    bool has_entered = ht_enter(), is_recording = may_write_ledger(has_entered);
+    if (has_entered)
+        ht_python_watch();
+    if (is_recording)
+        write_exit(status);
+    if (is_recording && ht_session.ownership == HT_OWNED_WITH_RECORDER)
+        finish_capture();
+    if (has_entered)
+        ht_leave();
+}
+
+static void at_exit(int status, __attribute__((unused)) void *unused) {
+    ht_note_exit(status);
+}
+
+void ht_watch_for_exit(void) {
+    static bool is_watching;
+    is_watching = is_watching || on_exit(at_exit, NULL) == 0;
+}
+
+void ht_note_reaped(int pid, int wait_status) {
+    if (pid <= 0 || !(WIFEXITED(wait_status) || WIFSIGNALED(wait_status)))
+        return;
+    bool has_entered = ht_enter();
+    if (may_write_ledger(has_entered)) {
+        struct ht_ledger_header *header = ht_ledger.header;
+        struct ht_ledger_reaped *entry = &header->reaped[(ht_add(header->reaped_count, 1) - 1) % HT_LEDGER_REAPED];
+        ht_release(entry->time_ns, 0);
+        entry->pid = pid;
+        entry->wait_status = wait_status;
+        ht_release(entry->time_ns, ht_precise_now_ns());
+    }
+    if (has_entered)
+        ht_leave();
+}

@@ -1,0 +1,80 @@
+// The CPython interpreter in this process, if there is one: finding it, naming its frames, and noticing its end.
+#pragma once
+
+#include <pthread.h>
+
+#include "agent/core/cache.h"
+#include "agent/loader/loader.h"
+#include "agent/threads/thread.h"
+#include "stack/python_frames.h"
+
+struct ht_python {
+    const struct ht_python_layout *layout; // NULL unless frames may be walked now.
+    const void *(*thread_state)(void);
+    const void *(*current_state)(void); // Quicker, but before 3.12 it is that of whichever thread holds the GIL.
+    const void *runtime, *code_type;
+    struct ht_object object;
+    struct ht_cache frames; // From ht_python_call.key. Its own generation changes whenever any code object dies.
+
+    // Something is to be done when these differ: the runtime has begun to finalize, or an interpreter has turned up.
+    const uintptr_t *watched;
+    uintptr_t last_seen;
+};
+
+extern HT_HIDDEN struct ht_python ht_python;
+
+// The generations of the cached frames, by the address of the code, so that one death drops few of them.
+extern HT_HIDDEN uint64_t ht_python_generations[512];
+
+// Among the objects that are loaded now. Needs the tables.
+void ht_python_look_for_interpreter(void);
+
+// For each library that is loaded or shows up in a stack, in case it is an interpreter that came later. Signals: safe.
+void ht_python_consider(const struct link_map *map);
+
+// Keeps an interpreter that is a library loaded, since we hold pointers into it.
+void ht_python_pin_interpreter(void);
+
+// Makes its tables again in a forked child.
+bool ht_python_start(void);
+
+void ht_python_catch_up(void);
+
+HT_INLINE bool ht_python_is_as_last_seen(void) {
+    return ht_load(*ht_load(ht_python.watched)) == ht_load(ht_python.last_seen);
+}
+
+// Call it before counting anything, from inside the gate and without a lock.
+HT_INLINE void ht_python_watch(void) {
+    if (ht_unlikely(!ht_python_is_as_last_seen()))
+        ht_python_catch_up();
+}
+
+// Returns NULL unless frames may be walked. They then stay until ht_python_end_reading, which must follow either way.
+// The barrier between the store and the load is that of wait_for_readers, in python.c.
+HT_INLINE const struct ht_python_layout *ht_python_begin_reading(struct ht_thread *thread) {
+    ht_store(thread->is_reading_python, true);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return ht_acquire(ht_python.layout);
+}
+
+HT_INLINE void ht_python_end_reading(struct ht_thread *thread) {
+    ht_release(thread->is_reading_python, false);
+}
+
+HT_INLINE uint64_t *ht_python_generation_of(uintptr_t code) {
+    return &ht_python_generations[code / 16 % HT_COUNT(ht_python_generations)];
+}
+
+uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t generation,
+                               const struct ht_python_call *call);
+
+// The ledger's frame, or 0 for a call that has not begun to run.
+HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, const struct ht_python_call *call) {
+    uint64_t generation =
+        ht_acquire(*ht_python_generation_of(ht_python_field(uintptr_t, call->frame, layout->frame_code)));
+    uint64_t frame;
+    if (ht_likely(ht_cache_get(&ht_python.frames, generation, call->key, &frame)))
+        return (uint32_t)frame;
+    return ht_python_frame_learn(layout, generation, call);
+}

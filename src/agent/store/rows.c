@@ -1,0 +1,137 @@
+#include "agent/store/rows.h"
+
+#include "agent/core/lock.h"
+#include "agent/count/churn.h"
+#include "agent/store/large_blocks.h"
+#include "agent/store/stack_table.h"
+
+struct ht_index ht_row_index;
+
+static bool end_was_marked;
+
+bool ht_rows_start(void) {
+    end_was_marked = false;
+    ht_large_blocks_start();
+    return ht_index_init(&ht_row_index);
+}
+
+static uint64_t row_hash(uint32_t id) {
+    return ht_hash_word(ht_ledger_row(id)->key.word);
+}
+
+#define each_row(id) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                                  \
+    for (const uint32_t *id = ht_row_index.table->ids; id <= ht_row_index.table->ids + ht_row_index.table->mask; id++) \
+        if (*(id))
+
+void ht_rows_reset(void) {
+    each_row (id) {
+        *ht_ledger_row(*id) = (struct ht_ledger_row){.key = ht_ledger_row(*id)->key};
+        *ht_row_temporary(ht_ledger.base, *id) = (struct ht_tally){0};
+    }
+    ht_churn_reset();
+    ht_large_blocks_reset();
+}
+
+void ht_rows_visit(void visit(void *context, union ht_row_key key, const struct ht_ledger_row *row), void *context) {
+    each_row (id) {
+        const struct ht_ledger_row *row = ht_ledger_row(*id);
+        visit(context, row->key.slot == HT_SLOT_REMOTE ? ht_ledger_row(row->key.node)->key : row->key, row);
+    }
+}
+
+static uint32_t find_or_add(union ht_row_key key, enum ht_claim claim) {
+    uint32_t id = ht_index_find(&ht_row_index, ht_hash_word(key.word), ht_row_matches, &key.word);
+    if (id)
+        return id;
+    id = ht_ledger_take_row(key.slot, claim);
+    if (id) {
+        ht_release(ht_ledger_row(id)->key.word, key.word);
+        ht_row_mark_dirty(id); // So the recorder knows the row even if the process dies while counting in it.
+        ht_index_add(&ht_row_index, id, row_hash);
+    }
+    return id;
+}
+
+// The reserve goes to whole stacks at first, and then to ever shallower callers, of which there are few.
+static uint32_t row_in_full_ledger(union ht_row_key key) {
+    size_t depth = 0;
+    for (uint32_t node = key.node; node; node = ht_node_parent(node))
+        depth++;
+    size_t affordable_depth = 1 + (size_t)(2 * ht_ledger_reserve_left() * (double)depth);
+    uint32_t id = affordable_depth > depth ? find_or_add(key, HT_CLAIM_FULL_STACK) : 0;
+    for (uint32_t caller = key.node; !id && caller; caller = ht_node_parent(caller), depth--) {
+        enum ht_claim claim = depth <= affordable_depth ? HT_CLAIM_FULL_STACK : HT_CLAIM_NOTHING;
+        key.node = ht_node_full_under(caller, claim);
+        id = key.node ? find_or_add(key, claim) : 0;
+    }
+    key = (union ht_row_key){.node = ht_markers.full_node, .slot = key.slot, .size_class = key.size_class != 0};
+    return id ? id : find_or_add(key, HT_CLAIM_PROMISED);
+}
+
+HT_NOINLINE uint32_t ht_row_create(union ht_row_key key) {
+    if (!ht_lock())
+        return 0;
+    bool is_promised =
+        key.slot == HT_SLOT_REMOTE || key.node == ht_markers.unsampled_node || key.node == ht_markers.off_node;
+    uint32_t id = find_or_add(key, is_promised ? HT_CLAIM_PROMISED : HT_CLAIM_NEW_STACK);
+    if (!id && !is_promised)
+        id = row_in_full_ledger(key);
+    ht_unlock();
+    return id;
+}
+
+// Any number of threads may do this at once, and any of them may be frozen midway, so each does all of it. Nobody adds
+// to `live` until the epoch is current. A thread that comes late fails its exchanges, or stores what is there already.
+static void save_share_of_peak(struct ht_ledger_row *row, int64_t epoch) {
+    for (int64_t seen = ht_acquire(row->epoch); seen < epoch; seen = ht_acquire(row->epoch)) {
+        struct ht_tally saved = {ht_acquire(row->saved.bytes), ht_acquire(row->saved.blocks)};
+        // Acquire, with the additions below: whoever sees one that followed a newer epoch sees that epoch too.
+        struct ht_tally live = {ht_acquire(row->live.bytes), ht_acquire(row->live.blocks)};
+        if (ht_acquire(row->epoch) != seen)
+            continue;
+        ht_compare_exchange(row->saved.bytes, &saved.bytes, live.bytes);
+        ht_compare_exchange(row->saved.blocks, &saved.blocks, live.blocks);
+        ht_compare_exchange(row->epoch, &seen, epoch);
+    }
+}
+
+void ht_row_change_remotely(uint32_t id, struct ht_tally change) {
+    uint32_t remote_id = ht_row_for((union ht_row_key){.node = id, .slot = HT_SLOT_REMOTE});
+    if (!remote_id)
+        return;
+    struct ht_ledger_row *row = ht_ledger_row(remote_id);
+    save_share_of_peak(row, ht_peak_epoch());
+    ht_add(row->live.bytes, change.bytes);
+    ht_add(row->live.blocks, change.blocks);
+    ht_row_mark_dirty(remote_id);
+}
+
+static void write_end_entries(void) {
+    uint32_t first = ht_ledger_take_record(ht_row_index.count * sizeof(struct ht_ledger_end_entry), HT_CLAIM_PROMISED);
+    if (!first)
+        return;
+    struct ht_ledger_end_entry *entries = ht_ledger_record(first);
+    uint32_t count = 0;
+    each_row (id) {
+        const struct ht_ledger_row *row = ht_ledger_row(*id);
+        struct ht_tally live = {ht_load(row->live.bytes), ht_load(row->live.blocks)};
+        if (!ht_tally_is_zero(live))
+            entries[count++] = (struct ht_ledger_end_entry){*id, live};
+    }
+    ht_ledger.header->end_entry_count = count;
+    ht_release(ht_ledger.header->end_entries, first);
+}
+
+void ht_rows_mark_end(void) {
+    if (!ht_lock())
+        return;
+    // Room is promised for one set of entries. A program that finalizes Python again evidently outlives it.
+    if (!end_was_marked)
+        write_end_entries();
+    end_was_marked = true;
+    ht_unlock();
+}
+
+void ht_rows_unmark_end(void) {
+    ht_release(ht_ledger.header->end_entries, 0);
+}

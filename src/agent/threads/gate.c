@@ -1,0 +1,52 @@
+#include "agent/threads/gate.h"
+
+#include <linux/membarrier.h>
+
+#include "agent/core/system.h"
+#include "agent/loader/next.h"
+
+enum { NAP_US = 100, MOST_NAPS = 30000 };
+
+HT_NOINLINE bool ht_enter_slowly(void) {
+    ht_next_require();
+    if (ht_unlikely(ht_load(ht_agent.gate) == HT_GATE_UNSTARTED))
+        ht_agent_init();
+    if (ht_tls.busy)
+        return false;
+    ht_set_guard(true);
+    for (unsigned naps = 0; naps < MOST_NAPS && ht_load(ht_agent.gate) != HT_GATE_CLOSED; naps++) {
+        uint8_t gate = ht_acquire(ht_agent.gate);
+        struct ht_thread *thread = gate == HT_GATE_OPEN ? ht_thread_require() : NULL;
+        if (thread && ht_step_inside(thread, &ht_agent.gate, HT_GATE_OPEN))
+            return true;
+        if (gate == HT_GATE_UNSTARTED)
+            break;
+        ht_nap(NAP_US);
+    }
+    ht_set_guard(false);
+    return false;
+}
+
+bool ht_fence_prepare(void) {
+    return !ht_load(ht_is_sandboxed) && !ht_syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
+void ht_fence_all_threads(void) {
+    if (ht_fence_prepare() && !ht_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED))
+        return;
+    // Where the kernel will not do it: no processor holds a store back for nearly this long.
+    ht_nap(1000);
+}
+
+bool ht_gate_close(void) {
+    ht_store(ht_agent.has_fast_path, false);
+    bool pauses = ht_load(ht_agent.extras) & HT_EXTRA_MEASURES && !ht_load(ht_agent.is_abandoned);
+    if (ht_exchange(ht_agent.gate, pauses ? HT_GATE_PAUSED : HT_GATE_CLOSED) == HT_GATE_OPEN)
+        ht_fence_all_threads();
+    for (unsigned naps = 0; ht_agent.has_tables && !ht_load(ht_agent.is_abandoned) && ht_threads_are_inside(); naps++) {
+        if (naps == MOST_NAPS)
+            ht_agent_abandon(HT_NOTE_STUCK_LOCK);
+        ht_nap(NAP_US);
+    }
+    return !ht_load(ht_agent.is_abandoned);
+}

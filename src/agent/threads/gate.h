@@ -1,0 +1,54 @@
+// Every use of the agent's tables from a hook lies between ht_enter and ht_leave. Whoever starts or stops recording
+// closes the gate, waits for the threads inside to leave, and then has the tables alone.
+// Passing costs a thread two plain stores: it is the closer who pays for the memory barrier.
+#pragma once
+
+#include "agent/threads/thread.h"
+
+bool ht_enter_slowly(void);
+
+HT_INLINE void ht_leave(void) {
+    if (ht_unlikely(ht_tls.exited)) // It has no other chance to return its record.
+        ht_thread_detach();
+    else
+        ht_release(ht_tls.thread->is_inside, false);
+    ht_set_guard(false);
+}
+
+// For a busy thread, and a byte of ht_agent that is `open` only while the gate is. The thread has been busy since
+// before it loaded `thread`, in case a signal handler forks.
+HT_INLINE bool ht_step_inside(struct ht_thread *thread, const uint8_t *sign, uint8_t open) {
+    ht_store(thread->is_inside, true);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (ht_likely(ht_acquire(*sign) == open))
+        return true;
+    ht_store(thread->is_inside, false);
+    return false;
+}
+
+// Returns the thread, busy and inside, or NULL if that takes more than a step.
+HT_INLINE struct ht_thread *ht_enter_quickly(const uint8_t *sign, uint8_t open) {
+    if (ht_unlikely(ht_tls.busy))
+        return NULL;
+    ht_set_guard(true);
+    struct ht_thread *thread = ht_likely(ht_load(*sign) == open) ? ht_tls.thread : NULL;
+    if (ht_likely(thread && ht_step_inside(thread, sign, open)))
+        return thread;
+    ht_set_guard(false);
+    return NULL;
+}
+
+// Returns false if this call is not to be recorded. Otherwise the thread is busy, has a record, and must call ht_leave.
+HT_INLINE bool ht_enter(void) {
+    return ht_likely(ht_enter_quickly(&ht_agent.gate, HT_GATE_OPEN)) || ht_enter_slowly();
+}
+
+// Afterwards, a thread that has missed the caller's stores has made its own earlier ones visible to the caller.
+void ht_fence_all_threads(void);
+
+// The first fence takes many milliseconds in a process that has threads, unless this was called before it had any.
+bool ht_fence_prepare(void);
+
+// While a measure runs, threads wait at the gate instead of passing it by, until ht_session_apply.
+// Returns false, having abandoned recording, if a thread is still inside after about five seconds.
+bool ht_gate_close(void);

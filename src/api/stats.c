@@ -1,0 +1,130 @@
+// What the ledger says now: the totals, and the stacks that hold the most.
+#include "api/stats.h"
+
+#include "agent/core/lock.h"
+#include "agent/core/pages.h"
+#include "agent/store/rows.h"
+#include "agent/store/stack_table.h"
+#include "api/allocator.h"
+#include "api/api.h"
+#include "api/ranking.h"
+
+static struct {
+    int32_t pid; // A forked child starts from nothing.
+    struct ht_tally total;
+} baseline;
+
+enum tier { UNTRACKED, SAMPLED, TRACKED, TIERS };
+
+struct sums {
+    struct ht_tally live, total, tiers[TIERS], allocators[HT_ALLOCATOR_COUNT];
+    uint64_t ledger_bytes;
+};
+
+static struct ht_tally load(const struct ht_tally *tally) {
+    return (struct ht_tally){ht_load(tally->bytes), ht_load(tally->blocks)};
+}
+
+static void add(struct ht_tally *sum, struct ht_tally tally) {
+    *sum = ht_tally_plus(*sum, tally);
+}
+
+static void add_row(void *context, union ht_row_key key, const struct ht_ledger_row *row) {
+    struct sums *sums = context;
+    struct ht_tally live = load(&row->live);
+    bool has_no_stack = key.size_class == HT_SIZE_CLASS_UNSAMPLED || key.node == ht_markers.off_node;
+    enum tier tier = key.size_class ? SAMPLED : TRACKED;
+    add(&sums->live, live);
+    add(&sums->total, load(&row->total));
+    add(&sums->tiers[has_no_stack ? UNTRACKED : tier], live);
+    add(&sums->allocators[key.allocator % HT_ALLOCATOR_COUNT], live);
+}
+
+static struct sums sum_rows(void) {
+    struct sums sums = {0};
+    if (ht_agent.has_tables && ht_lock()) {
+        ht_rows_visit(add_row, &sums);
+        sums.ledger_bytes = ht_ledger_bytes();
+        ht_unlock();
+    }
+    return sums;
+}
+
+void ht_figures_renew(void) {
+    baseline.pid = 0;
+}
+
+void ht_figures_reset(void) {
+    baseline.pid = ht_agent.pid;
+    baseline.total = sum_rows().total;
+    ht_peak_restart_high();
+}
+
+static void fill_in_counts(struct heaptide_stats *stats, const struct sums *sums) {
+    struct ht_tally peak = load(&ht_peak.high), total = sums->total;
+    if (baseline.pid == ht_agent.pid)
+        total = ht_tally_minus(total, baseline.total);
+    else
+        peak.bytes = ht_max(peak.bytes, ht_peak_epoch());
+    // Threads that run in parallel settle their shares late.
+    peak = sums->live.bytes > peak.bytes ? sums->live : peak;
+    HT_SET_FIGURES(stats, peak, peak);
+    HT_SET_FIGURES(stats, total, total);
+    HT_SET_FIGURES(stats, untracked, sums->tiers[UNTRACKED]);
+    HT_SET_FIGURES(stats, sampled, sums->tiers[SAMPLED]);
+    HT_SET_FIGURES(stats, tracked, sums->tiers[TRACKED]);
+    HT_SET_FIGURES(stats, pool, sums->allocators[HT_ALLOCATOR_POOL]);
+    stats->live_bytes = stats->untracked_bytes + stats->sampled_bytes + stats->tracked_bytes;
+    stats->live_count = stats->untracked_count + stats->sampled_count + stats->tracked_count;
+    stats->peak_bytes = ht_max(stats->peak_bytes, stats->live_bytes);
+    stats->level = ht_agent.recording_number ? (enum heaptide_level)ht_settings.level : HEAPTIDE_LEVEL_DEFAULT;
+    stats->overhead_bytes = sums->ledger_bytes + ht_pages_resident_bytes();
+}
+
+enum heaptide_code heaptide_stats(struct heaptide_stats *theirs, struct heaptide_error *error) {
+    HT_DEFER(heaptide_stats, theirs, error);
+    HT_UNCOUNTED();
+    if (!theirs || theirs->struct_size < sizeof theirs->struct_size)
+        return ht_api_fail(error, HEAPTIDE_BAD_ARGUMENT, 0, "struct_size must be the size of struct heaptide_stats");
+    struct heaptide_stats stats = {0};
+    HT_HOLD_SESSION();
+    struct sums sums = sum_rows();
+    if (ht_agent.has_tables)
+        fill_in_counts(&stats, &sums);
+    if (theirs->struct_size > offsetof(struct heaptide_stats, allocator_name))
+        ht_describe_allocator(&stats, ht_api_bytes(sums.allocators[HT_ALLOCATOR_MALLOC]));
+    ht_api_fill(theirs, &stats, sizeof stats);
+    return ht_agent.is_abandoned ? ht_api_fail_abandoned(error) : HEAPTIDE_OK;
+}
+
+struct stack_sum {
+    uint64_t key;
+    struct ht_tally live;
+};
+
+static void add_to_stack(void *table, union ht_row_key key, const struct ht_ledger_row *row) {
+    struct ht_tally live = load(&row->live);
+    if (ht_tally_is_zero(live) || key.node == ht_markers.unsampled_node)
+        return;
+    struct stack_sum *sum = ht_word_table_insert(table, (uint64_t)key.node + 1);
+    if (sum)
+        add(&sum->live, live);
+}
+
+static struct ht_tally live_of(const void *sum, __attribute__((unused)) const void *context) {
+    return ((const struct stack_sum *)sum)->live;
+}
+
+size_t heaptide_top_stacks(struct heaptide_stack *stacks, size_t capacity, size_t item_size) {
+    HT_DEFER(heaptide_top_stacks, stacks, capacity, item_size);
+    HT_UNCOUNTED();
+    HT_HOLD_SESSION();
+    if (!ht_agent.has_tables || !ht_lock())
+        return 0;
+    struct ht_word_table sums = {sizeof(struct stack_sum)};
+    ht_rows_visit(add_to_stack, &sums);
+    ht_unlock();
+    size_t filled = ht_rank_stacks(&sums, live_of, NULL, stacks, capacity, item_size);
+    ht_word_table_clear(&sums);
+    return filled;
+}

@@ -1,0 +1,334 @@
+#include "names/interner.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/shell_word.h"
+#include "symbols/regular_file.h"
+
+void ht_interner_deinit(struct ht_interner *interner) {
+    struct ht_map *maps[] = {&interner->strings, &interner->symbols, &interner->frames, &interner->nodes,
+                             &interner->module_ids};
+    for (size_t i = 0; i < HT_COUNT(maps); i++)
+        ht_map_free(maps[i]);
+    ht_vector_each (question, &interner->questions)
+        ht_question_deinit(question);
+    ht_vector_free(&interner->questions);
+    ht_generated_frames_deinit(&interner->generated);
+    ht_vector_free(&interner->links);
+    ht_vector_free(&interner->asked_loads);
+    ht_scripts_free(&interner->scripts);
+    ht_vector_free(&interner->modules);
+    ht_notebook_free(&interner->notebook);
+}
+
+struct wanted {
+    const struct ht_capture *capture;
+    const void *key;
+    size_t length;
+};
+
+static bool string_matches(const void *context, uint32_t id) {
+    const struct wanted *wanted = context;
+    const char *string = ht_capture_string(wanted->capture, id);
+    return strncmp(string, wanted->key, wanted->length) == 0 && !string[wanted->length];
+}
+
+void ht_interner_limit(struct ht_interner *interner, uint64_t max_file_bytes) {
+    interner->max_bytes = 4 * ht_min(ht_max(max_file_bytes, 16 * HT_MIB), UINT64_MAX / 4);
+}
+
+// A record costs its place in an index too, and a node its share of the rows that outlast their processes.
+static bool is_full(struct ht_interner *interner) {
+    enum { RECORD_BYTES = 64 };
+    const struct ht_capture *capture = interner->capture;
+    size_t records = capture->strings.count + capture->symbols.count + capture->frames.count + capture->nodes.count;
+    if (!interner->max_bytes || capture->text.count + RECORD_BYTES * records <= interner->max_bytes)
+        return false;
+    if (!interner->full_frame) {
+        interner->full_frame = ht_interner_marker_frame(interner, "[capture full]");
+        ht_interner_warn(interner,
+                         "the run has too many distinct stacks and names: later ones end at [capture full], and "
+                         "totals are still right; raise --max-size");
+    }
+    return true;
+}
+
+static uint32_t intern_bytes(struct ht_interner *interner, const char *bytes, size_t length) {
+    struct wanted wanted = {interner->capture, bytes, length ? strnlen(bytes, length) : 0};
+    if (!wanted.length)
+        return 0;
+    uint32_t *id =
+        ht_map_insert_by_hash(&interner->strings, ht_hash_bytes(bytes, wanted.length), string_matches, &wanted);
+    if (!*id)
+        *id = ht_capture_add_string(interner->capture, bytes, wanted.length);
+    return *id;
+}
+
+static uint32_t intern_string(struct ht_interner *interner, const char *string) {
+    return intern_bytes(interner, string, strlen(string));
+}
+
+uint32_t ht_interner_bytes(struct ht_interner *interner, const char *bytes, size_t length) {
+    if (!length || !*bytes || !is_full(interner))
+        return intern_bytes(interner, bytes, length);
+    const struct ht_capture *capture = interner->capture;
+    struct wanted wanted = {capture, bytes, strnlen(bytes, length)};
+    uint32_t id = ht_map_get_by_hash(&interner->strings, ht_hash_bytes(bytes, wanted.length), string_matches, &wanted);
+    return id ? id : capture->symbols.items[capture->frames.items[interner->full_frame].symbol].function;
+}
+
+void ht_interner_index_strings(struct ht_interner *interner) {
+    ht_map_free(&interner->strings);
+    for (uint32_t id = 1; id < interner->capture->strings.count; id++) {
+        const char *string = ht_capture_string(interner->capture, id);
+        struct wanted wanted = {interner->capture, string, strlen(string)};
+        if (wanted.length)
+            *ht_map_insert_by_hash(&interner->strings, ht_hash_bytes(string, wanted.length), string_matches, &wanted) =
+                id;
+    }
+}
+
+uint32_t ht_interner_command(struct ht_interner *interner, const char *arguments, size_t length) {
+    ht_auto_vector ht_buffer text = {0};
+    // A process that has set its title leaves a run of zero bytes after it.
+    while (length > 2 && !arguments[length - 1] && !arguments[length - 2] && !arguments[length - 3])
+        length--;
+    for (size_t at = 0; at < length;) {
+        size_t word_length = strnlen(arguments + at, length - at);
+        ht_put_bytes(&text, " ", at != 0);
+        ht_put_shell_word(&text, arguments + at, word_length);
+        at += word_length + 1;
+    }
+    const char *command = ht_take_text(&text);
+    ht_scripts_note_command(&interner->scripts, command);
+    ht_auto_free char *masked =
+        ht_mask_command(command, !interner->resolver || ht_resolver_reads_source(interner->resolver));
+    return ht_interner_string(interner, masked);
+}
+
+uint32_t ht_interner_rewarn(struct ht_interner *interner, uint32_t id, const char *format, ...) {
+    enum { MOST_WARNINGS = 50 };
+    char text[1024] = "there were more warnings than are kept";
+    id = id ? id : (uint32_t)ht_min(interner->capture->warnings.count, (size_t)MOST_WARNINGS);
+    va_list arguments;
+    va_start(arguments, format);
+    if (id < MOST_WARNINGS)
+        (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (id == interner->capture->warnings.count)
+        ht_vector_push(&interner->capture->warnings, (struct ht_warning){0});
+    interner->capture->warnings.items[id].text = intern_string(interner, text);
+    ht_writer_touch(interner->writer, HT_TABLE_WARNINGS, id);
+    return id;
+}
+
+// The source of a symbol, and the symbol of a native frame, are filled in later and so are no part of the key.
+static bool symbol_matches(const void *context, uint32_t id) {
+    const struct wanted *wanted = context;
+    struct ht_symbol symbol = wanted->capture->symbols.items[id];
+    symbol.source = 0;
+    return memcmp(&symbol, wanted->key, sizeof symbol) == 0;
+}
+
+static bool frame_matches(const void *context, uint32_t id) {
+    const struct wanted *wanted = context;
+    struct ht_frame frame = wanted->capture->frames.items[id];
+    frame.symbol = frame.kind == HT_FRAME_NATIVE ? 0 : frame.symbol;
+    return memcmp(&frame, wanted->key, sizeof frame) == 0;
+}
+
+static uint32_t intern_symbol(struct ht_interner *interner, struct ht_symbol symbol) {
+    struct wanted wanted = {interner->capture, &symbol};
+    uint32_t *id =
+        ht_map_insert_by_hash(&interner->symbols, ht_hash_bytes(&symbol, sizeof symbol), symbol_matches, &wanted);
+    if (!*id)
+        *id = (uint32_t)ht_vector_push(&interner->capture->symbols, symbol);
+    return *id;
+}
+
+uint32_t ht_interner_symbol(struct ht_interner *interner, struct ht_symbol symbol) {
+    return is_full(interner) ? 0 : intern_symbol(interner, symbol);
+}
+
+static uint32_t intern_frame(struct ht_interner *interner, struct ht_frame frame, bool *is_new) {
+    struct wanted wanted = {interner->capture, &frame};
+    uint32_t *id =
+        ht_map_insert_by_hash(&interner->frames, ht_hash_bytes(&frame, sizeof frame), frame_matches, &wanted);
+    *is_new = !*id;
+    if (*is_new)
+        *id = (uint32_t)ht_vector_push(&interner->capture->frames, frame);
+    return *id;
+}
+
+static uint32_t known_frame(const struct ht_interner *interner, struct ht_frame frame) {
+    struct wanted wanted = {interner->capture, &frame};
+    uint32_t id = ht_map_get_by_hash(&interner->frames, ht_hash_bytes(&frame, sizeof frame), frame_matches, &wanted);
+    return id ? id : interner->full_frame;
+}
+
+uint32_t ht_interner_named_frame(struct ht_interner *interner, enum ht_frame_kind kind, struct ht_symbol symbol) {
+    symbol.file = ht_notebook_file(&interner->notebook, symbol.file);
+    if (is_full(interner)) {
+        struct wanted wanted = {interner->capture, &symbol};
+        uint32_t id =
+            ht_map_get_by_hash(&interner->symbols, ht_hash_bytes(&symbol, sizeof symbol), symbol_matches, &wanted);
+        return known_frame(interner, (struct ht_frame){.kind = kind, .symbol = id});
+    }
+    struct ht_frame frame = {.kind = kind, .symbol = intern_symbol(interner, symbol)};
+    bool is_new;
+    return intern_frame(interner, frame, &is_new);
+}
+
+// Processes share a symbol, and each that loaded its code at another time may have had another version of the file.
+static void ask_for_source(struct ht_interner *interner, uint32_t id, int64_t loaded_ns) {
+    const struct ht_symbol *symbol = &interner->capture->symbols.items[id];
+    const char *file = ht_capture_string(interner->capture, symbol->file);
+    ht_vector_resize(&interner->asked_loads, interner->capture->symbols.count);
+    int64_t *asked_ns = &interner->asked_loads.items[id];
+    if (*asked_ns == loaded_ns || !symbol->line || *file == '<' || ht_notebook_has(&interner->notebook, symbol->file) ||
+        !ht_is_python_source(&interner->scripts, file, ht_capture_string(interner->capture, symbol->function)))
+        return;
+    struct ht_question question = {.subject = id, .loaded_ns = loaded_ns, .is_repeated = *asked_ns};
+    ht_vector_push(&question.places, (struct ht_resolved_place){.file = ht_copy_text(file), .line = symbol->line});
+    ht_vector_push(&interner->questions, question);
+    *asked_ns = loaded_ns;
+}
+
+uint32_t ht_interner_python_frame(struct ht_interner *interner, struct ht_symbol symbol, int64_t loaded_ns) {
+    uint32_t id = ht_interner_named_frame(interner, HT_FRAME_PYTHON, symbol);
+    if (interner->resolver)
+        ask_for_source(interner, interner->capture->frames.items[id].symbol, loaded_ns);
+    return id;
+}
+
+// NULL for one too many. Each holds a descriptor or a mapping, and a program may compile and load them without end.
+static struct ht_resolver_module *module_of(struct ht_interner *interner, struct ht_frame frame, int pid) {
+    enum { MOST_MODULES = 4096 };
+    if (interner->modules.count == MOST_MODULES &&
+        !ht_map_get(&interner->module_ids, ht_pair(frame.module, frame.build_id))) {
+        if (!interner->modules_warning)
+            interner->modules_warning = ht_interner_warn(
+                interner, "more than %d modules allocated: the frames of later ones have no names", MOST_MODULES);
+        return NULL;
+    }
+    uint32_t *id = ht_map_insert(&interner->module_ids, ht_pair(frame.module, frame.build_id));
+    if (!*id) {
+        const char *path = ht_capture_string(interner->capture, frame.module);
+        ht_auto_free char *as_seen = ht_format("/proc/%d/root%s", pid, path);
+        struct stat status;
+        int fd = ht_open_regular(as_seen, &status);
+        struct ht_resolver_module *module =
+            ht_resolver_add_module(interner->resolver, fd < 0 ? ht_open_regular(path, &status) : fd, path,
+                                   ht_capture_string(interner->capture, frame.build_id));
+        *id = (uint32_t)ht_vector_push(&interner->modules, module) + 1;
+    }
+    return interner->modules.items[*id - 1];
+}
+
+uint32_t ht_interner_native_frame(struct ht_interner *interner, struct ht_frame frame, int pid) {
+    if (is_full(interner))
+        return known_frame(interner, frame);
+    bool is_new;
+    uint32_t id = intern_frame(interner, frame, &is_new);
+    struct ht_resolver_module *module = is_new && interner->resolver ? module_of(interner, frame, pid) : NULL;
+    if (module)
+        ht_vector_push(&interner->questions, (struct ht_question){id, module, frame.address});
+    return id;
+}
+
+// Most nodes have few children, and new ones hang from recent ones, so lists are found in the cache where a table
+// would not be.
+struct ht_node_links {
+    uint32_t depth, first_child, next_sibling;
+};
+
+// Returns 0 for a new node, unless it `may_add` one.
+static uint32_t find_node(struct ht_interner *interner, uint32_t parent, uint32_t frame, bool may_add) {
+    enum { MOST_LISTED = 4 };
+    size_t count = interner->capture->nodes.count;
+    ht_vector_resize(&interner->links, count + 1);
+    struct ht_node_links *links = interner->links.items;
+    if (links[parent].depth >= HT_CAPTURE_MAX_DEPTH ||
+        (interner->full_frame && interner->capture->nodes.items[parent].frame == interner->full_frame))
+        return parent;
+    uint32_t *id = &links[parent].first_child;
+    for (size_t listed = 1; *id && interner->capture->nodes.items[*id].frame != frame; listed++) {
+        if (listed >= MOST_LISTED && !may_add)
+            return ht_map_get(&interner->nodes, ht_pair(parent, frame));
+        id = listed < MOST_LISTED ? &links[*id].next_sibling : ht_map_insert(&interner->nodes, ht_pair(parent, frame));
+    }
+    if (!*id && may_add) {
+        *id = (uint32_t)ht_vector_push(&interner->capture->nodes, (struct ht_node){parent, frame});
+        links[*id].depth = links[parent].depth + 1;
+    }
+    return *id;
+}
+
+uint32_t ht_interner_node(struct ht_interner *interner, uint32_t parent, uint32_t frame) {
+    uint32_t node = find_node(interner, parent, frame, !is_full(interner));
+    return node ? node : find_node(interner, parent, interner->full_frame, true);
+}
+
+uint32_t ht_interner_hang(struct ht_interner *interner, uint32_t origin, uint32_t node) {
+    if (!origin)
+        return node;
+    ht_auto_vector ht_ids frames = {0};
+    for (; node; node = interner->capture->nodes.items[node].parent)
+        ht_vector_push(&frames, interner->capture->nodes.items[node].frame);
+    while (frames.count)
+        origin = ht_interner_node(interner, origin, frames.items[--frames.count]);
+    return origin;
+}
+
+uint32_t ht_interner_marker_frame(struct ht_interner *interner, const char *words) {
+    uint32_t symbol = intern_symbol(interner, (struct ht_symbol){.function = intern_string(interner, words)});
+    return intern_frame(interner, (struct ht_frame){.kind = HT_FRAME_MARKER, .symbol = symbol}, &(bool){0});
+}
+
+uint32_t ht_interner_marker_under(struct ht_interner *interner, uint32_t parent, const char *words) {
+    return find_node(interner, parent, ht_interner_marker_frame(interner, words), true);
+}
+
+// Where a later answer differs from the first, two versions of the file have run, and neither text is right for both.
+static void set_source(struct ht_interner *interner, uint32_t id, const char *source, bool is_repeated) {
+    const struct ht_symbol *symbol = &interner->capture->symbols.items[id];
+    if (!source || strcmp(source, ht_capture_string(interner->capture, symbol->source)) == 0 ||
+        (is_repeated && !symbol->source) || ht_notebook_has(&interner->notebook, symbol->file))
+        return;
+    interner->capture->symbols.items[id].source = is_repeated ? 0 : ht_interner_string(interner, source);
+    ht_writer_touch(interner->writer, HT_TABLE_SYMBOLS, id);
+}
+
+static void name_frame(struct ht_interner *interner, const struct ht_question *answer) {
+    uint32_t symbol = 0;
+    for (size_t i = 0; i < ht_min(answer->places.count, (size_t)HT_CAPTURE_MAX_INLINED); i++) {
+        const struct ht_resolved_place *place = &answer->places.items[i];
+        uint32_t function = intern_string(interner, place->function), file = intern_string(interner, place->file);
+        size_t known_count = interner->capture->symbols.count;
+        symbol = intern_symbol(interner, (struct ht_symbol){function, file, place->line, .inlined_into = symbol});
+        set_source(interner, symbol, place->source, symbol < known_count);
+    }
+    interner->capture->frames.items[answer->subject].symbol = symbol;
+    if (symbol)
+        ht_writer_touch(interner->writer, HT_TABLE_FRAMES, answer->subject);
+}
+
+void ht_interner_resolve(struct ht_interner *interner, bool waits_for_all) {
+    ht_notebook_name_symbols(interner);
+    if (!interner->resolver)
+        return;
+    ht_generated_frames_update(interner);
+    interner->open_questions += interner->questions.count;
+    ht_resolver_exchange(interner->resolver, &interner->questions, waits_for_all);
+    interner->open_questions -= interner->questions.count;
+    ht_vector_each (answer, &interner->questions) {
+        if (answer->module)
+            name_frame(interner, answer);
+        else
+            set_source(interner, answer->subject, answer->places.items[0].source, answer->is_repeated);
+        ht_question_deinit(answer);
+    }
+    interner->questions.count = 0;
+}

@@ -1,0 +1,30 @@
+// Gives the frames of notebooks' cells their names and source. A cell's file becomes FILE/In[N], so that it is shown as
+// In[N], and still differs from the cells of other kernels. A cell may be published after its frames were recorded.
+#pragma once
+
+#include "base/map.h"
+#include "base/vector.h"
+
+struct ht_interner;
+struct ht_ledger_memory;
+
+// A zeroed one is empty.
+struct ht_notebook {
+    HT_VECTOR(struct ht_notebook_cell) cells;
+    struct ht_map ids; // From the string of a cell's file, or of any name that it has had, to its index plus 1.
+    size_t held_bytes, named_symbols;
+};
+
+void ht_notebook_free(struct ht_notebook *notebook);
+
+// Takes in the ledger's cells that are newer than `*newest`, and updates that.
+void ht_notebook_read(struct ht_interner *interner, const struct ht_ledger_memory *memory, uint32_t *newest);
+
+// Whether this file is a cell, whose source comes from here and not from the disk.
+bool ht_notebook_has(const struct ht_notebook *notebook, uint32_t file);
+
+// The string that stands for this file: the cell's name, or else the file itself.
+uint32_t ht_notebook_file(const struct ht_notebook *notebook, uint32_t file);
+
+// Brings the capture's symbols up to date with the cells.
+void ht_notebook_name_symbols(struct ht_interner *interner);

@@ -1,0 +1,157 @@
+#include "recorder/ledger/stacks.h"
+
+#include "ledger/generated.h"
+#include "symbols/elf_file.h"
+
+struct ht_ledger_link {
+    uint32_t node, frame;
+};
+
+struct ht_known_slot {
+    uint32_t thread, version, renames;
+};
+
+bool ht_ledger_copy(const struct ht_ledger_memory *memory, uint64_t offset, void *copy, size_t size) {
+    if (offset < memory->records_offset || offset + size > memory->used_bytes)
+        return false;
+    memcpy(copy, (const char *)memory->header + offset, size);
+    return true;
+}
+
+void ht_ledger_stacks_deinit(struct ht_ledger_stacks *stacks) {
+    ht_map_free(&stacks->strings);
+    ht_map_free(&stacks->frames);
+    ht_vector_each (page, &stacks->nodes)
+        free(*page);
+    ht_vector_free(&stacks->nodes);
+    ht_vector_free(&stacks->unknown);
+    ht_vector_free(&stacks->slots);
+}
+
+static size_t copy_text(struct ht_ledger_stacks *stacks, uint32_t id, char text[HT_LEDGER_TEXT_BYTES]) {
+    uint64_t offset = (uint64_t)id * HT_LEDGER_WORD;
+    uint32_t length;
+    // Real texts do not overlap, so together they are smaller than the ledger.
+    if (!ht_ledger_copy(stacks->memory, offset, &length, sizeof length) || length > HT_LEDGER_TEXT_BYTES ||
+        stacks->text_bytes + length > stacks->memory->used_bytes ||
+        !ht_ledger_copy(stacks->memory, offset + sizeof length, text, length))
+        return 0;
+    stacks->text_bytes += length;
+    return length;
+}
+
+static uint32_t string_of(struct ht_ledger_stacks *stacks, uint32_t id, bool is_build_id) {
+    uint32_t *string = ht_map_insert(&stacks->strings, 2 * (uint64_t)id + is_build_id);
+    if (*string)
+        return *string - 1;
+    char text[HT_LEDGER_TEXT_BYTES];
+    size_t length = copy_text(stacks, id, text);
+    *string =
+        1 + (is_build_id ? ht_interner_string(stacks->interner, ht_build_id_of_bytes((uint8_t *)text, length).text)
+                         : ht_interner_bytes(stacks->interner, text, length));
+    return *string - 1;
+}
+
+static uint32_t frame_of(struct ht_ledger_stacks *stacks, uint32_t id) {
+    uint32_t frame = ht_map_get(&stacks->frames, id);
+    struct ht_ledger_frame found;
+    if (frame || !ht_ledger_copy(stacks->memory, (uint64_t)id * HT_LEDGER_WORD, &found, sizeof found) ||
+        found.kind > HT_LEDGER_FRAME_ADDRESS)
+        return frame;
+    if (found.kind == HT_LEDGER_FRAME_ADDRESS)
+        return ht_generated_frame_at(stacks->interner, stacks->pid, ht_generated_frame_address(&found));
+    if (found.kind == HT_LEDGER_FRAME_SYMBOL) {
+        char symbol[HT_LEDGER_TEXT_BYTES + 1];
+        symbol[copy_text(stacks, found.name, symbol)] = '\0';
+        frame = ht_generated_frame_named(stacks->interner, symbol);
+        return *ht_map_insert(&stacks->frames, id) = frame;
+    }
+    uint32_t name = string_of(stacks, found.name, found.kind == HT_FRAME_NATIVE),
+             place = string_of(stacks, found.place, false);
+    if (found.kind == HT_FRAME_NATIVE) {
+        struct ht_frame native = {HT_FRAME_NATIVE, .module = place, .build_id = name, .address = found.position};
+        frame = ht_interner_native_frame(stacks->interner, native, stacks->pid);
+    } else if (found.kind == HT_FRAME_PYTHON) {
+        frame = ht_interner_python_frame(stacks->interner, (struct ht_symbol){name, place, found.position},
+                                         stacks->loaded_ns);
+    } else {
+        frame = ht_interner_named_frame(stacks->interner, found.kind, (struct ht_symbol){name, place, found.position});
+    }
+    return *ht_map_insert(&stacks->frames, id) = frame;
+}
+
+// For an id that lies within the ledger's records.
+static uint32_t *known_node(struct ht_ledger_stacks *stacks, uint32_t id) {
+    enum { PAGE = 1024 };
+    size_t index = id - stacks->memory->records_offset / HT_LEDGER_WORD;
+    if (index / PAGE >= stacks->nodes.count)
+        ht_vector_resize(&stacks->nodes, index / PAGE + 1);
+    uint32_t **page = &stacks->nodes.items[index / PAGE];
+    *page = *page ? *page : ht_new(uint32_t, PAGE);
+    return *page + index % PAGE;
+}
+
+uint32_t ht_ledger_stacks_node(struct ht_ledger_stacks *stacks, uint32_t ledger_node) {
+    uint32_t known = 0;
+    struct ht_ledger_node found;
+    for (uint32_t id = ledger_node;
+         ht_ledger_copy(stacks->memory, (uint64_t)id * HT_LEDGER_WORD, &found, sizeof found);) {
+        known = *known_node(stacks, id);
+        if (known)
+            break;
+        ht_vector_push(&stacks->unknown, (struct ht_ledger_link){id, found.frame});
+        id = found.parent < id ? found.parent : 0;
+    }
+    uint32_t node = known ? known - 1 : 0;
+    while (stacks->unknown.count) {
+        struct ht_ledger_link link = stacks->unknown.items[--stacks->unknown.count];
+        uint32_t frame = frame_of(stacks, link.frame);
+        node = frame ? ht_interner_node(stacks->interner, node, frame) : node;
+        *known_node(stacks, link.node) = node + 1;
+    }
+    return node;
+}
+
+static void read_name(struct ht_ledger_stacks *stacks, size_t slot) {
+    struct ht_known_slot *known = &stacks->slots.items[slot];
+    const struct ht_ledger_slot *entry = &stacks->memory->header->slots[slot];
+    known->version = ht_acquire(entry->version);
+    char name[HT_THREAD_NAME_BYTES];
+    memcpy(name, entry->name, sizeof name);
+    stacks->interner->capture->threads.items[known->thread].name =
+        ht_interner_bytes(stacks->interner, name, sizeof name);
+    ht_writer_touch(stacks->interner->writer, HT_TABLE_THREADS, known->thread);
+}
+
+uint32_t ht_ledger_stacks_thread(struct ht_ledger_stacks *stacks, uint16_t slot) {
+    if (slot >= stacks->slots.count)
+        ht_vector_resize(&stacks->slots, (size_t)slot + 1);
+    struct ht_known_slot *known = &stacks->slots.items[slot];
+    if (!known->thread) {
+        known->thread = (uint32_t)ht_vector_push(&stacks->interner->capture->threads, (struct ht_capture_thread){0});
+        read_name(stacks, slot);
+    }
+    return known->thread;
+}
+
+void ht_ledger_stacks_renumber(struct ht_ledger_stacks *stacks, const struct ht_renumbering *renumbering) {
+    ht_vector_each (slot, &stacks->slots)
+        ht_renumber(renumbering, HT_TABLE_THREADS, &slot->thread);
+    // One that no frame has may have been dropped.
+    ht_map_free(&stacks->strings);
+    stacks->text_bytes = 0;
+}
+
+void ht_ledger_stacks_update_names(struct ht_ledger_stacks *stacks, bool is_final) {
+    ht_notebook_read(stacks->interner, stacks->memory, &stacks->newest_cell);
+    // A thread that takes a new name for each request would otherwise add strings without end.
+    enum { MOST_RENAMES = 16 };
+    for (size_t slot = 0; slot < stacks->slots.count; slot++) {
+        struct ht_known_slot *known = &stacks->slots.items[slot];
+        if (known->thread && (is_final || known->renames < MOST_RENAMES) &&
+            known->version != ht_load(stacks->memory->header->slots[slot].version)) {
+            known->renames++;
+            read_name(stacks, slot);
+        }
+    }
+}

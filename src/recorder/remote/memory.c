@@ -1,0 +1,97 @@
+#include "recorder/remote/memory.h"
+
+#include <errno.h>
+#include <setjmp.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "stack/unwind.h"
+
+enum { KEPT_PAGES = 61, MOST_READS = 1 << 22, MOST_LOADS = 1 << 15 };
+
+static struct reader {
+    int tid, refusal;
+    size_t reads, loads;
+    jmp_buf *way_out;
+    uintptr_t addresses[KEPT_PAGES]; // 0 for none.
+} reader;
+
+static char pages[KEPT_PAGES][HT_PAGE_SIZE];
+
+void ht_remote_open(int tid) {
+    reader = (struct reader){.tid = tid};
+}
+
+int ht_remote_refusal(void) {
+    return reader.refusal;
+}
+
+static void note_failure(void) {
+    if (errno != EFAULT && errno != ESRCH && errno != ENOMEM)
+        reader.refusal = errno;
+}
+
+uintptr_t ht_remote_robust_list(void) {
+    uintptr_t head = 0;
+    size_t length;
+    if (syscall(SYS_get_robust_list, reader.tid, &head, &length))
+        note_failure();
+    return head;
+}
+
+static const char *page_at(uintptr_t address) {
+    size_t index = address / HT_PAGE_SIZE % KEPT_PAGES;
+    if (!address || address >= HT_USER_ADDRESS_LIMIT)
+        return NULL;
+    if (reader.addresses[index] == address)
+        return pages[index];
+    if (reader.refusal || ++reader.loads > MOST_LOADS)
+        return NULL;
+    struct iovec here = {pages[index], HT_PAGE_SIZE}, there = {(void *)address, HT_PAGE_SIZE};
+    ssize_t length = process_vm_readv(reader.tid, &here, 1, &there, 1, 0);
+    if (length < 0)
+        note_failure();
+    reader.addresses[index] = length == HT_PAGE_SIZE ? address : 0;
+    return reader.addresses[index] ? pages[index] : NULL;
+}
+
+bool ht_remote_read(void *out, uintptr_t address, size_t size) {
+    if (++reader.reads > MOST_READS)
+        return false;
+    for (size_t done = 0; done < size;) {
+        size_t offset = (address + done) % HT_PAGE_SIZE, length = ht_min(size - done, HT_PAGE_SIZE - offset);
+        const char *page = page_at(address + done - offset);
+        if (!page)
+            return false;
+        memcpy((char *)out + done, page + offset, length);
+        done += length;
+    }
+    return true;
+}
+
+bool ht_remote_try(void work(void *context), void *context) {
+    jmp_buf way_out, *outer = reader.way_out;
+    if (setjmp(way_out)) {
+        reader.way_out = outer;
+        return false;
+    }
+    reader.way_out = &way_out;
+    work(context);
+    reader.way_out = outer;
+    return true;
+}
+
+void *ht_peek_bytes(void *out, const void *address, size_t size) {
+    if (!ht_remote_read(out, (uintptr_t)address, size))
+        longjmp(*reader.way_out, 1);
+    return out;
+}
+
+bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
+    if (address % sizeof address || !page_at(address & -HT_PAGE_SIZE))
+        return false;
+    window->low = address & -HT_PAGE_SIZE;
+    window->high = window->low + HT_PAGE_SIZE;
+    return true;
+}

@@ -1,0 +1,125 @@
+// What the user has chosen to see, and the figures and lines that follow from that. It draws nothing.
+#pragma once
+
+#include "capture/reader.h"
+#include "profile/calls.h"
+#include "profile/overview.h"
+#include "profile/usage_series.h"
+#include "report/query.h"
+
+// Ids change as a capture grows, so whatever must outlast an update is known by a hash of its names: its identity.
+typedef uint64_t ht_identity;
+
+// One place in the user's walk.
+struct ht_spot {
+    enum ht_grouping by;
+    uint32_t pid;
+    const char *thread;
+    char filter[128];
+    bool is_tree;
+    ht_identity focus;  // Of the tree. 0 for the root of all stacks.
+    ht_identity chosen; // The line under the cursor. 0 keeps the cursor at the top.
+};
+
+enum ht_line_kind {
+    HT_LINE_GROUP, // Of the table.
+    HT_LINE_FOCUS,
+    HT_LINE_CALLERS, // These two are headings.
+    HT_LINE_CALLEES,
+    HT_LINE_CALL,
+    HT_LINE_ITSELF, // What the focus does not pass on to its callees.
+};
+
+struct ht_top_model_line {
+    struct ht_gauges gauges;
+    uint32_t member, main_place; // As in `struct ht_group`.
+    enum ht_line_kind kind;
+    uint32_t depth;
+    bool leads_on, is_open;
+    ht_identity path; // In a tree.
+};
+
+static inline bool ht_top_model_line_is_heading(const struct ht_top_model_line *line) {
+    return line->kind == HT_LINE_CALLERS || line->kind == HT_LINE_CALLEES;
+}
+
+// How much must be worked out again. Each takes in those before it.
+enum ht_staleness { HT_FRESH, HT_STALE_LINES, HT_STALE_SUMS, HT_STALE_FIGURES };
+
+// A line of a tree opens by itself if it has most of its parent, unless the user has said otherwise.
+enum ht_fold { HT_FOLD_BY_ITSELF, HT_FOLD_OPENED, HT_FOLD_CLOSED };
+
+struct ht_top_model {
+    const struct ht_reader *reader;
+    struct ht_query query; // Its grouping, process and thread follow the spot's.
+    struct ht_spot spot;
+    HT_VECTOR(struct ht_spot) trail; // The way back.
+    struct ht_dictionary thread_names;
+    struct ht_map folds; // From a line's path.
+    enum ht_gauge order;
+    bool is_reversed;
+    int64_t span_ns;  // Of the rates. 0 for the whole run.
+    bool skips_start; // The span is at most the later half of the run, until the user chooses one.
+    enum ht_staleness staleness;
+
+    struct ht_stacks stacks;
+    uint64_t stacks_revision;
+    struct ht_activity activity;
+    struct ht_overview overview;
+    ht_usage_series history;
+    ht_active_groups groups;
+    struct ht_call_tree calls;
+    HT_VECTOR(struct ht_top_model_line) lines;
+    struct ht_gauges total; // Of the table's lines, or of all stacks.
+    size_t cursor;          // In `lines`; 0 if there are none.
+};
+
+// The reader and what the query borrows must outlive the board, which must not move.
+void ht_top_model_init(struct ht_top_model *board, const struct ht_reader *reader, const struct ht_query *query);
+void ht_top_model_deinit(struct ht_top_model *board);
+
+// Say this after any change to the choices or the capture, and refresh before reading what follows from them.
+static inline void ht_top_model_spoil(struct ht_top_model *board, enum ht_staleness staleness) {
+    if (staleness > board->staleness)
+        board->staleness = staleness;
+}
+
+void ht_top_model_refresh(struct ht_top_model *board);
+
+ht_identity ht_top_model_identity(const struct ht_top_model *board, enum ht_grouping by, uint32_t member);
+
+// Negative if the first comes first.
+int ht_top_model_compare(const struct ht_top_model *board, const struct ht_gauges *first,
+                         const struct ht_gauges *second);
+
+// Puts the cursor on a line, and keeps it with that line as the order changes.
+void ht_top_model_choose(struct ht_top_model *board, size_t index);
+
+// NULL if there are no lines.
+static inline const struct ht_top_model_line *ht_top_model_chosen(const struct ht_top_model *board) {
+    return board->lines.count ? &board->lines.items[board->cursor] : NULL;
+}
+
+static inline const struct ht_run *ht_top_model_run(const struct ht_top_model *board) {
+    return ht_capture_run(&board->reader->capture);
+}
+
+// Whether the capture has what the gauge needs.
+static inline bool ht_top_model_has_gauge(const struct ht_top_model *board, enum ht_gauge gauge) {
+    const struct ht_run *run = ht_top_model_run(board);
+    return gauge == HT_GAUGE_VALUE || (gauge == HT_GAUGE_CPU ? run->cpu_rate : !run->lacks_memory);
+}
+
+// Whether the view is of what was live at one time, which is then the profile's.
+static inline bool ht_top_model_has_moment(const struct ht_top_model *board) {
+    return !ht_view_is_sum(board->query.selection.view);
+}
+
+static inline const char *ht_top_model_source(const struct ht_top_model *board, uint32_t member) {
+    return ht_group_source(&board->stacks.places, board->spot.by, member);
+}
+
+// Threads, processes and allocators count as the user's.
+static inline bool ht_top_model_is_own(const struct ht_top_model *board, uint32_t member) {
+    return board->spot.by > HT_BY_PACKAGE || ht_place_is_own(ht_place_at(&board->stacks.places, member));
+}

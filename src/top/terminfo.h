@@ -1,0 +1,7 @@
+// Finds the terminal's description, wherever this system keeps it and whichever system ncurses was built on.
+#pragma once
+
+#include "top/tty.h"
+
+// Returns its name, and sets the terminal's `farewell`. NULL on failure. It changes this process's environment.
+const char *ht_terminfo_find(struct ht_tty *tty, struct ht_error *error);
