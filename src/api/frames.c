@@ -9,7 +9,7 @@
 #include "agent/store/stack_table.h"
 #include "api/api.h"
 #include "api/own_path.h"
-#include "base/generated.h"
+#include "base/tally.h"
 #include "ledger/generated.h"
 #include "reader/names.h"
 

@@ -11,21 +11,13 @@ static void append_cause(struct ht_error *error, const char *cause) {
     (void)snprintf(error->message + length, room - length, ": %.*s", (int)(room - length - sizeof ": "), cause);
 }
 
-bool ht_fail(struct ht_error *error, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(error->message, sizeof error->message, format, arguments);
-    va_end(arguments);
-    error->os_errno = 0;
-    return false;
-}
-
 bool ht_fail_os(struct ht_error *error, int os_errno, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
-    append_cause(error, strerror(os_errno));
+    if (os_errno)
+        append_cause(error, strerror(os_errno));
     error->os_errno = os_errno;
     return false;
 }

@@ -8,9 +8,9 @@ struct ht_error {
     char message[1024];
 };
 
-// Both return false. The second appends the system's words for `os_errno`.
-HT_PRINTF(2) bool ht_fail(struct ht_error *error, const char *format, ...);
+// Both return false. ht_fail_os appends the system's words for `os_errno`, unless that is 0.
 HT_PRINTF(3) bool ht_fail_os(struct ht_error *error, int os_errno, const char *format, ...);
+#define ht_fail(error, ...) ht_fail_os(error, 0, __VA_ARGS__)
 
 // Puts "context: " before the message, and returns false.
 HT_PRINTF(2) bool ht_fail_while(struct ht_error *error, const char *format, ...);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#define SPACE " \t\n\v\f\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 bool ht_lines_init(struct ht_lines *lines, ht_buffer *text, struct ht_error *error) {
@@ -31,8 +32,8 @@ char *ht_lines_next(struct ht_lines *lines) {
 }
 
 char *ht_trimmed(char *text) {
-    text += strspn(text, " \t");
-    for (size_t length = strlen(text); length && strchr(" \t", text[length - 1]);)
+    text += strspn(text, SPACE);
+    for (size_t length = strlen(text); length && strchr(SPACE, text[length - 1]);)
         text[--length] = '\0';
     return text;
 }

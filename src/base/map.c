@@ -43,9 +43,9 @@ uint32_t *ht_map_insert(struct ht_map *map, uint64_t key) {
 uint32_t *ht_map_insert_by_hash(struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
                                 const void *context) {
     for (;; hash++) {
-        uint32_t *place = ht_map_insert(map, hash);
-        if (!*place || matches(context, *place))
-            return place;
+        uint32_t *slot = ht_map_insert(map, hash);
+        if (!*slot || matches(context, *slot))
+            return slot;
     }
 }
 

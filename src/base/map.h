@@ -13,14 +13,14 @@ struct ht_map {
 
 uint32_t ht_map_get(const struct ht_map *map, uint64_t key);
 
-// The place of the key's id, which is 0 if the key is new; the caller then stores one. Valid until the next call.
+// The slot of the key's id, which is 0 if the key is new; the caller then stores one. Valid until the next call.
 uint32_t *ht_map_insert(struct ht_map *map, uint64_t key);
 
-// The same for records that are found by a hash of their contents: `matches` tells those with equal hashes apart.
+// ht_map_insert for records that are found by a hash of their contents: `matches` tells those with equal hashes apart.
 uint32_t *ht_map_insert_by_hash(struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
                                 const void *context);
 
-// Looks such a record up, and adds nothing.
+// Looks a record up by its hash, and adds nothing.
 uint32_t ht_map_get_by_hash(const struct ht_map *map, uint64_t hash, bool matches(const void *context, uint32_t id),
                             const void *context);
 

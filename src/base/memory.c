@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-int ht_out_of_memory_status = 2;
+int ht_failure_status = 2;
 void (*ht_before_out_of_memory)(void);
 
 static void *required(void *block) {
@@ -12,7 +12,7 @@ static void *required(void *block) {
         if (ht_before_out_of_memory)
             ht_before_out_of_memory();
         (void)fputs("heaptide: out of memory\n", stderr);
-        _exit(ht_out_of_memory_status);
+        _exit(ht_failure_status);
     }
     return block;
 }

@@ -12,8 +12,8 @@ __attribute__((returns_nonnull)) void *ht_reallocate(void *block, size_t count, 
 __attribute__((returns_nonnull)) char *ht_copy_text(const char *text);
 HT_PRINTF(1) __attribute__((returns_nonnull)) char *ht_format(const char *format, ...);
 
-// The status with which the command then exits.
-extern int ht_out_of_memory_status;
+// The status with which the command exits if it fails, for want of memory too.
+extern int ht_failure_status;
 
 // If it is set, this is called first. It must not allocate.
 extern void (*ht_before_out_of_memory)(void);

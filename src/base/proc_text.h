@@ -70,3 +70,19 @@ static inline uint64_t ht_labelled_number(const char *text, const char *label) {
     next += strspn(next, " \t");
     return ht_scan_number(&next, 10);
 }
+
+// How a user from outside the namespace appears inside it. Each line of `map`, from /proc/PID/uid_map, is "inner outer
+// count".
+static inline uint64_t ht_uid_inside(const char *map, uint64_t uid) {
+    enum { UNMAPPED_UID = 65534 };
+    for (const char *next = map; *next;) {
+        uint64_t numbers[3];
+        for (size_t i = 0; i < HT_COUNT(numbers); i++) {
+            next += strcspn(next, "0123456789");
+            numbers[i] = ht_scan_number(&next, 10);
+        }
+        if (uid - numbers[1] < numbers[2])
+            return numbers[0] + uid - numbers[1];
+    }
+    return UNMAPPED_UID;
+}

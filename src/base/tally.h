@@ -32,6 +32,11 @@ enum ht_frame_kind {
     HT_FRAME_KIND_COUNT
 };
 
+// The words that stand in captures for code that was generated at run time.
+#define HT_GENERATED_MODULE "[generated code]" // The module of such a frame, if it has a name.
+#define HT_UNKNOWN_CODE "[unknown code]"       // The marker for one that has none.
+#define HT_PYTHON_JIT "[Python's JIT]"         // The marker under a Python frame whose line the JIT has not kept.
+
 // At the count level, two kinds of row without a stack make the sum of all rows exact. One has the blocks that were not
 // sampled. The other has each sample's true size minus its weight, and so is negative.
 enum { HT_SIZE_CLASS_CORRECTION = 254, HT_SIZE_CLASS_UNSAMPLED = 255 };

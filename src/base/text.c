@@ -3,9 +3,9 @@
 #include "base/bytes.h"
 
 struct character {
-    uint32_t code; // The byte itself, if it is stray.
+    uint32_t code; // The byte itself, if it is not UTF-8.
     unsigned length;
-    bool is_stray;
+    bool is_invalid;
 };
 
 struct range {
@@ -81,7 +81,7 @@ char *ht_text_printable(const char *text) {
     text += out.count;
     while (*text) {
         struct character character = decode(text);
-        if (character.is_stray || steers(character.code))
+        if (character.is_invalid || steers(character.code))
             put_spelled_out(&out, character);
         else
             ht_put_bytes(&out, text, character.length);
@@ -107,8 +107,8 @@ void ht_text_write_json(FILE *out, const char *text) {
         struct character character = decode(text);
         if (*text == '"' || *text == '\\')
             putc_unlocked('\\', out);
-        if (character.is_stray || steers(character.code))
-            fprintf(out, "\\u%04x", character.is_stray ? 0xfffd : character.code);
+        if (character.is_invalid || steers(character.code))
+            fprintf(out, "\\u%04x", character.is_invalid ? 0xfffd : character.code);
         else
             fwrite_unlocked(text, 1, character.length, out);
         text += character.length;
@@ -116,13 +116,16 @@ void ht_text_write_json(FILE *out, const char *text) {
     putc_unlocked('"', out);
 }
 
+uint32_t ht_text_next(const char **text) {
+    struct character character = decode(*text);
+    *text += character.length;
+    return character.code;
+}
+
 size_t ht_text_width(const char *text) {
     size_t width = 0;
-    while (*text) {
-        struct character character = decode(text);
-        width += columns_of(character.code);
-        text += character.length;
-    }
+    while (*text)
+        width += columns_of(ht_text_next(&text));
     return width;
 }
 
@@ -136,4 +139,9 @@ size_t ht_text_fitting(const char *text, size_t columns) {
         length += character.length;
     }
     return length;
+}
+
+const char *ht_variable(const char *name) {
+    const char *value = getenv(name);
+    return value ? value : "";
 }

@@ -1,4 +1,4 @@
-// Captured strings are any bytes. These make them harmless to show, and measure them, the same in every locale.
+// Text helpers. Captured strings are any bytes, and are made harmless to show and measured alike in every locale.
 #pragma once
 
 #include <stdio.h>
@@ -7,20 +7,27 @@
 #include "base/compiler.h"
 
 // A copy, for the caller to free, that is valid UTF-8 and cannot steer a terminal: control characters, direction
-// overrides and stray bytes are spelled out, as \n, \x1b, \u202e and \xff.
+// overrides and invalid bytes are spelled out, as \n, \x1b, \u202e and \xff.
 char *ht_text_printable(const char *text);
 
-// The same, with commas for semicolons, which separate the frames of a collapsed stack and cannot be escaped there.
+// A printable copy with commas for semicolons, which separate the frames of a collapsed stack and cannot be escaped
+// there.
 char *ht_text_for_collapsed(const char *text);
 
-// Writes a JSON string, with its quotes, that is as harmless. A stray byte becomes U+FFFD.
+// Writes a JSON string, with its quotes, that cannot steer a terminal either. An invalid byte becomes U+FFFD.
 void ht_text_write_json(FILE *out, const char *text);
+
+// Returns the first character of printable text, and moves `*text` past it.
+uint32_t ht_text_next(const char **text);
 
 // The columns that printable text takes on a terminal.
 size_t ht_text_width(const char *text);
 
 // The length in bytes of the longest start of printable text that fits in `columns`.
 size_t ht_text_fitting(const char *text, size_t columns);
+
+// An environment variable, which is empty if it is not set. Not for the agent, which must not call getenv.
+const char *ht_variable(const char *name);
 
 static inline bool ht_starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;

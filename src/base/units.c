@@ -98,14 +98,14 @@ bool ht_parse_whole_number(const char *text, uint64_t *number, struct ht_error *
     return true;
 }
 
-static struct ht_label figure_in(const struct unit *unit, int64_t quantity) {
+static struct ht_label label_in(const struct unit *unit, int64_t quantity) {
     while (unit[1].name && fabs((double)quantity) / (double)unit->scale >= unit->shown_below - 0.5)
         unit++;
     double number = (double)quantity / (double)unit->scale;
     int decimals = unit->scale == 1 ? 0 : (fabs(number) < 9.995) + (fabs(number) < 99.95);
-    struct ht_label figure;
-    snprintf(figure.text, sizeof figure.text, "%.*f %s", decimals, number, unit->name);
-    return figure;
+    struct ht_label label;
+    snprintf(label.text, sizeof label.text, "%.*f %s", decimals, number, unit->name);
+    return label;
 }
 
 struct ht_label ht_size_label(int64_t bytes) {
@@ -117,31 +117,41 @@ struct ht_label ht_size_label(int64_t bytes) {
                                         {"PiB", HT_GIB << 20, 1000},
                                         {"EiB", HT_GIB << 30},
                                         {NULL}};
-    return figure_in(units, bytes);
+    return label_in(units, bytes);
 }
 
 struct ht_label ht_duration_label(int64_t ns) {
     static const struct unit units[] = {
         {"ms", HT_MILLISECOND, 1000}, {"s", HT_SECOND, 120}, {"min", MINUTE, 120}, {"h", HOUR, 48}, {"d", DAY}, {NULL}};
-    return ns ? figure_in(units, ns) : (struct ht_label){"0 s"};
+    return ns ? label_in(units, ns) : (struct ht_label){"0 s"};
 }
 
 struct ht_label ht_count_label(int64_t count) {
     static const struct unit units[] = {
         {"million", 1000000, 1000}, {"billion", 1000000000, 1000}, {"trillion", 1000000000000}, {NULL}};
     if (count < 0 || count >= units[0].scale)
-        return figure_in(units, count);
-    struct ht_label figure;
+        return label_in(units, count);
+    struct ht_label label;
     if (count < 1000)
-        snprintf(figure.text, sizeof figure.text, "%d", (int)count);
+        snprintf(label.text, sizeof label.text, "%d", (int)count);
     else
-        snprintf(figure.text, sizeof figure.text, "%d,%03d", (int)count / 1000, (int)count % 1000);
-    return figure;
+        snprintf(label.text, sizeof label.text, "%d,%03d", (int)count / 1000, (int)count % 1000);
+    return label;
 }
 
 struct ht_label ht_percent_label(double share) {
-    struct ht_label figure = {"<0.1%"};
+    struct ht_label label = {"<0.1%"};
     if (share >= 0.0005)
-        snprintf(figure.text, sizeof figure.text, "%.*f%%", share < 0.0095, 100 * fmin(share, 9.99));
-    return figure;
+        snprintf(label.text, sizeof label.text, "%.*f%%", share < 0.0095, 100 * fmin(share, 9.99));
+    return label;
+}
+
+struct ht_label ht_round_label(struct ht_label label) {
+    char *point = strchr(label.text, '.'), *unit = strchr(label.text, ' '), *end = unit;
+    if (!point || !unit)
+        return label;
+    while (end[-1] == '0')
+        end--;
+    memmove(end - (end == point + 1), unit, strlen(unit) + 1);
+    return label;
 }

@@ -21,3 +21,6 @@ struct ht_label ht_size_label(int64_t bytes);   // 512 B, 1.92 GiB, 402 MiB
 struct ht_label ht_duration_label(int64_t ns);  // 340 ms, 8.20 s, 12.5 min
 struct ht_label ht_count_label(int64_t count);  // 7, 12,345, 3.10 million
 struct ht_label ht_percent_label(double share); // <0.1%, 0.4%, 63%
+
+// Without decimals that are zero: 2 GiB, 1.5 s.
+struct ht_label ht_round_label(struct ht_label label);

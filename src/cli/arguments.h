@@ -19,14 +19,14 @@ struct ht_arguments {
 bool ht_arguments_parse(struct ht_arguments *arguments, unsigned groups, char *const *words, struct ht_error *error);
 void ht_arguments_deinit(struct ht_arguments *arguments);
 
-// One that can be added to. It borrows the same words, and needs its own ht_arguments_deinit.
+// A copy that can be added to. It borrows the same words, and needs its own ht_arguments_deinit.
 struct ht_arguments ht_arguments_copy(const struct ht_arguments *arguments);
 
 static inline const char *ht_argument(const struct ht_arguments *arguments, enum ht_setting setting) {
     return arguments->given[setting].text;
 }
 
-// These leave the result alone if the setting was not given. An error names the option or variable.
+// The typed readers leave the result alone if the setting was not given. An error names the option or variable.
 bool ht_argument_size(const struct ht_arguments *arguments, enum ht_setting setting, uint64_t least, uint64_t most,
                       uint64_t *bytes, struct ht_error *error);
 bool ht_argument_number(const struct ht_arguments *arguments, enum ht_setting setting, uint64_t least, uint64_t most,
@@ -35,3 +35,12 @@ bool ht_argument_duration(const struct ht_arguments *arguments, enum ht_setting 
                           struct ht_error *error);
 bool ht_argument_choice(const struct ht_arguments *arguments, enum ht_setting setting, unsigned *index,
                         struct ht_error *error);
+
+// Finds what a mistyped word was meant to be. Start with `typed` alone, and offer it each word that would be right.
+struct ht_guess {
+    const char *typed;
+    const char *best; // NULL while none is near.
+    size_t distance;
+};
+
+void ht_guess_offer(struct ht_guess *guess, const char *word);

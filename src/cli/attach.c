@@ -26,19 +26,17 @@ static void say_started(const struct ht_attach_request *request, int64_t took_ns
             ht_seconds(took_ns) * 1000, ht_seconds(held_ns) * 1000, request->duration_ns ? " early" : "");
 }
 
-static int attach(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool attach(const struct ht_arguments *arguments, struct ht_error *error) {
     struct ht_attach_request request = {.on_start = ht_argument(arguments, HT_SET_QUIET) ? NULL : say_started};
     struct ht_record_options options;
     if (!read_pid(arguments, &request.pid, error) ||
         !ht_argument_duration(arguments, HT_SET_DURATION, HT_MILLISECOND, &request.duration_ns, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     if (ht_argument(arguments, HT_SET_LIVE))
         return ht_attach_live(arguments, request, NULL, error);
-    if (!ht_read_record_options(arguments, &options, error))
-        return HT_EXIT_BAD_INPUT;
     struct ht_run_result result;
-    if (!ht_attach(&request, &options, &result, error))
-        return HT_EXIT_BAD_INPUT;
+    if (!ht_read_record_options(arguments, &options, error) || !ht_attach(&request, &options, &result, error))
+        return false;
     ht_show_result(arguments, &result);
     ht_exit_like(W_EXITCODE(result.saved ? 0 : HT_EXIT_BAD_INPUT, 0));
 }
@@ -52,6 +50,5 @@ const struct ht_command ht_attach_command = {
                "Only what it allocates from now on gets stacks. This needs leave to use ptrace, which often means "
                "sudo.",
     .groups = HT_GROUP_ATTACH | HT_GROUP_RECORD,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = attach,
 };

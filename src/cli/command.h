@@ -2,8 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-
-enum { HT_EXIT_ABOVE_LIMIT = 1, HT_EXIT_BAD_INPUT = 2 };
+#include "cli/output.h"
 
 struct ht_command {
     const char *name;
@@ -11,9 +10,8 @@ struct ht_command {
     const char *usage;   // Lines that follow "usage: ".
     const char *details; // A paragraph.
     unsigned groups;     // Of options.
-    int failure_status;
-    // Returns 0, or fills `error` and returns the status to exit with.
-    int (*perform)(const struct ht_arguments *arguments, struct ht_error *error);
+    int failure_status;  // If not HT_EXIT_BAD_INPUT.
+    bool (*perform)(const struct ht_arguments *arguments, struct ht_error *error);
     // Optional. It also hears of options that could not be parsed.
     void (*pass_on_failure)(const struct ht_error *failure);
 };
@@ -28,6 +26,3 @@ extern const struct ht_command *const ht_commands[]; // Ended by NULL.
     for (const struct ht_command *const *command = ht_commands; *command; command++)                                   \
         if ((*command)->purpose)
 // NOLINTEND(bugprone-macro-parentheses)
-
-// Writes "heaptide: ..." as one printable line on standard error.
-HT_PRINTF(1) void ht_tell(const char *format, ...);

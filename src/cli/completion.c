@@ -1,6 +1,5 @@
 // heaptide completion
 #include "cli/command.h"
-#include "cli/output.h"
 
 static bool takes_path(const struct ht_option *option) {
     static const char *const values[] = {"FILE", "OUT", "OLD", "PATH"};
@@ -134,17 +133,15 @@ static void write_zsh(FILE *out) {
           out);
 }
 
-static int write_completion(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool write_completion(const struct ht_arguments *arguments, struct ht_error *error) {
     const char *shell = arguments->operands.count == 1 ? arguments->operands.items[0] : "";
     bool is_bash = strcmp(shell, "bash") == 0;
-    if (!is_bash && strcmp(shell, "zsh") != 0) {
-        ht_fail(error, "completion needs one shell: bash or zsh");
-        return HT_EXIT_BAD_INPUT;
-    }
+    if (!is_bash && strcmp(shell, "zsh") != 0)
+        return ht_fail(error, "completion needs one shell: bash or zsh");
     struct ht_output output;
     ht_output_to_standard(&output);
     (is_bash ? write_bash : write_zsh)(output.stream);
-    return ht_output_close(&output, error) ? 0 : HT_EXIT_BAD_INPUT;
+    return ht_output_close(&output, error);
 }
 
 const struct ht_command ht_completion_command = {
@@ -153,6 +150,5 @@ const struct ht_command ht_completion_command = {
     .usage = "heaptide completion bash|zsh",
     .details = "Writes the script to standard output. To use it, put this in ~/.bashrc, or the like in ~/.zshrc after "
                "compinit: source <(heaptide completion bash)",
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = write_completion,
 };

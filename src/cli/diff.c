@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/diff_operand.h"
-#include "cli/output.h"
 #include "profile/diff/two_moments.h"
 
 enum { OLD, NEW };
@@ -15,11 +14,11 @@ struct comparison {
     char *newest; // The path of the capture that was not named.
 };
 
-static int report_on(const struct ht_arguments *arguments, struct ht_diff_report report, struct ht_error *error) {
+static bool report_on(const struct ht_arguments *arguments, struct ht_diff_report report, struct ht_error *error) {
     struct ht_query query;
     report.limit = ht_argument(arguments, HT_SET_FAIL_ABOVE);
     if (!ht_read_query(arguments, &query, error) || !ht_diff_report_judge(&report, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     report.top_rows = query.top_rows;
     struct ht_output output;
     ht_output_to_standard(&output);
@@ -30,16 +29,15 @@ static int report_on(const struct ht_arguments *arguments, struct ht_diff_report
     else
         ht_write_diff(output.stream, &report, ht_terminal_at(output.fd));
     ht_notes_free(&report.notes);
-    if (!ht_output_close(&output, error))
-        return HT_EXIT_BAD_INPUT;
-    return ht_diff_report_check(&report, error) ? 0 : HT_EXIT_ABOVE_LIMIT;
+    return ht_output_close(&output, error) &&
+           (ht_diff_report_check(&report, error) || ht_fail_with_status(HT_EXIT_ABOVE_LIMIT));
 }
 
-static int compare_moments(struct comparison *comparison, struct ht_error *error) {
+static bool compare_moments(struct comparison *comparison, struct ht_error *error) {
     const struct ht_arguments *arguments = &comparison->arguments;
     struct ht_operand *operand = &comparison->operands[OLD];
     if (!ht_operand_select(operand, arguments, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     const struct ht_query *query = &operand->input.query;
     struct ht_time_window window = ht_selection_window(&query->selection);
     HT_AUTO_TWO_MOMENTS struct ht_two_moments moments;
@@ -70,28 +68,26 @@ static bool take_side(struct comparison *comparison, size_t which, struct ht_err
     return true;
 }
 
-static int save(struct comparison *comparison, struct ht_operand *operand, struct ht_error *error) {
+static bool save(struct comparison *comparison, struct ht_operand *operand, struct ht_error *error) {
     const char *path = ht_argument(&comparison->arguments, HT_SET_SAVE_BASELINE);
     if (!ht_operand_save(operand, &comparison->arguments, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     if (!ht_is_dash(path))
         ht_tell("saved the baseline %s", path);
-    return 0;
+    return true;
 }
 
-static int compare_runs(struct comparison *comparison, struct ht_error *error) {
+static bool compare_runs(struct comparison *comparison, struct ht_error *error) {
     struct ht_operand *old = &comparison->operands[OLD], *new = &comparison->operands[NEW];
     if (!take_side(comparison, OLD, error) || !take_side(comparison, NEW, error))
-        return HT_EXIT_BAD_INPUT;
-    if (ht_view_is_time(old->side.view) != ht_view_is_time(new->side.view)) {
-        ht_fail(error, "%s has only time, so compare the two with --view cpu",
-                (ht_view_is_time(old->side.view) ? old : new)->path);
-        return HT_EXIT_BAD_INPUT;
-    }
+        return false;
+    if (ht_view_is_time(old->side.view) != ht_view_is_time(new->side.view))
+        return ht_fail(error, "%s has only time, so compare the two with --view cpu",
+                       (ht_view_is_time(old->side.view) ? old : new)->path);
     HT_AUTO_DIFF struct ht_diff diff;
     ht_diff_init(&diff, &old->side, &new->side);
-    int status = report_on(&comparison->arguments, (struct ht_diff_report){&diff, old->path, new->path}, error);
-    return status || !ht_argument(&comparison->arguments, HT_SET_SAVE_BASELINE) ? status : save(comparison, new, error);
+    return report_on(&comparison->arguments, (struct ht_diff_report){&diff, old->path, new->path}, error) &&
+           (!ht_argument(&comparison->arguments, HT_SET_SAVE_BASELINE) || save(comparison, new, error));
 }
 
 static bool check_usage(const struct ht_arguments *arguments, struct ht_error *error) {
@@ -136,36 +132,34 @@ static bool check_saving(const struct ht_operand *operands, const char *path, st
     return true;
 }
 
-static int compare(struct comparison *comparison, struct ht_error *error) {
+static bool compare(struct comparison *comparison, struct ht_error *error) {
     const struct ht_arguments *arguments = &comparison->arguments;
     bool saves = ht_argument(arguments, HT_SET_SAVE_BASELINE);
     bool has_moments = ht_argument(arguments, HT_SET_FROM) || ht_argument(arguments, HT_SET_TO);
     if (!check_usage(arguments, error) ||
         ((saves || has_moments || arguments->operands.count) && !read_operands(comparison, error)))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     if (saves && !check_saving(comparison->operands, ht_argument(arguments, HT_SET_SAVE_BASELINE), error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     if (comparison->operands[NEW].path)
         return compare_runs(comparison, error);
     if (saves && ht_argument(arguments, HT_SET_FAIL_ABOVE))
-        ht_fail(error, "--fail-above needs OLD and NEW; with one capture, --save-baseline only saves");
-    else if (saves)
-        return take_side(comparison, OLD, error) ? save(comparison, comparison->operands, error) : HT_EXIT_BAD_INPUT;
-    else if (has_moments)
-        return compare_moments(comparison, error);
-    else
-        ht_fail(error, "name two captures, OLD and NEW, or two moments of one, as in --from 10s --to 1min");
-    return HT_EXIT_BAD_INPUT;
+        return ht_fail(error, "--fail-above needs OLD and NEW; with one capture, --save-baseline only saves");
+    if (saves)
+        return take_side(comparison, OLD, error) && save(comparison, comparison->operands, error);
+    if (!has_moments)
+        return ht_fail(error, "name two captures, OLD and NEW, or two moments of one, as in --from 10s --to 1min");
+    return compare_moments(comparison, error);
 }
 
-static int show_differences(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool show_differences(const struct ht_arguments *arguments, struct ht_error *error) {
     struct comparison comparison = {ht_arguments_copy(arguments)};
-    int status = compare(&comparison, error);
+    bool is_done = compare(&comparison, error);
     ht_operand_close(&comparison.operands[OLD]);
     ht_operand_close(&comparison.operands[NEW]);
     ht_arguments_deinit(&comparison.arguments);
     free(comparison.newest);
-    return status;
+    return is_done;
 }
 
 const struct ht_command ht_diff_command = {
@@ -178,6 +172,5 @@ const struct ht_command ht_diff_command = {
                "that sampling could explain is marked as noise. OLD may be a baseline, which is small enough to commit "
                "and remembers its view. For two captures, give --pid once for each.",
     .groups = HT_GROUP_DIFF | HT_GROUP_SELECT,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = show_differences,
 };

@@ -1,20 +1,12 @@
 // heaptide export
 #include "cli/command.h"
 #include "cli/input.h"
-#include "cli/output.h"
 #include "report/export/formats.h"
-
-static bool choose_format(const struct ht_arguments *arguments, unsigned *format, struct ht_error *error) {
-    if (!ht_argument(arguments, HT_SET_FORMAT))
-        return ht_fail(error,
-                       "export needs a --format, such as collapsed, pprof, speedscope or csv; --help has them all");
-    return ht_argument_choice(arguments, HT_SET_FORMAT, format, error);
-}
 
 static bool write_export(const struct ht_arguments *arguments, enum ht_format format, struct ht_input *input,
                          struct ht_error *error) {
     struct ht_output output;
-    if (!ht_export_settle(&input->query, format, ht_has_chosen_view(arguments), error) ||
+    if (!ht_export_choose_view(&input->query, format, ht_has_chosen_view(arguments), error) ||
         !ht_output_open(&output, ht_argument(arguments, HT_SET_OUTPUT), ht_argument(arguments, HT_SET_FORCE),
                         input->path, error))
         return false;
@@ -27,12 +19,14 @@ static bool write_export(const struct ht_arguments *arguments, enum ht_format fo
     return ht_output_finish(&output, is_written, error);
 }
 
-static int export_capture(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool export_capture(const struct ht_arguments *arguments, struct ht_error *error) {
     unsigned format = 0;
     HT_AUTO_INPUT struct ht_input input = {0};
-    bool is_written = choose_format(arguments, &format, error) && ht_input_open(&input, arguments, error) &&
-                      write_export(arguments, format, &input, error);
-    return is_written ? 0 : HT_EXIT_BAD_INPUT;
+    if (!ht_argument(arguments, HT_SET_FORMAT))
+        return ht_fail(error,
+                       "export needs a --format, such as collapsed, pprof, speedscope or csv; --help has them all");
+    return ht_argument_choice(arguments, HT_SET_FORMAT, &format, error) && ht_input_open(&input, arguments, error) &&
+           write_export(arguments, format, &input, error);
 }
 
 const struct ht_command ht_export_command = {
@@ -42,6 +36,5 @@ const struct ht_command ht_export_command = {
     .details = "Writes the stacks of one view in another tool's format, or its table, the timeline or the log of "
                "events. FILE is by default the newest *.heaptide in this folder, and - is standard input.",
     .groups = HT_GROUP_EXPORT | HT_GROUP_SELECT,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = export_capture,
 };

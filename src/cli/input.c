@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "capture/reader.h"
 #include "capture/redaction.h"
-#include "cli/command.h"
+#include "cli/output.h"
 #include "profile/own_code.h"
 
 static bool read_times(const struct ht_arguments *arguments, struct ht_selection *selection, struct ht_error *error) {

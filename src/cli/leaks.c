@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/input.h"
-#include "cli/output.h"
 #include "report/leaks/limit.h"
 
 enum { TEXT_ROWS = 10, JSON_ROWS = 100 };
@@ -25,12 +24,12 @@ static bool read_suppressions(const ht_texts *paths, struct ht_suppressions *sup
     return true;
 }
 
-static int report_on(const struct ht_arguments *arguments, const struct ht_input *input,
-                     const struct ht_suppressions *suppressions, const struct ht_leak_limit *limit,
-                     struct ht_error *error) {
+static bool report_on(const struct ht_arguments *arguments, const struct ht_input *input,
+                      const struct ht_suppressions *suppressions, const struct ht_leak_limit *limit,
+                      struct ht_error *error) {
     struct ht_output output;
     if (!ht_output_open(&output, NULL, false, input->path, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     bool is_json = ht_argument(arguments, HT_SET_JSON);
     HT_AUTO_LEAK_REPORT struct ht_leak_report report;
     ht_leak_report_init(&report, &input->query, suppressions, is_json ? JSON_ROWS : TEXT_ROWS);
@@ -39,28 +38,28 @@ static int report_on(const struct ht_arguments *arguments, const struct ht_input
     else
         ht_write_leaks(output.stream, &report, ht_terminal_at(output.fd));
     if (!ht_output_close(&output, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     if (!limit->text)
-        return 0;
+        return true;
     if (!ht_leak_limit_check(limit, &report, error))
-        return HT_EXIT_ABOVE_LIMIT;
+        return ht_fail_with_status(HT_EXIT_ABOVE_LIMIT);
     const char *caveat = ht_leak_limit_caveat(limit, &report);
     if (caveat)
         ht_tell("--fail-above %s %s", limit->text, caveat);
-    return 0;
+    return true;
 }
 
-static int find_leaks(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool find_leaks(const struct ht_arguments *arguments, struct ht_error *error) {
     struct ht_leak_limit limit;
     struct ht_suppressions suppressions = {0};
     HT_AUTO_INPUT struct ht_input input = {0};
-    int status = HT_EXIT_BAD_INPUT;
-    if (ht_leak_limit_parse(&limit, ht_argument(arguments, HT_SET_FAIL_ABOVE), error) &&
-        read_suppressions(&arguments->lists[HT_SET_SUPPRESS], &suppressions, error) &&
-        ht_input_open(&input, arguments, error) && ht_leaks_settle(&input.query, ht_has_chosen_view(arguments), error))
-        status = report_on(arguments, &input, &suppressions, &limit, error);
+    bool is_done = ht_leak_limit_parse(&limit, ht_argument(arguments, HT_SET_FAIL_ABOVE), error) &&
+                   read_suppressions(&arguments->lists[HT_SET_SUPPRESS], &suppressions, error) &&
+                   ht_input_open(&input, arguments, error) &&
+                   ht_leaks_settle(&input.query, ht_has_chosen_view(arguments), error) &&
+                   report_on(arguments, &input, &suppressions, &limit, error);
     ht_dictionary_free(&suppressions.patterns);
-    return status;
+    return is_done;
 }
 
 const struct ht_command ht_leaks_command = {
@@ -73,6 +72,5 @@ const struct ht_command ht_leaks_command = {
         "is by default the newest *.heaptide in this folder. The view is end by default; peak judges the time "
         "until the peak, and resident the pages in use.",
     .groups = HT_GROUP_LEAKS | HT_GROUP_SELECT,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = find_leaks,
 };

@@ -1,6 +1,5 @@
 // heaptide manual
 #include "cli/command.h"
-#include "cli/output.h"
 
 enum { SHARED_GROUPS = HT_GROUP_RECORD | HT_GROUP_SELECT };
 
@@ -47,12 +46,10 @@ static void write_command(FILE *out, const struct ht_command *command) {
     write_options(out, command->groups & ~(unsigned)SHARED_GROUPS);
 }
 
-static int write_manual(const struct ht_arguments *arguments, struct ht_error *error) {
-    if (arguments->operands.count) {
-        ht_fail(error, "manual takes no '%s'; for one command, use heaptide help COMMAND",
-                arguments->operands.items[0]);
-        return HT_EXIT_BAD_INPUT;
-    }
+static bool write_manual(const struct ht_arguments *arguments, struct ht_error *error) {
+    if (arguments->operands.count)
+        return ht_fail(error, "manual takes no '%s'; for one command, use heaptide help COMMAND",
+                       arguments->operands.items[0]);
     struct ht_output output;
     ht_output_to_standard(&output);
     FILE *out = output.stream;
@@ -70,7 +67,7 @@ static int write_manual(const struct ht_arguments *arguments, struct ht_error *e
     fputs(".SH EXIT STATUS\n", out);
     write_paragraph(out, "run ends as its program did, and its own failures are 125, 126 and 127. The other commands "
                          "give 0, 1 for a failed --fail-above, and 2 for bad usage or input.");
-    return ht_output_close(&output, error) ? 0 : HT_EXIT_BAD_INPUT;
+    return ht_output_close(&output, error);
 }
 
 const struct ht_command ht_manual_command = {
@@ -79,6 +76,5 @@ const struct ht_command ht_manual_command = {
     .usage = "heaptide manual",
     .details =
         "Writes the man page to standard output. To read it where it is not installed: heaptide manual | man -l -",
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = write_manual,
 };

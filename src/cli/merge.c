@@ -8,15 +8,6 @@
 #include "capture/redaction.h"
 #include "capture/renumbering.h"
 #include "cli/command.h"
-#include "cli/output.h"
-
-// As a pattern such as *.heaptide makes it when the command is run a second time.
-static bool check_output_is_no_input(const struct ht_arguments *arguments, const char *path, struct ht_error *error) {
-    ht_vector_each (operand, &arguments->operands)
-        if (ht_output_is_input(path, *operand))
-            return ht_fail(error, "%s is both the output and one of the captures to merge", *operand);
-    return true;
-}
 
 static bool open_sources(const struct ht_arguments *arguments, ht_merge_sources *sources, struct ht_error *error) {
     ht_vector_each (operand, &arguments->operands) {
@@ -58,17 +49,17 @@ static bool merge_into(const struct ht_arguments *arguments, const struct ht_out
     return is_merged;
 }
 
-static int merge(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool merge(const struct ht_arguments *arguments, struct ht_error *error) {
     const char *path = ht_argument(arguments, HT_SET_OUTPUT);
-    if (!arguments->operands.count || !path) {
-        ht_fail(error, "merge needs captures and an output: heaptide merge FILE... -o OUT");
-        return HT_EXIT_BAD_INPUT;
-    }
+    if (!arguments->operands.count || !path)
+        return ht_fail(error, "merge needs captures and an output: heaptide merge FILE... -o OUT");
     struct ht_output output;
-    if (!check_output_is_no_input(arguments, path, error) ||
-        !ht_output_open(&output, path, ht_argument(arguments, HT_SET_FORCE), NULL, error))
-        return HT_EXIT_BAD_INPUT;
-    return ht_output_finish(&output, merge_into(arguments, &output, error), error) ? 0 : HT_EXIT_BAD_INPUT;
+    // A pattern such as *.heaptide takes in the output when the command is run a second time.
+    ht_vector_each (operand, &arguments->operands)
+        if (ht_output_is_input(path, *operand))
+            return ht_fail(error, "%s is both the output and one of the captures to merge", *operand);
+    return ht_output_open(&output, path, ht_argument(arguments, HT_SET_FORCE), NULL, error) &&
+           ht_output_finish(&output, merge_into(arguments, &output, error), error);
 }
 
 const struct ht_command ht_merge_command = {
@@ -78,6 +69,5 @@ const struct ht_command ht_merge_command = {
     .details = "Lays captures side by side on wall-clock time, and writes one that every command can read. Its peak is "
                "the moment when they held most together. The hosts' clocks must agree.",
     .groups = HT_GROUP_MERGE,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = merge,
 };

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -17,6 +18,17 @@ static char *temporary_path;
 void ht_survive_failed_writes(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+}
+
+void ht_tell(const char *format, ...) {
+    char message[2 * sizeof(struct ht_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    ht_auto_free char *printable = ht_text_printable(message);
+    ht_survive_failed_writes();
+    fprintf(stderr, "heaptide: %s\n", printable);
 }
 
 // stdio forgets why a write failed, so the stream goes through here.

@@ -1,8 +1,9 @@
 #include "cli/record_options.h"
 
 #include "base/clock.h"
-#include "cli/push_options.h"
+#include "cli/output.h"
 #include "profile/selection.h"
+#include "push/push.h"
 
 #define LEAST_CAPTURE_BYTES (4 * HT_KIB)
 #define MOST_SAMPLING_BYTES (1024 * HT_GIB)
@@ -33,10 +34,46 @@ static bool read_time(const struct ht_arguments *arguments, struct ht_record_opt
     options->samples_waits = ht_argument(arguments, HT_SET_WALL);
     options->skips_memory = ht_argument(arguments, HT_SET_NO_MEMORY);
     if (options->samples_waits || options->skips_memory || ht_argument(arguments, HT_SET_CPU))
-        options->cpu_rate = HT_USUAL_CPU_RATE;
+        options->cpu_rate = HT_DEFAULT_CPU_RATE;
     if (options->skips_memory && options->level != HT_LEVEL_SAMPLE)
         return ht_fail(error, "--no-memory does not go with the %s level", ht_level_names[options->level]);
     return ht_argument_number(arguments, HT_SET_CPU_RATE, 1, HT_MAX_CPU_RATE, &options->cpu_rate, error);
+}
+
+static const char *push_and_warn(void *context, const struct ht_capture *capture, bool awaits_names, bool is_last) {
+    static struct ht_error warning;
+    return ht_push_tick(context, capture, awaits_names, is_last, &warning) ? warning.message : NULL;
+}
+
+static const char *push_and_tell(void *context, const struct ht_capture *capture, bool awaits_names, bool is_last) {
+    const char *warning = push_and_warn(context, capture, awaits_names, is_last);
+    if (warning)
+        ht_tell("%s", warning);
+    return NULL;
+}
+
+static void renumber(void *context, const uint32_t *row_ids) {
+    ht_push_renumber(context, row_ids);
+}
+
+static bool check_unused(const struct ht_given *given, struct ht_error *error) {
+    return !given->text || given->is_variable || ht_fail(error, "--%s needs --push", given->option->name);
+}
+
+// Warnings go to standard error, unless nobody reads that or it is under a full screen: then to the capture.
+static bool read_push(const struct ht_arguments *arguments, struct ht_observer *observer, struct ht_error *error) {
+    const char *url = ht_argument(arguments, HT_SET_PUSH);
+    if (!url)
+        return check_unused(&arguments->given[HT_SET_PUSH_EVERY], error) &&
+               check_unused(&arguments->given[HT_SET_LABEL], error);
+    struct ht_push_options options = {strcmp(url, "1") == 0 ? NULL : url, 10 * HT_SECOND,
+                                      arguments->lists[HT_SET_LABEL], arguments->given[HT_SET_LABEL].is_variable};
+    if (!ht_argument_duration(arguments, HT_SET_PUSH_EVERY, 100 * HT_MILLISECOND, &options.every_ns, error))
+        return false;
+    bool is_unread = ht_argument(arguments, HT_SET_LIVE) || ht_argument(arguments, HT_SET_FOR);
+    *observer =
+        (struct ht_observer){is_unread ? push_and_warn : push_and_tell, ht_push_create(&options, error), renumber};
+    return observer->context;
 }
 
 bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_record_options *options,
@@ -73,5 +110,5 @@ bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_reco
                             error) &&
            ht_argument_size(arguments, HT_SET_MAX_LEDGER, HT_LEDGER_MIN_BYTES, HT_LEDGER_MAX_BYTES,
                             &options->max_ledger_bytes, error) &&
-           ht_read_push_options(arguments, &options->observer, error);
+           read_push(arguments, &options->observer, error);
 }

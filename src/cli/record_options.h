@@ -4,7 +4,7 @@
 #include "cli/arguments.h"
 #include "recorder/session.h"
 
-enum { HT_USUAL_CPU_RATE = 100 };
+enum { HT_DEFAULT_CPU_RATE = 100 };
 
 // Leaves the output's `name` to the caller.
 bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_record_options *options,

@@ -1,13 +1,65 @@
 // heaptide report
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+
 #include "base/file.h"
 #include "base/text.h"
+#include "base/vector.h"
 #include "capture/reader.h"
 #include "capture/redaction.h"
-#include "cli/browser.h"
 #include "cli/command.h"
 #include "cli/input.h"
-#include "cli/output.h"
 #include "report/page/page.h"
+
+// On its own, so that it neither writes to the terminal, holds a pipe open nor ends with the shell's job.
+static bool start_detached(char *const *words) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    sigset_t every_signal;
+    sigfillset(&every_signal);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &every_signal);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
+    pid_t pid;
+    bool is_started = posix_spawnp(&pid, words[0], &actions, &attributes, words, environ) == 0;
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return is_started;
+}
+
+// `command` has words, of which %s stands for the path. Without one, the path comes last.
+static bool start_command(char *command, char *path) {
+    ht_auto_vector HT_VECTOR(char *) words = {0};
+    bool has_path = false;
+    for (char *rest, *word = strtok_r(command, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+        bool is_path = words.count && strcmp(word, "%s") == 0;
+        ht_vector_push(&words, is_path ? path : word);
+        has_path |= is_path;
+    }
+    if (!words.count)
+        return false;
+    if (!has_path)
+        ht_vector_push(&words, path);
+    ht_vector_push(&words, NULL);
+    return start_detached(words.items);
+}
+
+// Tries $BROWSER, and then the desktop's opener. Never waits for them. Returns false if none could be started.
+static bool open_in_browser(const char *path) {
+    // Without a display, xdg-open would start a text browser that nobody sees.
+    bool has_display = *ht_variable("DISPLAY") || *ht_variable("WAYLAND_DISPLAY");
+    ht_auto_free char *commands = ht_format("%s:wslview:%s", ht_variable("BROWSER"), has_display ? "xdg-open" : "");
+    ht_auto_free char *whole_path = realpath(path, NULL);
+    for (char *rest, *command = strtok_r(commands, ":", &rest); whole_path && command;
+         command = strtok_r(NULL, ":", &rest))
+        if (start_command(command, whole_path))
+            return true;
+    return false;
+}
 
 static char *page_path(const struct ht_arguments *arguments, const char *capture_path) {
     if (ht_argument(arguments, HT_SET_OUTPUT))
@@ -23,8 +75,8 @@ static const char *name_of(const char *path) {
     return ht_is_dash(path) ? "standard input" : ht_base_name(path);
 }
 
-static void announce(const char *path, bool should_open) {
-    if (should_open && ht_open_in_browser(path))
+static void tell_written(const char *path, bool should_open) {
+    if (should_open && open_in_browser(path))
         ht_tell("wrote %s; opening it", path);
     else if (should_open)
         ht_tell("wrote %s, but found no browser here: open it yourself, or set BROWSER", path);
@@ -52,7 +104,7 @@ static bool write_page(const struct ht_arguments *arguments, const struct ht_inp
     if (!ht_output_close(&output, error))
         return false;
     if (is_file)
-        announce(path, should_open);
+        tell_written(path, should_open);
     return true;
 }
 
@@ -73,13 +125,12 @@ static bool write_comparison(const struct ht_arguments *arguments, const struct 
     return is_written;
 }
 
-static int report(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool report(const struct ht_arguments *arguments, struct ht_error *error) {
     HT_AUTO_INPUT struct ht_input input = {0};
     if (!ht_input_open(&input, arguments, error))
-        return HT_EXIT_BAD_INPUT;
-    bool is_written = ht_argument(arguments, HT_SET_BASE) ? write_comparison(arguments, &input, error)
-                                                          : write_page(arguments, &input, NULL, error);
-    return is_written ? 0 : HT_EXIT_BAD_INPUT;
+        return false;
+    return ht_argument(arguments, HT_SET_BASE) ? write_comparison(arguments, &input, error)
+                                               : write_page(arguments, &input, NULL, error);
 }
 
 const struct ht_command ht_report_command = {
@@ -90,6 +141,5 @@ const struct ht_command ht_report_command = {
                "choose what it shows first. It replaces an earlier page, and any other file only with -f. FILE is by "
                "default the newest *.heaptide in this folder, and - is standard input.",
     .groups = HT_GROUP_REPORT | HT_GROUP_SELECT,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = report,
 };

@@ -1,6 +1,5 @@
 #include "cli/result.h"
 
-#include "cli/command.h"
 #include "cli/output.h"
 #include "report/summary/summary.h"
 

@@ -3,12 +3,15 @@
 
 #include "cli/command.h"
 #include "cli/input.h"
-#include "cli/output.h"
 
-static bool send_capture(const char *path, struct ht_error *error) {
+static bool stream(const struct ht_arguments *arguments, struct ht_error *error) {
+    if (isatty(STDOUT_FILENO))
+        return ht_fail(error,
+                       "a stream is not for a terminal: pipe it to heaptide top -, and give ssh or kubectl exec no -t");
+    ht_auto_free char *path = ht_capture_operand(arguments, error);
     struct ht_feed feed;
     struct ht_output output;
-    if (!ht_feed_open(&feed, path, HT_FEED_FOLLOWS, error))
+    if (!path || !ht_feed_open(&feed, path, HT_FEED_FOLLOWS, error))
         return false;
     bool is_sent = ht_output_open(&output, NULL, false, path, error);
     if (is_sent) {
@@ -20,15 +23,6 @@ static bool send_capture(const char *path, struct ht_error *error) {
     return is_sent;
 }
 
-static int stream(const struct ht_arguments *arguments, struct ht_error *error) {
-    if (isatty(STDOUT_FILENO)) {
-        ht_fail(error, "a stream is not for a terminal: pipe it to heaptide top -, and give ssh or kubectl exec no -t");
-        return HT_EXIT_BAD_INPUT;
-    }
-    ht_auto_free char *path = ht_capture_operand(arguments, error);
-    return path && send_capture(path, error) ? 0 : HT_EXIT_BAD_INPUT;
-}
-
 const struct ht_command ht_stream_command = {
     .name = "stream",
     .purpose = "copy a growing capture to standard output, for ssh or kubectl exec",
@@ -37,6 +31,5 @@ const struct ht_command ht_stream_command = {
     .details = "Writes a capture to standard output, and then whatever is added to it, until the run ends or its "
                "recorder dies. The output is itself a capture, which any command can read from a pipe or a file. FILE "
                "is by default the newest *.heaptide in this folder.",
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = stream,
 };

@@ -3,13 +3,12 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/input.h"
-#include "cli/output.h"
 
-static int summarize(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool summarize(const struct ht_arguments *arguments, struct ht_error *error) {
     HT_AUTO_INPUT struct ht_input input = {0};
     struct ht_output output;
     if (!ht_input_open(&input, arguments, error) || !ht_output_open(&output, NULL, false, input.path, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     if (ht_argument(arguments, HT_SET_JSON)) {
         ht_write_summary_json(output.stream, &input.query);
     } else {
@@ -17,7 +16,7 @@ static int summarize(const struct ht_arguments *arguments, struct ht_error *erro
                                          .has_chosen_view = ht_has_chosen_view(arguments)};
         ht_write_summary(output.stream, &input.query, &style);
     }
-    return ht_output_close(&output, error) ? 0 : HT_EXIT_BAD_INPUT;
+    return ht_output_close(&output, error);
 }
 
 const struct ht_command ht_summary_command = {
@@ -27,6 +26,5 @@ const struct ht_command ht_summary_command = {
     .details = "Shows how the run ended, its peak, and which of your lines own the memory and the time. FILE is by "
                "default the newest *.heaptide in this folder, and - is standard input.",
     .groups = HT_GROUP_SUMMARY | HT_GROUP_SELECT,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = summarize,
 };

@@ -32,17 +32,16 @@ static bool show_file(const struct ht_top_options *options, struct ht_error *err
     return is_shown;
 }
 
-static int top(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool top(const struct ht_arguments *arguments, struct ht_error *error) {
     struct ht_top_options options = {.has_chosen_view = ht_has_chosen_view(arguments)};
-    if (!ht_read_query(arguments, &options.query, error))
-        return HT_EXIT_BAD_INPUT;
-    ht_auto_free char *path = ht_capture_operand(arguments, error);
+    ht_auto_free char *path =
+        ht_read_query(arguments, &options.query, error) ? ht_capture_operand(arguments, error) : NULL;
     if (!path)
-        return HT_EXIT_BAD_INPUT;
+        return false;
     if (pid_in(path))
         return ht_attach_live(arguments, (struct ht_attach_request){pid_in(path)}, &options, error);
     options.path = path;
-    return show_file(&options, error) ? 0 : HT_EXIT_BAD_INPUT;
+    return show_file(&options, error);
 }
 
 const struct ht_command ht_top_command = {
@@ -55,6 +54,5 @@ const struct ht_command ht_top_command = {
                "FILE is by default the newest *.heaptide in this folder, and - is a stream on standard input. With a "
                "PID it attaches to that process until you quit, and keeps no capture.",
     .groups = HT_GROUP_SELECT,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = top,
 };

@@ -1,6 +1,6 @@
 #include "profile/caveats.h"
 
-#include "base/generated.h"
+#include "base/tally.h"
 #include "base/text.h"
 
 static bool is_in_v8(const struct ht_places *places, const struct ht_place *place) {

@@ -1,7 +1,7 @@
 #include "profile/places.h"
 
-#include "base/generated.h"
 #include "base/hash.h"
+#include "base/tally.h"
 #include "base/text.h"
 #include "profile/installs.h"
 

@@ -1,7 +1,7 @@
 #include "profile/roles.h"
 
-#include "base/generated.h"
 #include "base/memory.h"
+#include "base/tally.h"
 #include "base/text.h"
 
 // Each list ends with NULL. In a list of patterns, a final * stands for any ending.

@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "push/otlp.h"
 #include "push/tables.h"
@@ -10,7 +11,7 @@
 // times their period, and a period of one nanosecond keeps it exact.
 static const struct profile_type {
     const char *name, *unit, *period_name, *period_unit;
-    enum ht_metric measure;
+    enum ht_metric metric;
     bool counts_blocks;
 } types[HT_BATCH_PROFILES] = {
     {"inuse_space", "bytes", "space", "bytes", HT_METRIC_LIVE},
@@ -48,15 +49,15 @@ static void put_heading(struct builder *builder, ht_buffer *out, const struct pr
     ht_proto_number(out, OTLP_PROFILE_DURATION, (uint64_t)(interval->end_ns - interval->start_ns));
     put_value_type(builder, out, OTLP_PROFILE_PERIOD_TYPE, type->period_name, type->period_unit);
     ht_proto_number(out, OTLP_PROFILE_PERIOD,
-                    type->measure == HT_METRIC_CPU ? 1 : ht_sampling_period(run, type->measure == HT_METRIC_WALL));
-    // The same in every attempt, so that a server can tell one that it has had.
+                    type->metric == HT_METRIC_CPU ? 1 : ht_sampling_period(run, type->metric == HT_METRIC_WALL));
+    // The id is the same in every attempt, so that a server can tell one that it has had.
     uint8_t id[16];
     if (getrandom(id, sizeof id, GRND_NONBLOCK) == sizeof id)
         ht_proto_bytes(out, OTLP_PROFILE_ID, id, sizeof id);
 }
 
 struct ranked_row {
-    double share; // Its greatest in any measure.
+    double share; // Its greatest in any metric.
     uint32_t id;
 };
 
@@ -69,20 +70,36 @@ static int by_falling_share(const void *a, const void *b) {
 
 static ranked_rows rank_rows(const struct ht_interval *interval, size_t row_count) {
     int64_t totals[HT_METRIC_COUNT] = {0};
-    for (enum ht_metric measure = 0; measure < HT_METRIC_COUNT; measure++)
-        ht_vector_each (value, &interval->values[measure])
-            totals[measure] = ht_plus(totals[measure], value->bytes);
+    for (enum ht_metric metric = 0; metric < HT_METRIC_COUNT; metric++)
+        ht_vector_each (value, &interval->values[metric])
+            totals[metric] = ht_plus(totals[metric], value->bytes);
     ranked_rows rows = {0};
     for (uint32_t id = 1; id < row_count; id++) {
         double share = -1;
-        for (enum ht_metric measure = 0; measure < HT_METRIC_COUNT; measure++)
-            if (interval->values[measure].count && !ht_tally_is_zero(interval->values[measure].items[id]))
-                share = fmax(share, ht_share(interval->values[measure].items[id].bytes, totals[measure]));
+        for (enum ht_metric metric = 0; metric < HT_METRIC_COUNT; metric++)
+            if (interval->values[metric].count && !ht_tally_is_zero(interval->values[metric].items[id]))
+                share = fmax(share, ht_share(interval->values[metric].items[id].bytes, totals[metric]));
         if (share >= 0)
             ht_vector_push(&rows, (struct ranked_row){share, id});
     }
     ht_vector_sort(&rows, by_falling_share);
     return rows;
+}
+
+// A back end still counts a series for some minutes after its last sample.
+#define IDLE_NS (1800 * HT_SECOND)
+
+// Returns whether a sample at this time of the run may have these labels. If so, they keep their entry for a while.
+static bool admit_series(struct ht_push_series *series, uint32_t pid, const char *thread, int64_t now_ns) {
+    uint64_t hash = ht_hash_mix(ht_hash_bytes(thread, strlen(thread)) + pid);
+    struct ht_push_series_entry *found = NULL;
+    for (struct ht_push_series_entry *entry = series->entries; entry < series->entries + HT_COUNT(series->entries);
+         entry++)
+        if (entry->hash == hash || (!found && entry->expiry_ns <= now_ns))
+            found = entry;
+    if (found)
+        *found = (struct ht_push_series_entry){hash, now_ns + IDLE_NS};
+    return found;
 }
 
 static bool is_wanted(const void *context, uint32_t id) {
@@ -101,7 +118,7 @@ static uint32_t sample_of(struct builder *builder, const struct ht_row *row) {
     wanted->pprof_bytes = ht_otlp_sample_bytes_as_pprof(&builder->tables);
     uint32_t pid = ht_image_process(capture, row->image)->pid; // Folded processes have none.
     const char *thread = ht_thread_name(capture, row->thread);
-    bool has_labels = ht_push_series_admit(builder->series, pid, thread, builder->interval->end_ns);
+    bool has_labels = admit_series(builder->series, pid, thread, builder->interval->end_ns);
     wanted->process = has_labels && pid ? ht_otlp_number_attribute(&builder->tables, "process.pid", pid) : 0;
     wanted->thread = has_labels ? ht_otlp_text_attribute(&builder->tables, "thread.name", thread) : 0;
     wanted->dictionary_end = batch->dictionary.count;
@@ -122,9 +139,9 @@ static void add_samples(struct builder *builder) {
     ht_vector_each (row, &rows) {
         uint32_t sample = sample_of(builder, &builder->capture->rows.items[row->id]);
         struct ht_tally *sums = batch->samples.items[sample].values;
-        for (enum ht_metric measure = 0; measure < HT_METRIC_COUNT; measure++)
-            if (interval->values[measure].count)
-                sums[measure] = ht_tally_plus(sums[measure], interval->values[measure].items[row->id]);
+        for (enum ht_metric metric = 0; metric < HT_METRIC_COUNT; metric++)
+            if (interval->values[metric].count)
+                sums[metric] = ht_tally_plus(sums[metric], interval->values[metric].items[row->id]);
     }
 }
 
@@ -134,8 +151,8 @@ struct ht_batch *ht_batch_create(const struct ht_capture *capture, const struct 
     ht_otlp_tables_init(&builder.tables, capture, &builder.batch->dictionary);
     for (size_t i = 0; i < HT_BATCH_PROFILES; i++) {
         struct ht_batch_profile *profile = &builder.batch->profiles[i];
-        *profile = (struct ht_batch_profile){types[i].measure, types[i].counts_blocks};
-        if (interval->values[profile->measure].count)
+        *profile = (struct ht_batch_profile){types[i].metric, types[i].counts_blocks};
+        if (interval->values[profile->metric].count)
             put_heading(&builder, &profile->heading, &types[i], origin_unix_ns);
     }
     add_samples(&builder);

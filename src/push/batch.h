@@ -6,13 +6,21 @@
 #pragma once
 
 #include "profile/interval.h"
-#include "push/series.h"
 
 // Pyroscope's default limits for one profile, which are tighter than the protocol's. The first is its burst size.
 enum { HT_PUSH_MAX_BYTES = 2000000, HT_PUSH_MAX_SAMPLES = 16000, HT_PUSH_MAX_DEPTH = 1000 };
 
-// Each has one value of a measure's tally.
+// A profile has one value of a metric's tally.
 enum { HT_BATCH_PROFILES = 6 };
+
+// Bounds the pairs of a process and a thread name that samples are labelled with. A back end keeps a series for each
+// pair and type of profile, and Pyroscope allows a tenant 5,000 in all.
+struct ht_push_series {
+    struct ht_push_series_entry {
+        uint64_t hash;     // Of the pair.
+        int64_t expiry_ns; // From the start of the run. The entry is free from then on.
+    } entries[50];
+};
 
 struct ht_batch_sample {
     uint32_t stack, process, thread; // In the dictionary. The last two are attributes, or 0.
@@ -26,9 +34,9 @@ struct ht_batch {
     // The first is [other stacks], which has what did not fit.
     HT_VECTOR(struct ht_batch_sample) samples;
     struct ht_batch_profile {
-        enum ht_metric measure;
+        enum ht_metric metric;
         bool counts_blocks;
-        ht_buffer heading; // The fields of a Profile but for its samples. Empty if the run lacks the measure.
+        ht_buffer heading; // The fields of a Profile but for its samples. Empty if the run lacks the metric.
     } profiles[HT_BATCH_PROFILES];
 };
 

@@ -98,32 +98,32 @@ static struct ht_delivery judge(const struct ht_push_target *target, const struc
 
 // A limit on the rate never passes a request that is larger than its burst. So the second refusal in a row, and each
 // after it, halves the size. The server may only have been busy, so that does not last.
-static void heed_rate_limit(struct ht_courier *courier, enum limit limit, size_t request_bytes) {
-    if (limit == RATE_LIMIT && courier->is_rate_limited && request_bytes > LEAST_BURST_BYTES) {
-        courier->burst_bytes = request_bytes / 2;
-        courier->burst_expiry_ns = ht_now_ns() + BURST_LIFE_NS;
+static void apply_rate_limit(struct ht_push_client *client, enum limit limit, size_t request_bytes) {
+    if (limit == RATE_LIMIT && client->is_rate_limited && request_bytes > LEAST_BURST_BYTES) {
+        client->burst_bytes = request_bytes / 2;
+        client->burst_expiry_ns = ht_now_ns() + BURST_LIFE_NS;
     }
-    courier->is_rate_limited = limit == RATE_LIMIT;
+    client->is_rate_limited = limit == RATE_LIMIT;
 }
 
-struct ht_delivery ht_deliver(struct ht_courier *courier, const struct ht_batch *batch,
+struct ht_delivery ht_deliver(struct ht_push_client *client, const struct ht_batch *batch,
                               const struct ht_batch_profile *profile, const int64_t *deadline_ns) {
     ht_auto_vector ht_buffer body = {0};
     size_t max_bytes =
-        ht_min(courier->max_bytes, ht_now_ns() < courier->burst_expiry_ns ? courier->burst_bytes : SIZE_MAX);
+        ht_min(client->max_bytes, ht_now_ns() < client->burst_expiry_ns ? client->burst_bytes : SIZE_MAX);
     for (bool was_too_large = false;; was_too_large = true) {
-        bool can_shrink = ht_otlp_request(&body, batch, profile, courier->resource, max_bytes);
+        bool can_shrink = ht_otlp_request(&body, batch, profile, client->resource, max_bytes);
         size_t request_bytes = body.count;
-        if (courier->target->compresses)
+        if (client->target->compresses)
             compress_body(&body);
-        struct ht_http_reply reply = ht_http_post(courier->http, &body, deadline_ns);
-        struct ht_delivery delivery = judge(courier->target, &reply);
+        struct ht_http_reply reply = ht_http_post(client->http, &body, deadline_ns);
+        struct ht_delivery delivery = judge(client->target, &reply);
         enum limit limit = refusal_in(&reply).limit;
         ht_vector_free(&reply.body);
-        heed_rate_limit(courier, limit, request_bytes);
+        apply_rate_limit(client, limit, request_bytes);
         // A server that takes no size at all has told nothing of its limit.
         if (delivery.outcome == HT_DELIVERED && was_too_large && can_shrink)
-            courier->max_bytes = max_bytes;
+            client->max_bytes = max_bytes;
         if (!can_shrink || limit != SIZE_LIMIT)
             return delivery;
         max_bytes = request_bytes / 2;

@@ -7,7 +7,7 @@
 #include "push/http.h"
 #include "push/messages.h"
 
-struct ht_courier {
+struct ht_push_client {
     const struct ht_push_target *target;
     const ht_pairs *resource;
     struct ht_http *http;
@@ -30,5 +30,5 @@ struct ht_delivery {
 };
 
 // As ht_http_post.
-struct ht_delivery ht_deliver(struct ht_courier *courier, const struct ht_batch *batch,
+struct ht_delivery ht_deliver(struct ht_push_client *client, const struct ht_batch *batch,
                               const struct ht_batch_profile *profile, const int64_t *deadline_ns);

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 
-enum { MOST_BODY_BYTES = 64 << 10, LOOK_EVERY_MS = 50, MOST_RETRY_AFTER_S = 24 * 3600 };
+enum { MOST_BODY_BYTES = 64 << 10, POLL_EVERY_MS = 50, MOST_RETRY_AFTER_S = 24 * 3600 };
 
 // All are in libcurl 7.28.
 // clang-format off
@@ -124,7 +124,7 @@ static CURLcode perform(const struct ht_http *http, const int64_t *deadline_ns) 
             return message ? message->data.result : CURLE_FAILED_INIT;
         }
         int ready = 0;
-        curl.multi_wait(http->multi, NULL, 0, LOOK_EVERY_MS, &ready);
+        curl.multi_wait(http->multi, NULL, 0, POLL_EVERY_MS, &ready);
         // It returns at once while there is no socket to wait for.
         if (!ready)
             nanosleep(&(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);

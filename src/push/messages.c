@@ -25,9 +25,9 @@ static const struct ht_batch_sample *put_samples(ht_buffer *out, const struct ht
     for (size_t i = 0; i < kept; i++) {
         const struct ht_batch_sample *sample = &batch->samples.items[i];
         struct ht_tally before = so_far;
-        so_far = ht_tally_plus(so_far, sample->values[profile->measure]);
+        so_far = ht_tally_plus(so_far, sample->values[profile->metric]);
         for (size_t folded = kept; !i && folded < batch->samples.count; folded++)
-            so_far = ht_tally_plus(so_far, batch->samples.items[folded].values[profile->measure]);
+            so_far = ht_tally_plus(so_far, batch->samples.items[folded].values[profile->metric]);
         // Fractions of a block are carried over, so that the counts add up.
         int64_t value = profile->counts_blocks ? ht_block_count(so_far) - ht_block_count(before)
                                                : ht_minus(so_far.bytes, before.bytes);

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/lines.h"
+
 static struct ht_key_value *find(const ht_pairs *pairs, const char *key) {
     ht_vector_each (pair, pairs)
         if (strcmp(pair->key, key) == 0)
@@ -25,15 +27,6 @@ const char *ht_pairs_get(const ht_pairs *pairs, const char *key) {
     return pair ? pair->value : NULL;
 }
 
-static char *trim(char *text) {
-    size_t length = strlen(text);
-    while (length && isspace((uint8_t)text[length - 1]))
-        text[--length] = 0;
-    while (isspace((uint8_t)*text))
-        text++;
-    return text;
-}
-
 // A % that starts no escape stands for itself. Returns false if one is that of a zero byte.
 static bool unescape(char *text) {
     char *out = text;
@@ -54,13 +47,13 @@ bool ht_pairs_parse(ht_pairs *pairs, const char *list, struct ht_error *error) {
     ht_auto_free char *copy = ht_copy_text(list);
     char *rest = copy;
     for (size_t number = 1; rest; number++) {
-        char *value = trim(strsep(&rest, ","));
+        char *value = ht_trimmed(strsep(&rest, ","));
         if (!*value)
             continue;
-        char *key = trim(strsep(&value, "="));
+        char *key = ht_trimmed(strsep(&value, "="));
         if (!value || !*key)
             return ht_fail(error, "entry %zu is not KEY=VALUE", number);
-        value = trim(value);
+        value = ht_trimmed(value);
         if (!unescape(key) || !unescape(value))
             return ht_fail(error, "entry %zu has a zero byte", number);
         ht_pairs_set(pairs, key, value);

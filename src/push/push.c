@@ -11,9 +11,8 @@ struct ht_push {
     int64_t every_ns, due_ns;
     struct ht_interval interval;
     struct ht_push_series series;
-    struct ht_error warning; // Empty unless there is one that has not been passed on.
-    // These two pass to the sender at the first tick.
-    struct ht_push_target target;
+    struct ht_error warning;      // Empty unless there is one that has not been passed on.
+    struct ht_push_target target; // Passes to the sender at the first tick, as does `resource`.
     ht_pairs resource;
     struct ht_sender *sender;
     int64_t first_clock_gap_ns;
@@ -61,11 +60,11 @@ bool ht_push_tick(struct ht_push *push, const struct ht_capture *capture, bool a
     int64_t overdue_ns = ht_capture_run(capture)->duration_ns - push->due_ns;
     if (is_last || overdue_ns >= (awaits_names ? LONGEST_WAIT_FOR_NAMES_NS : 0))
         send_interval(push, capture);
-    struct ht_error news;
+    struct ht_error from_sender;
     *warning = push->warning;
     *push->warning.message = 0;
-    if (is_last ? ht_sender_finish(push->sender, &news) : ht_sender_has_news(push->sender, &news))
-        ht_warn_also(warning, news.message);
+    if (is_last ? ht_sender_finish(push->sender, &from_sender) : ht_sender_has_warning(push->sender, &from_sender))
+        ht_warn_also(warning, from_sender.message);
     if (is_last) {
         ht_interval_deinit(&push->interval);
         free(push);

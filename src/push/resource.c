@@ -2,7 +2,6 @@
 
 #include <limits.h>
 
-#include "base/environment.h"
 #include "base/text.h"
 #include "push/warnings.h"
 

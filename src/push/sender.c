@@ -12,9 +12,9 @@
 #define LONGEST_BACKOFF_NS (30 * HT_SECOND)
 #define LONGEST_WAIT_NS (300 * HT_SECOND)
 #define GRACE_NS (2 * HT_SECOND)
-#define SOUND_AGAIN_AFTER_NS (600 * HT_SECOND)
+#define RECOVERED_AFTER_NS (600 * HT_SECOND)
 
-enum { MOST_QUEUED = 32, FAILURES_WORTH_NEWS = 4 };
+enum { MOST_QUEUED = 32, FAILURES_BEFORE_WARNING = 4 };
 
 struct ht_sender {
     struct ht_push_target target;
@@ -32,9 +32,9 @@ struct ht_sender {
     } queue[MOST_QUEUED];
     size_t count, queued_bytes;
     bool is_done;
-    struct ht_error cause; // Of the latest failure; empty after a success.
-    struct ht_error news;  // Empty if there is none.
-    int64_t trouble_ns;    // When there was last something to complain of, or 0.
+    struct ht_error cause;   // Of the latest failure; empty after a success.
+    struct ht_error warning; // Empty if there is none.
+    int64_t trouble_ns;      // When there was last a failure, or 0.
 };
 
 struct ht_sender *ht_sender_create(struct ht_push_target target, ht_pairs resource) {
@@ -47,10 +47,10 @@ struct ht_sender *ht_sender_create(struct ht_push_target target, ht_pairs resour
     return sender;
 }
 
-static void complain(struct ht_sender *sender) {
+static void note_trouble(struct ht_sender *sender) {
     const char *cause = *sender->cause.message ? sender->cause.message : "it did not answer in time";
     if (!sender->trouble_ns)
-        ht_fail(&sender->news, "cannot push profiles to %s: %s; the recording is not affected", sender->target.name,
+        ht_fail(&sender->warning, "cannot push profiles to %s: %s; the recording is not affected", sender->target.name,
                 cause);
     sender->trouble_ns = ht_now_ns();
 }
@@ -69,82 +69,71 @@ static bool await_change(struct ht_sender *sender, int64_t until_ns) {
 }
 
 // What the thread keeps from one attempt to the next.
-struct streak {
+struct backoff {
     unsigned failures;
     int64_t resume_ns;
     bool is_asked_for; // The server has named that time, and so even the last batch waits for it.
 };
 
-static void note_failure(struct streak *streak, const struct ht_delivery *delivery) {
+static void note_failure(struct backoff *backoff, const struct ht_delivery *delivery) {
     int64_t now_ns = ht_now_ns();
-    int64_t backoff_ns = ht_min(FIRST_BACKOFF_NS << ht_min(streak->failures, 10), LONGEST_BACKOFF_NS);
+    int64_t backoff_ns = ht_min(FIRST_BACKOFF_NS << ht_min(backoff->failures, 10), LONGEST_BACKOFF_NS);
     // From half of it to all, so that a fleet does not come back at one moment.
     backoff_ns -= (int64_t)(ht_hash_mix((uint64_t)now_ns) % (uint64_t)(backoff_ns / 2));
-    streak->failures++;
-    streak->is_asked_for = delivery->retry_after_ns > 0;
-    streak->resume_ns = now_ns + (streak->is_asked_for ? delivery->retry_after_ns : backoff_ns);
+    backoff->failures++;
+    backoff->is_asked_for = delivery->retry_after_ns > 0;
+    backoff->resume_ns = now_ns + (backoff->is_asked_for ? delivery->retry_after_ns : backoff_ns);
 }
 
 // Returns false if the end will come first. The end cuts one backoff of ours short, for a last try.
-static bool rest(struct ht_sender *sender, const struct streak *streak) {
+static bool wait_to_retry(struct ht_sender *sender, const struct backoff *backoff) {
     bool was_ending = sender->deadline_ns != INT64_MAX;
     do {
-        if (!was_ending && !streak->is_asked_for && sender->deadline_ns != INT64_MAX)
+        if (!was_ending && !backoff->is_asked_for && sender->deadline_ns != INT64_MAX)
             return true;
-        if (ht_max(streak->resume_ns, ht_now_ns()) >= sender->deadline_ns)
+        if (ht_max(backoff->resume_ns, ht_now_ns()) >= sender->deadline_ns)
             return false;
-    } while (await_change(sender, streak->resume_ns));
+    } while (await_change(sender, backoff->resume_ns));
     return true;
 }
 
-// These two return false if there is no use in trying any more.
-
-static bool send_profile(struct ht_sender *sender, struct ht_courier *courier, struct streak *streak,
+// Returns false if there is no use in trying any more.
+static bool send_profile(struct ht_sender *sender, struct ht_push_client *client, struct backoff *backoff,
                          const struct queued *item, const struct ht_batch_profile *profile) {
-    while (rest(sender, streak)) {
+    while (wait_to_retry(sender, backoff)) {
         if (ht_now_ns() > item->expiry_ns) {
-            complain(sender);
+            note_trouble(sender);
             return true;
         }
         pthread_mutex_unlock(&sender->lock);
-        struct ht_delivery delivery = ht_deliver(courier, item->batch, profile, &sender->deadline_ns);
+        struct ht_delivery delivery = ht_deliver(client, item->batch, profile, &sender->deadline_ns);
         pthread_mutex_lock(&sender->lock);
         sender->cause = delivery.cause;
         if (delivery.outcome == HT_DELIVERY_REFUSED || delivery.outcome == HT_DELIVERY_OVERDUE)
-            complain(sender);
-        else if (delivery.outcome == HT_DELIVERED && ht_now_ns() - sender->trouble_ns > SOUND_AGAIN_AFTER_NS)
+            note_trouble(sender);
+        else if (delivery.outcome == HT_DELIVERED && ht_now_ns() - sender->trouble_ns > RECOVERED_AFTER_NS)
             sender->trouble_ns = 0;
         if (delivery.outcome == HT_DELIVERED || delivery.outcome == HT_DELIVERY_REFUSED) {
-            *streak = (struct streak){0};
+            *backoff = (struct backoff){0};
             return true;
         }
         if (delivery.outcome != HT_DELIVERY_POSTPONED && sender->deadline_ns != INT64_MAX)
             break;
-        note_failure(streak, &delivery);
+        note_failure(backoff, &delivery);
         if (delivery.outcome == HT_DELIVERY_OVERDUE)
             return true;
-        if (streak->failures >= FAILURES_WORTH_NEWS)
-            complain(sender);
+        if (backoff->failures >= FAILURES_BEFORE_WARNING)
+            note_trouble(sender);
     }
-    complain(sender);
+    note_trouble(sender);
     return false;
-}
-
-static bool send_batch(struct ht_sender *sender, struct ht_courier *courier, struct streak *streak,
-                       const struct queued *item) {
-    for (size_t i = 0; i < HT_BATCH_PROFILES; i++) {
-        const struct ht_batch_profile *profile = &item->batch->profiles[i];
-        if (profile->heading.count && !send_profile(sender, courier, streak, item, profile))
-            return false;
-    }
-    return true;
 }
 
 static void *send_all(void *context) {
     struct ht_sender *sender = context;
-    struct ht_courier courier = {&sender->target, &sender->resource, ht_http_create(&sender->target),
-                                 HT_PUSH_MAX_BYTES};
-    struct streak streak = {0};
+    struct ht_push_client client = {&sender->target, &sender->resource, ht_http_create(&sender->target),
+                                    HT_PUSH_MAX_BYTES};
+    struct backoff backoff = {0};
     pthread_mutex_lock(&sender->lock);
     for (bool goes_on = true; goes_on && (sender->count || sender->deadline_ns == INT64_MAX);) {
         if (!sender->count) {
@@ -152,13 +141,15 @@ static void *send_all(void *context) {
             continue;
         }
         struct queued item = take_oldest(sender);
-        goes_on = send_batch(sender, &courier, &streak, &item);
+        for (size_t i = 0; goes_on && i < HT_BATCH_PROFILES; i++)
+            if (item.batch->profiles[i].heading.count)
+                goes_on = send_profile(sender, &client, &backoff, &item, &item.batch->profiles[i]);
         ht_batch_destroy(item.batch);
     }
     sender->is_done = true;
     pthread_cond_broadcast(&sender->change);
     pthread_mutex_unlock(&sender->lock);
-    ht_http_destroy(courier.http);
+    ht_http_destroy(client.http);
     return NULL;
 }
 
@@ -172,7 +163,7 @@ static void start_thread(struct ht_sender *sender) {
     sender->has_thread = !failure;
     if (failure) {
         ht_fail_os(&sender->cause, failure, "no thread could be started");
-        complain(sender);
+        note_trouble(sender);
     }
 }
 
@@ -181,7 +172,7 @@ void ht_sender_add(struct ht_sender *sender, struct ht_batch *batch) {
     sender->queued_bytes += ht_batch_bytes(batch);
     while (sender->count == MOST_QUEUED || (sender->count && sender->queued_bytes > MOST_QUEUED_BYTES)) {
         ht_batch_destroy(take_oldest(sender).batch);
-        complain(sender);
+        note_trouble(sender);
     }
     sender->queue[sender->count++] = (struct queued){batch, ht_now_ns() + LONGEST_WAIT_NS};
     if (!sender->has_thread)
@@ -190,17 +181,17 @@ void ht_sender_add(struct ht_sender *sender, struct ht_batch *batch) {
     pthread_mutex_unlock(&sender->lock);
 }
 
-bool ht_sender_has_news(struct ht_sender *sender, struct ht_error *news) {
+bool ht_sender_has_warning(struct ht_sender *sender, struct ht_error *warning) {
     pthread_mutex_lock(&sender->lock);
-    bool has_news = *sender->news.message;
-    if (has_news)
-        *news = sender->news;
-    *sender->news.message = 0;
+    bool has_warning = *sender->warning.message;
+    if (has_warning)
+        *warning = sender->warning;
+    *sender->warning.message = 0;
     pthread_mutex_unlock(&sender->lock);
-    return has_news;
+    return has_warning;
 }
 
-bool ht_sender_finish(struct ht_sender *sender, struct ht_error *news) {
+bool ht_sender_finish(struct ht_sender *sender, struct ht_error *warning) {
     pthread_mutex_lock(&sender->lock);
     ht_store(sender->deadline_ns, ht_now_ns() + GRACE_NS);
     pthread_cond_broadcast(&sender->change);
@@ -209,12 +200,12 @@ bool ht_sender_finish(struct ht_sender *sender, struct ht_error *news) {
         continue;
     bool is_stuck = sender->has_thread && !sender->is_done;
     if (is_stuck)
-        complain(sender);
+        note_trouble(sender);
     pthread_mutex_unlock(&sender->lock);
-    bool has_news = ht_sender_has_news(sender, news);
+    bool has_warning = ht_sender_has_warning(sender, warning);
     if (is_stuck) {
         pthread_detach(sender->thread);
-        return has_news;
+        return has_warning;
     }
     if (sender->has_thread)
         pthread_join(sender->thread, NULL);
@@ -223,5 +214,5 @@ bool ht_sender_finish(struct ht_sender *sender, struct ht_error *news) {
     ht_push_target_deinit(&sender->target);
     ht_pairs_free(&sender->resource);
     free(sender);
-    return has_news;
+    return has_warning;
 }

@@ -12,8 +12,8 @@ struct ht_sender *ht_sender_create(struct ht_push_target target, ht_pairs resour
 // Takes over the batch. If the queue is full, the oldest that waits is dropped.
 void ht_sender_add(struct ht_sender *sender, struct ht_batch *batch);
 
-// Whether something has gone wrong that the user has not heard of. A lasting fault is news once.
-bool ht_sender_has_news(struct ht_sender *sender, struct ht_error *news);
+// Whether something has gone wrong that the user has not heard of. A lasting fault gives one warning.
+bool ht_sender_has_warning(struct ht_sender *sender, struct ht_error *warning);
 
-// Gives what is queued a short while to leave, and destroys the sender. Returns as ht_sender_has_news.
-bool ht_sender_finish(struct ht_sender *sender, struct ht_error *news);
+// Gives what is queued a short while to leave, and destroys the sender. Returns as ht_sender_has_warning.
+bool ht_sender_finish(struct ht_sender *sender, struct ht_error *warning);

@@ -10,7 +10,7 @@ struct ht_otlp_tables {
     struct ht_map functions, attributes, stack_ids;
     uint32_t *place_locations, location_count;
     ht_buffer stack_runs;         // The packed locations of each stack in turn.
-    HT_VECTOR(size_t) stack_ends; // In those.
+    HT_VECTOR(size_t) stack_ends; // In `stack_runs`.
     ht_ids places;
 };
 

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "base/environment.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "push/warnings.h"
@@ -101,14 +100,14 @@ static bool check_header(const struct ht_key_value *header, struct ht_error *err
 }
 
 static bool take_headers(struct ht_push_target *target, const char *value, struct ht_error *error) {
-    bool is_sound = ht_pairs_parse(&target->headers, value, error);
+    bool is_valid = ht_pairs_parse(&target->headers, value, error);
     ht_vector_each (header, &target->headers)
-        is_sound = is_sound && check_header(header, error);
-    if (!is_sound)
+        is_valid = is_valid && check_header(header, error);
+    if (!is_valid)
         ht_pairs_free(&target->headers);
     ht_vector_each (header, &target->headers)
         target->has_secrets |= strcasecmp(header->key, "X-Scope-OrgID") != 0;
-    return is_sound;
+    return is_valid;
 }
 
 static bool take_timeout(struct ht_push_target *target, const char *value, struct ht_error *error) {

@@ -1,7 +1,7 @@
 #include "reader/own_stacks.h"
 
 #include "base/clock.h"
-#include "base/generated.h"
+#include "base/tally.h"
 #include "base/text.h"
 #include "names/interner.h"
 #include "recorder/ledger/load_time.h"

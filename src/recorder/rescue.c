@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/environment.h"
 #include "base/file.h"
 #include "base/text.h"
 

@@ -11,17 +11,17 @@ ssize_t ht_backlog_add_from(struct ht_backlog *backlog, int fd) {
     uint64_t added = backlog->added;
     ssize_t got = read(fd, backlog->bytes + added % HT_BACKLOG_BYTES, unbroken(added, ht_backlog_room(backlog)));
     if (got > 0)
-        ht_release(backlog->added, added + (uint64_t)got);
+        ht_release(backlog->added, added + (uint64_t)got); // With the acquire in ht_backlog_added.
     return got;
 }
 
 bool ht_backlog_pass_on(struct ht_backlog *backlog, const struct ht_tty *tty) {
-    for (uint64_t passed = backlog->passed, end = ht_acquire(backlog->added); passed < end;) {
+    for (uint64_t passed = backlog->passed, end = ht_backlog_added(backlog); passed < end;) {
         size_t length = unbroken(passed, ht_min(end - passed, 4 * HT_KIB));
         if (!ht_tty_write(tty, backlog->bytes + passed % HT_BACKLOG_BYTES, length))
             return false;
         passed += length;
-        ht_release(backlog->passed, passed);
+        ht_release(backlog->passed, passed); // With the acquire in ht_backlog_waiting.
     }
     return true;
 }
@@ -54,7 +54,7 @@ static void skip_sequence(struct scan *scan) {
 }
 
 void ht_backlog_recent_lines(const struct ht_backlog *backlog, size_t length, ht_buffer *text) {
-    uint64_t end = ht_acquire(backlog->added);
+    uint64_t end = ht_backlog_added(backlog);
     struct scan scan = {backlog, end - ht_min(end, ht_min(length, HT_BACKLOG_RECENT_BYTES)), end};
     size_t line_start = 0;
     bool has_returned = false; // As a progress bar does, to write its line again.

@@ -10,12 +10,18 @@
 #define HT_BACKLOG_RECENT_BYTES (256 * HT_KIB)
 
 struct ht_backlog {
-    uint64_t added, passed; // Counts of bytes. Each is released by its one writer once it is done with those bytes.
+    uint64_t added, passed; // Counts of bytes. Each has one writer.
     uint8_t bytes[HT_BACKLOG_BYTES];
 };
 
+// Acquire, with the release in ht_backlog_add_from: the bytes up to the count are in the ring.
+static inline uint64_t ht_backlog_added(const struct ht_backlog *backlog) {
+    return ht_acquire(backlog->added);
+}
+
+// Acquire, with the release in ht_backlog_pass_on: the bytes that are passed on may be overwritten.
 static inline uint64_t ht_backlog_waiting(const struct ht_backlog *backlog) {
-    return ht_acquire(backlog->added) - ht_acquire(backlog->passed);
+    return ht_backlog_added(backlog) - ht_acquire(backlog->passed);
 }
 
 static inline uint64_t ht_backlog_room(const struct ht_backlog *backlog) {

@@ -13,7 +13,7 @@
 #include "report/text/screen.h"
 #include "top/terminfo.h"
 
-enum { ESCAPE_DELAY_MS = 50, MOST_CELLS_ACROSS = 2000, DEFAULT_COLOUR = -1 };
+enum { ESCAPE_DELAY_MS = 50, MOST_CELLS_ACROSS = 2000, DEFAULT_COLOUR = -1, LEAST_COLUMNS_IN_RULE = 12 };
 
 // Each colour reads on light and on dark backgrounds.
 static const struct {
@@ -45,11 +45,11 @@ static bool use_utf8(void) {
 }
 
 bool ht_canvas_init(struct ht_canvas *canvas, struct ht_tty *tty, struct ht_error *error) {
-    struct ht_terminal wishes = ht_terminal_at(tty->out_fd);
-    *canvas = (struct ht_canvas){.tty = tty, .has_colour = wishes.has_colour, .kind = ht_terminfo_find(tty, error)};
+    struct ht_terminal terminal = ht_terminal_at(tty->out_fd);
+    *canvas = (struct ht_canvas){.tty = tty, .has_colour = terminal.has_colour, .kind = ht_terminfo_find(tty, error)};
     if (!canvas->kind)
         return false;
-    canvas->is_ascii = wishes.is_ascii || ht_starts_with(canvas->kind, "vt") || !use_utf8();
+    canvas->is_ascii = terminal.is_ascii || ht_starts_with(canvas->kind, "vt") || !use_utf8();
     return true;
 }
 
@@ -61,7 +61,7 @@ static FILE *stream_on(int fd, const char *mode) {
     return stream;
 }
 
-static void mix_inks(struct ht_canvas *canvas) {
+static void set_up_inks(struct ht_canvas *canvas) {
     canvas->has_colour = canvas->has_colour && has_colors() && start_color() == OK && use_default_colors() == OK &&
                          COLORS >= 8 && COLOR_PAIRS > HT_INK_COUNT;
     // With direct colour the numbers are not those of a palette.
@@ -89,7 +89,7 @@ static bool start_curses(struct ht_canvas *canvas, struct ht_error *error) {
     typeahead(-1);
     set_escdelay(ESCAPE_DELAY_MS);
     curs_set(0);
-    mix_inks(canvas);
+    set_up_inks(canvas);
     return true;
 }
 
@@ -142,7 +142,7 @@ void ht_canvas_send(const struct ht_canvas *canvas) {
         refresh();
 }
 
-void ht_canvas_distrust(const struct ht_canvas *canvas) {
+void ht_canvas_force_redraw(const struct ht_canvas *canvas) {
     if (!canvas->tty->is_taken || !ht_tty_is_ours(canvas->tty))
         return;
     reset_prog_mode();
@@ -192,13 +192,8 @@ struct mark {
 };
 
 static struct mark next_mark(const struct ht_canvas *canvas, const char **printable) {
-    const uint8_t *bytes = (const uint8_t *)*printable;
-    unsigned length = 1U + (bytes[0] >= 0x80) + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    unsigned code = length == 1 ? bytes[0] : bytes[0] & (0x7fU >> length);
-    for (unsigned i = 1; i < length; i++)
-        code = code << 6 | (bytes[i] & 0x3f);
-    *printable += length;
-    struct mark mark = {{(wchar_t)code}, canvas->is_ascii && length > 1 ? -1 : wcwidth((wchar_t)code)};
+    uint32_t code = ht_text_next(printable);
+    struct mark mark = {{(wchar_t)code}, canvas->is_ascii && code >= 0x80 ? -1 : wcwidth((wchar_t)code)};
     if (mark.width < 0)
         mark.width = swprintf(mark.text, HT_COUNT(mark.text), code > 0xffff ? L"\\U%08x" : L"\\u%04x", code);
     return mark;
@@ -263,4 +258,23 @@ void ht_pen_put_centred(struct ht_pen *pen, enum ht_ink ink, const char *text) {
 void ht_pen_repeat(struct ht_pen *pen, enum ht_ink ink, int count, const char *glyph) {
     for (; count > 0; count--)
         ht_pen_put_part(pen, ink, glyph);
+}
+
+struct ht_pen ht_pen_in_rule(const struct ht_canvas *canvas, int row) {
+    struct ht_pen pen = ht_pen_at(canvas, row), rule = pen;
+    ht_pen_repeat(&rule, HT_INK_FAINT, ht_pen_room(&rule), ht_glyph(canvas, "─", "-"));
+    pen.column += 1;
+    pen.end -= 1;
+    return pen;
+}
+
+void ht_pen_put_in_rule(struct ht_pen *pen, enum ht_ink ink, const char *words) {
+    if (!*words || ht_pen_room(pen) < LEAST_COLUMNS_IN_RULE)
+        return;
+    ht_pen_put(pen, ink, " ");
+    pen->end--;
+    ht_pen_put(pen, ink, words);
+    pen->end++;
+    ht_pen_put(pen, ink, " ");
+    pen->column += 2;
 }

@@ -57,7 +57,7 @@ struct ht_canvas {
 bool ht_canvas_init(struct ht_canvas *canvas, struct ht_tty *tty, struct ht_error *error);
 void ht_canvas_deinit(struct ht_canvas *canvas);
 
-// These take the terminal over and give it back, any number of times. The rest need it taken.
+// Show takes the terminal over and hide gives it back, any number of times. Drawing and keys need it shown.
 bool ht_canvas_show(struct ht_canvas *canvas, struct ht_error *error);
 void ht_canvas_hide(struct ht_canvas *canvas);
 
@@ -66,7 +66,7 @@ void ht_canvas_begin(struct ht_canvas *canvas);
 void ht_canvas_send(const struct ht_canvas *canvas);
 
 // The next picture is sent whole, since someone else may have written on the screen.
-void ht_canvas_distrust(const struct ht_canvas *canvas);
+void ht_canvas_force_redraw(const struct ht_canvas *canvas);
 
 // Does not wait.
 enum ht_key ht_canvas_key(const struct ht_canvas *canvas);
@@ -107,3 +107,7 @@ void ht_pen_put_right(struct ht_pen *pen, enum ht_ink ink, int width, const char
 void ht_pen_put_centred(struct ht_pen *pen, enum ht_ink ink, const char *text);
 
 void ht_pen_repeat(struct ht_pen *pen, enum ht_ink ink, int count, const char *glyph);
+
+// Draws a rule across the screen, and returns a pen with which to set phrases into it.
+struct ht_pen ht_pen_in_rule(const struct ht_canvas *canvas, int row);
+void ht_pen_put_in_rule(struct ht_pen *pen, enum ht_ink ink, const char *words);

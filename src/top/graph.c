@@ -40,16 +40,16 @@ static double round_size(double least_bytes) {
 
 // A growing run gets room to grow into, so that the picture holds still between the changes of scale.
 static void choose_times(const struct ht_top_view *view, struct plot *plot) {
-    const struct ht_top_model *board = &view->board;
-    struct ht_time_window window = ht_selection_window(&board->query.selection);
+    const struct ht_top_model *model = &view->model;
+    struct ht_time_window window = ht_selection_window(&model->query.selection);
     plot->from_ns = window.from_ns;
-    plot->to_ns = ht_top_model_run(board)->duration_ns;
-    if (!board->reader->has_ended)
+    plot->to_ns = ht_top_run(model)->duration_ns;
+    if (!model->reader->has_ended)
         plot->to_ns = ht_whole(round_time_ns((double)ht_max(plot->to_ns, LEAST_LIVE_NS)));
     plot->to_ns = ht_min(plot->to_ns, window.to_ns);
     if (view->is_zoomed) {
-        plot->from_ns = board->activity.from_ns;
-        plot->to_ns = board->activity.to_ns;
+        plot->from_ns = model->activity.from_ns;
+        plot->to_ns = model->activity.to_ns;
     }
 }
 
@@ -146,37 +146,37 @@ static void draw_axis(const struct plot *plot, int row) {
 }
 
 // A tick has the highs since the tick before, but of the peak the very time is known.
-static void take_highs(const struct ht_top_model *board, const struct plot *plot, struct ht_usage *highs) {
-    ht_usage_highs(&board->history, plot->from_ns, plot->to_ns, highs, (size_t)plot->width);
-    int column = column_of(plot, (double)board->overview.peak_ns);
-    if (column >= 0 && !board->spot.thread)
-        highs[column].heap_high_bytes = ht_max(highs[column].heap_high_bytes, board->overview.peak.tally.bytes);
+static void take_highs(const struct ht_top_model *model, const struct plot *plot, struct ht_usage *highs) {
+    ht_usage_highs(&model->usage, plot->from_ns, plot->to_ns, highs, (size_t)plot->width);
+    int column = column_of(plot, (double)model->overview.peak_ns);
+    if (column >= 0 && !model->nav.thread)
+        highs[column].heap_high_bytes = ht_max(highs[column].heap_high_bytes, model->overview.peak.tally.bytes);
 }
 
 void ht_top_draw_graph(const struct ht_top_view *view, struct ht_band band) {
-    const struct ht_top_model *board = &view->board;
+    const struct ht_top_model *model = &view->model;
     struct plot plot = {&view->canvas, .left = LABEL_COLUMNS + 2, .height = band.end - band.start - 1, .marked = -1};
     plot.width = view->canvas.columns - 1 - plot.left;
     if (plot.width < 1)
         return;
     choose_times(view, &plot);
     ht_auto_free struct ht_usage *highs = ht_new(struct ht_usage, (size_t)plot.width);
-    bool has_shape = board->history.count > 1;
+    bool has_shape = model->usage.count > 1;
     if (has_shape)
-        take_highs(board, &plot, highs);
+        take_highs(model, &plot, highs);
     int64_t most = 0;
     for (const struct ht_usage *high = highs; high < highs + plot.width; high++)
         most = ht_max(most, ht_max(high->heap_high_bytes, high->resident_high_bytes));
     plot.top_bytes = round_size((double)most);
     if (!has_shape)
-        plot.top_bytes = round_size((double)board->overview.peak_resident_bytes);
-    bool is_now = board->query.selection.view == HT_VIEW_END && !board->reader->has_ended;
-    if (has_shape && ht_top_model_has_moment(board) && !is_now && board->activity.profile.time_ns)
-        plot.marked = column_of(&plot, (double)board->activity.profile.time_ns);
+        plot.top_bytes = round_size((double)model->overview.peak_resident_bytes);
+    bool is_now = model->query.selection.view == HT_VIEW_END && !model->reader->has_ended;
+    if (has_shape && ht_top_has_moment(model) && !is_now && model->activity.profile.time_ns)
+        plot.marked = column_of(&plot, (double)model->activity.profile.time_ns);
     for (int level = 0; level < plot.height; level++)
         draw_level(&plot, band.end - 2 - level, level, highs);
     draw_axis(&plot, band.end - 1);
     struct ht_pen pen = {plot.canvas, band.start + plot.height / 2, plot.left, plot.left + plot.width};
-    if (!has_shape && board->reader->has_ended)
+    if (!has_shape && model->reader->has_ended)
         ht_pen_put_centred(&pen, HT_INK_FAINT, "Too short for a timeline.");
 }

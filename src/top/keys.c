@@ -33,13 +33,13 @@ static void turn_to(struct ht_top_view *view, enum ht_top_page page) {
         view->message = "the program's output is shown only under run --live";
         return;
     }
-    view->page = view->page == page ? HT_PAGE_BOARD : page;
+    view->page = view->page == page ? HT_PAGE_MAIN : page;
     view->page_shift = 0;
 }
 
-static void press_on_board(struct ht_top_view *view, int key) {
+static void press_on_main_page(struct ht_top_view *view, int key) {
     if (distance_of(view, key)) {
-        ht_walk_move(&view->board, distance_of(view, key));
+        ht_walk_move(&view->model, distance_of(view, key));
     } else if (key == HT_KEY_ENTER) {
         ht_walk_enter(view);
     } else if (key == HT_KEY_RIGHT || key == 'l') {
@@ -49,9 +49,9 @@ static void press_on_board(struct ht_top_view *view, int key) {
     } else if (key == HT_KEY_ESCAPE || key == HT_KEY_BACKSPACE) {
         ht_walk_back(view);
     } else if (key == 't') {
-        ht_walk_toggle_tree(&view->board);
+        ht_walk_toggle_tree(&view->model);
     } else if (key == '/') {
-        ht_walk_leave_trees(&view->board);
+        ht_walk_leave_trees(&view->model);
         view->typing = HT_TYPING_FILTER;
     } else {
         ht_top_press_for_choice(view, key);
@@ -65,20 +65,20 @@ static size_t encode(int key, char bytes[MB_LEN_MAX]) {
 }
 
 static void edit_filter(struct ht_top_view *view, int key) {
-    char *filter = view->board.spot.filter, typed[MB_LEN_MAX];
-    size_t length = strnlen(filter, sizeof view->board.spot.filter - 1),
+    char *filter = view->model.nav.filter, typed[MB_LEN_MAX];
+    size_t length = strnlen(filter, sizeof view->model.nav.filter - 1),
            typed_length = key >= ' ' ? encode(key, typed) : 0;
     if (key == HT_KEY_BACKSPACE) {
         length = ht_without_last_character(filter, length);
     } else if (key == HT_KEY_ESCAPE || key == HT_KEY_CLEAR) {
         length = 0;
-    } else if (length + typed_length < sizeof view->board.spot.filter) {
+    } else if (length + typed_length < sizeof view->model.nav.filter) {
         memcpy(filter + length, typed, typed_length);
         length += typed_length;
     }
-    memset(filter + length, 0, sizeof view->board.spot.filter - length);
-    view->board.spot.chosen = 0;
-    ht_top_model_spoil(&view->board, HT_STALE_LINES);
+    memset(filter + length, 0, sizeof view->model.nav.filter - length);
+    view->model.nav.chosen = 0;
+    ht_top_invalidate(&view->model, HT_STALE_LINES);
     if (key == HT_KEY_ENTER || key == HT_KEY_ESCAPE || key == HT_KEY_DOWN)
         view->typing = HT_TYPING_NOTHING;
 }
@@ -105,7 +105,7 @@ bool ht_top_press(struct ht_top_view *view, enum ht_key pressed) {
     int key = (int)pressed;
     view->message = NULL;
     if (key == HT_KEY_REDRAW)
-        ht_canvas_distrust(&view->canvas);
+        ht_canvas_force_redraw(&view->canvas);
     else if (view->typing == HT_TYPING_FILTER)
         edit_filter(view, key);
     else if (view->typing == HT_TYPING_INPUT)
@@ -118,10 +118,10 @@ bool ht_top_press(struct ht_top_view *view, enum ht_key pressed) {
         turn_to(view, HT_PAGE_OUTPUT);
     else if (key == 'i')
         start_typing_to_program(view);
-    else if (view->page == HT_PAGE_BOARD)
-        press_on_board(view, key);
+    else if (view->page == HT_PAGE_MAIN)
+        press_on_main_page(view, key);
     else if (key == HT_KEY_ESCAPE || key == HT_KEY_BACKSPACE || key == HT_KEY_ENTER)
-        view->page = HT_PAGE_BOARD;
+        view->page = HT_PAGE_MAIN;
     else
         view->page_shift += view->page == HT_PAGE_OUTPUT ? -distance_of(view, key) : distance_of(view, key);
     return true;

@@ -26,15 +26,15 @@ struct ht_layout {
 };
 
 // For the lines that are in sight.
-struct ht_layout ht_layout_of(const struct ht_top_view *view, const struct ht_top_model_line *lines, size_t count);
+struct ht_layout ht_layout_of(const struct ht_top_view *view, const struct ht_top_line *lines, size_t count);
 
 // With the gap before the names.
 int ht_figures_width(const struct ht_layout *layout);
 
 // With the mark of a branch.
-int ht_line_indent(const struct ht_layout *layout, const struct ht_top_model_line *line);
+int ht_line_indent(const struct ht_layout *layout, const struct ht_top_line *line);
 
-const char *ht_line_source(const struct ht_top_model *board, const struct ht_top_model_line *line);
+const char *ht_line_source(const struct ht_top_model *model, const struct ht_top_line *line);
 
 // Where most of a line came from, for the caller to free. NULL if that says nothing.
-char *ht_line_origin(const struct ht_top_model *board, const struct ht_top_model_line *line);
+char *ht_line_origin(const struct ht_top_model *model, const struct ht_top_line *line);

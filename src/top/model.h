@@ -10,8 +10,8 @@
 // Ids change as a capture grows, so whatever must outlast an update is known by a hash of its names: its identity.
 typedef uint64_t ht_identity;
 
-// One place in the user's walk.
-struct ht_spot {
+// Where the user has navigated to.
+struct ht_top_nav {
     enum ht_grouping by;
     uint32_t pid;
     const char *thread;
@@ -24,13 +24,13 @@ struct ht_spot {
 enum ht_line_kind {
     HT_LINE_GROUP, // Of the table.
     HT_LINE_FOCUS,
-    HT_LINE_CALLERS, // These two are headings.
+    HT_LINE_CALLERS, // This and the next are headings.
     HT_LINE_CALLEES,
     HT_LINE_CALL,
     HT_LINE_ITSELF, // What the focus does not pass on to its callees.
 };
 
-struct ht_top_model_line {
+struct ht_top_line {
     struct ht_gauges gauges;
     uint32_t member, main_place; // As in `struct ht_group`.
     enum ht_line_kind kind;
@@ -39,7 +39,7 @@ struct ht_top_model_line {
     ht_identity path; // In a tree.
 };
 
-static inline bool ht_top_model_line_is_heading(const struct ht_top_model_line *line) {
+static inline bool ht_top_line_is_heading(const struct ht_top_line *line) {
     return line->kind == HT_LINE_CALLERS || line->kind == HT_LINE_CALLEES;
 }
 
@@ -51,75 +51,77 @@ enum ht_fold { HT_FOLD_BY_ITSELF, HT_FOLD_OPENED, HT_FOLD_CLOSED };
 
 struct ht_top_model {
     const struct ht_reader *reader;
-    struct ht_query query; // Its grouping, process and thread follow the spot's.
-    struct ht_spot spot;
-    HT_VECTOR(struct ht_spot) trail; // The way back.
+    struct ht_query query; // Its grouping, process and thread follow the nav's.
+    struct ht_top_nav nav;
+    HT_VECTOR(struct ht_top_nav) back_stack;
     struct ht_dictionary thread_names;
     struct ht_map folds; // From a line's path.
     enum ht_gauge order;
     bool is_reversed;
-    int64_t span_ns;  // Of the rates. 0 for the whole run.
-    bool skips_start; // The span is at most the later half of the run, until the user chooses one.
+    int64_t rate_window_ns; // Of the rates. 0 for the whole run.
+    bool skips_start;       // The window is at most the later half of the run, until the user chooses one.
     enum ht_staleness staleness;
 
     struct ht_stacks stacks;
     uint64_t stacks_revision;
     struct ht_activity activity;
     struct ht_overview overview;
-    ht_usage_series history;
+    ht_usage_series usage;
     ht_active_groups groups;
     struct ht_call_tree calls;
-    HT_VECTOR(struct ht_top_model_line) lines;
+    HT_VECTOR(struct ht_top_line) lines;
     struct ht_gauges total; // Of the table's lines, or of all stacks.
     size_t cursor;          // In `lines`; 0 if there are none.
 };
 
-// The reader and what the query borrows must outlive the board, which must not move.
-void ht_top_model_init(struct ht_top_model *board, const struct ht_reader *reader, const struct ht_query *query);
-void ht_top_model_deinit(struct ht_top_model *board);
+// The reader and what the query borrows must outlive the model, which must not move.
+void ht_top_model_init(struct ht_top_model *model, const struct ht_reader *reader, const struct ht_query *query);
+void ht_top_model_deinit(struct ht_top_model *model);
 
-// Say this after any change to the choices or the capture, and refresh before reading what follows from them.
-static inline void ht_top_model_spoil(struct ht_top_model *board, enum ht_staleness staleness) {
-    if (staleness > board->staleness)
-        board->staleness = staleness;
+// Call it after any change to the choices or the capture, and refresh before reading what follows from them.
+static inline void ht_top_invalidate(struct ht_top_model *model, enum ht_staleness staleness) {
+    if (staleness > model->staleness)
+        model->staleness = staleness;
 }
 
-void ht_top_model_refresh(struct ht_top_model *board);
+void ht_top_refresh(struct ht_top_model *model);
 
-ht_identity ht_top_model_identity(const struct ht_top_model *board, enum ht_grouping by, uint32_t member);
+// The part of ht_top_refresh that appends a tree's lines: none if no stack passes through the focus.
+void ht_outline_tree(struct ht_top_model *model);
+
+ht_identity ht_top_identity(const struct ht_top_model *model, enum ht_grouping by, uint32_t member);
 
 // Negative if the first comes first.
-int ht_top_model_compare(const struct ht_top_model *board, const struct ht_gauges *first,
-                         const struct ht_gauges *second);
+int ht_top_compare(const struct ht_top_model *model, const struct ht_gauges *first, const struct ht_gauges *second);
 
 // Puts the cursor on a line, and keeps it with that line as the order changes.
-void ht_top_model_choose(struct ht_top_model *board, size_t index);
+void ht_top_choose(struct ht_top_model *model, size_t index);
 
 // NULL if there are no lines.
-static inline const struct ht_top_model_line *ht_top_model_chosen(const struct ht_top_model *board) {
-    return board->lines.count ? &board->lines.items[board->cursor] : NULL;
+static inline const struct ht_top_line *ht_top_chosen(const struct ht_top_model *model) {
+    return model->lines.count ? &model->lines.items[model->cursor] : NULL;
 }
 
-static inline const struct ht_run *ht_top_model_run(const struct ht_top_model *board) {
-    return ht_capture_run(&board->reader->capture);
+static inline const struct ht_run *ht_top_run(const struct ht_top_model *model) {
+    return ht_capture_run(&model->reader->capture);
 }
 
 // Whether the capture has what the gauge needs.
-static inline bool ht_top_model_has_gauge(const struct ht_top_model *board, enum ht_gauge gauge) {
-    const struct ht_run *run = ht_top_model_run(board);
+static inline bool ht_top_has_gauge(const struct ht_top_model *model, enum ht_gauge gauge) {
+    const struct ht_run *run = ht_top_run(model);
     return gauge == HT_GAUGE_VALUE || (gauge == HT_GAUGE_CPU ? run->cpu_rate : !run->lacks_memory);
 }
 
 // Whether the view is of what was live at one time, which is then the profile's.
-static inline bool ht_top_model_has_moment(const struct ht_top_model *board) {
-    return !ht_view_is_sum(board->query.selection.view);
+static inline bool ht_top_has_moment(const struct ht_top_model *model) {
+    return !ht_view_is_sum(model->query.selection.view);
 }
 
-static inline const char *ht_top_model_source(const struct ht_top_model *board, uint32_t member) {
-    return ht_group_source(&board->stacks.places, board->spot.by, member);
+static inline const char *ht_top_source(const struct ht_top_model *model, uint32_t member) {
+    return ht_group_source(&model->stacks.places, model->nav.by, member);
 }
 
 // Threads, processes and allocators count as the user's.
-static inline bool ht_top_model_is_own(const struct ht_top_model *board, uint32_t member) {
-    return board->spot.by > HT_BY_PACKAGE || ht_place_is_own(ht_place_at(&board->stacks.places, member));
+static inline bool ht_top_is_own(const struct ht_top_model *model, uint32_t member) {
+    return model->nav.by > HT_BY_PACKAGE || ht_place_is_own(ht_place_at(&model->stacks.places, member));
 }

@@ -39,17 +39,15 @@ static const struct {
     {"", "Heap above resident memory is in a third shade: it is untouched."},
 };
 
-ht_notes ht_top_notes(const struct ht_top_model *board) {
-    const struct ht_capture *capture = board->query.capture;
-    ht_notes notes = {0}, general = {0};
+ht_notes ht_top_notes(const struct ht_top_model *model) {
+    const struct ht_capture *capture = model->query.capture;
+    ht_notes notes = {0};
     for (size_t id = 1; id < capture->warnings.count; id++)
         ht_note(&notes, "%s", ht_capture_string(capture, capture->warnings.items[id].text));
-    // These judge a whole run.
-    if (board->reader->has_ended)
-        general = ht_notes_on(capture, &board->overview);
+    // The general notes judge a whole run.
+    ht_auto_vector ht_notes general = model->reader->has_ended ? ht_notes_on(capture, &model->overview) : (ht_notes){0};
     ht_vector_each (note, &general)
         ht_vector_push(&notes, *note);
-    ht_vector_free(&general);
     return notes;
 }
 
@@ -93,7 +91,7 @@ static void draw_rows(struct ht_pen first, int end_row, const ht_notes *rows, si
 }
 
 static void draw_notes(struct ht_top_view *view, struct ht_band band) {
-    HT_AUTO_NOTES ht_notes notes = ht_top_notes(&view->board), rows = {0};
+    HT_AUTO_NOTES ht_notes notes = ht_top_notes(&view->model), rows = {0};
     struct ht_pen pen = ht_pen_at(&view->canvas, band.start);
     if (!notes.count)
         ht_note(&notes, "There are none.");
@@ -105,8 +103,8 @@ static void draw_notes(struct ht_top_view *view, struct ht_band band) {
 }
 
 static void draw_heading(const struct ht_canvas *canvas, int row, const char *words) {
-    struct ht_pen pen = ht_top_draw_rule(canvas, row);
-    ht_top_put_in_rule(&pen, HT_INK_STRONG, words);
+    struct ht_pen pen = ht_pen_in_rule(canvas, row);
+    ht_pen_put_in_rule(&pen, HT_INK_STRONG, words);
 }
 
 // Beside the output under the table. Returns a pen for the first row's text.

@@ -4,24 +4,23 @@
 #include <fcntl.h>
 #include <term.h>
 
-#include "base/environment.h"
 #include "base/file.h"
 
-#define USUAL_FOLDERS "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:/usr/lib/terminfo:/usr/local/share/terminfo"
+#define SYSTEM_FOLDERS "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:/usr/lib/terminfo:/usr/local/share/terminfo"
 
 #define LARGEST_ENTRY_BYTES (32 * HT_KIB)
 
 // Leaves out the delays, such as $<2>, that ncurses would have turned into padding.
-static void add_to_farewell(struct ht_tty *tty, const char *codes) {
-    size_t length = strlen(tty->farewell);
-    for (; codes && *codes && length + 1 < sizeof tty->farewell; codes++) {
+static void add_to_reset_sequence(struct ht_tty *tty, const char *codes) {
+    size_t length = strlen(tty->reset_sequence);
+    for (; codes && *codes && length + 1 < sizeof tty->reset_sequence; codes++) {
         const char *delay_end = strncmp(codes, "$<", 2) == 0 ? strchr(codes, '>') : NULL;
         if (delay_end)
             codes = delay_end;
         else
-            tty->farewell[length++] = *codes;
+            tty->reset_sequence[length++] = *codes;
     }
-    tty->farewell[length] = '\0';
+    tty->reset_sequence[length] = '\0';
 }
 
 // A wheel's ncurses knows neither this system's folders nor how they are laid out, so it is handed the entry itself.
@@ -49,16 +48,16 @@ static bool describe(struct ht_tty *tty, const char *name, bool *is_capable) {
     if (setupterm(name, tty->out_fd, &status) != OK)
         return false;
     *is_capable = cursor_address;
-    add_to_farewell(tty, exit_attribute_mode);
-    add_to_farewell(tty, cursor_normal);
-    add_to_farewell(tty, keypad_local);
-    add_to_farewell(tty, exit_ca_mode);
+    add_to_reset_sequence(tty, exit_attribute_mode);
+    add_to_reset_sequence(tty, cursor_normal);
+    add_to_reset_sequence(tty, keypad_local);
+    add_to_reset_sequence(tty, exit_ca_mode);
     del_curterm(cur_term);
     return true;
 }
 
 const char *ht_terminfo_find(struct ht_tty *tty, struct ht_error *error) {
-    ht_auto_free char *folders = ht_format("%s:%s/.terminfo:%s:" USUAL_FOLDERS, ht_variable("TERMINFO"),
+    ht_auto_free char *folders = ht_format("%s:%s/.terminfo:%s:" SYSTEM_FOLDERS, ht_variable("TERMINFO"),
                                            ht_variable("HOME"), ht_variable("TERMINFO_DIRS"));
     // A size that a shell once exported would overrule the terminal's own.
     unsetenv("LINES");

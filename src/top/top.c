@@ -12,8 +12,8 @@
 #define UPDATE_EVERY_NS (500 * HT_MILLISECOND)
 #define STALLED_AFTER_NS (5 * HT_SECOND)
 #define FIRST_UPDATE_NS (50 * HT_MILLISECOND)
-// An update is followed by a rest this many times as long, so that a huge capture takes a tenth of a core.
-enum { REST_PER_UPDATE = 9, LOOK_EVERY_MS = 100 };
+// An update is followed by a pause this many times as long, so that a huge capture takes a tenth of a core.
+enum { PAUSE_PER_UPDATE = 9, POLL_EVERY_MS = 100 };
 
 struct top {
     const struct ht_top_options *options;
@@ -21,7 +21,7 @@ struct top {
     struct ht_top_view view;
     int signal_fd, ending_signal;
     bool is_over, is_suspended, needs_drawing;
-    int64_t update_due_ns, interval_ns, news_ns;
+    int64_t update_due_ns, interval_ns, last_commit_ns;
     uint64_t drawn_output;
 };
 
@@ -59,7 +59,7 @@ static void stop_watching_signals(const sigset_t *old_mask) {
 }
 
 // Gives the terminal back, with whatever the program has written meanwhile.
-static void step_aside(struct top *top) {
+static void release_terminal(struct top *top) {
     const struct ht_top_program *program = top->options->program;
     ht_canvas_hide(&top->view.canvas);
     if (program && !ht_backlog_pass_on(program->backlog, top->view.canvas.tty))
@@ -73,12 +73,12 @@ static bool is_ignored(int number) {
 
 static void take_signal(struct top *top, int number) {
     if (number == SIGWINCH || number == SIGCONT) {
-        ht_canvas_distrust(&top->view.canvas);
+        ht_canvas_force_redraw(&top->view.canvas);
         top->needs_drawing = true;
     } else if (top->options->program) {
         top->is_over |= (number == SIGTERM || number == SIGHUP) && !is_ignored(number);
     } else if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) {
-        step_aside(top);
+        release_terminal(top);
         ht_raise_default(number);
     } else if (number != SIGCHLD && number != SIGURG && !is_ignored(number)) {
         top->ending_signal = number;
@@ -86,12 +86,12 @@ static void take_signal(struct top *top, int number) {
     }
 }
 
-static void take_order(struct top *top, int fd) {
-    char order = HT_ORDER_END;
+static void handle_request(struct top *top, int fd) {
+    char order = HT_TOP_END;
     top->is_over |= recv(fd, &order, 1, 0) != 1;
-    top->is_suspended = order != HT_ORDER_RESUME;
+    top->is_suspended = order != HT_TOP_RESUME;
     if (top->is_suspended)
-        step_aside(top);
+        release_terminal(top);
     send(fd, &order, 1, MSG_NOSIGNAL);
 }
 
@@ -110,26 +110,26 @@ static bool follows(const struct top *top) {
     return !top->reader.has_ended && !top->view.is_paused && top->view.canvas.tty->is_taken;
 }
 
-static int patience_ms(const struct top *top) {
-    bool must_look = top->options->program || !top->view.canvas.tty->is_taken;
+static int timeout_ms(const struct top *top) {
+    bool must_poll = top->options->program || !top->view.canvas.tty->is_taken;
     int64_t left_ns = top->update_due_ns - ht_now_ns();
     int due_ms = follows(top) ? (int)(ht_max(left_ns, 0) / HT_MILLISECOND) + 1 : -1;
-    return must_look && (due_ms < 0 || due_ms > LOOK_EVERY_MS) ? LOOK_EVERY_MS : due_ms;
+    return must_poll && (due_ms < 0 || due_ms > POLL_EVERY_MS) ? POLL_EVERY_MS : due_ms;
 }
 
 static void wait_for_events(struct top *top) {
     const struct ht_top_program *program = top->options->program;
     const struct ht_tty *tty = top->view.canvas.tty;
-    enum { SIGNALS, ORDERS, KEYS, PIPE };
+    enum { SIGNALS, REQUESTS, KEYS, PIPE };
     struct pollfd fds[] = {[SIGNALS] = {top->signal_fd, POLLIN},
-                           [ORDERS] = {program ? program->orders_fd : -1, POLLIN},
+                           [REQUESTS] = {program ? program->requests_fd : -1, POLLIN},
                            [KEYS] = {tty->is_taken ? tty->in_fd : -1, POLLIN},
                            [PIPE] = {top->reader.has_ended ? -1 : ht_feed_pipe(&top->reader.feed), POLLIN}};
-    poll(fds, HT_COUNT(fds), patience_ms(top));
+    poll(fds, HT_COUNT(fds), timeout_ms(top));
     for (struct signalfd_siginfo signal; read(top->signal_fd, &signal, sizeof signal) == sizeof signal;)
         take_signal(top, (int)signal.ssi_signo);
-    if (fds[ORDERS].revents)
-        take_order(top, fds[ORDERS].fd);
+    if (fds[REQUESTS].revents)
+        handle_request(top, fds[REQUESTS].fd);
     if (fds[KEYS].revents)
         take_keys(top, fds[KEYS].revents);
     if (fds[PIPE].revents)
@@ -137,12 +137,12 @@ static void wait_for_events(struct top *top) {
 }
 
 // A program frees much as it ends. So what the user has not chosen becomes what it is for a finished capture.
-static void look_back(struct ht_top_view *view) {
-    struct ht_top_model *board = &view->board;
+static void use_finished_defaults(struct ht_top_view *view) {
+    struct ht_top_model *model = &view->model;
     if (!view->has_chosen_view)
-        view->resting_view = board->query.selection.view = ht_default_view(board->query.capture);
-    if (board->skips_start)
-        board->span_ns = 0;
+        view->base_view = model->query.selection.view = ht_default_view(model->query.capture);
+    if (model->skips_start)
+        model->rate_window_ns = 0;
 }
 
 // The first updates come quickly, since a run that has just begun has little to show.
@@ -151,20 +151,20 @@ static bool update(struct top *top, struct ht_error *error) {
     uint64_t commits = top->reader.commits;
     if (!ht_reader_catch_up(&top->reader, error))
         return false;
-    if (ht_top_model_run(&top->view.board)->complete)
-        look_back(&top->view);
+    if (ht_top_run(&top->view.model)->complete)
+        use_finished_defaults(&top->view);
     if (top->reader.commits != commits || top->reader.has_ended) {
-        ht_top_model_spoil(&top->view.board, HT_STALE_FIGURES);
-        ht_top_model_refresh(&top->view.board);
+        ht_top_invalidate(&top->view.model, HT_STALE_FIGURES);
+        ht_top_refresh(&top->view.model);
         top->needs_drawing = true;
-        top->news_ns = ht_now_ns();
+        top->last_commit_ns = ht_now_ns();
     }
-    bool is_stalled = ht_now_ns() - top->news_ns > STALLED_AFTER_NS;
+    bool is_stalled = ht_now_ns() - top->last_commit_ns > STALLED_AFTER_NS;
     top->needs_drawing |= is_stalled != top->view.is_stalled;
     top->view.is_stalled = is_stalled;
-    int64_t rest_ns = REST_PER_UPDATE * (ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns);
+    int64_t pause_ns = PAUSE_PER_UPDATE * (ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns);
     top->interval_ns = ht_min(2 * top->interval_ns, UPDATE_EVERY_NS);
-    top->update_due_ns = ht_now_ns() + ht_max(top->interval_ns, rest_ns);
+    top->update_due_ns = ht_now_ns() + ht_max(top->interval_ns, pause_ns);
     return true;
 }
 
@@ -174,13 +174,13 @@ static bool keep_screen(struct top *top, struct ht_error *error) {
     bool may_show = !top->is_suspended && ht_tty_is_ours(canvas->tty);
     // The program must not be kept waiting, so output that piles up goes to the ordinary screen in between.
     if (!may_show || (backlog && ht_backlog_waiting(backlog) > HT_BACKLOG_BYTES / 2))
-        step_aside(top);
+        release_terminal(top);
     if (!may_show || top->is_over)
         return true;
-    uint64_t output = backlog ? ht_acquire(backlog->added) : 0;
+    uint64_t output = backlog ? ht_backlog_added(backlog) : 0;
     if (!top->needs_drawing && canvas->tty->is_taken && output == top->drawn_output)
         return true;
-    ht_top_model_refresh(&top->view.board);
+    ht_top_refresh(&top->view.model);
     if (!ht_canvas_show(canvas, error))
         return false;
     ht_top_draw(&top->view);
@@ -205,18 +205,18 @@ static bool wait_for_first_commit(struct ht_reader *reader, struct ht_error *err
     while (ht_reader_catch_up(reader, error)) {
         if (reader->commits || reader->has_ended)
             return true;
-        poll(&(struct pollfd){ht_feed_pipe(&reader->feed), POLLIN}, 1, LOOK_EVERY_MS);
+        poll(&(struct pollfd){ht_feed_pipe(&reader->feed), POLLIN}, 1, POLL_EVERY_MS);
     }
     return false;
 }
 
 // A capture that is growing may yet get the process, the thread or the time that was asked for.
-static bool settle_query(struct top *top, struct ht_query *query, struct ht_error *error) {
+static bool resolve_query(struct top *top, struct ht_query *query, struct ht_error *error) {
     const struct ht_capture *capture = query->capture = &top->reader.capture;
-    enum ht_view usual = ht_default_view(capture), *view = &query->selection.view;
-    usual = usual == HT_VIEW_PEAK && !top->reader.has_ended ? HT_VIEW_END : usual;
-    *view = top->options->has_chosen_view ? *view : usual;
-    top->view.resting_view = *view == HT_VIEW_MOMENT ? usual : *view;
+    enum ht_view default_view = ht_default_view(capture), *view = &query->selection.view;
+    default_view = default_view == HT_VIEW_PEAK && !top->reader.has_ended ? HT_VIEW_END : default_view;
+    *view = top->options->has_chosen_view ? *view : default_view;
+    top->view.base_view = *view == HT_VIEW_MOMENT ? default_view : *view;
     top->view.has_chosen_view = top->options->has_chosen_view;
     struct ht_query certain = *query;
     if (!top->reader.has_ended)
@@ -226,18 +226,18 @@ static bool settle_query(struct top *top, struct ht_query *query, struct ht_erro
 
 static bool show(struct top *top, struct ht_error *error) {
     struct ht_query query = top->options->query;
-    if (!wait_for_first_commit(&top->reader, error) || !settle_query(top, &query, error))
+    if (!wait_for_first_commit(&top->reader, error) || !resolve_query(top, &query, error))
         return false;
-    ht_top_model_init(&top->view.board, &top->reader, &query);
+    ht_top_model_init(&top->view.model, &top->reader, &query);
     sigset_t old_mask;
     top->signal_fd = watch_signals(top->view.canvas.tty, &old_mask);
-    top->news_ns = ht_now_ns();
-    top->update_due_ns = top->news_ns + top->interval_ns;
+    top->last_commit_ns = ht_now_ns();
+    top->update_due_ns = top->last_commit_ns + top->interval_ns;
     bool is_shown = top->signal_fd < 0 ? ht_fail_os(error, errno, "cannot watch for signals") : run_screen(top, error);
     ht_canvas_hide(&top->view.canvas);
     ht_close_at(&top->signal_fd);
     stop_watching_signals(&old_mask);
-    ht_top_model_deinit(&top->view.board);
+    ht_top_model_deinit(&top->view.model);
     return is_shown;
 }
 

@@ -6,11 +6,11 @@
 #include "top/canvas.h"
 
 // One byte each, over a socket. The view answers each with a byte once it is done, and closes when the socket does.
-enum ht_top_order { HT_ORDER_BEGIN = 1, HT_ORDER_SUSPEND, HT_ORDER_RESUME, HT_ORDER_END };
+enum ht_top_request { HT_TOP_BEGIN = 1, HT_TOP_SUSPEND, HT_TOP_RESUME, HT_TOP_END };
 
-// Under `run --live` the terminal's signals are meant for the program, and the view takes orders instead.
+// Under `run --live` the terminal's signals are meant for the program, and the view takes requests instead.
 struct ht_top_program {
-    int orders_fd;
+    int requests_fd;
     int input_fd; // Where the program's input goes, or -1.
     struct ht_backlog *backlog;
 };

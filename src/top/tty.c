@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/memory.h"
@@ -68,6 +67,6 @@ void ht_tty_rescue(struct ht_tty *tty) {
     if (!tty->is_taken)
         return;
     tty->is_taken = false;
-    ht_tty_write(tty, tty->farewell, strnlen(tty->farewell, sizeof tty->farewell));
+    ht_tty_write(tty, tty->reset_sequence, strnlen(tty->reset_sequence, sizeof tty->reset_sequence));
     tcsetattr(tty->out_fd, TCSANOW, &tty->modes);
 }

@@ -4,12 +4,13 @@
 #include <termios.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 struct ht_tty {
-    int in_fd, out_fd;    // Its own copies.
-    struct termios modes; // The user's.
-    char farewell[128];   // Leaves the full screen.
-    bool is_taken;        // The full screen is up.
+    int in_fd, out_fd;        // Its own copies.
+    struct termios modes;     // The user's.
+    char reset_sequence[128]; // Leaves the full screen.
+    bool is_taken;            // The full screen is up.
 };
 
 // Standard output must be the terminal, unless `looks_further` allows standard error or /dev/tty.

@@ -3,65 +3,30 @@
 
 enum { ROWS_FOR_GRAPH = 16, ROWS_FOR_DETAIL = 12, ROWS_FOR_FIGURES = 7, ROWS_FOR_TITLE = 4, MOST_GRAPH_ROWS = 12 };
 
-enum { LEAST_COLUMNS_IN_RULE = 12 };
-
 struct hint {
     const char *key, *ascii_key, *words;
 };
-
-struct ht_label ht_round_label(struct ht_label figure) {
-    char *point = strchr(figure.text, '.'), *unit = strchr(figure.text, ' '), *end = unit;
-    if (!point || !unit)
-        return figure;
-    while (end[-1] == '0')
-        end--;
-    memmove(end - (end == point + 1), unit, strlen(unit) + 1);
-    return figure;
-}
-
-struct ht_pen ht_top_draw_rule(const struct ht_canvas *canvas, int row) {
-    struct ht_pen pen = ht_pen_at(canvas, row), rule = pen;
-    ht_pen_repeat(&rule, HT_INK_FAINT, ht_pen_room(&rule), ht_glyph(canvas, "─", "-"));
-    pen.column += 1;
-    pen.end -= 1;
-    return pen;
-}
-
-void ht_top_put_in_rule(struct ht_pen *pen, enum ht_ink ink, const char *words) {
-    if (!*words || ht_pen_room(pen) < LEAST_COLUMNS_IN_RULE)
-        return;
-    ht_pen_put(pen, ink, " ");
-    pen->end--;
-    ht_pen_put(pen, ink, words);
-    pen->end++;
-    ht_pen_put(pen, ink, " ");
-    pen->column += 2;
-}
-
-static int width_of_hint(const struct ht_canvas *canvas, const struct hint *hint) {
-    const char *key = ht_glyph(canvas, hint->key, hint->ascii_key ? hint->ascii_key : hint->key);
-    return ht_canvas_width(canvas, key) + 1 + (int)strlen(hint->words);
-}
 
 // As many as fit, in order. One without words is left out.
 static void put_hints(struct ht_pen *pen, const struct hint *hints, size_t count) {
     for (const struct hint *hint = hints; hint < hints + count; hint++) {
         if (!hint->words)
             continue;
-        if (width_of_hint(pen->canvas, hint) > ht_pen_room(pen))
+        const char *key = ht_glyph(pen->canvas, hint->key, hint->ascii_key ? hint->ascii_key : hint->key);
+        if (ht_canvas_width(pen->canvas, key) + 1 + (int)strlen(hint->words) > ht_pen_room(pen))
             return;
-        ht_pen_put(pen, HT_INK_STRONG, ht_glyph(pen->canvas, hint->key, hint->ascii_key ? hint->ascii_key : hint->key));
+        ht_pen_put(pen, HT_INK_STRONG, key);
         pen->column++;
         ht_pen_put(pen, HT_INK_FAINT, hint->words);
         pen->column += 2;
     }
 }
 
-static void put_board_hints(const struct ht_top_view *view, struct ht_pen *pen) {
-    const struct ht_top_model *board = &view->board;
-    bool is_tree = board->spot.is_tree;
-    bool can_go_back = board->trail.count || *board->spot.filter || board->query.selection.view == HT_VIEW_MOMENT;
-    const char *entering = board->spot.by <= HT_BY_PACKAGE ? "calls" : "lines",
+static void put_main_hints(const struct ht_top_view *view, struct ht_pen *pen) {
+    const struct ht_top_model *model = &view->model;
+    bool is_tree = model->nav.is_tree;
+    bool can_go_back = model->back_stack.count || *model->nav.filter || model->query.selection.view == HT_VIEW_MOMENT;
+    const char *entering = model->nav.by <= HT_BY_PACKAGE ? "calls" : "lines",
                *pausing = view->is_paused ? "go on" : "pause";
     const struct hint hints[] = {
         {"esc", NULL, can_go_back ? "back" : NULL},
@@ -71,7 +36,7 @@ static void put_board_hints(const struct ht_top_view *view, struct ht_pen *pen) 
         {"g", NULL, "group"},
         {"v", NULL, "view"},
         {"/", NULL, is_tree ? NULL : "filter"},
-        {"p", NULL, board->reader->has_ended ? NULL : pausing},
+        {"p", NULL, model->reader->has_ended ? NULL : pausing},
         {"o", NULL, view->backlog ? "output" : NULL},
         {"t", NULL, is_tree ? "table" : "tree"},
         {"[ ]", NULL, "time"},
@@ -92,11 +57,11 @@ static void draw_footer(const struct ht_top_view *view, int row) {
         put_hints(&pen, typing, HT_COUNT(typing));
     } else if (view->typing == HT_TYPING_FILTER) {
         ht_pen_put(&pen, HT_INK_STRONG, "filter: ");
-        ht_pen_put(&pen, HT_INK_ACCENT, view->board.spot.filter);
+        ht_pen_put(&pen, HT_INK_ACCENT, view->model.nav.filter);
         ht_pen_put(&pen, HT_INK_SELECTED, " ");
         pen.column += 3;
         put_hints(&pen, filtering, HT_COUNT(filtering));
-    } else if (view->page != HT_PAGE_BOARD) {
+    } else if (view->page != HT_PAGE_MAIN) {
         bool can_type = view->page == HT_PAGE_OUTPUT && view->input_fd >= 0;
         const struct hint paging[] = {
             {"esc", NULL, "back"}, {"↑↓", "j k", "scroll"}, {"i", NULL, can_type ? "type to the program" : NULL}};
@@ -106,21 +71,21 @@ static void draw_footer(const struct ht_top_view *view, int row) {
         corner.column = ht_max(start, corner.column);
         pen.end = corner.column - 2;
         put_hints(&corner, lasting, HT_COUNT(lasting));
-        put_board_hints(view, &pen);
+        put_main_hints(view, &pen);
     }
 }
 
-static void draw_board(struct ht_top_view *view, struct ht_band rest) {
+static void draw_main_page(struct ht_top_view *view, struct ht_band rest) {
     int rows = view->canvas.rows;
     if (rows >= ROWS_FOR_FIGURES)
-        ht_top_draw_figures(view, rest.start++);
+        ht_top_draw_totals(view, rest.start++);
     if (rows >= ROWS_FOR_GRAPH) {
         rest.start += rows >= ROWS_FOR_GRAPH + 6;
         int height = ht_min(rows / 4, MOST_GRAPH_ROWS);
         ht_top_draw_graph(view, (struct ht_band){rest.start, rest.start + height});
         rest.start += height + (rows >= 2 * ROWS_FOR_GRAPH);
     }
-    if (rows >= ROWS_FOR_DETAIL && view->backlog && ht_acquire(view->backlog->added)) {
+    if (rows >= ROWS_FOR_DETAIL && view->backlog && ht_backlog_added(view->backlog)) {
         int height = rows / 8;
         ht_top_draw_output(view, (struct ht_band){rest.end - height, rest.end});
         rest.end -= height;
@@ -137,8 +102,8 @@ void ht_top_draw(struct ht_top_view *view) {
         ht_top_draw_title(view, rest.start++);
         draw_footer(view, --rest.end);
     }
-    if (view->page == HT_PAGE_BOARD)
-        draw_board(view, rest);
+    if (view->page == HT_PAGE_MAIN)
+        draw_main_page(view, rest);
     else if (view->page == HT_PAGE_OUTPUT)
         ht_top_draw_output(view, rest);
     else

@@ -1,120 +1,120 @@
 #include "top/walk.h"
 
-void ht_walk_move(struct ht_top_model *board, ptrdiff_t distance) {
-    ht_top_model_refresh(board);
-    if (!board->lines.count)
+void ht_walk_move(struct ht_top_model *model, ptrdiff_t distance) {
+    ht_top_refresh(model);
+    if (!model->lines.count)
         return;
-    ptrdiff_t index = ht_max(ht_min((ptrdiff_t)board->cursor + distance, (ptrdiff_t)board->lines.count - 1), 0);
+    ptrdiff_t index = ht_max(ht_min((ptrdiff_t)model->cursor + distance, (ptrdiff_t)model->lines.count - 1), 0);
     // A heading is neither the first line nor the last.
-    if (ht_top_model_line_is_heading(&board->lines.items[index]))
+    if (ht_top_line_is_heading(&model->lines.items[index]))
         index += distance < 0 ? -1 : 1;
-    ht_top_model_choose(board, (size_t)index);
+    ht_top_choose(model, (size_t)index);
 }
 
-void ht_walk_arrive(struct ht_top_model *board, struct ht_spot spot) {
-    bool has_same_rows = spot.pid == board->spot.pid && spot.thread == board->spot.thread;
-    bool has_same_sums = spot.by == board->spot.by && spot.is_tree == board->spot.is_tree;
-    ht_top_model_spoil(board, has_same_sums ? HT_STALE_LINES : HT_STALE_SUMS);
-    ht_top_model_spoil(board, has_same_rows ? HT_FRESH : HT_STALE_FIGURES);
-    board->spot = spot;
+void ht_walk_arrive(struct ht_top_model *model, struct ht_top_nav nav) {
+    bool has_same_rows = nav.pid == model->nav.pid && nav.thread == model->nav.thread;
+    bool has_same_sums = nav.by == model->nav.by && nav.is_tree == model->nav.is_tree;
+    ht_top_invalidate(model, has_same_sums ? HT_STALE_LINES : HT_STALE_SUMS);
+    ht_top_invalidate(model, has_same_rows ? HT_FRESH : HT_STALE_FIGURES);
+    model->nav = nav;
 }
 
-static void go_to(struct ht_top_model *board, struct ht_spot spot) {
-    ht_vector_push(&board->trail, board->spot);
-    ht_walk_arrive(board, spot);
+static void go_to(struct ht_top_model *model, struct ht_top_nav nav) {
+    ht_vector_push(&model->back_stack, model->nav);
+    ht_walk_arrive(model, nav);
 }
 
 void ht_walk_to_view(struct ht_top_view *view, enum ht_view kind) {
-    view->resting_view = view->board.query.selection.view = kind;
-    view->board.query.selection.at_ns = 0;
+    view->base_view = view->model.query.selection.view = kind;
+    view->model.query.selection.at_ns = 0;
     view->has_chosen_view = true;
-    ht_top_model_spoil(&view->board, HT_STALE_FIGURES);
+    ht_top_invalidate(&view->model, HT_STALE_FIGURES);
 }
 
 void ht_walk_back(struct ht_top_view *view) {
-    struct ht_top_model *board = &view->board;
-    if (*board->spot.filter) {
-        *board->spot.filter = '\0';
-        ht_top_model_spoil(board, HT_STALE_LINES);
-    } else if (board->trail.count) {
-        ht_walk_arrive(board, board->trail.items[--board->trail.count]);
-    } else if (board->query.selection.view == HT_VIEW_MOMENT) {
-        ht_walk_to_view(view, view->resting_view);
+    struct ht_top_model *model = &view->model;
+    if (*model->nav.filter) {
+        *model->nav.filter = '\0';
+        ht_top_invalidate(model, HT_STALE_LINES);
+    } else if (model->back_stack.count) {
+        ht_walk_arrive(model, model->back_stack.items[--model->back_stack.count]);
+    } else if (model->query.selection.view == HT_VIEW_MOMENT) {
+        ht_walk_to_view(view, view->base_view);
     }
 }
 
 void ht_walk_enter(struct ht_top_view *view) {
-    struct ht_top_model *board = &view->board;
-    const struct ht_capture *capture = board->query.capture;
-    ht_top_model_refresh(board);
-    const struct ht_top_model_line *line = ht_top_model_chosen(board);
+    struct ht_top_model *model = &view->model;
+    const struct ht_capture *capture = model->query.capture;
+    ht_top_refresh(model);
+    const struct ht_top_line *line = ht_top_chosen(model);
     if (!line || (line->kind != HT_LINE_GROUP && line->kind != HT_LINE_CALL))
         return;
-    struct ht_spot spot = {HT_BY_LINE, board->spot.pid, board->spot.thread};
-    if (board->spot.by == HT_BY_ALLOCATOR) {
+    struct ht_top_nav nav = {HT_BY_LINE, model->nav.pid, model->nav.thread};
+    if (model->nav.by == HT_BY_ALLOCATOR) {
         view->message = "an allocator has no callers of its own; g groups by something else";
         return;
     }
-    if (board->spot.by == HT_BY_PROCESS && capture->processes.items[line->member].folded_count) {
+    if (model->nav.by == HT_BY_PROCESS && capture->processes.items[line->member].folded_count) {
         view->message = "folded processes cannot be shown apart from the others";
         return;
     }
-    if (board->spot.by == HT_BY_PROCESS) {
-        spot.pid = capture->processes.items[line->member].pid;
-    } else if (board->spot.by == HT_BY_THREAD) {
+    if (model->nav.by == HT_BY_PROCESS) {
+        nav.pid = capture->processes.items[line->member].pid;
+    } else if (model->nav.by == HT_BY_THREAD) {
         const char *name = ht_thread_name(capture, line->member);
-        spot.thread = ht_dictionary_text(&board->thread_names, ht_dictionary_add(&board->thread_names, name));
+        nav.thread = ht_dictionary_text(&model->thread_names, ht_dictionary_add(&model->thread_names, name));
     } else {
-        spot.by = board->spot.by;
-        spot.is_tree = true;
-        spot.focus = ht_top_model_identity(board, spot.by, line->member);
+        nav.by = model->nav.by;
+        nav.is_tree = true;
+        nav.focus = ht_top_identity(model, nav.by, line->member);
     }
-    go_to(board, spot);
+    go_to(model, nav);
 }
 
-static void fold(struct ht_top_model *board, const struct ht_top_model_line *line, enum ht_fold how) {
-    *ht_map_insert(&board->folds, line->path) = how;
-    ht_top_model_spoil(board, HT_STALE_LINES);
+static void fold(struct ht_top_model *model, const struct ht_top_line *line, enum ht_fold how) {
+    *ht_map_insert(&model->folds, line->path) = how;
+    ht_top_invalidate(model, HT_STALE_LINES);
 }
 
 void ht_walk_right(struct ht_top_view *view) {
-    struct ht_top_model *board = &view->board;
-    ht_top_model_refresh(board);
-    const struct ht_top_model_line *line = ht_top_model_chosen(board);
-    if (!board->spot.is_tree)
+    struct ht_top_model *model = &view->model;
+    ht_top_refresh(model);
+    const struct ht_top_line *line = ht_top_chosen(model);
+    if (!model->nav.is_tree)
         ht_walk_enter(view);
     else if (line && line->leads_on && !line->is_open)
-        fold(board, line, HT_FOLD_OPENED);
+        fold(model, line, HT_FOLD_OPENED);
     else if (line && (line->is_open || line->kind == HT_LINE_FOCUS))
-        ht_walk_move(board, 1);
+        ht_walk_move(model, 1);
 }
 
 void ht_walk_left(struct ht_top_view *view) {
-    struct ht_top_model *board = &view->board;
-    ht_top_model_refresh(board);
-    const struct ht_top_model_line *line = ht_top_model_chosen(board);
+    struct ht_top_model *model = &view->model;
+    ht_top_refresh(model);
+    const struct ht_top_line *line = ht_top_chosen(model);
     if (line && line->is_open) {
-        fold(board, line, HT_FOLD_CLOSED);
-    } else if (line && board->spot.is_tree && board->cursor) {
-        size_t parent = line->depth ? board->cursor - 1 : 0;
-        while (parent && board->lines.items[parent].depth >= line->depth)
+        fold(model, line, HT_FOLD_CLOSED);
+    } else if (line && model->nav.is_tree && model->cursor) {
+        size_t parent = line->depth ? model->cursor - 1 : 0;
+        while (parent && model->lines.items[parent].depth >= line->depth)
             parent--;
-        ht_top_model_choose(board, parent);
-    } else if (board->trail.count) {
+        ht_top_choose(model, parent);
+    } else if (model->back_stack.count) {
         ht_walk_back(view);
     }
 }
 
-void ht_walk_leave_trees(struct ht_top_model *board) {
-    while (board->spot.is_tree && board->trail.count)
-        ht_walk_arrive(board, board->trail.items[--board->trail.count]);
+void ht_walk_leave_trees(struct ht_top_model *model) {
+    while (model->nav.is_tree && model->back_stack.count)
+        ht_walk_arrive(model, model->back_stack.items[--model->back_stack.count]);
 }
 
-void ht_walk_toggle_tree(struct ht_top_model *board) {
-    struct ht_spot spot = board->spot;
-    if (spot.is_tree)
-        ht_walk_leave_trees(board);
+void ht_walk_toggle_tree(struct ht_top_model *model) {
+    struct ht_top_nav nav = model->nav;
+    if (nav.is_tree)
+        ht_walk_leave_trees(model);
     else
-        go_to(board, (struct ht_spot){spot.by <= HT_BY_PACKAGE ? spot.by : HT_BY_LINE, spot.pid, spot.thread,
-                                      .is_tree = true});
+        go_to(model,
+              (struct ht_top_nav){nav.by <= HT_BY_PACKAGE ? nav.by : HT_BY_LINE, nav.pid, nav.thread, .is_tree = true});
 }

@@ -1,10 +1,10 @@
-// Moves the user through the lines, into trees, threads and processes, and back.
+// Navigation: moves the user through the lines, into trees, threads and processes, and back.
 #pragma once
 
 #include "top/view.h"
 
 // Down by this many lines, as far as there are any.
-void ht_walk_move(struct ht_top_model *board, ptrdiff_t distance);
+void ht_walk_move(struct ht_top_model *model, ptrdiff_t distance);
 
 // Into the line under the cursor.
 void ht_walk_enter(struct ht_top_view *view);
@@ -12,13 +12,13 @@ void ht_walk_enter(struct ht_top_view *view);
 // Undoes the filter, or else the last step inward, or else the choice of a moment.
 void ht_walk_back(struct ht_top_view *view);
 
-// In a tree these open and close the branch, or failing that move to its child and its parent.
+// In a tree, right and left open and close the branch, or failing that move to its child and its parent.
 void ht_walk_right(struct ht_top_view *view);
 void ht_walk_left(struct ht_top_view *view);
 
-void ht_walk_toggle_tree(struct ht_top_model *board);
-void ht_walk_leave_trees(struct ht_top_model *board);
+void ht_walk_toggle_tree(struct ht_top_model *model);
+void ht_walk_leave_trees(struct ht_top_model *model);
 
-// Neither of these leaves a way back.
-void ht_walk_arrive(struct ht_top_model *board, struct ht_spot spot);
+// These two push nothing on the back stack.
+void ht_walk_arrive(struct ht_top_model *model, struct ht_top_nav nav);
 void ht_walk_to_view(struct ht_top_view *view, enum ht_view kind);

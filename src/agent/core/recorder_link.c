@@ -7,7 +7,7 @@
 #include "agent/core/state.h"
 #include "agent/core/system.h"
 #include "base/hash.h"
-#include "base/uid_map.h"
+#include "base/proc_text.h"
 
 uint64_t ht_sent_ledger_id;
 struct ht_starter ht_own_starter;

@@ -9,7 +9,7 @@
 #include "agent/stacks/python.h"
 #include "agent/stacks/python_jit.h"
 #include "agent/store/stack_table.h"
-#include "base/generated.h"
+#include "base/tally.h"
 #include "ledger/generated.h"
 
 struct ht_modules ht_modules;

@@ -1,6 +1,6 @@
 #include "agent/time/table.h"
 
-#include "base/generated.h"
+#include "base/tally.h"
 #include "ledger/generated.h"
 
 #include <string.h>

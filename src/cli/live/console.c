@@ -12,7 +12,7 @@
 #include "cli/live/pty_relay.h"
 #include "recorder/descriptors.h"
 
-enum { SUSPEND_PATIENCE_MS = 3000 };
+enum { SUSPEND_TIMEOUT_MS = 3000 };
 
 // Like the real terminal, except that it leaves the output's bytes for that one to process.
 static bool open_pseudo_terminal(const struct ht_tty *tty, int *master_fd, int *slave_fd, struct ht_error *error) {
@@ -36,7 +36,7 @@ static bool open_pseudo_terminal(const struct ht_tty *tty, int *master_fd, int *
     return true;
 }
 
-static bool start_keeper(struct ht_console *console, int master_fd, int slave_fd, struct ht_error *error) {
+static bool start_relay(struct ht_console *console, int master_fd, int slave_fd, struct ht_error *error) {
     struct ht_console_shared *shared = console->shared;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -45,19 +45,19 @@ static bool start_keeper(struct ht_console *console, int master_fd, int slave_fd
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &old_mask);
     // A fork without SIGCHLD, which waiting for the run's own processes does not see.
-    long keeper = syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
-    if (!keeper) {
+    long relay = syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
+    if (!relay) {
         bool has_input = ht_tty_is_at(&shared->tty, STDIN_FILENO);
         close(ends[0]);
         close(slave_fd);
         dup2(shared->tty.out_fd, STDERR_FILENO);
         ht_drop_inherited_fds();
-        ht_keep_console(shared, ends[1], master_fd, has_input);
+        ht_relay_console(shared, ends[1], master_fd, has_input);
     }
-    ht_fail_os(error, keeper < 0 ? errno : EPIPE, "cannot start the live view");
+    ht_fail_os(error, relay < 0 ? errno : EPIPE, "cannot start the live view");
     sigprocmask(SIG_SETMASK, &old_mask, NULL);
     close(ends[1]);
-    console->orders_fd = ends[0];
+    console->requests_fd = ends[0];
     if (recv(ends[0], &(char){0}, 1, 0) == 1)
         return true;
     *error = *shared->error.message ? shared->error : *error;
@@ -75,7 +75,7 @@ static void replace_standard_fds(struct ht_console *console, int slave_fd) {
 }
 
 bool ht_console_open(struct ht_console *console, struct ht_error *error) {
-    *console = (struct ht_console){.orders_fd = -1, .error_fd = -1};
+    *console = (struct ht_console){.requests_fd = -1, .error_fd = -1};
     ht_reserve_standard_fds();
     console->shared = mmap(NULL, sizeof *console->shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (console->shared == MAP_FAILED)
@@ -85,10 +85,10 @@ bool ht_console_open(struct ht_console *console, struct ht_error *error) {
     if (!ht_tty_open(tty, true))
         return ht_fail(error, HT_LIVE_WITHOUT_TERMINAL);
     bool is_open =
-        open_pseudo_terminal(tty, &master_fd, &slave_fd, error) && start_keeper(console, master_fd, slave_fd, error);
+        open_pseudo_terminal(tty, &master_fd, &slave_fd, error) && start_relay(console, master_fd, slave_fd, error);
     if (is_open)
         replace_standard_fds(console, slave_fd);
-    // The numbers in the shared copy are the keeper's too.
+    // The numbers in the shared copy are the relay's too.
     struct ht_tty own = *tty;
     ht_tty_close(&own);
     return is_open;
@@ -97,22 +97,22 @@ bool ht_console_open(struct ht_console *console, struct ht_error *error) {
 void ht_console_begin(void *context, const char *path) {
     struct ht_console *console = context;
     snprintf(console->shared->path, sizeof console->shared->path, "%s", path ? path : "");
-    ht_give_order(console->orders_fd, HT_ORDER_BEGIN, 0);
+    ht_send_top_request(console->requests_fd, HT_TOP_BEGIN, 0);
 }
 
 void ht_console_suspend(void *console) {
-    ht_give_order(((struct ht_console *)console)->orders_fd, HT_ORDER_SUSPEND, SUSPEND_PATIENCE_MS);
+    ht_send_top_request(((struct ht_console *)console)->requests_fd, HT_TOP_SUSPEND, SUSPEND_TIMEOUT_MS);
 }
 
 void ht_console_resume(void *console) {
-    ht_give_order(((struct ht_console *)console)->orders_fd, HT_ORDER_RESUME, 0);
+    ht_send_top_request(((struct ht_console *)console)->requests_fd, HT_TOP_RESUME, 0);
 }
 
 void ht_console_close(struct ht_console *console) {
     if (console->error_fd >= 0)
         dup2(console->error_fd, STDERR_FILENO);
     ht_close_at(&console->error_fd);
-    ht_give_order(console->orders_fd, HT_ORDER_END, -1);
-    ht_close_at(&console->orders_fd);
+    ht_send_top_request(console->requests_fd, HT_TOP_END, -1);
+    ht_close_at(&console->requests_fd);
     munmap(console->shared, sizeof *console->shared);
 }

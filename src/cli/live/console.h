@@ -1,15 +1,15 @@
 // Puts the live view between a program and its terminal.
 //
 // The program gets a pseudo-terminal in place of the real one, but stays in its session and process group, so that
-// Ctrl-C and job control work as ever. Two more processes join it. The keeper drains the pseudo-terminal into a
+// Ctrl-C and job control work as ever. Two more processes join it. The relay drains the pseudo-terminal into a
 // backlog, and is too simple to fail or to be slow. Its child shows the view; when that has gone, for any reason, the
-// keeper restores the terminal and passes on the output, the keys and the window's size for as long as anyone needs it.
+// relay restores the terminal and passes on the output, the keys and the window's size for as long as anyone needs it.
 #pragma once
 
 #include "base/error.h"
 
 struct ht_console {
-    int orders_fd;
+    int requests_fd;
     int error_fd; // What was standard error, if that has been replaced; otherwise -1.
     struct ht_console_shared *shared;
 };

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/environment.h"
-#include "cli/command.h"
+#include "base/text.h"
+#include "cli/output.h"
 #include "cli/record_options.h"
 #include "cli/result.h"
 
@@ -57,15 +57,15 @@ static void send_path(void *fd, const char *path) {
 }
 
 // In a process group of its own, so that Ctrl-Z stops the view alone.
-static int be_recorder(const struct ht_arguments *arguments, struct ht_attach_request request,
-                       const struct ht_top_options *shown, int fd, struct ht_error *error) {
+static bool run_recorder(const struct ht_arguments *arguments, struct ht_attach_request request,
+                         const struct ht_top_options *shown, int fd, struct ht_error *error) {
     struct ht_record_options options;
     char *scratch;
     if (!ht_read_record_options(arguments, &options, error) ||
         !ht_live_output(&options.output, !shown, &scratch, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     if (shown && ht_view_is_time(shown->query.selection.view)) {
-        options.cpu_rate = HT_USUAL_CPU_RATE;
+        options.cpu_rate = HT_DEFAULT_CPU_RATE;
         options.samples_waits = shown->query.selection.view == HT_VIEW_WALL;
     }
     struct ht_viewer viewer = {send_path, .context = &fd};
@@ -77,13 +77,13 @@ static int be_recorder(const struct ht_arguments *arguments, struct ht_attach_re
         recv(fd, &(char){0}, 1, 0); // Until the view has given the terminal back.
     ht_live_remove_scratch(scratch, has_begun ? &result : NULL);
     if (!has_begun)
-        return HT_EXIT_BAD_INPUT;
+        return false;
     ht_show_result(arguments, &result);
     _exit(result.saved ? 0 : HT_EXIT_BAD_INPUT);
 }
 
-__attribute__((noreturn)) static void be_view(struct ht_canvas *canvas, struct ht_top_options options, int fd,
-                                              int recorder) {
+__attribute__((noreturn)) static void run_view(struct ht_canvas *canvas, struct ht_top_options options, int fd,
+                                               int recorder) {
     char path[PATH_MAX + 1] = "";
     struct ht_error error;
     int ending_signal, status = 0;
@@ -100,28 +100,26 @@ __attribute__((noreturn)) static void be_view(struct ht_canvas *canvas, struct h
     ht_exit_like(has_failed ? W_EXITCODE(HT_EXIT_BAD_INPUT, 0) : status);
 }
 
-int ht_attach_live(const struct ht_arguments *arguments, struct ht_attach_request request,
-                   const struct ht_top_options *shown, struct ht_error *error) {
+bool ht_attach_live(const struct ht_arguments *arguments, struct ht_attach_request request,
+                    const struct ht_top_options *shown, struct ht_error *error) {
     struct ht_tty tty;
     struct ht_canvas canvas;
     if (!ht_live_take_terminal(&tty, &canvas, !shown, error))
-        return HT_EXIT_BAD_INPUT;
+        return false;
     signal(SIGCHLD, SIG_DFL);
     int ends[2], view = getpid();
     int recorder = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
-    if (recorder < 0) {
-        ht_fail_os(error, errno, "cannot start a process");
-        return HT_EXIT_BAD_INPUT;
-    }
+    if (recorder < 0)
+        return ht_fail_os(error, errno, "cannot start a process");
     close(ends[recorder ? 1 : 0]);
-    struct ht_top_options usual = {.closes_at_end = true};
+    struct ht_top_options defaults = {.closes_at_end = true};
     if (recorder)
-        be_view(&canvas, shown ? *shown : usual, ends[0], recorder);
+        run_view(&canvas, shown ? *shown : defaults, ends[0], recorder);
     setpgid(0, 0);
     signal(SIGTTOU, SIG_IGN);
     signal(SIGTERM, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != view)
         _exit(HT_EXIT_BAD_INPUT);
-    return be_recorder(arguments, request, shown, ends[1], error);
+    return run_recorder(arguments, request, shown, ends[1], error);
 }

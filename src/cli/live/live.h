@@ -20,5 +20,5 @@ bool ht_live_take_terminal(struct ht_tty *tty, struct ht_canvas *canvas, bool lo
 
 // Attaches, shows the view until the user quits, and then detaches and shows the result, as a command's `perform`.
 // `shown` is NULL for `attach --live`. With it, no capture is kept, and the view stays after the recording has ended.
-int ht_attach_live(const struct ht_arguments *arguments, struct ht_attach_request request,
-                   const struct ht_top_options *shown, struct ht_error *error);
+bool ht_attach_live(const struct ht_arguments *arguments, struct ht_attach_request request,
+                    const struct ht_top_options *shown, struct ht_error *error);

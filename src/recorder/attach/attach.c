@@ -156,7 +156,7 @@ static void leave_for_lack_of_memory(struct ht_session *session) {
     (void)fprintf(stderr,
                   "heaptide: the recorder ran out of memory; the capture %s ends here, and the process goes on\n",
                   attachment->output.path);
-    _exit(ht_out_of_memory_status);
+    _exit(ht_failure_status);
 }
 
 static void record_to_the_end(struct attachment *attachment, struct ht_run_result *result, int64_t held_ns) {

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "base/uid_map.h"
+#include "base/proc_text.h"
 #include "recorder/resident/mapping.h"
 #include "symbols/regular_file.h"
 

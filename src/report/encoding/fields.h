@@ -28,7 +28,7 @@ static inline void ht_field_text(struct ht_fields *fields, const char *key, cons
         (struct ht_keyed_value){key, text ? HT_VALUE_TEXT : HT_VALUE_UNKNOWN, .text = text};
 }
 
-// The same, but ht_fields_clear frees the text.
+// Owns the text, which ht_fields_clear frees.
 static inline void ht_field_take(struct ht_fields *fields, const char *key, const char *text) {
     ht_field_text(fields, key, text);
     fields->items[fields->count - 1].owns_text = true;

@@ -3,7 +3,7 @@
 FILE *ht_stream_through(ssize_t take(void *context, const char *bytes, size_t length), void *context) {
     FILE *stream = fopencookie(context, "w", (cookie_io_functions_t){.write = take});
     if (!stream)
-        _exit(ht_out_of_memory_status);
+        _exit(ht_failure_status);
     return stream;
 }
 

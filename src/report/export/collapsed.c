@@ -45,8 +45,8 @@ void ht_write_collapsed(FILE *out, const struct ht_query *query) {
     HT_AUTO_STACK_LIST struct ht_stack_list list;
     ht_stack_list_init(&list, query);
     ht_auto_vector ht_texts labels = key_by_labels(&list);
-    HT_AUTO_STACK_SPELLER struct ht_stack_speller stack;
-    ht_stack_speller_init(&stack, &list.tree, labels.items, ";");
+    HT_AUTO_STACK_FORMATTER struct ht_stack_formatter stack;
+    ht_stack_formatter_init(&stack, &list.tree, labels.items, ";");
     while (!ferror_unlocked(out) && ht_next_stack(&stack)) {
         if (stack.amount.tally.bytes <= 0)
             continue;

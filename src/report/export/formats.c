@@ -7,7 +7,8 @@ static const char *const names[HT_FORMAT_COUNT] = {"collapsed", "csv",        "e
                                                    "pprof",     "speedscope", "timeline", "vmprof"};
 const struct ht_choices ht_format_choices = {names, HT_FORMAT_COUNT};
 
-bool ht_export_settle(struct ht_query *query, enum ht_format format, bool has_chosen_view, struct ht_error *error) {
+bool ht_export_choose_view(struct ht_query *query, enum ht_format format, bool has_chosen_view,
+                           struct ht_error *error) {
     if (format == HT_FORMAT_EVENTS && has_chosen_view)
         return ht_fail(error, "events have no --view or --at; narrow them with --from and --to");
     if (format == HT_FORMAT_EVENTS)

@@ -26,7 +26,7 @@ static inline bool ht_format_is_binary(enum ht_format format) {
 
 // Gives the query the format's own view unless the user has chosen one. Fails if the format cannot hold it, or the
 // capture lacks it.
-bool ht_export_settle(struct ht_query *query, enum ht_format format, bool has_chosen_view, struct ht_error *error);
+bool ht_export_choose_view(struct ht_query *query, enum ht_format format, bool has_chosen_view, struct ht_error *error);
 
 // Fails only if the event log is damaged, having written the events before the damage.
 bool ht_write_export(FILE *out, enum ht_format format, const struct ht_query *query, struct ht_error *error);

@@ -22,8 +22,8 @@ static void write_frames(struct ht_json *json, const struct ht_stack_list *list)
 }
 
 static void write_stacks(struct ht_json *json, const ht_tree *tree) {
-    HT_AUTO_STACK_SPELLER struct ht_stack_speller stack;
-    ht_stack_speller_init(&stack, tree, NULL, ", ");
+    HT_AUTO_STACK_FORMATTER struct ht_stack_formatter stack;
+    ht_stack_formatter_init(&stack, tree, NULL, ", ");
     ht_json_open(json, "stacks", '[');
     while (!ferror_unlocked(json->out) && ht_next_stack(&stack)) {
         ht_json_open(json, NULL, '{');
@@ -35,9 +35,9 @@ static void write_stacks(struct ht_json *json, const ht_tree *tree) {
 }
 
 static void write_timeline(struct ht_json *json, const struct ht_query *query) {
-    ht_auto_vector ht_usage_series history = ht_usage_series_of(query->capture, &query->selection);
+    ht_auto_vector ht_usage_series usages = ht_usage_series_of(query->capture, &query->selection);
     ht_json_open(json, "timeline", '[');
-    ht_vector_each (usage, &history) {
+    ht_vector_each (usage, &usages) {
         ht_json_open(json, NULL, '{');
         ht_json_seconds(json, "time_s", usage->time_ns);
         ht_json_integer(json, "heap_bytes", usage->heap_bytes);

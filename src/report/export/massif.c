@@ -119,12 +119,12 @@ static landmarks landmarks_of(const struct ht_query *query, int64_t end_ns) {
 static void write_snapshots(struct writer *writer) {
     const struct ht_query *query = writer->query;
     const struct ht_capture *capture = query->capture;
-    struct ht_time_window span = ht_selection_period(&query->selection, capture);
-    ht_auto_vector landmarks marks = landmarks_of(query, span.to_ns);
+    struct ht_time_window range = ht_selection_period(&query->selection, capture);
+    ht_auto_vector landmarks marks = landmarks_of(query, range.to_ns);
     size_t count = ht_min(capture->ticks.count, MOST_SNAPSHOTS - marks.count);
     int64_t times_ns[MOST_SNAPSHOTS];
     for (size_t i = 0; i < count; i++)
-        times_ns[i] = span.from_ns + (span.to_ns - span.from_ns) / (int64_t)count * (int64_t)i;
+        times_ns[i] = range.from_ns + (range.to_ns - range.from_ns) / (int64_t)count * (int64_t)i;
     ht_auto_free int64_t *totals = ht_row_series_of(capture, &query->selection, query->selection.view, times_ns, count);
     bool has_many_details = capture->rows.count + capture->steps.count <= MOST_RECORDS_FOR_MANY_DETAILS &&
                             capture->changes.count <= MOST_CHANGE_BYTES_FOR_MANY_DETAILS;

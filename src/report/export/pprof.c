@@ -35,7 +35,7 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 #define NO_LOCATION UINT32_MAX
 
 // A pair of sample types: the blocks or samples of a view, and its bytes or time.
-struct measure {
+struct metric {
     enum ht_view view;
     const char *count_name, *value_name;
     struct ht_profile profile;
@@ -53,8 +53,8 @@ struct exporter {
     uint32_t *frame_locations[HT_ROLE_OWN + 1]; // By the least role that is shown.
     uint32_t marker_locations[HT_PLACE_POOL + 1];
     uint32_t location_count;
-    struct measure measures[2];
-    size_t measure_count;
+    struct metric metrics[2];
+    size_t metric_count;
     ht_buffer labels;  // Those of the last sample, which most rows share with it.
     uint64_t labelled; // Its image and thread.
 };
@@ -110,11 +110,11 @@ static uint32_t function_id(struct exporter *exporter, const struct ht_place *pl
     return *id;
 }
 
-static uint32_t write_location(struct exporter *exporter, const struct ht_frame *frame, struct ht_place_range span,
+static uint32_t write_location(struct exporter *exporter, const struct ht_frame *frame, struct ht_place_range range,
                                enum ht_role least_role) {
     ht_buffer *location = &exporter->location;
-    while (span.first < span.end) {
-        const struct ht_place *place = ht_place_at(&exporter->stacks.places, *--span.end);
+    while (range.first < range.end) {
+        const struct ht_place *place = ht_place_at(&exporter->stacks.places, *--range.end);
         if (!ht_place_is_shown(place, least_role))
             continue;
         uint32_t function = function_id(exporter, place);
@@ -159,11 +159,11 @@ static void put_stack(struct exporter *exporter, ht_buffer *ids, uint32_t node) 
 }
 
 // Carries fractions of a block over to the next sample, so that the counts add up to the summary's.
-static void put_value(ht_buffer *values, struct measure *measure, size_t row) {
-    struct ht_tally value = measure->profile.values[row];
-    int64_t count_before = ht_block_count(measure->so_far);
-    measure->so_far = ht_tally_plus(measure->so_far, value);
-    ht_put_varint(values, (uint64_t)(ht_block_count(measure->so_far) - count_before));
+static void put_value(ht_buffer *values, struct metric *metric, size_t row) {
+    struct ht_tally value = metric->profile.values[row];
+    int64_t count_before = ht_block_count(metric->so_far);
+    metric->so_far = ht_tally_plus(metric->so_far, value);
+    ht_put_varint(values, (uint64_t)(ht_block_count(metric->so_far) - count_before));
     ht_put_varint(values, (uint64_t)value.bytes);
 }
 
@@ -190,15 +190,15 @@ static void put_labels(struct exporter *exporter, const struct ht_row *row) {
 
 static void write_samples(struct exporter *exporter) {
     const struct ht_capture *capture = exporter->capture;
-    struct measure *first = exporter->measures, *last = &first[exporter->measure_count > 1];
+    struct metric *first = exporter->metrics, *last = &first[exporter->metric_count > 1];
     ht_auto_vector ht_buffer numbers = {0};
     for (size_t id = 1; id < capture->rows.count && !ferror_unlocked(exporter->gzip.out); id++) {
         if (ht_tally_is_zero(first->profile.values[id]) && ht_tally_is_zero(last->profile.values[id]))
             continue;
         put_stack(exporter, &numbers, capture->rows.items[id].node);
         ht_proto_nest(&exporter->sample, SAMPLE_LOCATIONS, &numbers);
-        for (struct measure *measure = first; measure <= last; measure++)
-            put_value(&numbers, measure, id);
+        for (struct metric *metric = first; metric <= last; metric++)
+            put_value(&numbers, metric, id);
         ht_proto_nest(&exporter->sample, SAMPLE_VALUES, &numbers);
         put_labels(exporter, &capture->rows.items[id]);
         ht_proto_nest(&exporter->profile, PROFILE_SAMPLE, &exporter->sample);
@@ -217,12 +217,12 @@ static void write_heading(struct exporter *exporter, enum ht_view view) {
     const struct ht_run *run = ht_capture_run(exporter->capture);
     ht_buffer *profile = &exporter->profile;
     ht_proto_text(profile, PROFILE_STRING, "");
-    for (const struct measure *measure = exporter->measures; measure < exporter->measures + exporter->measure_count;
-         measure++) {
-        write_value_type(exporter, PROFILE_SAMPLE_TYPE, measure->count_name, "count");
-        write_value_type(exporter, PROFILE_SAMPLE_TYPE, measure->value_name, ht_view_unit(view));
-        if (measure->view == view)
-            ht_proto_number(profile, PROFILE_DEFAULT_SAMPLE_TYPE, string_id(exporter, measure->value_name));
+    for (const struct metric *metric = exporter->metrics; metric < exporter->metrics + exporter->metric_count;
+         metric++) {
+        write_value_type(exporter, PROFILE_SAMPLE_TYPE, metric->count_name, "count");
+        write_value_type(exporter, PROFILE_SAMPLE_TYPE, metric->value_name, ht_view_unit(view));
+        if (metric->view == view)
+            ht_proto_number(profile, PROFILE_DEFAULT_SAMPLE_TYPE, string_id(exporter, metric->value_name));
     }
     write_value_type(exporter, PROFILE_PERIOD_TYPE, ht_view_is_time(view) ? ht_view_names[view] : "space",
                      ht_view_unit(view));
@@ -244,8 +244,8 @@ static void free_exporter(struct exporter *exporter) {
     ht_vector_free(&exporter->location);
     ht_vector_free(&exporter->record);
     ht_vector_free(&exporter->labels);
-    for (size_t i = 0; i < exporter->measure_count; i++)
-        ht_profile_deinit(&exporter->measures[i].profile);
+    for (size_t i = 0; i < exporter->metric_count; i++)
+        ht_profile_deinit(&exporter->metrics[i].profile);
     ht_dictionary_free(&exporter->strings);
     ht_map_free(&exporter->mappings);
     ht_map_free(&exporter->functions);
@@ -254,21 +254,21 @@ static void free_exporter(struct exporter *exporter) {
         free(exporter->frame_locations[role]);
 }
 
-static void add_measure(struct exporter *exporter, const struct ht_query *query, struct measure measure) {
-    ht_profile_init(&measure.profile, query->capture, &query->selection, measure.view);
-    exporter->measures[exporter->measure_count++] = measure;
+static void add_metric(struct exporter *exporter, const struct ht_query *query, struct metric metric) {
+    ht_profile_init(&metric.profile, query->capture, &query->selection, metric.view);
+    exporter->metrics[exporter->metric_count++] = metric;
 }
 
 void ht_write_pprof(FILE *out, const struct ht_query *query) {
     enum ht_view view = query->selection.view;
     struct exporter exporter = {query->capture};
     if (ht_view_is_time(view)) {
-        add_measure(&exporter, query, (struct measure){view, "samples", ht_view_names[view]});
+        add_metric(&exporter, query, (struct metric){view, "samples", ht_view_names[view]});
     } else {
-        struct measure in_use = {view == HT_VIEW_ALLOCATED ? HT_VIEW_END : view, "inuse_objects", "inuse_space"};
-        struct measure temporary = {view, "temporary_objects", "temporary_space"};
-        add_measure(&exporter, query, (struct measure){HT_VIEW_ALLOCATED, "alloc_objects", "alloc_space"});
-        add_measure(&exporter, query, view == HT_VIEW_TEMPORARY ? temporary : in_use);
+        struct metric in_use = {view == HT_VIEW_ALLOCATED ? HT_VIEW_END : view, "inuse_objects", "inuse_space"};
+        struct metric temporary = {view, "temporary_objects", "temporary_space"};
+        add_metric(&exporter, query, (struct metric){HT_VIEW_ALLOCATED, "alloc_objects", "alloc_space"});
+        add_metric(&exporter, query, view == HT_VIEW_TEMPORARY ? temporary : in_use);
     }
     ht_stacks_init(&exporter.stacks, query->capture, query->frames, &query->own_code);
     ht_gzip_start(&exporter.gzip, out);

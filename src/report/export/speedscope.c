@@ -25,8 +25,8 @@ static void write_frames(struct ht_json *json, const struct ht_stack_list *list)
 
 static void write_samples(struct ht_json *json, const ht_tree *tree) {
     ht_auto_vector HT_VECTOR(int64_t) weights = {0};
-    HT_AUTO_STACK_SPELLER struct ht_stack_speller stack;
-    ht_stack_speller_init(&stack, tree, NULL, ",");
+    HT_AUTO_STACK_FORMATTER struct ht_stack_formatter stack;
+    ht_stack_formatter_init(&stack, tree, NULL, ",");
     ht_json_open(json, "samples", '[');
     while (!ferror_unlocked(json->out) && ht_next_stack(&stack)) {
         if (stack.amount.tally.bytes > 0) {

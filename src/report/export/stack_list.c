@@ -21,35 +21,35 @@ void ht_stack_list_deinit(struct ht_stack_list *list) {
     ht_vector_free(&list->places);
 }
 
-void ht_stack_speller_init(struct ht_stack_speller *speller, const ht_tree *tree, const char *const *words,
-                           const char *separator) {
-    *speller = (struct ht_stack_speller){tree, words, separator, ht_tree_in_order(tree),
-                                         .lengths = ht_new(size_t, tree->count)};
+void ht_stack_formatter_init(struct ht_stack_formatter *formatter, const ht_tree *tree, const char *const *words,
+                             const char *separator) {
+    *formatter = (struct ht_stack_formatter){tree, words, separator, ht_tree_in_order(tree),
+                                             .lengths = ht_new(size_t, tree->count)};
 }
 
-void ht_stack_speller_deinit(struct ht_stack_speller *speller) {
-    ht_vector_free(&speller->order);
-    ht_vector_free(&speller->buffer);
-    free(speller->lengths);
+void ht_stack_formatter_deinit(struct ht_stack_formatter *formatter) {
+    ht_vector_free(&formatter->order);
+    ht_vector_free(&formatter->buffer);
+    free(formatter->lengths);
 }
 
-bool ht_next_stack(struct ht_stack_speller *speller) {
-    ht_buffer *buffer = &speller->buffer;
-    size_t separator_length = strlen(speller->separator);
-    while (speller->next < speller->order.count) {
-        uint32_t id = speller->order.items[speller->next++];
-        const struct ht_branch *branch = &speller->tree->items[id];
+bool ht_next_stack(struct ht_stack_formatter *formatter) {
+    ht_buffer *buffer = &formatter->buffer;
+    size_t separator_length = strlen(formatter->separator);
+    while (formatter->next < formatter->order.count) {
+        uint32_t id = formatter->order.items[formatter->next++];
+        const struct ht_branch *branch = &formatter->tree->items[id];
         struct ht_digits digits;
-        const char *word = speller->words ? speller->words[branch->key] : ht_digits_of(branch->key, &digits);
+        const char *word = formatter->words ? formatter->words[branch->key] : ht_digits_of(branch->key, &digits);
         // Depth first, the buffer still starts with the parent's text.
-        buffer->count = speller->lengths[branch->parent];
-        ht_put_bytes(buffer, speller->separator, separator_length);
+        buffer->count = formatter->lengths[branch->parent];
+        ht_put_bytes(buffer, formatter->separator, separator_length);
         ht_put_bytes(buffer, word, strlen(word));
-        speller->lengths[id] = buffer->count;
+        formatter->lengths[id] = buffer->count;
         if (!ht_tally_is_zero(branch->own.tally)) {
-            speller->text = (const char *)buffer->items + separator_length;
-            speller->length = buffer->count - separator_length;
-            speller->amount = branch->own;
+            formatter->text = (const char *)buffer->items + separator_length;
+            formatter->length = buffer->count - separator_length;
+            formatter->amount = branch->own;
             return true;
         }
     }

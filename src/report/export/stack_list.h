@@ -16,7 +16,7 @@ void ht_stack_list_deinit(struct ht_stack_list *list);
 #define HT_AUTO_STACK_LIST __attribute__((cleanup(ht_stack_list_deinit)))
 
 // Spells out each stack that has a value, in the order of ht_tree_in_order.
-struct ht_stack_speller {
+struct ht_stack_formatter {
     const ht_tree *tree;
     const char *const *words; // For each key. NULL to write the keys as numbers.
     const char *separator;
@@ -30,11 +30,11 @@ struct ht_stack_speller {
     struct ht_amount amount;
 };
 
-void ht_stack_speller_init(struct ht_stack_speller *speller, const ht_tree *tree, const char *const *words,
-                           const char *separator);
-void ht_stack_speller_deinit(struct ht_stack_speller *speller);
+void ht_stack_formatter_init(struct ht_stack_formatter *formatter, const ht_tree *tree, const char *const *words,
+                             const char *separator);
+void ht_stack_formatter_deinit(struct ht_stack_formatter *formatter);
 
-#define HT_AUTO_STACK_SPELLER __attribute__((cleanup(ht_stack_speller_deinit)))
+#define HT_AUTO_STACK_FORMATTER __attribute__((cleanup(ht_stack_formatter_deinit)))
 
 // False after the last.
-bool ht_next_stack(struct ht_stack_speller *speller);
+bool ht_next_stack(struct ht_stack_formatter *formatter);

@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "base/environment.h"
 #include "base/text.h"
 
 enum { DEFAULT_COLUMNS = 100, LEAST_COLUMNS = 40, MOST_COLUMNS = 1000, PHRASE_GAP = 4 };
