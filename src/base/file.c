@@ -2,8 +2,11 @@
 
 #include "base/text.h"
 
+#include "base/proc_text.h"
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 bool ht_write_all(int fd, const void *bytes, size_t length) {
     for (const char *next = bytes; length;) {
@@ -59,4 +62,25 @@ char *ht_present_path(int fd) {
         return path;
     free(path);
     return NULL;
+}
+
+void ht_reserve_standard_fds(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+void ht_drop_inherited_fds(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const char *digits = entry->d_name;
+        int fd = (int)ht_scan_number(&digits, 10);
+        // All of the recorder's own close at exec.
+        if (!*digits && fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+            close(fd);
+    }
+    closedir(folder);
+    ht_reserve_standard_fds();
 }

@@ -30,3 +30,9 @@ bool ht_path_leads_to(const char *path, int fd);
 
 // Where an open file is now, or NULL if it has no name. The caller frees it.
 char *ht_present_path(int fd);
+
+// Opens /dev/null, for the recorder alone, on those of the three standard descriptors that are closed.
+void ht_reserve_standard_fds(void);
+
+// Closes what was inherited but for standard error, so that others see the end of a pipe when the program closes it.
+void ht_drop_inherited_fds(void);

@@ -61,6 +61,16 @@ static inline void ht_vector_free(void *vector) {
     for (__typeof__(*(vector)->items) *item = (vector)->items; item && item < (vector)->items + (vector)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
+// Drops the items for which the condition, in terms of the pointer `item`, is false. The others keep their order.
+#define ht_vector_keep(item, vector, ...)                                                                              \
+    do {                                                                                                               \
+        size_t ht_kept = 0;                                                                                            \
+        ht_vector_each (item, vector)                                                                                  \
+            if (__VA_ARGS__)                                                                                           \
+                (vector)->items[ht_kept++] = *(item);                                                                  \
+        (vector)->count = ht_kept;                                                                                     \
+    } while (0)
+
 #define ht_vector_sort(vector, compare)                                                                                \
     ((vector)->count ? qsort((void *)(vector)->items, (vector)->count, ht_item_size(vector), compare) : (void)0)
 

@@ -218,7 +218,7 @@ struct ht_log_source {
     ht_buffer chunks; // If there is no file to go back to.
 };
 
-// Of a file that was cut short: the times up to which its ticks and its steps are whole. See salvage.h.
+// Of a file that was cut short: the times up to which its ticks and its steps are whole.
 struct ht_cut {
     bool has_lost_ticks, has_lost_steps;
     int64_t ticks_ns, steps_ns;

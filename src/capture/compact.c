@@ -132,7 +132,7 @@ static uint64_t digest_room(uint64_t body_bytes) {
 static void thin_timeline(struct pieces *pieces, struct ht_capture *capture, uint64_t max_bytes, size_t least_ticks) {
     for (size_t ticks = capture->ticks.count - 1; pieces->timeline.out.count > max_bytes && ticks > least_ticks;) {
         ticks = ht_max(2 * ht_min(ticks, capture->ticks.count - 1) / 3, least_ticks);
-        ht_timeline_thin_on_grid(capture, ticks);
+        ht_timeline_thin(capture, ticks, true);
         encode_figures(pieces); // Thinning may add life curves.
     }
 }

@@ -16,3 +16,7 @@ bool ht_decode_chunks(struct ht_capture *capture, const ht_buffer *chunks, uint6
 
 // Whether a data chunk says that the run is complete. It needs none of the chunks before it.
 bool ht_chunk_completes_run(const struct ht_chunk_header *header, const uint8_t *payload);
+
+// Points `raw` at the payload, which is decompressed into `room` if need be.
+bool ht_chunk_unpack(const struct ht_chunk_header *header, const uint8_t *payload, ht_buffer *room,
+                     struct ht_cursor *raw, struct ht_error *error);

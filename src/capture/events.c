@@ -1,6 +1,6 @@
 #include "capture/events.h"
 
-#include "capture/chunk.h"
+#include "capture/decoder.h"
 #include "capture/event_batch.h"
 
 const char *const ht_event_names[HT_EVENT_KIND_COUNT] = {

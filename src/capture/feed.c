@@ -10,8 +10,8 @@
 #define MOST_HOARDED (128 * HT_MIB)
 
 // How long a file that nobody has locked may go without growing. It may be a copy in progress, or an older release's.
-#define PATIENCE_NS (3 * HT_SECOND)
-#define PATIENCE_FOR_HEADER_NS (200 * HT_MILLISECOND)
+#define IDLE_TIMEOUT_NS (3 * HT_SECOND)
+#define HEADER_TIMEOUT_NS (200 * HT_MILLISECOND)
 
 static void take_descriptor(struct ht_feed *feed, int fd) {
     struct stat status;
@@ -109,8 +109,8 @@ static bool may_grow(struct ht_feed *feed) {
     // The file's own time may come from another machine's clock, so it only counts as a head start.
     int64_t now_ns = ht_now_ns();
     if (!feed->grown_ns)
-        feed->grown_ns = now_ns - (status.st_mtime < time(NULL) - PATIENCE_NS / HT_SECOND ? PATIENCE_NS : 0);
-    return now_ns - feed->grown_ns < (feed->has_started ? PATIENCE_NS : PATIENCE_FOR_HEADER_NS);
+        feed->grown_ns = now_ns - (status.st_mtime < time(NULL) - IDLE_TIMEOUT_NS / HT_SECOND ? IDLE_TIMEOUT_NS : 0);
+    return now_ns - feed->grown_ns < (feed->has_started ? IDLE_TIMEOUT_NS : HEADER_TIMEOUT_NS);
 }
 
 // Reads until `length` bytes are held, and then returns HT_FEED_CHUNK.

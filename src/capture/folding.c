@@ -9,7 +9,7 @@
 // Threads may be named after their process, and then their rows would never come together.
 enum { MOST_THREAD_NAMES = 32 };
 
-enum likeness { SAME_COMMAND, SAME_PROGRAM, ANY_COMMAND };
+enum similarity { SAME_COMMAND, SAME_PROGRAM, ANY_COMMAND };
 
 // Processes that may be folded together.
 struct group {
@@ -34,13 +34,13 @@ struct folding {
     uint32_t *largest;         // For each fold, its image with the highest peak.
 };
 
-static char *command_for(const char *command, enum likeness likeness) {
-    if (likeness == SAME_COMMAND)
+static char *command_for(const char *command, enum similarity similarity) {
+    if (similarity == SAME_COMMAND)
         return ht_copy_text(command);
     const char *quote_end = *command == '\'' ? strchr(command + 1, '\'') : NULL;
     int length = (int)(quote_end ? (size_t)(quote_end + 1 - command) : strcspn(command, " "));
-    return likeness == ANY_COMMAND || *command == '[' ? ht_copy_text("[other commands]")
-                                                      : ht_format("%.*s ...", length, command);
+    return similarity == ANY_COMMAND || *command == '[' ? ht_copy_text("[other commands]")
+                                                        : ht_format("%.*s ...", length, command);
 }
 
 struct wanted_group {
@@ -55,11 +55,11 @@ static bool is_wanted_group(const void *context, uint32_t id) {
            strcmp(group->command, search->wanted->command) == 0;
 }
 
-static uint32_t join_group(struct folding *folding, size_t id, enum likeness likeness) {
+static uint32_t join_group(struct folding *folding, size_t id, enum similarity similarity) {
     const struct ht_process *process = &folding->capture->processes.items[id];
     const struct ht_image *image = &folding->capture->images.items[folding->last_images[id]];
     struct group wanted = {{process->ending, process->code, image->has_end, image->left_early},
-                           command_for(ht_capture_string(folding->capture, process->command), likeness)};
+                           command_for(ht_capture_string(folding->capture, process->command), similarity)};
     uint64_t hash =
         ht_hash_bytes(&wanted.key, sizeof wanted.key) ^ ht_hash_bytes(wanted.command, strlen(wanted.command));
     uint32_t *place =
@@ -97,10 +97,10 @@ static void add_folds(struct folding *folding, size_t most, int64_t least_count)
 
 static void choose_folds(struct folding *folding, const bool *is_marked, size_t most_folds) {
     ht_auto_free uint32_t *groups = ht_new(uint32_t, folding->process_count);
-    for (enum likeness likeness = SAME_COMMAND; likeness <= ANY_COMMAND; likeness++) {
+    for (enum similarity similarity = SAME_COMMAND; similarity <= ANY_COMMAND; similarity++) {
         for (size_t id = 1; id < folding->process_count; id++)
-            groups[id] = is_marked[id] && !folding->fold_of_process[id] ? join_group(folding, id, likeness) : 0;
-        add_folds(folding, likeness == ANY_COMMAND ? SIZE_MAX : most_folds, likeness == SAME_COMMAND ? 2 : 1);
+            groups[id] = is_marked[id] && !folding->fold_of_process[id] ? join_group(folding, id, similarity) : 0;
+        add_folds(folding, similarity == ANY_COMMAND ? SIZE_MAX : most_folds, similarity == SAME_COMMAND ? 2 : 1);
         for (size_t id = 1; id < folding->process_count; id++)
             if (groups[id])
                 folding->fold_of_process[id] = folding->groups.items[groups[id]].image;
@@ -268,14 +268,10 @@ static void fold_size_bins(const struct folding *folding, struct ht_renumbering 
 // The images of one process follow one another, so their readings are true of their fold too.
 static void fold_readings(const struct folding *folding) {
     struct ht_capture *capture = folding->capture;
-    size_t kept = 0;
-    ht_vector_each (reading, &capture->readings) {
-        if (folding->fold_of_process[capture->images.items[reading->image].process])
-            continue;
+    ht_vector_keep(reading, &capture->readings,
+                   !folding->fold_of_process[capture->images.items[reading->image].process]);
+    ht_vector_each (reading, &capture->readings)
         reading->image = folding->new_images[reading->image];
-        capture->readings.items[kept++] = *reading;
-    }
-    capture->readings.count = kept;
 }
 
 static void drop_members(const struct folding *folding, struct ht_renumbering *renumbering) {

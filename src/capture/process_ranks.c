@@ -4,12 +4,12 @@
 
 #include "capture/rss_scans.h"
 
-enum merit { KILLED, HEAP, RESIDENT, AT_PEAK, AT_FULLEST, FAILED, TIME, LATEST, MERIT_COUNT };
+enum criterion { KILLED, HEAP, RESIDENT, AT_PEAK, AT_FULLEST, FAILED, TIME, LATEST, CRITERION_COUNT };
 
-// A process that has 0 or less of a merit is not ranked by it.
-typedef int64_t merits[MERIT_COUNT];
+// A process that has 0 or less of a criterion is not ranked by it.
+typedef int64_t scores[CRITERION_COUNT];
 
-static void add_fullest_rss_scan(const struct ht_capture *capture, merits *all) {
+static void add_fullest_rss_scan(const struct ht_capture *capture, scores *all) {
     struct ht_rss_scan_sweep sweep;
     int64_t fullest_ns = ht_fullest_rss_scan_ns(capture, NULL, 0, INT64_MAX);
     for (ht_rss_scan_sweep_init(&sweep, capture, NULL); ht_rss_scan_sweep_next(&sweep, fullest_ns);)
@@ -26,8 +26,8 @@ static void add_to(int64_t *sum, int64_t value) {
 }
 
 // The caller frees them.
-static merits *merits_of(const struct ht_capture *capture) {
-    merits *all = ht_allocate_zeroed(capture->processes.count, sizeof(merits));
+static scores *scores_of(const struct ht_capture *capture) {
+    scores *all = ht_allocate_zeroed(capture->processes.count, sizeof(scores));
     for (size_t id = 1; id < capture->processes.count; id++) {
         const struct ht_process *process = &capture->processes.items[id];
         int64_t end_ns = process->end_ns > 0 ? process->end_ns : INT64_MAX;
@@ -49,7 +49,7 @@ static merits *merits_of(const struct ht_capture *capture) {
 }
 
 struct entry {
-    int64_t merit;
+    int64_t criterion;
     uint32_t process;
 };
 
@@ -58,7 +58,7 @@ typedef HT_VECTOR(struct entry) queue;
 // The best comes last. Of equals that is the earliest, so that a fold does not trade one for another.
 static int best_last(const void *a, const void *b) {
     const struct entry *first = a, *second = b;
-    int order = ht_order(first->merit, second->merit);
+    int order = ht_order(first->criterion, second->criterion);
     return order ? order : ht_order(second->process, first->process);
 }
 
@@ -73,21 +73,21 @@ static void take_best(queue *from, bool *is_taken, ht_ids *ranked) {
 }
 
 ht_ids ht_rank_processes(const struct ht_capture *capture, const bool *is_candidate) {
-    static const enum merit turns[] = {HEAP,   KILLED, AT_PEAK, RESIDENT, KILLED, AT_FULLEST,
-                                       LATEST, KILLED, FAILED,  TIME,     KILLED, LATEST};
-    ht_auto_free merits *all = merits_of(capture);
-    queue queues[MERIT_COUNT] = {0};
-    for (enum merit merit = 0; merit < MERIT_COUNT; merit++) {
+    static const enum criterion turns[] = {HEAP,   KILLED, AT_PEAK, RESIDENT, KILLED, AT_FULLEST,
+                                           LATEST, KILLED, FAILED,  TIME,     KILLED, LATEST};
+    ht_auto_free scores *all = scores_of(capture);
+    queue queues[CRITERION_COUNT] = {0};
+    for (enum criterion criterion = 0; criterion < CRITERION_COUNT; criterion++) {
         for (uint32_t id = 1; id < capture->processes.count; id++)
-            if (is_candidate[id] && !capture->processes.items[id].folded_count && all[id][merit] > 0)
-                ht_vector_push(&queues[merit], (struct entry){all[id][merit], id});
-        ht_vector_sort(&queues[merit], best_last);
+            if (is_candidate[id] && !capture->processes.items[id].folded_count && all[id][criterion] > 0)
+                ht_vector_push(&queues[criterion], (struct entry){all[id][criterion], id});
+        ht_vector_sort(&queues[criterion], best_last);
     }
     ht_auto_free bool *is_taken = ht_new(bool, capture->processes.count);
     ht_ids ranked = {0};
     for (size_t turn = 0; queues[LATEST].count; turn++)
         take_best(&queues[turns[turn % HT_COUNT(turns)]], is_taken, &ranked);
-    for (enum merit merit = 0; merit < MERIT_COUNT; merit++)
-        ht_vector_free(&queues[merit]);
+    for (enum criterion criterion = 0; criterion < CRITERION_COUNT; criterion++)
+        ht_vector_free(&queues[criterion]);
     return ranked;
 }

@@ -6,24 +6,24 @@
 
 #define MOST_KEPT_MOMENTS ((size_t)8)
 
-// A life of fewer spans than this would lose its shape.
-enum { LEAST_SPANS_IN_LIFE = 2 * HT_LIFE_PARTS };
+// A life of fewer buckets than this would lose its shape.
+enum { LEAST_BUCKETS_IN_LIFE = 2 * HT_LIFE_PARTS };
 
-struct spans {
+struct buckets {
     int64_t length_ns;
-    int64_t recent_ns, recent_length_ns; // Spans after the first have the second, unless that is 0.
-    int64_t kept_ns[MOST_KEPT_MOMENTS];  // A span also ends at each of these.
+    int64_t recent_ns, recent_length_ns; // Buckets after the first have the second, unless that is 0.
+    int64_t kept_ns[MOST_KEPT_MOMENTS];  // A bucket also ends at each of these.
     const uint32_t *fullest;             // For each image, its fullest RSS scan or 0.
 };
 
-static bool are_in_one_span(const struct spans *spans, int64_t earlier_ns, int64_t later_ns) {
+static bool are_in_one_bucket(const struct buckets *buckets, int64_t earlier_ns, int64_t later_ns) {
     for (size_t i = 0; i < MOST_KEPT_MOMENTS; i++)
-        if (spans->kept_ns[i] && earlier_ns <= spans->kept_ns[i] && later_ns > spans->kept_ns[i])
+        if (buckets->kept_ns[i] && earlier_ns <= buckets->kept_ns[i] && later_ns > buckets->kept_ns[i])
             return false;
-    if (spans->recent_length_ns && later_ns > spans->recent_ns)
-        return earlier_ns > spans->recent_ns && (earlier_ns - spans->recent_ns) / spans->recent_length_ns ==
-                                                    (later_ns - spans->recent_ns) / spans->recent_length_ns;
-    return earlier_ns / spans->length_ns == later_ns / spans->length_ns;
+    if (buckets->recent_length_ns && later_ns > buckets->recent_ns)
+        return earlier_ns > buckets->recent_ns && (earlier_ns - buckets->recent_ns) / buckets->recent_length_ns ==
+                                                      (later_ns - buckets->recent_ns) / buckets->recent_length_ns;
+    return earlier_ns / buckets->length_ns == later_ns / buckets->length_ns;
 }
 
 static struct ht_usage merged(struct ht_usage earlier, struct ht_usage later) {
@@ -45,8 +45,8 @@ static void add_changes(const struct ht_capture *capture, size_t tick, const uin
     }
 }
 
-// Without `spans` no ticks are merged, and without `row_ids` no rows.
-static void rewrite_ticks(struct ht_capture *capture, const struct spans *spans, const uint32_t *row_ids) {
+// Without `buckets` no ticks are merged, and without `row_ids` no rows.
+static void rewrite_ticks(struct ht_capture *capture, const struct buckets *buckets, const uint32_t *row_ids) {
     ht_auto_free uint32_t *places = ht_new(uint32_t, capture->rows.count);
     ht_auto_vector ht_changes sums = {0};
     __typeof__(capture->ticks) ticks = {0}; // NOLINT(readability-redundant-parentheses): __typeof__ needs them.
@@ -57,8 +57,8 @@ static void rewrite_ticks(struct ht_capture *capture, const struct spans *spans,
     for (size_t tick = 1; tick < capture->ticks.count; tick++) {
         usage = merged(usage, capture->ticks.items[tick].usage);
         add_changes(capture, tick, row_ids, &sums, places);
-        if (spans && tick + 1 < capture->ticks.count &&
-            are_in_one_span(spans, usage.time_ns, capture->ticks.items[tick + 1].usage.time_ns))
+        if (buckets && tick + 1 < capture->ticks.count &&
+            are_in_one_bucket(buckets, usage.time_ns, capture->ticks.items[tick + 1].usage.time_ns))
             continue;
         ht_put_changes(&changes, &sums);
         ht_vector_push(&ticks, (struct ht_tick){usage, changes.count});
@@ -74,8 +74,8 @@ static void rewrite_ticks(struct ht_capture *capture, const struct spans *spans,
 }
 
 // Drops each record that `gives_way` to the next one of its image that stays. Working backward keeps them in order.
-static void thin_by_image(struct ht_capture *capture, enum ht_table table, const struct spans *spans,
-                          bool gives_way(struct ht_capture *capture, const struct spans *spans, size_t earlier,
+static void thin_by_image(struct ht_capture *capture, enum ht_table table, const struct buckets *buckets,
+                          bool gives_way(struct ht_capture *capture, const struct buckets *buckets, size_t earlier,
                                          size_t later)) {
     _Static_assert(!offsetof(struct ht_reading, image) && !offsetof(struct ht_rss_scan, image),
                    "the image comes first");
@@ -85,7 +85,7 @@ static void thin_by_image(struct ht_capture *capture, enum ht_table table, const
     for (size_t at = first_kept - 1; at; at--) {
         const uint32_t *record = ht_table_record(capture, table, at);
         size_t *later = &next_kept[*record];
-        if (*later && gives_way(capture, spans, at, *later))
+        if (*later && gives_way(capture, buckets, at, *later))
             continue;
         *later = --first_kept;
         memmove(ht_table_record(capture, table, first_kept), record, size);
@@ -95,20 +95,21 @@ static void thin_by_image(struct ht_capture *capture, enum ht_table table, const
     records->count -= first_kept - 1;
 }
 
-// An image's last reading in a span takes in the earlier ones.
-static bool merge_reading(struct ht_capture *capture, const struct spans *spans, size_t earlier, size_t later) {
+// An image's last reading in a bucket takes in the earlier ones.
+static bool merge_reading(struct ht_capture *capture, const struct buckets *buckets, size_t earlier, size_t later) {
     struct ht_reading *readings = capture->readings.items;
-    if (!are_in_one_span(spans, readings[earlier].usage.time_ns, readings[later].usage.time_ns))
+    if (!are_in_one_bucket(buckets, readings[earlier].usage.time_ns, readings[later].usage.time_ns))
         return false;
     readings[later].usage = merged(readings[earlier].usage, readings[later].usage);
     return true;
 }
 
-// An image keeps its fullest RSS scan, and its last in each span.
-static bool is_rss_scan_outdated(struct ht_capture *capture, const struct spans *spans, size_t earlier, size_t later) {
+// An image keeps its fullest RSS scan, and its last in each bucket.
+static bool is_rss_scan_outdated(struct ht_capture *capture, const struct buckets *buckets, size_t earlier,
+                                 size_t later) {
     const struct ht_rss_scan *scans = capture->scans.items;
-    return earlier != spans->fullest[scans[earlier].image] &&
-           are_in_one_span(spans, scans[earlier].time_ns, scans[later].time_ns);
+    return earlier != buckets->fullest[scans[earlier].image] &&
+           are_in_one_bucket(buckets, scans[earlier].time_ns, scans[later].time_ns);
 }
 
 // Moves each step to the tick that has taken in its own.
@@ -135,68 +136,60 @@ static uint32_t *fullest_rss_scans(const struct ht_capture *capture) {
     return fullest;
 }
 
-static void keep_fullest_moments(const struct ht_capture *capture, struct spans *spans) {
+static void keep_fullest_moments(const struct ht_capture *capture, struct buckets *buckets) {
     int64_t bytes[MOST_KEPT_MOMENTS] = {INT64_MAX};
-    spans->kept_ns[0] = ht_fullest_rss_scan_ns(capture, NULL, 0, INT64_MAX);
+    buckets->kept_ns[0] = ht_fullest_rss_scan_ns(capture, NULL, 0, INT64_MAX);
     for (size_t image = 1; image < capture->images.count; image++) {
-        const struct ht_rss_scan *scan = &capture->scans.items[spans->fullest[image]];
+        const struct ht_rss_scan *scan = &capture->scans.items[buckets->fullest[image]];
         size_t least = 0;
         for (size_t i = 1; i < MOST_KEPT_MOMENTS; i++)
             least = bytes[i] < bytes[least] ? i : least;
         if (ht_rss_scan_fullness(scan) > bytes[least]) {
             bytes[least] = ht_rss_scan_fullness(scan);
-            spans->kept_ns[least] = scan->time_ns;
+            buckets->kept_ns[least] = scan->time_ns;
         }
     }
 }
 
-// Where short lives follow one another, a running process is likely to have one too. Returns the spans that it took.
+// Where short lives follow one another, a running process is likely to have one too. Returns the buckets that it took.
 static size_t spare_young_processes(const struct ht_capture *capture, int64_t end_ns, size_t count,
-                                    struct spans *spans) {
+                                    struct buckets *buckets) {
     bool has_short_lives = false;
-    spans->recent_ns = end_ns;
+    buckets->recent_ns = end_ns;
     ht_vector_each (image, &capture->images) {
         has_short_lives |= image->life_count != 0;
-        if (image->process && !image->left_early && image->start_ns > 0 && image->start_ns < spans->recent_ns &&
-            (end_ns - image->start_ns) / LEAST_SPANS_IN_LIFE < spans->length_ns)
-            spans->recent_ns = image->start_ns;
+        if (image->process && !image->left_early && image->start_ns > 0 && image->start_ns < buckets->recent_ns &&
+            (end_ns - image->start_ns) / LEAST_BUCKETS_IN_LIFE < buckets->length_ns)
+            buckets->recent_ns = image->start_ns;
     }
-    if (!has_short_lives || spans->recent_ns == end_ns)
+    if (!has_short_lives || buckets->recent_ns == end_ns)
         return 0;
-    spans->recent_length_ns = (end_ns - spans->recent_ns) / (int64_t)(count / 4) + 1;
+    buckets->recent_length_ns = (end_ns - buckets->recent_ns) / (int64_t)(count / 4) + 1;
     return count / 4;
 }
 
-static int64_t span_length_ns(int64_t end_ns, size_t count, bool is_on_grid) {
+static int64_t bucket_length_ns(int64_t end_ns, size_t count, bool is_on_grid) {
     int64_t length_ns = ht_max(end_ns, 0) / (int64_t)ht_max(count, 1) + 1, rounded_ns = 1;
     while (rounded_ns < length_ns && rounded_ns <= INT64_MAX / 2)
         rounded_ns *= 2;
     return is_on_grid ? ht_max(rounded_ns, length_ns) : length_ns;
 }
 
-static void thin(struct ht_capture *capture, size_t count, bool is_on_grid) {
+void ht_timeline_thin(struct ht_capture *capture, size_t count, bool is_on_grid) {
     int64_t end_ns = capture->ticks.items[capture->ticks.count - 1].usage.time_ns;
     ht_auto_free uint32_t *fullest = fullest_rss_scans(capture);
-    struct spans spans = {span_length_ns(end_ns, count, is_on_grid), .fullest = fullest};
-    ht_add_life_curves(capture, ht_min(spans.length_ns, INT64_MAX / LEAST_SPANS_IN_LIFE) * LEAST_SPANS_IN_LIFE);
+    struct buckets buckets = {bucket_length_ns(end_ns, count, is_on_grid), .fullest = fullest};
+    ht_add_life_curves(capture, ht_min(buckets.length_ns, INT64_MAX / LEAST_BUCKETS_IN_LIFE) * LEAST_BUCKETS_IN_LIFE);
     // Those moments take their room from the others', and give way when next to nothing may be kept.
     if (count > 2 * MOST_KEPT_MOMENTS) {
-        count -= spare_young_processes(capture, end_ns, count, &spans);
-        spans.length_ns = span_length_ns(end_ns, count - MOST_KEPT_MOMENTS, is_on_grid);
-        keep_fullest_moments(capture, &spans);
+        count -= spare_young_processes(capture, end_ns, count, &buckets);
+        buckets.length_ns = bucket_length_ns(end_ns, count - MOST_KEPT_MOMENTS, is_on_grid);
+        keep_fullest_moments(capture, &buckets);
     }
-    rewrite_ticks(capture, &spans, NULL);
-    thin_by_image(capture, HT_TABLE_READINGS, &spans, merge_reading);
+    rewrite_ticks(capture, &buckets, NULL);
+    thin_by_image(capture, HT_TABLE_READINGS, &buckets, merge_reading);
     thin_steps(capture);
-    thin_by_image(capture, HT_TABLE_RSS_SCANS, &spans, is_rss_scan_outdated);
-}
-
-void ht_timeline_thin(struct ht_capture *capture, size_t count) {
-    thin(capture, count, false);
-}
-
-void ht_timeline_thin_on_grid(struct ht_capture *capture, size_t count) {
-    thin(capture, count, true);
+    thin_by_image(capture, HT_TABLE_RSS_SCANS, &buckets, is_rss_scan_outdated);
 }
 
 void ht_timeline_renumber(struct ht_capture *capture, const uint32_t *row_ids) {

@@ -26,14 +26,12 @@ struct ht_change_cursor {
 struct ht_change_cursor ht_timeline_changes(const struct ht_capture *capture, size_t tick);
 bool ht_timeline_next(struct ht_change_cursor *cursor);
 
-// Merges ticks, and all that goes with them, until there is at most one in each of `count` equal spans of time. Sums
+// Merges ticks, and all that goes with them, until there is at most one in each of `count` equal buckets of time. Sums
 // and highs are kept, and so are the few moments at which most was resident. Processes whose history
 // that would blur get life curves first, and while such processes come and go the running ones keep finer ticks.
-void ht_timeline_thin(struct ht_capture *capture, size_t count);
-
-// ht_timeline_thin for a timeline that will grow and be thinned again. Its spans are rounded up to a power of two, so
-// that later ones hold whole earlier ones, and early ticks do not drift ever further apart.
-void ht_timeline_thin_on_grid(struct ht_capture *capture, size_t count);
+// `is_on_grid` is for a timeline that will grow and be thinned again. The buckets are then rounded up to a power of
+// two, so that later ones hold whole earlier ones, and early ticks do not drift ever further apart.
+void ht_timeline_thin(struct ht_capture *capture, size_t count, bool is_on_grid);
 
 // Gives each change the new id of its row. Sums the changes, and the steps, that then have the same row and tick.
 void ht_timeline_renumber(struct ht_capture *capture, const uint32_t *row_ids);

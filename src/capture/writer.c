@@ -82,9 +82,9 @@ void ht_writer_destroy(struct ht_writer *writer) {
 }
 
 void ht_writer_touch(struct ht_writer *writer, enum ht_table table, uint32_t id) {
-    struct progress *progress = &writer->tables[table];
-    if (id >= progress->written)
+    if (!writer || id >= writer->tables[table].written)
         return;
+    struct progress *progress = &writer->tables[table];
     if (id >= progress->is_touched.count)
         ht_vector_resize(&progress->is_touched, progress->written);
     if (!progress->is_touched.items[id])
@@ -118,7 +118,7 @@ static void order_touched(struct progress *progress) {
             ht_vector_push(&progress->touched, id);
 }
 
-static void encode_news(struct ht_writer *writer) {
+static void encode_changes(struct ht_writer *writer) {
     writer->encoder.out.count = 0;
     if (!writer->file_bytes)
         ht_encode_file_header(&writer->encoder);
@@ -228,7 +228,7 @@ static void append_new_file(struct ht_writer *writer) {
 }
 
 static bool append(struct ht_writer *writer) {
-    encode_news(writer);
+    encode_changes(writer);
     const ht_buffer *out = &writer->encoder.out;
     if (writer->path && writer->file_bytes + out->count > writer->max_bytes)
         return false;
@@ -259,7 +259,7 @@ static void limit_timeline(struct ht_writer *writer) {
         ticks > (ht_capture_has_folds(capture) ? TICKS_BESIDE_FOLDS : 4 * ht_ticks_worth_keeping(capture));
     if (!has_spare_ticks && bytes <= writer->memory_limit_bytes)
         return;
-    ht_timeline_thin_on_grid(capture, 3 * ticks / 4);
+    ht_timeline_thin(capture, 3 * ticks / 4, true);
     writer->memory_limit_bytes = ht_max(memory_for(writer->max_bytes), ht_timeline_bytes(capture) * 3 / 2);
 }
 

@@ -12,7 +12,7 @@ struct ht_writer;
 struct ht_writer *ht_writer_create(struct ht_capture *capture, int fd, const char *path, uint64_t max_bytes);
 void ht_writer_destroy(struct ht_writer *writer);
 
-// New records and the run are written unasked. Call this for any other record that has changed.
+// New records and the run are written unasked. Call this for any other record that has changed. `writer` may be NULL.
 void ht_writer_touch(struct ht_writer *writer, enum ht_table table, uint32_t id);
 
 // Appends what is new. Where that would pass the cap, it replaces the file with a compact one instead. See compact.h.

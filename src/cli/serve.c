@@ -1,5 +1,5 @@
 // heaptide serve, with which the library starts its own recorder.
-#include "recorder/serve.h"
+#include "recorder/attach/serve.h"
 
 #include "cli/command.h"
 #include "cli/record_options.h"

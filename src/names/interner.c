@@ -12,9 +12,9 @@ void ht_interner_deinit(struct ht_interner *interner) {
                              &interner->module_ids};
     for (size_t i = 0; i < HT_COUNT(maps); i++)
         ht_map_free(maps[i]);
-    ht_vector_each (question, &interner->questions)
-        ht_question_deinit(question);
-    ht_vector_free(&interner->questions);
+    ht_vector_each (lookup, &interner->lookups)
+        ht_lookup_deinit(lookup);
+    ht_vector_free(&interner->lookups);
     ht_generated_frames_deinit(&interner->generated);
     ht_vector_free(&interner->links);
     ht_vector_free(&interner->asked_loads);
@@ -55,27 +55,31 @@ static bool is_full(struct ht_interner *interner) {
     return true;
 }
 
-static uint32_t intern_bytes(struct ht_interner *interner, const char *bytes, size_t length) {
-    struct wanted wanted = {interner->capture, bytes, length ? strnlen(bytes, length) : 0};
-    if (!wanted.length)
-        return 0;
-    uint32_t *id =
-        ht_map_insert_by_hash(&interner->strings, ht_hash_bytes(bytes, wanted.length), string_matches, &wanted);
-    if (!*id)
-        *id = ht_capture_add_string(interner->capture, bytes, wanted.length);
-    return *id;
+// The id of the record that equals `key`. A new one is listed as `new_id`, or left out if that is 0.
+static uint32_t intern(const struct ht_interner *interner, struct ht_map *index, bool matches(const void *, uint32_t),
+                       const void *key, size_t length, size_t new_id) {
+    struct wanted wanted = {interner->capture, key, length};
+    if (!new_id)
+        return ht_map_get_by_hash(index, ht_hash_bytes(key, length), matches, &wanted);
+    uint32_t *id = ht_map_insert_by_hash(index, ht_hash_bytes(key, length), matches, &wanted);
+    return *id = *id ? *id : (uint32_t)new_id;
+}
+
+static uint32_t intern_bytes(struct ht_interner *interner, const char *bytes, size_t length, bool may_add) {
+    size_t count = interner->capture->strings.count;
+    uint32_t id = length ? intern(interner, &interner->strings, string_matches, bytes, length, may_add ? count : 0) : 0;
+    return id == count ? ht_capture_add_string(interner->capture, bytes, length) : id;
 }
 
 static uint32_t intern_string(struct ht_interner *interner, const char *string) {
-    return intern_bytes(interner, string, strlen(string));
+    return intern_bytes(interner, string, strlen(string), true);
 }
 
 uint32_t ht_interner_bytes(struct ht_interner *interner, const char *bytes, size_t length) {
-    if (!length || !*bytes || !is_full(interner))
-        return intern_bytes(interner, bytes, length);
     const struct ht_capture *capture = interner->capture;
-    struct wanted wanted = {capture, bytes, strnlen(bytes, length)};
-    uint32_t id = ht_map_get_by_hash(&interner->strings, ht_hash_bytes(bytes, wanted.length), string_matches, &wanted);
+    if (!length || !*bytes)
+        return 0;
+    uint32_t id = intern_bytes(interner, bytes, strnlen(bytes, length), !is_full(interner));
     return id ? id : capture->symbols.items[capture->frames.items[interner->full_frame].symbol].function;
 }
 
@@ -83,10 +87,8 @@ void ht_interner_index_strings(struct ht_interner *interner) {
     ht_map_free(&interner->strings);
     for (uint32_t id = 1; id < interner->capture->strings.count; id++) {
         const char *string = ht_capture_string(interner->capture, id);
-        struct wanted wanted = {interner->capture, string, strlen(string)};
-        if (wanted.length)
-            *ht_map_insert_by_hash(&interner->strings, ht_hash_bytes(string, wanted.length), string_matches, &wanted) =
-                id;
+        if (*string)
+            intern(interner, &interner->strings, string_matches, string, strlen(string), id);
     }
 }
 
@@ -103,8 +105,7 @@ uint32_t ht_interner_command(struct ht_interner *interner, const char *arguments
     }
     const char *command = ht_take_text(&text);
     ht_scripts_note_command(&interner->scripts, command);
-    ht_auto_free char *masked =
-        ht_mask_command(command, !interner->resolver || ht_resolver_reads_source(interner->resolver));
+    ht_auto_free char *masked = ht_mask_command(command, !interner->resolver || interner->resolver->lines);
     return ht_interner_string(interner, masked);
 }
 
@@ -139,46 +140,28 @@ static bool frame_matches(const void *context, uint32_t id) {
     return memcmp(&frame, wanted->key, sizeof frame) == 0;
 }
 
-static uint32_t intern_symbol(struct ht_interner *interner, struct ht_symbol symbol) {
-    struct wanted wanted = {interner->capture, &symbol};
-    uint32_t *id =
-        ht_map_insert_by_hash(&interner->symbols, ht_hash_bytes(&symbol, sizeof symbol), symbol_matches, &wanted);
-    if (!*id)
-        *id = (uint32_t)ht_vector_push(&interner->capture->symbols, symbol);
-    return *id;
+static uint32_t intern_symbol(struct ht_interner *interner, struct ht_symbol symbol, bool may_add) {
+    size_t count = interner->capture->symbols.count;
+    uint32_t id = intern(interner, &interner->symbols, symbol_matches, &symbol, sizeof symbol, may_add ? count : 0);
+    return id == count ? (uint32_t)ht_vector_push(&interner->capture->symbols, symbol) : id;
 }
 
 uint32_t ht_interner_symbol(struct ht_interner *interner, struct ht_symbol symbol) {
-    return is_full(interner) ? 0 : intern_symbol(interner, symbol);
+    return is_full(interner) ? 0 : intern_symbol(interner, symbol, true);
 }
 
-static uint32_t intern_frame(struct ht_interner *interner, struct ht_frame frame, bool *is_new) {
-    struct wanted wanted = {interner->capture, &frame};
-    uint32_t *id =
-        ht_map_insert_by_hash(&interner->frames, ht_hash_bytes(&frame, sizeof frame), frame_matches, &wanted);
-    *is_new = !*id;
-    if (*is_new)
-        *id = (uint32_t)ht_vector_push(&interner->capture->frames, frame);
-    return *id;
-}
-
-static uint32_t known_frame(const struct ht_interner *interner, struct ht_frame frame) {
-    struct wanted wanted = {interner->capture, &frame};
-    uint32_t id = ht_map_get_by_hash(&interner->frames, ht_hash_bytes(&frame, sizeof frame), frame_matches, &wanted);
+static uint32_t intern_frame(struct ht_interner *interner, struct ht_frame frame, bool may_add) {
+    size_t count = interner->capture->frames.count;
+    uint32_t id = intern(interner, &interner->frames, frame_matches, &frame, sizeof frame, may_add ? count : 0);
+    if (id == count)
+        ht_vector_push(&interner->capture->frames, frame);
     return id ? id : interner->full_frame;
 }
 
 uint32_t ht_interner_named_frame(struct ht_interner *interner, enum ht_frame_kind kind, struct ht_symbol symbol) {
     symbol.file = ht_notebook_file(&interner->notebook, symbol.file);
-    if (is_full(interner)) {
-        struct wanted wanted = {interner->capture, &symbol};
-        uint32_t id =
-            ht_map_get_by_hash(&interner->symbols, ht_hash_bytes(&symbol, sizeof symbol), symbol_matches, &wanted);
-        return known_frame(interner, (struct ht_frame){.kind = kind, .symbol = id});
-    }
-    struct ht_frame frame = {.kind = kind, .symbol = intern_symbol(interner, symbol)};
-    bool is_new;
-    return intern_frame(interner, frame, &is_new);
+    bool may_add = !is_full(interner);
+    return intern_frame(interner, (struct ht_frame){kind, intern_symbol(interner, symbol, may_add)}, may_add);
 }
 
 // Processes share a symbol, and each that loaded its code at another time may have had another version of the file.
@@ -190,9 +173,9 @@ static void ask_for_source(struct ht_interner *interner, uint32_t id, int64_t lo
     if (*asked_ns == loaded_ns || !symbol->line || *file == '<' || ht_notebook_has(&interner->notebook, symbol->file) ||
         !ht_is_python_source(&interner->scripts, file, ht_capture_string(interner->capture, symbol->function)))
         return;
-    struct ht_question question = {.subject = id, .loaded_ns = loaded_ns, .is_repeated = *asked_ns};
-    ht_vector_push(&question.places, (struct ht_resolved_place){.file = ht_copy_text(file), .line = symbol->line});
-    ht_vector_push(&interner->questions, question);
+    struct ht_lookup lookup = {.subject = id, .loaded_ns = loaded_ns, .is_repeated = *asked_ns};
+    ht_vector_push(&lookup.places, (struct ht_resolved_place){.file = ht_copy_text(file), .line = symbol->line});
+    ht_vector_push(&interner->lookups, lookup);
     *asked_ns = loaded_ns;
 }
 
@@ -228,13 +211,12 @@ static struct ht_resolver_module *module_of(struct ht_interner *interner, struct
 }
 
 uint32_t ht_interner_native_frame(struct ht_interner *interner, struct ht_frame frame, int pid) {
-    if (is_full(interner))
-        return known_frame(interner, frame);
-    bool is_new;
-    uint32_t id = intern_frame(interner, frame, &is_new);
-    struct ht_resolver_module *module = is_new && interner->resolver ? module_of(interner, frame, pid) : NULL;
+    bool may_add = !is_full(interner);
+    size_t count = interner->capture->frames.count;
+    uint32_t id = intern_frame(interner, frame, may_add);
+    struct ht_resolver_module *module = id == count && interner->resolver ? module_of(interner, frame, pid) : NULL;
     if (module)
-        ht_vector_push(&interner->questions, (struct ht_question){id, module, frame.address});
+        ht_vector_push(&interner->lookups, (struct ht_lookup){id, module, frame.address});
     return id;
 }
 
@@ -283,8 +265,8 @@ uint32_t ht_interner_hang(struct ht_interner *interner, uint32_t origin, uint32_
 }
 
 uint32_t ht_interner_marker_frame(struct ht_interner *interner, const char *words) {
-    uint32_t symbol = intern_symbol(interner, (struct ht_symbol){.function = intern_string(interner, words)});
-    return intern_frame(interner, (struct ht_frame){.kind = HT_FRAME_MARKER, .symbol = symbol}, &(bool){0});
+    uint32_t symbol = intern_symbol(interner, (struct ht_symbol){.function = intern_string(interner, words)}, true);
+    return intern_frame(interner, (struct ht_frame){.kind = HT_FRAME_MARKER, .symbol = symbol}, true);
 }
 
 uint32_t ht_interner_marker_under(struct ht_interner *interner, uint32_t parent, const char *words) {
@@ -301,13 +283,13 @@ static void set_source(struct ht_interner *interner, uint32_t id, const char *so
     ht_writer_touch(interner->writer, HT_TABLE_SYMBOLS, id);
 }
 
-static void name_frame(struct ht_interner *interner, const struct ht_question *answer) {
+static void name_frame(struct ht_interner *interner, const struct ht_lookup *answer) {
     uint32_t symbol = 0;
     for (size_t i = 0; i < ht_min(answer->places.count, (size_t)HT_CAPTURE_MAX_INLINED); i++) {
         const struct ht_resolved_place *place = &answer->places.items[i];
         uint32_t function = intern_string(interner, place->function), file = intern_string(interner, place->file);
         size_t known_count = interner->capture->symbols.count;
-        symbol = intern_symbol(interner, (struct ht_symbol){function, file, place->line, .inlined_into = symbol});
+        symbol = intern_symbol(interner, (struct ht_symbol){function, file, place->line, .inlined_into = symbol}, true);
         set_source(interner, symbol, place->source, symbol < known_count);
     }
     interner->capture->frames.items[answer->subject].symbol = symbol;
@@ -320,15 +302,15 @@ void ht_interner_resolve(struct ht_interner *interner, bool waits_for_all) {
     if (!interner->resolver)
         return;
     ht_generated_frames_update(interner);
-    interner->open_questions += interner->questions.count;
-    ht_resolver_exchange(interner->resolver, &interner->questions, waits_for_all);
-    interner->open_questions -= interner->questions.count;
-    ht_vector_each (answer, &interner->questions) {
+    interner->open_lookups += interner->lookups.count;
+    ht_resolver_exchange(interner->resolver, &interner->lookups, waits_for_all);
+    interner->open_lookups -= interner->lookups.count;
+    ht_vector_each (answer, &interner->lookups) {
         if (answer->module)
             name_frame(interner, answer);
         else
             set_source(interner, answer->subject, answer->places.items[0].source, answer->is_repeated);
-        ht_question_deinit(answer);
+        ht_lookup_deinit(answer);
     }
-    interner->questions.count = 0;
+    interner->lookups.count = 0;
 }

@@ -3,14 +3,14 @@
 
 #include "base/map.h"
 #include "capture/writer.h"
+#include "names/generated_frames.h"
+#include "names/notebook.h"
 #include "names/resolver.h"
 #include "privacy/source_files.h"
-#include "recorder/ledger/generated_frames.h"
-#include "recorder/ledger/notebook.h"
 
 struct ht_interner {
     struct ht_capture *capture;
-    struct ht_writer *writer;
+    struct ht_writer *writer;     // NULL if the capture is not saved.
     struct ht_resolver *resolver; // NULL to leave frames as they are.
     struct ht_map strings, symbols, frames, nodes, module_ids;
     HT_VECTOR(struct ht_node_links) links; // For each node. `nodes` has only the children that are not linked here.
@@ -19,17 +19,17 @@ struct ht_interner {
     struct ht_scripts scripts;
     HT_VECTOR(int64_t) asked_loads; // For each symbol, the load time with which its source was last asked for, or 0.
     struct ht_generated_frames generated;
-    ht_questions questions;
-    size_t open_questions; // With the resolver.
-    uint64_t max_bytes;    // Of memory; 0 for no limit.
-    uint32_t full_frame;   // The marker, once it has been needed.
+    ht_lookups lookups;
+    size_t open_lookups; // With the resolver.
+    uint64_t max_bytes;  // Of memory; 0 for no limit.
+    uint32_t full_frame; // The marker, once it has been needed.
     uint32_t modules_warning;
 };
 
 // Does not touch the capture, the writer or the resolver.
 void ht_interner_deinit(struct ht_interner *interner);
 
-// Limits the catalog's memory in proportion to the cap on the file. Beyond that, a new string or frame is
+// Limits the interner's memory in proportion to the cap on the file. Beyond that, a new string or frame is
 // [capture full], and a new stack ends there under its deepest known caller.
 void ht_interner_limit(struct ht_interner *interner, uint64_t max_file_bytes);
 
@@ -47,7 +47,7 @@ HT_PRINTF(3) uint32_t ht_interner_rewarn(struct ht_interner *interner, uint32_t 
 
 #define ht_interner_warn(interner, ...) ht_interner_rewarn(interner, 0, __VA_ARGS__)
 
-// A Python frame with its source. `loaded_ns` is its process's: see load_time.h.
+// A Python frame with its source. `loaded_ns` is its process's: see ht_proc_load_time.
 uint32_t ht_interner_python_frame(struct ht_interner *interner, struct ht_symbol symbol, int64_t loaded_ns);
 
 // A frame that is not native, without source.
@@ -62,10 +62,10 @@ uint32_t ht_interner_native_frame(struct ht_interner *interner, struct ht_frame 
 // Returns `parent` if the stack would be deeper than a capture may be.
 uint32_t ht_interner_node(struct ht_interner *interner, uint32_t parent, uint32_t frame);
 
-// For the recorder's own few markers, which no limit turns away.
 // The frames of `node` under those of `origin`.
 uint32_t ht_interner_hang(struct ht_interner *interner, uint32_t origin, uint32_t node);
 
+// For heaptide's own few markers, which no limit turns away.
 uint32_t ht_interner_marker_frame(struct ht_interner *interner, const char *words);
 
 uint32_t ht_interner_marker_under(struct ht_interner *interner, uint32_t parent, const char *words);

@@ -1,32 +1,14 @@
 #include "names/resolver.h"
 
-#include <pthread.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "symbols/source_lines.h"
-#include "symbols/symbolizer.h"
 
 struct ht_resolver_module {
     int fd;
     char *path, *build_id;
     int64_t built_ns;          // When its file was made or put in place.
     struct ht_module *symbols; // Made by whoever answers.
-};
-
-struct ht_resolver {
-    struct ht_symbolizer *symbolizer;
-    struct ht_source_lines *lines; // NULL if source is not stored.
-    HT_VECTOR(struct ht_resolver_module *) modules;
-    int64_t start_unix_ns;
-
-    pthread_t thread;
-    bool has_thread;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-    // Under the lock.
-    ht_questions open, answered;
-    bool is_ending;
 };
 
 struct ht_resolver *ht_resolver_create(bool reads_source) {
@@ -39,22 +21,10 @@ struct ht_resolver *ht_resolver_create(bool reads_source) {
     return resolver;
 }
 
-bool ht_resolver_reads_source(const struct ht_resolver *resolver) {
-    return resolver->lines;
-}
-
-void ht_resolver_want_runtime_lines(struct ht_resolver *resolver) {
-    ht_symbolizer_want_runtime_lines(resolver->symbolizer);
-}
-
 void ht_resolver_use_root(struct ht_resolver *resolver, int root) {
     ht_symbolizer_use_root(resolver->symbolizer, root);
     if (resolver->lines)
         ht_source_lines_use_root(resolver->lines, root);
-}
-
-void ht_resolver_offer(struct ht_resolver *resolver, int fd) {
-    ht_symbolizer_offer(resolver->symbolizer, fd);
 }
 
 struct ht_resolver_module *ht_resolver_add_module(struct ht_resolver *resolver, int fd, const char *path,
@@ -67,55 +37,55 @@ struct ht_resolver_module *ht_resolver_add_module(struct ht_resolver *resolver, 
     return module;
 }
 
-void ht_question_deinit(struct ht_question *question) {
-    ht_vector_each (place, &question->places) {
+void ht_lookup_deinit(struct ht_lookup *lookup) {
+    ht_vector_each (place, &lookup->places) {
         free(place->function);
         free(place->file);
         free(place->source);
     }
-    ht_vector_free(&question->places);
+    ht_vector_free(&lookup->places);
 }
 
-static void answer(struct ht_resolver *resolver, struct ht_question *question) {
-    struct ht_resolver_module *module = question->module;
+static void answer(struct ht_resolver *resolver, struct ht_lookup *lookup) {
+    struct ht_resolver_module *module = lookup->module;
     ht_auto_vector ht_locations locations = {0};
     if (module && !module->symbols)
         module->symbols =
             ht_symbolizer_add(resolver->symbolizer, ht_take_fd(&module->fd), module->path, module->build_id);
     if (module)
-        ht_symbolizer_look_up(resolver->symbolizer, module->symbols, question->address, &locations);
+        ht_symbolizer_look_up(resolver->symbolizer, module->symbols, lookup->address, &locations);
     ht_vector_each (location, &locations)
-        ht_vector_push(&question->places, (struct ht_resolved_place){.function = ht_copy_text(location->function),
-                                                                     .file = ht_copy_text(location->file),
-                                                                     .line = location->line});
-    struct ht_code_age age = {question->loaded_ns, INT64_MAX, question->loaded_ns < resolver->start_unix_ns};
+        ht_vector_push(&lookup->places, (struct ht_resolved_place){.function = ht_copy_text(location->function),
+                                                                   .file = ht_copy_text(location->file),
+                                                                   .line = location->line});
+    struct ht_code_age age = {lookup->loaded_ns, INT64_MAX, lookup->loaded_ns < resolver->start_unix_ns};
     if (module)
         age = (struct ht_code_age){ht_max(resolver->start_unix_ns, module->built_ns), module->built_ns};
-    ht_vector_each (place, &question->places)
+    ht_vector_each (place, &lookup->places)
         if (resolver->lines && place->line)
             place->source = ht_copy_text(ht_source_line(resolver->lines, place->file, place->line, age));
 }
 
-static void move_all(ht_questions *to, ht_questions *from) {
-    ht_vector_each (question, from)
-        ht_vector_push(to, *question);
+static void move_all(ht_lookups *to, ht_lookups *from) {
+    ht_vector_each (lookup, from)
+        ht_vector_push(to, *lookup);
     from->count = 0;
 }
 
-// Answers until there is no question left and the end has been asked for.
+// Answers until there is no lookup left and the end has been asked for.
 static void *serve(void *context) {
     struct ht_resolver *resolver = context;
-    ht_auto_vector ht_questions batch = {0};
+    ht_auto_vector ht_lookups batch = {0};
     pthread_mutex_lock(&resolver->lock);
     while (resolver->open.count || !resolver->is_ending) {
         if (!resolver->open.count)
             pthread_cond_wait(&resolver->wake, &resolver->lock);
         move_all(&batch, &resolver->open);
-        ht_vector_each (question, &batch) {
+        ht_vector_each (lookup, &batch) {
             pthread_mutex_unlock(&resolver->lock);
-            answer(resolver, question);
+            answer(resolver, lookup);
             pthread_mutex_lock(&resolver->lock);
-            ht_vector_push(&resolver->answered, *question);
+            ht_vector_push(&resolver->answered, *lookup);
         }
         batch.count = 0;
     }
@@ -123,15 +93,15 @@ static void *serve(void *context) {
     return NULL;
 }
 
-void ht_resolver_exchange(struct ht_resolver *resolver, ht_questions *questions, bool waits_for_all) {
-    if (questions->count && !resolver->has_thread && !waits_for_all)
+void ht_resolver_exchange(struct ht_resolver *resolver, ht_lookups *lookups, bool waits_for_all) {
+    if (lookups->count && !resolver->has_thread && !waits_for_all)
         resolver->has_thread = pthread_create(&resolver->thread, NULL, serve, resolver) == 0;
     pthread_mutex_lock(&resolver->lock);
-    if (questions->count || waits_for_all)
+    if (lookups->count || waits_for_all)
         pthread_cond_signal(&resolver->wake);
-    move_all(&resolver->open, questions);
+    move_all(&resolver->open, lookups);
     resolver->is_ending = waits_for_all;
-    move_all(questions, &resolver->answered);
+    move_all(lookups, &resolver->answered);
     pthread_mutex_unlock(&resolver->lock);
     if (!waits_for_all)
         return;
@@ -140,7 +110,7 @@ void ht_resolver_exchange(struct ht_resolver *resolver, ht_questions *questions,
     else
         serve(resolver);
     resolver->has_thread = resolver->is_ending = false;
-    move_all(questions, &resolver->answered);
+    move_all(lookups, &resolver->answered);
 }
 
 void ht_resolver_forget_files(struct ht_resolver *resolver) {
@@ -151,10 +121,10 @@ void ht_resolver_forget_files(struct ht_resolver *resolver) {
 }
 
 void ht_resolver_destroy(struct ht_resolver *resolver) {
-    ht_auto_vector ht_questions left = {0};
+    ht_auto_vector ht_lookups left = {0};
     ht_resolver_exchange(resolver, &left, true);
-    ht_vector_each (question, &left)
-        ht_question_deinit(question);
+    ht_vector_each (lookup, &left)
+        ht_lookup_deinit(lookup);
     ht_resolver_forget_files(resolver);
     ht_vector_each (module, &resolver->modules) {
         ht_close_at(&(*module)->fd);

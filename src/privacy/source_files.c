@@ -38,7 +38,7 @@ static bool is_named_as_settings(const char *file) {
 }
 
 bool ht_is_python_source(const struct ht_scripts *scripts, const char *file, const char *function) {
-    if (ht_starts_with(ht_base_name(file), "In[")) // A notebook's cell; see recorder/ledger/notebook.h.
+    if (ht_starts_with(ht_base_name(file), "In[")) // A notebook's cell; see names/notebook.h.
         return true;
     if (has_python_ending(file) && (strcmp(function, "<module>") != 0 || !is_named_as_settings(file)))
         return true;

@@ -1,11 +1,10 @@
 #include "reader/own_stacks.h"
 
 #include "base/clock.h"
+#include "base/proc.h"
 #include "base/tally.h"
 #include "base/text.h"
 #include "names/interner.h"
-#include "recorder/ledger/load_time.h"
-#include "recorder/tree/proc.h"
 
 struct known_stack {
     uint32_t node;
@@ -28,12 +27,10 @@ struct ht_own_stacks *heaptide_reader_own_stacks(ht_stack_frames_function *stack
                                                  ht_wrap_alloc_function *wrap_alloc, const char *hidden_prefix) {
     struct ht_own_stacks *own = ht_new(struct ht_own_stacks, 1);
     *own = (struct ht_own_stacks){stack_frames, wrap_alloc, ht_copy_text(hidden_prefix), getpid()};
-    own->loaded_ns = ht_load_time_of(own->pid, ht_clock_ns(CLOCK_REALTIME));
+    own->loaded_ns = ht_proc_load_time(own->pid, ht_clock_ns(CLOCK_REALTIME));
     struct ht_capture *capture = &own->capture;
     ht_capture_init(capture);
-    // A catalog tells a writer of its changes. This one is never flushed.
-    own->interner = (struct ht_interner){
-        .capture = capture, .writer = ht_writer_create(capture, -1, NULL, 0), .resolver = ht_resolver_create(true)};
+    own->interner = (struct ht_interner){.capture = capture, .resolver = ht_resolver_create(true)};
     char arguments[HT_LEDGER_COMMAND_BYTES];
     uint32_t command =
         ht_interner_command(&own->interner, arguments, ht_proc_read(own->pid, "cmdline", arguments, sizeof arguments));

@@ -5,11 +5,60 @@
 #include "base/background.h"
 #include "base/clock.h"
 #include "capture/compact.h"
-#include "recorder/out_of_memory.h"
-#include "recorder/pace.h"
-#include "recorder/rescue.h"
+#include "capture/destination.h"
 #include "recorder/resident/cgroup.h"
 #include "recorder/tree/folds.h"
+#include "recorder/tree/pace.h"
+#include <pthread.h>
+
+// When an allocation of the recorder's fails, nothing that was under way can be finished. So the capture stays as of
+// its last commit, and gets a mark that says why. The program goes on unrecorded.
+
+static struct {
+    struct ht_session *session;
+    pthread_t main_thread;
+    bool has_run_out, has_main_thread_halted;
+} state;
+
+__attribute__((noreturn)) static void halt(void) {
+    // Release, with the acquire in wait_for_main_thread: the session is the other thread's from here on.
+    if (pthread_equal(pthread_self(), state.main_thread))
+        ht_release(state.has_main_thread_halted, true);
+    for (;;)
+        pause();
+}
+
+// The main_thread wakes at least once a second, unless it is waiting for this very thread.
+static void wait_for_main_thread(void) {
+    for (int naps = 0; naps < 200 && !ht_acquire(state.has_main_thread_halted); naps++)
+        nanosleep(&(struct timespec){.tv_nsec = 10 * HT_MILLISECOND}, NULL);
+}
+
+// For that thread, between its pieces of work. It never returns if another thread has run out.
+static void halt_if_out_of_memory(void) {
+    if (ht_load(state.has_run_out))
+        halt();
+}
+
+static void end_recording(void) {
+    if (ht_exchange(state.has_run_out, true))
+        halt();
+    if (!pthread_equal(pthread_self(), state.main_thread))
+        wait_for_main_thread();
+    struct ht_session *session = state.session;
+    ht_writer_note_out_of_memory(session->writer);
+    ht_listener_deinit(&session->listener);
+    if (session->after_out_of_memory)
+        session->after_out_of_memory(session);
+}
+
+// Call it on the thread that follows the session, once that has a writer. NULL undoes it.
+static void prepare_for_out_of_memory(struct ht_session *session) {
+    halt_if_out_of_memory();
+    state.session = session;
+    state.main_thread = pthread_self();
+    ht_before_out_of_memory = session ? end_recording : NULL;
+}
 
 bool ht_session_init(struct ht_session *session, const struct ht_record_options *options, struct ht_error *error) {
     *session = (struct ht_session){.options = options,
@@ -33,7 +82,7 @@ void ht_session_deinit(struct ht_session *session) {
     ht_listener_deinit(&session->listener);
     if (!session->writer)
         return;
-    ht_prepare_for_out_of_memory(NULL);
+    prepare_for_out_of_memory(NULL);
     ht_recorder_deinit(&session->recorder);
     ht_resolver_destroy(session->resolver);
     ht_writer_destroy(session->writer);
@@ -43,15 +92,16 @@ int64_t ht_session_elapsed_ns(const struct ht_session *session) {
     return ht_now_ns() - session->recorder.origin_ns;
 }
 
-static struct ht_cgroup_memory own_cgroup(void) {
-    return ht_cgroup_memory("/proc/self/cgroup", "/sys/fs/cgroup");
+static struct ht_cgroup_memory read_cgroup(const struct ht_session *session) {
+    return ht_cgroup_memory(
+        session->cgroup_pid ? ht_proc_path(session->cgroup_pid, "cgroup").text : "/proc/self/cgroup", "/sys/fs/cgroup");
 }
 
 static void describe_run(struct ht_session *session, const struct ht_first_process *first) {
     const struct ht_record_options *options = session->options;
     struct ht_recorder *recorder = &session->recorder;
     ht_auto_free char *folder = getcwd(NULL, 0);
-    struct ht_cgroup_memory cgroup = own_cgroup();
+    struct ht_cgroup_memory cgroup = read_cgroup(session);
     session->oom_kills_before = cgroup.oom_kills;
 
     struct ht_run *run = ht_capture_run(recorder->capture);
@@ -84,17 +134,17 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
     session->writer = ht_writer_create(capture, output->fd, output->real_path, session->options->max_capture_bytes);
     session->resolver = ht_resolver_create(session->options->store_source);
     if (session->options->wants_runtime_lines)
-        ht_resolver_want_runtime_lines(session->resolver);
+        ht_symbolizer_want_runtime_lines(session->resolver->symbolizer);
     ht_recorder_init(&session->recorder, capture, session->writer, session->resolver, ht_now_ns());
     describe_run(session, first);
-    session->recorder.strays.context.socket_id = session->settings.socket_id;
+    session->recorder.unrecorded.socket_id = session->settings.socket_id;
     session->settings.only_pid = session->options->follow_children ? 0 : (uint64_t)first->pid;
     if (session->options->logs_events)
         ht_writer_start_log(session->writer);
     if (!session->options->interval_ns)
         ht_writer_spare_memory(session->writer);
     ht_interner_limit(&session->recorder.interner, ht_writer_max_bytes(session->writer));
-    ht_prepare_for_out_of_memory(session);
+    prepare_for_out_of_memory(session);
     return ht_writer_flush(session->writer, error);
 }
 
@@ -110,8 +160,8 @@ bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capt
         return false;
     struct ht_recorder *recorder = &session->recorder;
     recorder->resident.earlier = status;
-    recorder->strays.newest_pid = session->options->follow_children ? ht_proc_newest_pid() : 0;
-    recorder->strays.context.exec_cause = exec_cause;
+    recorder->unrecorded.newest_pid = session->options->follow_children ? ht_proc_newest_pid() : 0;
+    recorder->unrecorded.exec_cause = exec_cause;
     return true;
 }
 
@@ -125,7 +175,7 @@ static bool tell_observer(struct ht_session *session, bool is_last) {
     const struct ht_observer *observer = &session->options->observer;
     struct ht_interner *interner = &session->recorder.interner;
     const char *warning =
-        observer->see ? observer->see(observer->context, interner->capture, interner->open_questions, is_last) : NULL;
+        observer->see ? observer->see(observer->context, interner->capture, interner->open_lookups, is_last) : NULL;
     if (warning)
         ht_interner_warn(interner, "%s", warning);
     return warning;
@@ -166,17 +216,17 @@ static int64_t drain_events(struct ht_session *session, int64_t last_rest_ns) {
 }
 
 static bool take_stop_request(struct ht_session *session) {
-    ht_vector_each (caller, &session->listener.callers) {
-        bool cancels = caller->request == HT_REQUEST_CANCEL, stops = cancels || caller->request == HT_REQUEST_STOP;
-        if (stops && session->owner_pid && caller->pid == session->owner_pid && session->stop_connection < 0) {
-            session->stop_connection = ht_take_fd(&caller->connection);
+    ht_vector_each (client, &session->listener.clients) {
+        bool cancels = client->request == HT_REQUEST_CANCEL, stops = cancels || client->request == HT_REQUEST_STOP;
+        if (stops && session->owner_pid && client->pid == session->owner_pid && session->stop_connection < 0) {
+            session->stop_connection = ht_take_fd(&client->connection);
             session->is_cancelled = cancels;
         }
     }
     return session->stop_connection >= 0;
 }
 
-static void flush_for_callers(struct ht_session *session) {
+static void flush_for_clients(struct ht_session *session) {
     struct ht_error error;
     clear_backlog(session, ht_session_elapsed_ns(session));
     ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
@@ -192,6 +242,7 @@ static bool sleep_until(const struct ht_session *session, const struct ht_sessio
     for (size_t i = 0; i < HT_COUNT(watch->fds); i++)
         ht_vector_push(fds, watch->fds[i]);
     ht_listener_watch(&session->listener, fds);
+    due_ns = watch->until_ns ? ht_min(due_ns, watch->until_ns) : due_ns;
     int64_t left_ns = due_ns - ht_session_elapsed_ns(session), wait_ns = ht_max(left_ns, 0);
     return ppoll(fds->items, fds->count, &(struct timespec){wait_ns / HT_SECOND, wait_ns % HT_SECOND}, NULL) ||
            session->listener.is_starved;
@@ -199,7 +250,7 @@ static bool sleep_until(const struct ht_session *session, const struct ht_sessio
 
 void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch) {
     const ht_arrivals *backlog = &session->recorder.backlog;
-    const ht_ledger_readers *followers = &session->recorder.followers;
+    const ht_ledger_readers *readers = &session->recorder.readers;
     ht_auto_vector ht_pollfds fds = {0};
     struct ht_pace pace = ht_pace_start(session->options->interval_ns, session->options->skips_memory);
     int64_t drain_rest_ns = HT_MILLISECOND;
@@ -208,24 +259,24 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
             session->options->logs_events ? ht_session_elapsed_ns(session) + drain_rest_ns : INT64_MAX;
         int64_t waits_due_ns = session->options->samples_waits ? session->recorder.waits.due_ns : INT64_MAX;
         int64_t chore_due_ns = backlog->count ? 0 : ht_min(drain_due_ns, waits_due_ns);
-        bool has_news =
-            sleep_until(session, watch, ht_min(ht_pace_due_ns(&pace, followers->count), chore_due_ns), &fds);
-        ht_halt_if_out_of_memory();
-        if (has_news || backlog->count)
+        bool has_input = sleep_until(session, watch, ht_min(ht_pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
+        halt_if_out_of_memory();
+        if (has_input || backlog->count)
             ht_session_admit(session);
-        if (watch->is_over(watch->context, fds.items) || take_stop_request(session))
+        if (watch->is_over(watch->context, fds.items) || take_stop_request(session) ||
+            (watch->until_ns && ht_session_elapsed_ns(session) >= watch->until_ns))
             return;
         if (session->options->logs_events)
             drain_rest_ns = drain_events(session, drain_rest_ns);
         if (session->options->samples_waits)
-            ht_waits_sample(&session->recorder.waits, followers, ht_session_elapsed_ns(session));
-        if (session->listener.callers.count)
-            flush_for_callers(session);
+            ht_waits_sample(&session->recorder.waits, readers, ht_session_elapsed_ns(session));
+        if (session->listener.clients.count)
+            flush_for_clients(session);
         // The ledgers of processes that have gone are let go only at a tick.
-        if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, followers->count) || backlog->count ||
-            followers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(followers)) {
+        if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, readers->count) || backlog->count ||
+            readers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(readers)) {
             tick(session, &pace);
-            ledgers_at_tick = followers->count;
+            ledgers_at_tick = readers->count;
         }
     }
 }
@@ -234,12 +285,11 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
 // the listener closed would wait for longer than we do.
 static void wait_for_helpers(const struct ht_recorder *recorder) {
     int naps = 0;
-    ht_vector_each (follower, &recorder->followers)
-        ht_rss_scan_dismiss(*follower);
-    ht_vector_each (each, &recorder->followers) {
-        const struct ht_ledger_reader *follower = *each;
-        while (!ht_ledger_reader_is_first(follower) && !ht_ledger_map_is_final(&follower->map, follower->pid) &&
-               naps++ < 100)
+    ht_vector_each (reader, &recorder->readers)
+        ht_rss_scan_dismiss(*reader);
+    ht_vector_each (each, &recorder->readers) {
+        const struct ht_ledger_reader *reader = *each;
+        while (!ht_ledger_reader_is_first(reader) && !ht_ledger_map_is_final(&reader->map, reader->pid) && naps++ < 100)
             nanosleep(&(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
     }
 }
@@ -247,10 +297,10 @@ static void wait_for_helpers(const struct ht_recorder *recorder) {
 static void warn_of_survivors(struct ht_recorder *recorder, const char *advice) {
     size_t count = 0;
     int pid = 0;
-    ht_vector_each (follower, &recorder->followers) {
-        if (!ht_ledger_reader_is_first(*follower)) {
+    ht_vector_each (reader, &recorder->readers) {
+        if (!ht_ledger_reader_is_first(*reader)) {
             count++;
-            pid = (*follower)->pid;
+            pid = (*reader)->pid;
         }
     }
     if (count == 1)
@@ -270,16 +320,17 @@ void ht_session_end(struct ht_session *session, const char *survivor_advice) {
     warn_of_survivors(&session->recorder, survivor_advice);
 
     struct ht_run *run = ht_capture_run(session->recorder.capture);
-    struct ht_cgroup_memory cgroup = own_cgroup();
-    run->cgroup_limit_bytes = cgroup.limit_bytes;
-    if (cgroup.oom_kills >= 0 && session->oom_kills_before >= 0)
+    struct ht_cgroup_memory cgroup = read_cgroup(session);
+    if (!session->cgroup_pid) // Another process's cgroup may have gone with it.
+        run->cgroup_limit_bytes = cgroup.limit_bytes;
+    if (session->oom_kills_before >= 0 && cgroup.oom_kills >= session->oom_kills_before)
         run->cgroup_oom_kills = cgroup.oom_kills - session->oom_kills_before;
 }
 
 // Whoever started the command would otherwise wait for this after the capture had been saved.
 static void *give_back_memory(void *context) {
     struct ht_session *session = context;
-    ht_recorder_free_departed(&session->recorder);
+    ht_recorder_free_ended(&session->recorder);
     ht_resolver_forget_files(session->resolver);
     return NULL;
 }
@@ -289,18 +340,18 @@ bool ht_session_save(struct ht_session *session, struct ht_destination *output, 
     struct ht_run *run = ht_capture_run(capture);
     // The figures are saved before the slow part, in case whatever ended the program is about to end us.
     ht_interner_resolve(&session->recorder.interner, false);
-    if (session->recorder.interner.open_questions)
+    if (session->recorder.interner.open_lookups)
         ht_writer_flush(session->writer, error);
 
     int64_t symbols_started_ns = ht_now_ns();
     ht_interner_resolve(&session->recorder.interner, true);
     run->symbols_ns = ht_now_ns() - symbols_started_ns;
     run->complete = true;
-    struct ht_background aside = ht_background_start(give_back_memory, session, capture->rows.count > 1000);
+    struct ht_background task = ht_background_start(give_back_memory, session, capture->rows.count > 1000);
     bool is_appended = ht_writer_flush(session->writer, error);
     size_t ticks = capture->ticks.count - 1, kept_ticks = ht_ticks_worth_keeping(capture);
     if (!session->options->interval_ns && ticks > kept_ticks)
-        ht_timeline_thin(capture, kept_ticks);
+        ht_timeline_thin(capture, kept_ticks, false);
     bool is_saved = ht_writer_rewrite(session->writer, error) || is_appended;
     if (!session->options->output.is_scratch)
         is_saved = ht_rescue_capture(output, session->writer, is_saved, error);
@@ -309,6 +360,12 @@ bool ht_session_save(struct ht_session *session, struct ht_destination *output, 
         ht_writer_flush(session->writer, &(struct ht_error){0});
     if (ht_writer_is_abridged(session->writer))
         ht_capture_warn(capture, ht_abridged_warning); // For the summary, which has not read the file.
-    ht_background_finish(&aside);
+    ht_background_finish(&task);
     return is_saved;
+}
+
+void ht_save_result(struct ht_run_result *result, struct ht_session *session, struct ht_destination *output) {
+    result->saved = ht_session_save(session, output, &result->save_error);
+    result->path = ht_copy_text(output->path);
+    result->notice = output->notice ? ht_copy_text(output->notice) : NULL;
 }

@@ -2,8 +2,8 @@
 // Call the functions in the order in which they are declared. A session must not be moved.
 #pragma once
 
-#include "recorder/destination.h"
-#include "recorder/recorder.h"
+#include "capture/destination.h"
+#include "recorder/tree/recorder.h"
 
 // Hears of the capture on the recorder's thread, after each tick has been saved. It must not keep the recorder waiting
 // until the last call, which comes when every name is known. It returns a warning for the capture, or NULL.
@@ -11,6 +11,16 @@ struct ht_observer {
     const char *(*see)(void *context, const struct ht_capture *capture, bool awaits_names, bool is_last); // Optional.
     void *context;
     void (*renumber)(void *context, const uint32_t *row_ids); // After processes have been folded. Optional.
+};
+
+// Shows a recording while it is made, from another process. The recorder calls these functions on its own thread.
+struct ht_viewer {
+    // Once, when the program is being recorded and the capture is at `path`, which is NULL for a pipe or a device.
+    void (*begin)(void *context, const char *path);
+    // Before the recorder stops because its program has, and after it has been continued. Attaching needs neither.
+    void (*suspend)(void *context);
+    void (*resume)(void *context);
+    void *context;
 };
 
 struct ht_record_options {
@@ -40,6 +50,7 @@ struct ht_session {
     struct ht_writer *writer; // NULL until it has begun.
     struct ht_resolver *resolver;
     struct ht_recorder recorder;
+    int cgroup_pid; // A process in the cgroup to report on; 0 for the recorder's own. Set it before beginning.
     int64_t oom_kills_before;
     int owner_pid;       // The process that may ask it to stop, or 0.
     int stop_connection; // Where that process waits for the outcome; -1 until it has asked.
@@ -71,6 +82,7 @@ struct ht_session_watch {
     struct pollfd fds[2]; // They wake the loop. One that is not needed is -1.
     bool (*is_over)(void *context, const struct pollfd *fds);
     void *context;
+    int64_t until_ns; // A time of the run at which to stop, or 0.
 };
 
 // Records until that says so, or the owner asks to stop.
@@ -83,8 +95,20 @@ int64_t ht_session_elapsed_ns(const struct ht_session *session);
 // Takes the last tick. `survivor_advice` ends the warning about processes that are still running.
 void ht_session_end(struct ht_session *session, const char *survivor_advice);
 
-// Waits for names, and completes the file, under another name if it has lost its own: see rescue.h.
+// Waits for names, and completes the file, under another name if it has lost its own: see ht_rescue_capture.
 bool ht_session_save(struct ht_session *session, struct ht_destination *output, struct ht_error *error);
+
+struct ht_run_result {
+    struct ht_capture capture;
+    char *path;
+    char *notice; // Tells the user of a path that is not the one asked for. Usually NULL.
+    bool saved;
+    struct ht_error save_error; // Why not.
+    int wait_status;
+};
+
+// Calls ht_session_save, and fills in the result's `path`, `notice`, `saved` and `save_error`.
+void ht_save_result(struct ht_run_result *result, struct ht_session *session, struct ht_destination *output);
 
 // Closes the file. It leaves `stop_connection` to the caller.
 void ht_session_deinit(struct ht_session *session);

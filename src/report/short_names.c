@@ -68,7 +68,7 @@ char *ht_file_name(const struct ht_places *places, const struct ht_place *place)
     const char *folder = ht_run_folder(places->capture);
     if (!*path)
         return ht_place_function(places, place);
-    if (ht_starts_with(ht_base_name(path), "In[")) // A notebook's cell; see recorder/ledger/notebook.h.
+    if (ht_starts_with(ht_base_name(path), "In[")) // A notebook's cell; see names/notebook.h.
         return ht_copy_text(ht_base_name(path));
     const char *within = ht_path_within(path, folder);
     return ht_copy_text(within && ht_place_is_own(place) ? within : last_two_parts(path));

@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
-#include "recorder/recorder.h"
+#include "recorder/tree/recorder.h"
 
 struct puppet {
     struct ht_ledger_header *header;

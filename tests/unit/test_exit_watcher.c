@@ -3,9 +3,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "base/proc_text.h"
 #include "recorder/tree/exit_watcher.h"
-#include "recorder/tree/proc.h"
 #include "unit.h"
 
 static bool has_died(const struct ht_exit_watcher *watch) {

@@ -186,7 +186,7 @@ TEST(a_month_of_recycled_workers_stays_bounded_and_loses_no_total) {
 
 static void take_rss_scan(struct server *server, const struct worker *worker, int64_t untouched_bytes) {
     struct ht_recorder *recorder = &server->stage.recorder;
-    ht_vector_each (each, &recorder->followers) {
+    ht_vector_each (each, &recorder->readers) {
         struct ht_ledger_rows *rows = &(*each)->rows;
         if ((*each)->pid != worker->pid)
             continue;
@@ -323,7 +323,7 @@ TEST(names_threads_modules_and_warnings_without_end_stay_within_both_limits) {
     struct server server;
     start_server(&server, cap_bytes, true);
     struct ht_interner *interner = &server.stage.recorder.interner;
-    struct ht_ledger_time *time = &server.stage.recorder.followers.items[0]->time;
+    struct ht_ledger_time *time = &server.stage.recorder.readers.items[0]->time;
     interner->max_bytes = interner_bytes;
     enum { ROUNDS = 3000 };
     for (uint32_t i = 1; i <= ROUNDS; i++) {
@@ -331,7 +331,8 @@ TEST(names_threads_modules_and_warnings_without_end_stay_within_both_limits) {
         uint32_t python = ht_interner_named_frame(interner, HT_FRAME_PYTHON, (struct ht_symbol){name, name, i});
         uint32_t native = ht_interner_native_frame(interner, (struct ht_frame){HT_FRAME_NATIVE, 0, name, name, i}, 0);
         uint32_t node = ht_interner_node(interner, ht_interner_node(interner, 0, python), native);
-        uint32_t row = ht_ledger_time_row(time, ht_ledger_time_thread(time, name), node);
+        uint32_t row =
+            ht_ledger_time_row(time, ht_ledger_time_thread(time, ht_capture_string(interner->capture, name)), node);
         ht_pending_step(&server.stage.recorder.pending, HT_SERIES_NATIVE_TIME, row, (struct ht_tally){1000});
         if (i > ROUNDS - 100)
             ht_interner_warn(interner, "%s", ht_capture_string(interner->capture, i % 100 + 10));

@@ -281,7 +281,7 @@ static void a_thinned_timeline_is_judged_until_too_few_ticks_are_left(__attribut
                                    counted(filled_cache, python(0, "cache", APP, 2), SIZE)};
     record_rows(rows, HT_COUNT(rows));
     for (size_t ticks = 100; ticks; ticks /= 2) {
-        ht_timeline_thin(&capture, ticks);
+        ht_timeline_thin(&capture, ticks, false);
         HT_AUTO_LEAKS struct ht_leaks leaks;
         find_leaks(&leaks);
         assert_int_equal(leaks.is_judged, ticks >= HT_LEAST_JUDGED_TICKS);

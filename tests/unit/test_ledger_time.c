@@ -13,7 +13,7 @@ static int set_up(__attribute__((unused)) void **state) {
     stage_init(&stage, memfd_create("capture", 0), NULL, HT_MIB);
     puppet = puppet_start(&stage.recorder, PUPPET_PID, 0);
     memset(part, 0, sizeof part);
-    ht_ledger_time_init(&times, &stage.recorder.followers.items[0]->rows, part, sizeof part);
+    ht_ledger_time_init(&times, &stage.recorder.readers.items[0]->rows, part, sizeof part);
     return 0;
 }
 
@@ -76,7 +76,7 @@ TEST(garbage_gives_only_rows_and_steps_that_a_capture_may_have) {
     for (uint64_t seed = 1; seed <= 200; seed++) {
         fill_with_garbage(seed);
         ht_ledger_time_deinit(&times);
-        ht_ledger_time_init(&times, &stage.recorder.followers.items[0]->rows, part, sizeof part);
+        ht_ledger_time_init(&times, &stage.recorder.readers.items[0]->rows, part, sizeof part);
         ht_ledger_time_read(&times, seed % 2);
     }
     assert_true(stage.recorder.pending.steps.count > 1000);

@@ -213,7 +213,7 @@ TEST(a_first_process_that_stopped_recording_keeps_its_end_however_late_it_asks) 
     assert_int_equal(stage.capture.processes.items[1].ending, HT_ENDING_STOPPED);
     assert_int_equal(stage.capture.processes.items[1].end_ns, 2);
     assert_false(stage.capture.images.items[1].left_early);
-    assert_int_equal(stage.recorder.followers.count, 0);
+    assert_int_equal(stage.recorder.readers.count, 0);
     puppet_end(&puppet);
 }
 
@@ -275,7 +275,7 @@ TEST(a_ledger_that_could_shrink_is_refused) {
     int fd = memfd_create("unsealed", MFD_ALLOW_SEALING);
     assert_int_equal(ftruncate(fd, (off_t)PUPPET_FILE_BYTES), 0);
     ht_recorder_admit(&stage.recorder, &(struct ht_arrival){.pid = PUPPET_PID, .fd = fd}, 0);
-    assert_int_equal(stage.recorder.followers.count, 0);
+    assert_int_equal(stage.recorder.readers.count, 0);
     assert_int_equal(stage.capture.warnings.count - 1, 1);
 }
 

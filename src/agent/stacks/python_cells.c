@@ -101,7 +101,7 @@ static void copy_cell(const struct ht_python_layout *layout, const void *cache, 
     *cell = (struct ht_ledger_cell){copied.newest, name, number, count};
     memcpy(cell->lines, copied.room->lines, count * sizeof *cell->lines);
     copied.newest = id;
-    ht_release(ht_ledger.header->cells, id); // With the acquire in recorder/ledger/notebook.c.
+    ht_release(ht_ledger.header->cells, id); // With the acquire in names/notebook.c.
 }
 
 // The compiler's map from each cell's file to its number, or NULL. get_ipython is among a cell's globals, and among the

@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "base/file.h"
 #include "cli/live/live.h"
 #include "cli/live/pty_relay.h"
-#include "recorder/descriptors.h"
 
 enum { SUSPEND_TIMEOUT_MS = 3000 };
 

@@ -3,29 +3,25 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
-#include <sys/epoll.h>
 #include <sys/signalfd.h>
-#include <sys/timerfd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/proc.h"
 #include "recorder/attach/injection.h"
-#include "recorder/attach/namespaces.h"
-#include "recorder/descriptors.h"
-#include "recorder/resident/cgroup.h"
+#include "recorder/attach/target.h"
 #include "recorder/tree/exit_watcher.h"
-#include "recorder/tree/proc.h"
+#include <limits.h>
 
 struct attachment {
     const struct ht_attach_request *request;
     int64_t began_ns;
     struct ht_target target;
     struct ht_exit_watcher exit_watcher;
-    int signal_fd, timer_fd;
-    int end_fd; // Readable when either of those is.
+    int signal_fd;
     struct ht_destination output;
     struct ht_session session;
-    struct ht_cgroup_memory cgroup_before;
-    char cgroup_path[32];
+
     bool has_target_gone;
 };
 
@@ -42,12 +38,7 @@ static bool watch_for_end(struct attachment *attachment, struct ht_error *error)
     sigaddset(&signals, SIGPIPE);
     sigaddset(&signals, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    attachment->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    attachment->end_fd = epoll_create1(EPOLL_CLOEXEC);
-    struct epoll_event readable = {EPOLLIN};
-    return (!epoll_ctl(attachment->end_fd, EPOLL_CTL_ADD, attachment->signal_fd, &readable) &&
-            !epoll_ctl(attachment->end_fd, EPOLL_CTL_ADD, attachment->timer_fd, &readable)) ||
-           ht_fail_os(error, errno, "cannot watch for signals");
+    return attachment->signal_fd >= 0 || ht_fail_os(error, errno, "cannot watch for signals");
 }
 
 static bool create_output(struct attachment *attachment, struct ht_error *error) {
@@ -65,6 +56,7 @@ static bool create_output(struct attachment *attachment, struct ht_error *error)
 static bool begin_capture(struct attachment *attachment, struct ht_capture *capture, struct ht_error *error) {
     const struct ht_target *target = &attachment->target;
     struct ht_session *session = &attachment->session;
+    session->cgroup_pid = target->pid;
     if (!ht_session_begin_midway(
             session, capture, &attachment->output, target->pid, target->live_tid,
             "an attach follows forks, but not the programs that they start; attach to it, or use `heaptide run`",
@@ -72,21 +64,21 @@ static bool begin_capture(struct attachment *attachment, struct ht_capture *capt
         return false;
     ht_lead_to_files(target, session->resolver);
 
-    (void)snprintf(attachment->cgroup_path, sizeof attachment->cgroup_path, "/proc/%d/cgroup", target->pid);
-    attachment->cgroup_before = ht_cgroup_memory(attachment->cgroup_path, "/sys/fs/cgroup");
-    ht_auto_free char *folder = ht_target_link(target, "cwd");
+    char folder[PATH_MAX] = "";
+    if (readlink(ht_proc_path(target->live_tid, "cwd").text, folder, sizeof folder - 1) < 0)
+        *folder = '\0';
     struct ht_run *run = ht_capture_run(capture);
     run->was_attached = true;
     run->folder = ht_interner_string(&session->recorder.interner, folder);
-    run->cgroup_limit_bytes = attachment->cgroup_before.limit_bytes;
+
     return true;
 }
 
 static bool start_agent(struct attachment *attachment, int64_t *held_ns, struct ht_error *error) {
     struct ht_session *session = &attachment->session;
-    struct ht_injection errand;
-    ht_injection_start(&errand, &attachment->target, &(struct ht_agent_request){HT_ATTACH_START, session->settings});
-    if (!ht_injection_finish(&errand, held_ns, error))
+    struct ht_injection injection;
+    ht_injection_start(&injection, &attachment->target, &(struct ht_agent_request){HT_ATTACH_START, session->settings});
+    if (!ht_injection_finish(&injection, held_ns, error))
         return false;
     ht_session_admit(session);
     return session->recorder.capture->images.count > 1 ||
@@ -95,8 +87,8 @@ static bool start_agent(struct attachment *attachment, int64_t *held_ns, struct 
 
 // The first image goes when the target ends, starts another program, or stops the recording itself.
 static bool has_first_image_gone(const struct ht_recorder *recorder) {
-    const ht_ledger_readers *followers = &recorder->followers;
-    return !followers->count || followers->items[0]->rows.image != 1 || followers->items[0]->was_seen_gone;
+    const ht_ledger_readers *readers = &recorder->readers;
+    return !readers->count || readers->items[0]->rows.image != 1 || readers->items[0]->was_seen_gone;
 }
 
 static bool is_target_over(void *context, const struct pollfd *fds) {
@@ -108,7 +100,7 @@ static bool is_target_over(void *context, const struct pollfd *fds) {
 
 static bool are_daemons_over(void *context, const struct pollfd *fds) {
     const struct attachment *attachment = context;
-    return fds[0].revents || !attachment->session.recorder.followers.count;
+    return fds[0].revents || !attachment->session.recorder.readers.count;
 }
 
 static bool is_readable(__attribute__((unused)) void *context, const struct pollfd *fds) {
@@ -118,12 +110,12 @@ static bool is_readable(__attribute__((unused)) void *context, const struct poll
 // The recorder goes on meanwhile: threads that log events wait for it, and stopping waits for them.
 static void stop_agent(struct attachment *attachment) {
     struct ht_session *session = &attachment->session;
-    struct ht_injection errand;
+    struct ht_injection injection;
     struct ht_error error;
-    ht_injection_start(&errand, &attachment->target, &(struct ht_agent_request){HT_ATTACH_STOP, session->settings});
-    if (!errand.start_errno)
-        ht_session_follow(session, &(struct ht_session_watch){{{errand.fd, POLLIN}, {-1}}, is_readable});
-    if (!ht_injection_finish(&errand, &(int64_t){0}, &error) && ht_target_has_same_program(&attachment->target))
+    ht_injection_start(&injection, &attachment->target, &(struct ht_agent_request){HT_ATTACH_STOP, session->settings});
+    if (!injection.start_errno)
+        ht_session_follow(session, &(struct ht_session_watch){{{injection.fd, POLLIN}, {-1}}, is_readable});
+    if (!ht_injection_finish(&injection, &(int64_t){0}, &error) && ht_target_has_same_program(&attachment->target))
         ht_interner_warn(&session->recorder.interner,
                          "heaptide's hooks stay in process %d, and will fall dormant by themselves: %.*s",
                          attachment->target.pid, (int)strcspn(error.message, ";"), error.message);
@@ -142,12 +134,6 @@ static void note_how_it_ended(struct attachment *attachment) {
         ht_interner_warn(&recorder->interner, "process %d started another program, which ended the recording",
                          attachment->target.pid);
     process->end_ns = process->end_ns ? process->end_ns : run->duration_ns;
-
-    // Its cgroup may have gone with it.
-    int64_t kills = ht_cgroup_memory(attachment->cgroup_path, "/sys/fs/cgroup").oom_kills;
-    int64_t kills_before = attachment->cgroup_before.oom_kills;
-    run->cgroup_limit_bytes = attachment->cgroup_before.limit_bytes;
-    run->cgroup_oom_kills = kills_before >= 0 && kills >= kills_before ? kills - kills_before : -1;
 }
 
 // The target's agent stops by itself once it finds us gone.
@@ -163,8 +149,7 @@ static void record_to_the_end(struct attachment *attachment, struct ht_run_resul
     const struct ht_attach_request *request = attachment->request;
     struct ht_session *session = &attachment->session;
     int64_t took_ns = ht_now_ns() - attachment->began_ns;
-    struct itimerspec duration = {.it_value = {request->duration_ns / HT_SECOND, request->duration_ns % HT_SECOND}};
-    timerfd_settime(attachment->timer_fd, 0, &duration, NULL);
+    int64_t until_ns = request->duration_ns ? ht_session_elapsed_ns(session) + request->duration_ns : 0;
     ht_destination_keep(&attachment->output, &(struct ht_error){0}); // After a failure it is rescued at the end.
     session->after_out_of_memory = leave_for_lack_of_memory;
     if (request->on_start)
@@ -172,12 +157,12 @@ static void record_to_the_end(struct attachment *attachment, struct ht_run_resul
     if (request->viewer && request->viewer->begin)
         request->viewer->begin(request->viewer->context, attachment->output.real_path);
 
-    struct pollfd end = {attachment->end_fd, POLLIN}, death = {attachment->exit_watcher.fd, POLLIN};
-    ht_session_follow(session, &(struct ht_session_watch){{end, death}, is_target_over, attachment});
+    struct pollfd end = {attachment->signal_fd, POLLIN}, death = {attachment->exit_watcher.fd, POLLIN};
+    ht_session_follow(session, &(struct ht_session_watch){{end, death}, is_target_over, attachment, until_ns});
     if (!attachment->has_target_gone)
         stop_agent(attachment);
     else if (session->options->wait_for_daemons)
-        ht_session_follow(session, &(struct ht_session_watch){{end, {-1}}, are_daemons_over, attachment});
+        ht_session_follow(session, &(struct ht_session_watch){{end, {-1}}, are_daemons_over, attachment, until_ns});
     ht_session_end(session, "");
     note_how_it_ended(attachment);
     ht_save_result(result, session, &attachment->output);
@@ -197,8 +182,8 @@ static bool record(struct attachment *attachment, struct ht_run_result *result, 
 
 bool ht_attach(const struct ht_attach_request *request, const struct ht_record_options *options,
                struct ht_run_result *result, struct ht_error *error) {
-    struct attachment attachment = {request,        ht_now_ns(),  .exit_watcher.fd = -1,    .signal_fd = -1,
-                                    .timer_fd = -1, .end_fd = -1, .session.listener.fd = -1};
+    struct attachment attachment = {request, ht_now_ns(), .exit_watcher.fd = -1, .signal_fd = -1,
+                                    .session.listener.fd = -1};
     struct ht_session *session = &attachment.session;
     ht_reserve_standard_fds();
     *result = (struct ht_run_result){0};
@@ -211,9 +196,8 @@ bool ht_attach(const struct ht_attach_request *request, const struct ht_record_o
     ht_session_deinit(session);
     ht_destination_deinit(&attachment.output);
     ht_target_deinit(&attachment.target);
-    int *fds[] = {&attachment.exit_watcher.fd, &attachment.signal_fd, &attachment.timer_fd, &attachment.end_fd};
-    for (size_t i = 0; i < HT_COUNT(fds); i++)
-        ht_close_at(fds[i]);
+    ht_close_at(&attachment.exit_watcher.fd);
+    ht_close_at(&attachment.signal_fd);
     if (has_begun)
         return true;
     ht_capture_deinit(&result->capture);

@@ -1,8 +1,7 @@
 // Records a process that is already running: loads the agent into it through ptrace, and follows it like any other.
 #pragma once
 
-#include "recorder/launch/run.h"
-#include "recorder/viewer.h"
+#include "recorder/session.h"
 
 struct ht_attach_request {
     int pid;

@@ -7,7 +7,7 @@
 
 HT_DEFINE_REMOTE_CALL_STUB();
 
-#define BOX(visit, field) ((visit)->box + offsetof(struct ht_remote_call_box, field))
+#define BOX(call, field) ((call)->box + offsetof(struct ht_remote_call_box, field))
 
 static uint64_t bit_of(int signal_number) {
     return (uint64_t)1 << (signal_number - 1);
@@ -22,46 +22,46 @@ static uint64_t signals_to_block(bool is_agent_loaded) {
              bit_of(HT_REMOTE_CALL_PAUSE_SIGNAL) | (is_agent_loaded ? 0 : bit_of(SET_IDS_SIGNAL)));
 }
 
-static bool set_mask(const struct ht_remote_call *visit, uint64_t mask) {
-    return !ptrace(PTRACE_SETSIGMASK, visit->stop->tid, sizeof mask, &mask);
+static bool set_mask(const struct ht_remote_call *call, uint64_t mask) {
+    return !ptrace(PTRACE_SETSIGMASK, call->stop->tid, sizeof mask, &mask);
 }
 
-void ht_remote_call_note_agent(const struct ht_remote_call *visit) {
-    set_mask(visit, signals_to_block(true));
+void ht_remote_call_note_agent(const struct ht_remote_call *call) {
+    set_mask(call, signals_to_block(true));
 }
 
 // Only ptrace is sure to be allowed to write to code. The bytes are the same each time, so a thread may be among them.
-static bool write_stub(const struct ht_remote_call *visit) {
+static bool write_stub(const struct ht_remote_call *call) {
     for (size_t at = 0; at < HT_STUB_BYTES; at += sizeof(long)) {
         long word = 0;
         memcpy(&word, ht_stub_start + at, ht_min(sizeof word, HT_STUB_BYTES - at));
-        if (ptrace(PTRACE_POKETEXT, visit->stop->tid, visit->stub + at, word))
+        if (ptrace(PTRACE_POKETEXT, call->stop->tid, call->stub + at, word))
             return false;
     }
     return true;
 }
 
-static bool has_taken_order(const struct ht_remote_call *visit) {
+static bool has_taken_request(const struct ht_remote_call *call) {
     uint64_t function = 0;
-    return !visit->box || !ht_memory_read(visit->memory, BOX(visit, function), &function, sizeof function) || !function;
+    return !call->box || !ht_remote_read(call->memory, BOX(call, function), &function, sizeof function) || !function;
 }
 
 enum arrival { ENDED, SIGNALLED_FIRST, PAUSED, DONE };
 
 // Lets the thread run, with any signals of the program's that it may take, until the stub stops for us.
-static enum arrival run(const struct ht_remote_call *visit, ht_thread_registers *registers) {
-    int tid = visit->stop->tid, signal_number = 0;
+static enum arrival run(const struct ht_remote_call *call, ht_thread_registers *registers) {
+    int tid = call->stop->tid, signal_number = 0;
     bool is_job_stop; // The kernel stops the thread again when it is released.
     while (!ptrace(PTRACE_CONT, tid, NULL, (long)signal_number) &&
            ht_wait_for_stop(tid, &signal_number, &is_job_stop, registers)) {
-        size_t offset = ht_register_pc(registers) - visit->stub;
+        size_t offset = ht_register_pc(registers) - call->stub;
         if (signal_number && offset < ht_stub_offset(ht_stub_masked)) {
-            visit->stop->signal = signal_number;
+            call->stop->signal = signal_number;
             return SIGNALLED_FIRST;
         }
         bool is_done = offset == ht_stub_offset(ht_stub_done);
         if (signal_number == HT_REMOTE_CALL_PAUSE_SIGNAL &&
-            (is_done || (offset == ht_stub_offset(ht_stub_paused) && has_taken_order(visit)))) {
+            (is_done || (offset == ht_stub_offset(ht_stub_paused) && has_taken_request(call)))) {
             waitpid(tid, NULL, __WALL | WNOHANG); // Now the signal is dropped even if we die.
             return is_done ? DONE : PAUSED;
         }
@@ -70,65 +70,65 @@ static enum arrival run(const struct ht_remote_call *visit, ht_thread_registers 
 }
 
 // With the stub's own way home, a signal that came meanwhile could not interrupt the system call as it should.
-static bool restore_mask(const struct ht_remote_call *visit) {
+static bool restore_mask(const struct ht_remote_call *call) {
     struct ht_remote_call_frame frame;
-    return ht_memory_read(visit->memory, visit->frame, &frame, sizeof frame) && set_mask(visit, frame.home_mask);
+    return ht_remote_read(call->memory, call->frame, &frame, sizeof frame) && set_mask(call, frame.home_mask);
 }
 
-enum ht_entry ht_remote_call_begin(struct ht_remote_call *visit, struct ht_stop *stop,
+enum ht_entry ht_remote_call_begin(struct ht_remote_call *call, struct ht_stop *stop,
                                    const struct ht_runtime *runtime) {
-    *visit = (struct ht_remote_call){stop, runtime->libc.memory, runtime->stub_place,
-                                     ht_remote_call_frame_place(&stop->registers)};
+    *call = (struct ht_remote_call){stop, runtime->libc.memory, runtime->stub_place,
+                                    ht_remote_call_frame_place(&stop->registers)};
     struct ht_remote_call_frame frame = ht_remote_call_frame_for(&stop->registers, ht_stop_restarted_call(stop));
     frame.visit_mask = signals_to_block(runtime->agent.hashes);
     frame.errno_location = ht_loaded_symbol(&runtime->libc, "__errno_location").start;
     // The frame is first, since it cannot be written if the process has become another program.
-    if (!frame.errno_location || !ht_memory_write(visit->memory, visit->frame, &frame, sizeof frame) ||
-        !write_stub(visit) || !ht_set_registers(stop->tid, ht_registers_entering(stop->registers, visit->stub)))
+    if (!frame.errno_location || !ht_remote_write(call->memory, call->frame, &frame, sizeof frame) ||
+        !write_stub(call) || !ht_set_registers(stop->tid, ht_registers_entering(stop->registers, call->stub)))
         return HT_ENTRY_PUT_OFF;
     ht_thread_registers registers;
-    switch (run(visit, &registers)) {
+    switch (run(call, &registers)) {
     case PAUSED:
-        visit->box = ht_remote_call_box_of(&registers);
+        call->box = ht_remote_call_box_of(&registers);
         return HT_ENTRY_MADE;
     case SIGNALLED_FIRST:
         return HT_ENTRY_PUT_OFF;
     case DONE:
-        return restore_mask(visit) ? HT_ENTRY_NO_MEMORY : HT_ENTRY_ENDED;
+        return restore_mask(call) ? HT_ENTRY_NO_MEMORY : HT_ENTRY_ENDED;
     default:
         return HT_ENTRY_ENDED;
     }
 }
 
-uintptr_t ht_remote_call_copy_in(const struct ht_remote_call *visit, const void *bytes, size_t length) {
+uintptr_t ht_remote_call_copy_in(const struct ht_remote_call *call, const void *bytes, size_t length) {
     bool fits = length <= sizeof(((struct ht_remote_call_box *)NULL)->data);
-    return fits && ht_memory_write(visit->memory, BOX(visit, data), bytes, length) ? BOX(visit, data) : 0;
+    return fits && ht_remote_write(call->memory, BOX(call, data), bytes, length) ? BOX(call, data) : 0;
 }
 
-static uint64_t call(const struct ht_remote_call *visit, uint64_t function, uint64_t first, uint64_t second,
-                     uintptr_t result_place) {
+static uint64_t call_function(const struct ht_remote_call *call, uint64_t function, uint64_t first, uint64_t second,
+                              uintptr_t result_place) {
     uint64_t words[] = {first, second, result_place}, result = 0;
     ht_thread_registers registers;
-    if (function && ht_memory_write(visit->memory, BOX(visit, arguments), words, sizeof words) &&
-        ht_memory_write(visit->memory, BOX(visit, function), &function, sizeof function) &&
-        run(visit, &registers) == PAUSED)
-        ht_memory_read(visit->memory, result_place, &result, sizeof result);
+    if (function && ht_remote_write(call->memory, BOX(call, arguments), words, sizeof words) &&
+        ht_remote_write(call->memory, BOX(call, function), &function, sizeof function) &&
+        run(call, &registers) == PAUSED)
+        ht_remote_read(call->memory, result_place, &result, sizeof result);
     return result;
 }
 
-uint64_t ht_remote_call_run(const struct ht_remote_call *visit, uintptr_t function, uint64_t first, uint64_t second) {
-    return call(visit, function, first, second, BOX(visit, result));
+uint64_t ht_remote_call_run(const struct ht_remote_call *call, uintptr_t function, uint64_t first, uint64_t second) {
+    return call_function(call, function, first, second, BOX(call, result));
 }
 
-int ht_remote_call_run_for_descriptor(const struct ht_remote_call *visit, uintptr_t function, uint64_t first,
+int ht_remote_call_run_for_descriptor(const struct ht_remote_call *call, uintptr_t function, uint64_t first,
                                       uint64_t second) {
-    return (int)call(visit, function, first, second, BOX(visit, descriptor));
+    return (int)call_function(call, function, first, second, BOX(call, descriptor));
 }
 
-bool ht_remote_call_end(const struct ht_remote_call *visit) {
+bool ht_remote_call_end(const struct ht_remote_call *call) {
     ht_thread_registers registers;
     enum arrival arrival;
-    while ((arrival = run(visit, &registers)) == PAUSED)
+    while ((arrival = run(call, &registers)) == PAUSED)
         continue;
-    return arrival == DONE && restore_mask(visit);
+    return arrival == DONE && restore_mask(call);
 }

@@ -36,7 +36,7 @@ static void classify(struct ht_runtime *runtime, const struct ht_loaded_object *
     }
 }
 
-// In an object that is never unloaded, and in the same place for every visit.
+// In an object that is never unloaded, and in the same place for every call.
 static void offer_stub_place(struct ht_runtime *runtime, const struct ht_loaded_object *object) {
     size_t size = ht_round_up(HT_STUB_BYTES, 16);
     if (!runtime->stub_place && object->spare.end - object->spare.start >= size)
@@ -51,13 +51,13 @@ struct ht_runtime ht_runtime_find(int memory, const uint64_t *auxv, size_t auxv_
     runtime.loader_state = ht_loaded_symbol(&runtime.loader, "_rtld_global");
     struct r_debug list;
     if (!runtime.loader_state.start ||
-        !ht_memory_read(memory, ht_loaded_symbol(&runtime.loader, "_r_debug").start, &list, sizeof list))
+        !ht_remote_read(memory, ht_loaded_symbol(&runtime.loader, "_r_debug").start, &list, sizeof list))
         return (struct ht_runtime){0};
     runtime.vdso = ht_loaded_object_at(memory, auxiliary_value(auxv, auxv_words, AT_SYSINFO_EHDR), 0).code;
     offer_stub_place(&runtime, &runtime.loader);
 
     struct link_map link = {.l_next = list.r_map};
-    for (size_t i = 0; i < MOST_OBJECTS && ht_memory_read(memory, (uintptr_t)link.l_next, &link, sizeof link); i++) {
+    for (size_t i = 0; i < MOST_OBJECTS && ht_remote_read(memory, (uintptr_t)link.l_next, &link, sizeof link); i++) {
         struct ht_loaded_object object = ht_loaded_object_at(memory, link.l_addr, (uintptr_t)link.l_ld);
         if (!runtime.libc.hashes && object.code.start != runtime.vdso.start)
             offer_stub_place(&runtime, &object);
@@ -71,7 +71,7 @@ struct ht_runtime ht_runtime_find(int memory, const uint64_t *auxv, size_t auxv_
 bool ht_runtime_is_loading(const struct ht_runtime *runtime) {
     char state[16 * HT_KIB];
     size_t length = ht_min(runtime->loader_state.end - runtime->loader_state.start, sizeof state);
-    if (!ht_memory_read(runtime->loader.memory, runtime->loader_state.start, state, length))
+    if (!ht_remote_read(runtime->loader.memory, runtime->loader_state.start, state, length))
         return false;
     pthread_mutex_t mutex;
     for (size_t at = 0; at + sizeof mutex <= length; at += _Alignof(pthread_mutex_t)) {
@@ -98,8 +98,8 @@ unsigned ht_newest_glibc_named(const void *bytes, size_t length) {
 }
 
 unsigned ht_runtime_newest_glibc(const struct ht_runtime *runtime) {
-    struct ht_span names = runtime->libc.names;
+    struct ht_address_range names = runtime->libc.names;
     size_t length = ht_min(names.end - names.start, HT_MIB);
     ht_auto_free char *text = ht_new(char, length + 1);
-    return ht_memory_read(runtime->libc.memory, names.start, text, length) ? ht_newest_glibc_named(text, length) : 0;
+    return ht_remote_read(runtime->libc.memory, names.start, text, length) ? ht_newest_glibc_named(text, length) : 0;
 }

@@ -1,14 +1,14 @@
 // The parts of another process that attaching depends on: its loader, its C library, its malloc, and any agent.
 #pragma once
 
-#include "recorder/attach/loaded.h"
+#include "recorder/remote/object.h"
 
 // An object that the process lacks is zeroed.
 struct ht_runtime {
     struct ht_loaded_object loader, libc, agent;
     struct ht_loaded_object libpthread, libdl; // Parts of libc since glibc 2.34.
     struct ht_loaded_object allocator;         // A library that replaces malloc.
-    struct ht_span vdso, loader_state;
+    struct ht_address_range vdso, loader_state;
     bool has_own_malloc; // The program itself defines it.
     uintptr_t stub_place;
 };

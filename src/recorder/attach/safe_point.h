@@ -8,12 +8,12 @@
 #include "recorder/attach/stop.h"
 #include "recorder/attach/target.h"
 
-struct ht_judge;
+struct ht_safety_check;
 
 // NULL if the process has gone. It keeps the pointers, and lasts as long as the tracer.
-struct ht_judge *ht_judge_create(const struct ht_target *target, const struct ht_runtime *runtime);
+struct ht_safety_check *ht_safety_check_create(const struct ht_target *target, const struct ht_runtime *runtime);
 
 // NULL at a safe point. Otherwise where the thread is, in words such as "inside the loader".
-const char *ht_judge_objection(struct ht_judge *judge, const struct ht_stop *stop);
+const char *ht_safety_check_hazard(struct ht_safety_check *check, const struct ht_stop *stop);
 
 bool ht_is_in_libc(const struct ht_runtime *runtime, uintptr_t address);

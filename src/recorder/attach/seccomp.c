@@ -7,8 +7,7 @@
 
 #include "arch/remote_call.h"
 #include "base/memory.h"
-#include "base/proc_text.h"
-#include "recorder/tree/proc.h"
+#include "base/proc.h"
 
 enum need {
     MAY_FAIL,
@@ -85,7 +84,7 @@ static struct knowledge after(const struct sock_filter *step, struct knowledge b
 }
 
 // Follows both ways wherever the call's arguments decide. All jumps lead forward, so one pass is enough.
-static struct verdicts judge(const struct sock_filter *steps, size_t count, uint32_t number) {
+static struct verdicts evaluate(const struct sock_filter *steps, size_t count, uint32_t number) {
     ht_auto_free struct knowledge *states = ht_new(struct knowledge, count + 1);
     struct verdicts verdicts = {0};
     states[0].kind = UNKNOWN;
@@ -117,7 +116,7 @@ static struct verdicts judge(const struct sock_filter *steps, size_t count, uint
 
 static bool check_filter(const struct sock_filter *steps, size_t count, bool samples_time, struct ht_error *error) {
     for (const struct call *call = calls; call < calls + HT_COUNT(calls); call++) {
-        struct verdicts verdicts = judge(steps, count, call->number);
+        struct verdicts verdicts = evaluate(steps, count, call->number);
         if ((call->need != FOR_TIME || samples_time) &&
             (verdicts.may_kill || (call->need == MUST_WORK && !verdicts.may_pass)))
             return ht_fail(error,
@@ -130,10 +129,9 @@ static bool check_filter(const struct sock_filter *steps, size_t count, bool sam
 
 // Linux counts them since 5.9.
 static uint64_t filter_count(int tid) {
-    char status[8192];
-    ht_proc_read(tid, "status", status, sizeof status);
-    uint64_t count = ht_labelled_number(status, "\nSeccomp_filters:");
-    return count ? count : ht_labelled_number(status, "\nSeccomp:") != SECCOMP_MODE_DISABLED;
+
+    uint64_t count = ht_proc_status_number(tid, "\nSeccomp_filters:");
+    return count ? count : ht_proc_status_number(tid, "\nSeccomp:") != SECCOMP_MODE_DISABLED;
 }
 
 bool ht_seccomp_check(int tid, bool samples_time, struct ht_error *error) {

@@ -9,35 +9,22 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "recorder/attach/loaded.h"
-#include "recorder/tree/proc.h"
+#include "base/proc.h"
+#include "recorder/remote/memory.h"
 
 // The kernel's own error numbers for a call that is to be made again, which only a tracer sees.
 enum { RESTART_SYS = 512, RESTART_ALWAYS = 513, RESTART_WITHOUT_HANDLER = 514, RESTART_BLOCK = 516 };
 
 enum { GET_RSEQ_CONFIGURATION = 0x420f };
 
-struct call {
-    long number; // -1 unless the thread sleeps in a system call.
-    uint64_t arguments[6];
-};
-
-static struct call call_of(int tid) {
+static struct ht_blocked_call call_of(int tid) {
     char text[256];
-    const char *next = text;
     ht_proc_read(tid, "syscall", text, sizeof text);
-    struct call call = {(long)ht_scan_number(&next, 10)};
-    if (next == text)
-        return (struct call){-1};
-    for (size_t i = 0; i < HT_COUNT(call.arguments) && strncmp(next, " 0x", 3) == 0; i++) {
-        next += 3;
-        call.arguments[i] = ht_scan_number(&next, 16);
-    }
-    return call;
+    return ht_blocked_call_parse(text);
 }
 
 // Once some bytes have gone, such a call returns their number instead of being made again.
-static bool may_be_halfway(struct call call) {
+static bool may_be_halfway(struct ht_blocked_call call) {
     switch (call.number) {
     case SYS_write:
     case SYS_sendto:
@@ -52,7 +39,7 @@ static bool may_be_halfway(struct call call) {
     }
 }
 
-static bool has_epoll_timeout(struct call call) {
+static bool has_epoll_timeout(struct ht_blocked_call call) {
     return ht_is_epoll_wait(call.number) && (int)call.arguments[3] > 0;
 }
 
@@ -61,7 +48,7 @@ enum ht_disturbance ht_disturbance_of(int tid) {
     char state = ht_stat_state(stat.text);
     if ((state != 'R' && state != 'S') || strstr(stat.text, " (iou-")) // Those are the kernel's workers for io_uring.
         return HT_DISTURBS_TOO_MUCH;
-    struct call call = call_of(tid);
+    struct ht_blocked_call call = call_of(tid);
     if (may_be_halfway(call))
         return HT_DISTURBS_TOO_MUCH;
     if (has_epoll_timeout(call) || call.number == SYS_rt_sigtimedwait || call.number == SYS_semtimedop)
@@ -87,7 +74,7 @@ static struct history history_of(int tid) {
 static int64_t asleep_since_ns(int tid, struct history history) {
     cpu_set_t allowed, its;
     CPU_ZERO(&its);
-    CPU_SET(ht_stat_number(ht_proc_stat(tid).text, HT_STAT_PROCESSOR), &its);
+    CPU_SET(ht_proc_stat_number(tid, HT_STAT_PROCESSOR), &its);
     if (!history.last_ran_ms || sched_getaffinity(0, sizeof allowed, &allowed) ||
         sched_setaffinity(0, sizeof its, &its))
         return 0;
@@ -185,7 +172,7 @@ bool ht_stop_is_in_restartable_sequence(const struct ht_stop *stop, int memory) 
         uint64_t flags, start, length;
     } sequence;
     return ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, stop->tid, sizeof configuration, &configuration) > 0 &&
-           ht_memory_read(memory, configuration.area, &area, sizeof area) &&
-           ht_memory_read(memory, area.sequence, &sequence, sizeof sequence) &&
+           ht_remote_read(memory, configuration.area, &area, sizeof area) &&
+           ht_remote_read(memory, area.sequence, &sequence, sizeof sequence) &&
            ht_register_pc(&stop->registers) - sequence.start < sequence.length;
 }

@@ -1,44 +1,27 @@
 #include "recorder/attach/target.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 
 #include "arch/remote_call.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/proc.h"
 #include "ledger/attach.h"
 #include "recorder/launch/preload.h"
-#include "recorder/tree/proc.h"
+#include "symbols/regular_file.h"
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 enum { OLDEST_GLIBC = 28, STATUS_BYTES = 8192, KERNEL_THREAD_FLAG = 0x200000 };
 
 int ht_target_open(const struct ht_target *target, const char *name, int flags) {
-    ht_auto_free char *path = ht_format("/proc/%d/%s", target->live_tid, name);
-    return open(path, flags | O_CLOEXEC);
-}
-
-ht_buffer ht_target_read(const struct ht_target *target, const char *name) {
-    ht_auto_close int fd = ht_target_open(target, name, O_RDONLY);
-    ht_buffer text = {0};
-    ht_read_up_to(fd, &text, SIZE_MAX);
-    ht_vector_push(&text, 0);
-    return text;
-}
-
-char *ht_target_link(const struct ht_target *target, const char *name) {
-    ht_auto_free char *path = ht_format("/proc/%d/%s", target->live_tid, name);
-    char text[PATH_MAX] = "";
-    return ht_copy_text(readlink(path, text, sizeof text - 1) > 0 ? text : "");
-}
-
-static char state_of(int tid) {
-    return ht_stat_state(ht_proc_stat(tid).text);
+    return open(ht_proc_path(target->live_tid, name).text, flags | O_CLOEXEC);
 }
 
 static bool is_alive(int tid) {
-    return !strchr("ZX", state_of(tid));
+    return !strchr("ZX", ht_proc_state(tid));
 }
 
 static bool find_live_thread(struct ht_target *target) {
@@ -55,9 +38,7 @@ static bool find_live_thread(struct ht_target *target) {
 static int tracer_of(int tid) {
     enum { MOST_NAPS = 200 };
     for (int naps = 0;; naps++) {
-        char status[STATUS_BYTES];
-        ht_proc_read(tid, "status", status, sizeof status);
-        int tracer = (int)ht_labelled_number(status, "\nTracerPid:");
+        int tracer = (int)ht_proc_status_number(tid, "\nTracerPid:");
         if (!tracer || naps == MOST_NAPS)
             return tracer;
         nanosleep(&(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
@@ -76,7 +57,7 @@ bool ht_target_check_state(struct ht_target *target, struct ht_error *error) {
                        (int)strcspn(name, "\n"), name);
     }
     // Its other threads could be holding locks for as long as they are stopped.
-    if (state_of(target->live_tid) == 'T')
+    if (ht_proc_state(target->live_tid) == 'T')
         return ht_fail(error, "it is stopped; let it go on first, with kill -CONT %d", target->pid);
     return true;
 }
@@ -84,7 +65,7 @@ bool ht_target_check_state(struct ht_target *target, struct ht_error *error) {
 static bool check_identity(int pid, struct ht_error *error) {
     struct ht_proc_status status;
     if (!ht_proc_status(pid, &status)) {
-        if (kill(pid, 0) && errno == ESRCH)
+        if (ht_pid_is_unused(pid))
             return ht_fail(error, "there is no such process; find its id with ps or pgrep, run where heaptide is");
         return ht_fail(error, "/proc does not show it; run heaptide as root, where /proc is of its own PID namespace");
     }
@@ -92,7 +73,7 @@ static bool check_identity(int pid, struct ht_error *error) {
         return ht_fail(error, "that is the id of a thread; attach to its process, %d", status.process);
     if (pid == getpid())
         return ht_fail(error, "that is heaptide itself; give the id of another process");
-    if (ht_stat_number(ht_proc_stat(pid).text, HT_STAT_FLAGS) & KERNEL_THREAD_FLAG)
+    if (ht_proc_stat_number(pid, HT_STAT_FLAGS) & KERNEL_THREAD_FLAG)
         return ht_fail(error, "it is a thread of the kernel's, which has no heap; attach to a program");
     return true;
 }
@@ -162,7 +143,7 @@ static bool explain_foreign_program(const struct ht_target *target, struct ht_er
 }
 
 static bool is_socket_open(const struct ht_target *target, uint64_t socket_id) {
-    ht_auto_vector ht_buffer sockets = ht_target_read(target, "net/unix");
+    ht_auto_vector ht_buffer sockets = ht_proc_contents(target->live_tid, "net/unix");
     ht_auto_free char *line_end = ht_format("@heaptide-%" PRIx64 "\n", socket_id);
     return memmem(sockets.items, sockets.count, line_end, strlen(line_end));
 }
@@ -173,12 +154,12 @@ static bool check_loaded_agent(const struct ht_target *target, const struct ht_l
     if (!ht_loaded_is_file(target->memory, agent->base, own))
         return ht_fail(error, "it has loaded another build of heaptide's library, which stays for good; attach with "
                               "the heaptide command of that build, or restart it");
-    struct ht_attach_entry door = {0};
+    struct ht_attach_entry entry = {0};
     uint8_t is_recording = false;
     uint64_t socket_id = 0;
-    ht_memory_read(target->memory, ht_loaded_symbol(agent, HT_ATTACH_ENTRY).start, &door, sizeof door);
-    ht_memory_read(target->memory, (uintptr_t)door.is_recording, &is_recording, sizeof is_recording);
-    ht_memory_read(target->memory, (uintptr_t)door.attached_socket_id, &socket_id, sizeof socket_id);
+    ht_remote_read(target->memory, ht_loaded_symbol(agent, HT_ATTACH_ENTRY).start, &entry, sizeof entry);
+    ht_remote_read(target->memory, (uintptr_t)entry.is_recording, &is_recording, sizeof is_recording);
+    ht_remote_read(target->memory, (uintptr_t)entry.attached_socket_id, &socket_id, sizeof socket_id);
     if (is_recording && !socket_id)
         return ht_fail(error, "it is already recorded, by heaptide run or by its own call; read that capture, as with "
                               "heaptide top FILE");
@@ -235,4 +216,63 @@ void ht_target_deinit(struct ht_target *target) {
     ht_close_at(&target->root);
     free(target->agent_path);
     ht_vector_free(&target->agent_file);
+}
+
+// Only root may open what is mapped.
+static void offer_if_deleted(const struct ht_target *target, struct ht_resolver *resolver, struct ht_mapping mapping) {
+    if (!mapping.is_code || mapping.is_shared || !strstr(mapping.name, " (deleted)"))
+        return;
+    ht_auto_free char *path =
+        ht_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, target->live_tid, mapping.start, mapping.end);
+    ht_symbolizer_offer(resolver->symbolizer, ht_open_regular(path, &(struct stat){0}));
+}
+
+// A service that has run for long has often been deployed or upgraded over.
+void ht_lead_to_files(const struct ht_target *target, struct ht_resolver *resolver) {
+    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/mnt") ||
+        ht_proc_links_differ(target->live_tid, getpid(), "root"))
+        ht_resolver_use_root(resolver, target->root);
+    ht_symbolizer_offer(resolver->symbolizer, ht_target_open(target, "exe", O_RDONLY));
+    ht_auto_vector ht_buffer maps = ht_proc_contents(target->live_tid, "maps");
+    for (char *rest = (char *)maps.items, *line; (line = strsep(&rest, "\n"));)
+        offer_if_deleted(target, resolver, ht_mapping_parse(line));
+}
+
+// Joining a user namespace gives its maker the rights that it needs there, but is for good. So a child does it, which
+// shares our descriptors and puts the socket in place of `fd`. Returns 0, or errno.
+static int make_socket_there(const struct ht_target *target, int fd) {
+    ht_auto_close int network = ht_target_open(target, "ns/net", O_RDONLY);
+    ht_auto_close int users = ht_target_open(target, "ns/user", O_RDONLY);
+    // Without a signal for its end, it can be waited for even if we were started with SIGCHLD ignored.
+    long child = syscall(SYS_clone, CLONE_FILES, NULL, NULL, NULL, NULL);
+    if (!child) {
+        if (setns(network, CLONE_NEWNET) && (setns(users, CLONE_NEWUSER) || setns(network, CLONE_NEWNET)))
+            _exit(EPERM);
+        int made = ht_listener_socket(), failure = made < 0 || dup3(made, fd, O_CLOEXEC) < 0 ? errno : 0;
+        ht_close_at(&made);
+        _exit(failure);
+    }
+    int status;
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid((int)child, &status, __WALL)) < 0)
+        return errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+}
+
+static uint64_t our_uid_there(const struct ht_target *target) {
+    ht_auto_vector ht_buffer map = ht_proc_contents(target->live_tid, "uid_map");
+    return ht_uid_inside((const char *)map.items, geteuid());
+}
+
+bool ht_listen_for_target(const struct ht_target *target, struct ht_listener *listener, struct ht_settings *settings,
+                          struct ht_error *error) {
+    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/user"))
+        settings->recorder_uid = our_uid_there(target);
+    if (!ht_proc_links_differ(target->live_tid, getpid(), "ns/net"))
+        return true;
+    int failure = make_socket_there(target, listener->fd);
+    if (failure == EPERM)
+        return ht_fail(error, "no permission to enter its network namespace; run heaptide as root on the host, or in a "
+                              "container that shares the target's network");
+    return failure ? ht_fail_os(error, failure, "cannot make a socket in its network namespace")
+                   : ht_listener_bind(listener, settings, error);
 }

@@ -3,7 +3,9 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "names/resolver.h"
 #include "recorder/attach/runtime.h"
+#include "recorder/ledger/listener.h"
 
 struct ht_target {
     int pid;
@@ -26,11 +28,15 @@ struct ht_runtime ht_target_runtime(const struct ht_target *target);
 // Whether it still runs the program that it did at first.
 bool ht_target_has_same_program(const struct ht_target *target);
 
-// For its files in /proc: these open one, read all its text, and read where a link leads. The caller frees a text,
-// which ends with a zero byte and is empty after a failure.
+// Opens one of its files in /proc.
 int ht_target_open(const struct ht_target *target, const char *name, int flags);
-ht_buffer ht_target_read(const struct ht_target *target, const char *name);
-char *ht_target_link(const struct ht_target *target, const char *name);
 
 // The words with which every refusal for want of permission ends.
 const char *ht_permission_advice(void);
+
+// Moves the listener to the target's network namespace, and puts our uid in `settings` as the target sees it.
+bool ht_listen_for_target(const struct ht_target *target, struct ht_listener *listener, struct ht_settings *settings,
+                          struct ht_error *error);
+
+// Tells the resolver where the target's paths lead, and gives it the code that they no longer lead to.
+void ht_lead_to_files(const struct ht_target *target, struct ht_resolver *resolver);

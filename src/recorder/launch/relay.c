@@ -57,7 +57,7 @@ void ht_relay_watch_ledger(struct ht_relay *relay, struct ht_ledger_header *ledg
         (void)mremap(ledger, 0, LEDGER_VIEW_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, relay->ledger);
 }
 
-// Whether the same sender's SIGTERM has just reached the program's handler. The witness has been waited for by now.
+// Whether the same sender's SIGTERM has just reached the program's handler. The sentinel has been waited for by now.
 static bool has_program_handled(struct ht_relay *relay, const struct signalfd_siginfo *signal) {
     if (signal->ssi_signo != SIGTERM || !relay->ledger)
         return false;
@@ -133,7 +133,7 @@ bool ht_relay_forward(struct ht_relay *relay) {
 }
 
 void ht_relay_stop_like_program(const struct ht_relay *relay, int signal_number) {
-    // Continuing would wipe the witness's copy of a Ctrl-Z that the thread had read and not yet asked about.
+    // Continuing would wipe the sentinel's copy of a Ctrl-Z that the thread had read and not yet asked about.
     pthread_mutex_t *lock = (pthread_mutex_t *)&relay->lock;
     pthread_mutex_lock(lock);
     ht_sentinel_watch_program(&relay->sentinel, true);

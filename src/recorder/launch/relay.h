@@ -1,7 +1,7 @@
 // Makes the recorder transparent to signals and job control, though it stands between the program and its parent.
 //
 // The program stays in the recorder's process group, so a signal to the group, such as Ctrl-C, reaches it directly,
-// and one to the recorder alone must be passed on. The witness tells which it was, and the ledger tells of a SIGTERM
+// and one to the recorder alone must be passed on. The sentinel tells which it was, and the ledger tells of a SIGTERM
 // that was sent to just the two. A thread of its own passes signals on, so that they reach the program even while the
 // recorder is stuck in a write.
 #pragma once
@@ -39,7 +39,7 @@ void ht_relay_start(struct ht_relay *relay, int program);
 // For each image of the program, once its ledger has come.
 void ht_relay_watch_ledger(struct ht_relay *relay, struct ht_ledger_header *ledger);
 
-// For when the program has ended. The witness then exits while the capture is saved.
+// For when the program has ended. The sentinel then exits while the capture is saved.
 void ht_relay_end(struct ht_relay *relay);
 
 // Call it when `fd` is readable. Returns whether a signal that came after the program's end asks the recorder to end.

@@ -6,8 +6,86 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "recorder/descriptors.h"
-#include "recorder/launch/spawn.h"
+#include "base/memory.h"
+#include "exec/environment.h"
+#include "exec/executable.h"
+#include "ledger/handshake.h"
+#include "recorder/launch/preload.h"
+#include "recorder/launch/relay.h"
+#include <fcntl.h>
+
+// The command is started in two steps, because the capture is named after a pid and must exist before anything runs.
+struct spawn {
+    int pid, fd;
+    enum ht_executable executable;
+};
+
+// systemd says with these whom its sockets and its watchdog are meant for, and it knows only the recorder.
+static void take_over_from_parent(void) {
+    static const char *const names[] = {"LISTEN_PID", "WATCHDOG_PID"};
+    ht_auto_free char *parent = ht_format("%d", getppid()), *own = ht_format("%d", getpid());
+    for (size_t i = 0; i < HT_COUNT(names); i++) {
+        const char *value = getenv(names[i]);
+        if (value && strcmp(value, parent) == 0)
+            setenv(names[i], own, true);
+    }
+}
+
+// `preload` is NULL for a program that must not have the agent.
+__attribute__((noreturn)) static void become_command(int fd, char *const *command, const struct ht_settings *settings,
+                                                     const char *preload, const struct ht_relay *relay) {
+    char text[HT_SETTINGS_TEXT_BYTES], go;
+    ht_settings_format(settings, text);
+    take_over_from_parent();
+    bool is_ready =
+        !preload || (!setenv(HT_SETTINGS_VARIABLE, text, true) && !setenv(HT_PRELOAD_VARIABLE, preload, true));
+    if (recv(fd, &go, sizeof go, 0) == sizeof go) {
+        ht_relay_restore(relay);
+        if (is_ready)
+            execvp(command[0], command);
+        send(fd, &errno, sizeof errno, MSG_NOSIGNAL);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+// Forks a child that waits. With `is_alone` set it is the only process to be recorded.
+static bool spawn_prepare(struct spawn *spawn, char *const *command, struct ht_settings settings, bool is_alone,
+                          const struct ht_relay *relay, struct ht_error *error) {
+    ht_auto_free char *preload = ht_preload_list(error);
+    if (!preload)
+        return false;
+    enum ht_executable executable = ht_executable_in_path(AT_FDCWD, command[0], getenv("PATH"));
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return ht_fail_os(error, errno, "cannot start a process");
+    ht_auto_close int ours = ends[0], theirs = ends[1];
+    int pid = fork();
+    if (pid < 0)
+        return ht_fail_os(error, errno, "cannot start a process");
+    if (!pid) {
+        close(ours);
+        settings.only_pid = is_alone ? (uint64_t)getpid() : 0;
+        become_command(theirs, command, &settings, ht_must_omit_agent(executable, command, environ) ? NULL : preload,
+                       relay);
+    }
+    *spawn = (struct spawn){pid, ht_take_fd(&ours), executable};
+    return true;
+}
+
+static void spawn_cancel(struct spawn *spawn) {
+    ht_close_at(&spawn->fd);
+    kill(spawn->pid, SIGKILL);
+    waitpid(spawn->pid, NULL, 0);
+}
+
+// Returns 0 once the command runs, or else the errno of exec.
+static int spawn_execute(struct spawn *spawn) {
+    int failure = 0;
+    if (send(spawn->fd, "", 1, MSG_NOSIGNAL) == 1 && recv(spawn->fd, &failure, sizeof failure, MSG_WAITALL) > 0)
+        spawn_cancel(spawn);
+    ht_close_at(&spawn->fd);
+    return failure;
+}
 
 struct launch {
     char *const *command;
@@ -15,7 +93,7 @@ struct launch {
     struct ht_run_result *result;
     struct ht_session session;
     struct ht_relay relay;
-    struct ht_spawn program;
+    struct spawn program;
     int64_t relayed_image_ns;       // Just after the start of the program's image whose ledger the relay has.
     int64_t program_resident_bytes; // The kernel's peak for the program or any child that it waited for.
     bool has_program_ended;
@@ -59,11 +137,11 @@ static bool reap_children(struct launch *launch) {
 }
 
 static void show_ledger_to_relay(struct launch *launch) {
-    ht_vector_each (each, &launch->session.recorder.followers) {
-        const struct ht_ledger_reader *follower = *each;
-        if (follower->pid == launch->program.pid && follower->start_ns + 1 > launch->relayed_image_ns) {
-            launch->relayed_image_ns = follower->start_ns + 1;
-            ht_relay_watch_ledger(&launch->relay, follower->map.memory.header);
+    ht_vector_each (each, &launch->session.recorder.readers) {
+        const struct ht_ledger_reader *reader = *each;
+        if (reader->pid == launch->program.pid && reader->start_ns + 1 > launch->relayed_image_ns) {
+            launch->relayed_image_ns = reader->start_ns + 1;
+            ht_relay_watch_ledger(&launch->relay, reader->map.memory.header);
         }
     }
 }
@@ -104,8 +182,8 @@ static void take_in_kernel_figures(struct launch *launch) {
             program->peak_resident_bytes = run->peak_resident_bytes;
     }
     if (!was_recorded)
-        ht_unrecorded_warn(&recorder->strays, launch->program.pid, run->command, launch->program_resident_bytes,
-                           ht_unrecorded_cause_of(launch->program.executable));
+        ht_unrecorded_warn(&recorder->unrecorded, launch->program.pid, run->command, launch->program_resident_bytes,
+                           launch->program.executable);
 }
 
 static int start_program(struct launch *launch, struct ht_error *error) {
@@ -113,7 +191,7 @@ static int start_program(struct launch *launch, struct ht_error *error) {
         prctl(PR_SET_CHILD_SUBREAPER, 1);
     ht_drop_inherited_fds();
     ht_relay_start(&launch->relay, launch->program.pid);
-    int failure = ht_spawn_execute(&launch->program);
+    int failure = spawn_execute(&launch->program);
     if (!failure)
         return 0;
     const char *name = launch->command[0];
@@ -130,14 +208,8 @@ static bool begin(struct launch *launch, const struct ht_destination *output, st
         ht_put_bytes(&first.arguments, *word, strlen(*word) + 1);
     bool has_begun = ht_session_begin(&launch->session, &launch->result->capture, output, &first, error);
     ht_vector_free(&first.arguments);
-    launch->session.recorder.strays.newest_pid = launch->session.options->follow_children ? first.pid : 0;
+    launch->session.recorder.unrecorded.newest_pid = launch->session.options->follow_children ? first.pid : 0;
     return has_begun;
-}
-
-void ht_save_result(struct ht_run_result *result, struct ht_session *session, struct ht_destination *output) {
-    result->saved = ht_session_save(session, output, &result->save_error);
-    result->path = ht_copy_text(output->path);
-    result->notice = output->notice ? ht_copy_text(output->notice) : NULL;
 }
 
 static void record_to_the_end(struct launch *launch, struct ht_destination *output) {
@@ -171,7 +243,7 @@ static int record(struct launch *launch, struct ht_error *error) {
     if (is_created && check_is_apart_from_streams(&output, error) && begin(launch, &output, error))
         status = start_program(launch, error);
     else
-        ht_spawn_cancel(&launch->program);
+        spawn_cancel(&launch->program);
     if (!status)
         record_to_the_end(launch, &output);
     else if (is_created)
@@ -190,8 +262,8 @@ int ht_run(char *const *command, const struct ht_record_options *options, const 
     *result = (struct ht_run_result){0};
     ht_capture_init(&result->capture);
     if (ht_session_init(&launch.session, options, error) &&
-        ht_spawn_prepare(&launch.program, command, launch.session.settings, !options->follow_children, &launch.relay,
-                         error))
+        spawn_prepare(&launch.program, command, launch.session.settings, !options->follow_children, &launch.relay,
+                      error))
         status = record(&launch, error);
     ht_session_deinit(&launch.session);
     ht_relay_deinit(&launch.relay);

@@ -8,22 +8,22 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/proc.h"
 #include "base/signals.h"
-#include "recorder/tree/proc.h"
 
 enum { WATCH_EVERY_MS = 50, FOLLOW_EVERY_MS = 250, SENDER_WITHIN_MS = 100, ANSWER_WITHIN_MS = 600 };
 
 struct request {
     enum { STOP_WATCHING, WATCH_PROGRAM, ASK_ABOUT_SIGNAL } kind;
-    int number, sender, patience_ms;
+    int number, sender, timeout_ms;
 };
 
 static bool is_stopped(int pid) {
-    char state = ht_stat_state(ht_proc_stat(pid).text);
+    char state = ht_proc_state(pid);
     return state == 'T' || state == 't';
 }
 
-// The witness is in the recorder's group only while the program is, so that it gets the signals that the program does.
+// The sentinel is in the recorder's group only while the program is, so that it gets the signals that the program does.
 static void follow_program(int program, int group) {
     bool is_program_in_group = getpgid(program) == group;
     if (is_program_in_group == (getpgrp() == group) || setpgid(0, is_program_in_group ? group : 0))
@@ -37,10 +37,10 @@ static void follow_program(int program, int group) {
 // A signal from another sender is an old one, which the recorder never had.
 static bool take_signal(const struct request *request) {
     sigset_t asked = ht_only_signal(request->number);
-    struct timespec patience = {.tv_nsec = request->patience_ms * HT_MILLISECOND};
+    struct timespec timeout = {.tv_nsec = request->timeout_ms * HT_MILLISECOND};
     siginfo_t info;
-    return sigtimedwait(&asked, &info, &patience) > 0 &&
-           (info.si_pid == request->sender || sigtimedwait(&asked, NULL, &patience) > 0);
+    return sigtimedwait(&asked, &info, &timeout) > 0 &&
+           (info.si_pid == request->sender || sigtimedwait(&asked, NULL, &timeout) > 0);
 }
 
 __attribute__((noreturn)) static void be_sentinel(int fd, int recorder, int program) {
@@ -96,7 +96,7 @@ static bool tell(const struct ht_sentinel *sentinel, struct request request) {
     return send(sentinel->fd, &request, sizeof request, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof request;
 }
 
-// The kernel signals a group's newest members first, so the witness has such a signal before the recorder does. A
+// The kernel signals a group's newest members first, so the sentinel has such a signal before the recorder does. A
 // service manager begins with the recorder. Real-time signals may come by the thousand, and SIGCONT and the signals
 // that stop do no harm twice, so those are not held back.
 static bool may_go_to_each_in_turn(const struct signalfd_siginfo *signal) {

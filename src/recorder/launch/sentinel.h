@@ -1,5 +1,5 @@
 // A small process beside the program that tells whether a signal to the recorder has reached the program too, since
-// nothing in a signal says who else was sent it. The witness has the signal too if that went to the process group, as
+// nothing in a signal says who else was sent it. The sentinel has the signal too if that went to the process group, as
 // Ctrl-C does, or to each process in turn, as systemd's SIGTERM does.
 #pragma once
 
@@ -22,5 +22,5 @@ void ht_sentinel_deinit(struct ht_sentinel *sentinel);
 bool ht_sentinel_saw_program_get(const struct ht_sentinel *sentinel, int program,
                                  const struct signalfd_siginfo *signal);
 
-// Someone may continue the program alone. While the witness watches, it then continues the recorder.
+// Someone may continue the program alone. While the sentinel watches, it then continues the recorder.
 void ht_sentinel_watch_program(const struct ht_sentinel *sentinel, bool watches);

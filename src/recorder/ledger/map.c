@@ -1,12 +1,11 @@
 #include "recorder/ledger/map.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/proc.h"
 #include "ledger/time.h"
 
 static void map_time_part(struct ht_ledger_map *map, int fd) {
@@ -62,5 +61,5 @@ bool ht_ledger_map_refresh(struct ht_ledger_map *map) {
 bool ht_ledger_map_is_final(const struct ht_ledger_map *map, int pid) {
     if (ht_ledger_map_is_stopped(map))
         return true;
-    return map->fd >= 0 ? flock(map->fd, LOCK_SH | LOCK_NB) == 0 : kill(pid, 0) && errno == ESRCH;
+    return map->fd >= 0 ? flock(map->fd, LOCK_SH | LOCK_NB) == 0 : ht_pid_is_unused(pid);
 }

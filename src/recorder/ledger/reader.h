@@ -2,12 +2,17 @@
 #pragma once
 
 #include "recorder/ledger/events.h"
-#include "recorder/ledger/sizes.h"
+#include "recorder/ledger/processes.h"
 #include "recorder/ledger/time.h"
-#include "recorder/resident/scan.h"
-#include "recorder/tree/processes.h"
 
-// See census_rounds.h.
+struct ht_untouched {
+    uint32_t row;
+    int64_t bytes;
+};
+
+typedef HT_VECTOR(struct ht_untouched) ht_untouched_rows;
+
+// See resident/scan_rounds.h.
 struct ht_rss_scan_state {
     int64_t time_ns, resident_bytes, heap_bytes; // At the last one.
     int64_t most_resident_bytes;                 // At any.
@@ -21,7 +26,7 @@ struct ht_ledger_reader {
     struct ht_ledger_rows rows;
     struct ht_ledger_ring ring;
     struct ht_ledger_time time;
-    struct ht_size_bins size_bins;
+    uint32_t size_bins[HT_SIZE_POWERS]; // Their ids in the capture; 0 while a bin is empty.
     struct ht_rss_scan_state scan;
     struct ht_waiting_process *waiting; // NULL unless its waits are sampled.
     int64_t origin_ns;                  // As in the recorder.
@@ -55,22 +60,23 @@ typedef HT_VECTOR(struct ht_ledger_reader *) ht_ledger_readers;
 // Takes over `map`. The capture has the image already.
 struct ht_ledger_reader *ht_ledger_reader_create(struct ht_ledger_map map, struct ht_interner *interner,
                                                  struct ht_pending *pending, uint32_t image, int64_t origin_ns);
-void ht_ledger_reader_destroy(struct ht_ledger_reader *follower);
+void ht_ledger_reader_destroy(struct ht_ledger_reader *reader);
+void ht_ledger_reader_renumber(struct ht_ledger_reader *reader, const struct ht_renumbering *renumbering);
 
 // Finds the stack that started its process: in the ledger that its greeting names, which one of `others` follows, or
 // else as that of its earlier image or of its parent.
-void ht_ledger_reader_find_start(struct ht_ledger_reader *follower, const struct ht_greeting *greeting,
+void ht_ledger_reader_find_start(struct ht_ledger_reader *reader, const struct ht_greeting *greeting,
                                  const ht_ledger_readers *others, struct ht_processes *processes);
 
 // At the start of a tick: takes in all that has changed in the ledger.
-void ht_ledger_reader_read(struct ht_ledger_reader *follower, struct ht_processes *processes, int64_t now_ns,
+void ht_ledger_reader_read(struct ht_ledger_reader *reader, struct ht_processes *processes, int64_t now_ns,
                            bool is_gone, bool is_last_tick);
 
 // After its peak has risen in this tick.
-void ht_ledger_reader_date_peak(struct ht_ledger_reader *follower, int64_t now_ns);
+void ht_ledger_reader_date_peak(struct ht_ledger_reader *reader, int64_t now_ns);
 
 // At its end: adds the image's usage to the capture, if that has changed.
-void ht_ledger_reader_add_reading(struct ht_ledger_reader *follower, struct ht_processes *processes, int64_t now_ns);
+void ht_ledger_reader_add_reading(struct ht_ledger_reader *reader, struct ht_processes *processes, int64_t now_ns);
 
 // A time that an agent gave, as one of the run and within bounds. A program's clock may be faked, or in a time
 // namespace of its own.
@@ -79,15 +85,15 @@ static inline int64_t ht_run_time(int64_t origin_ns, int64_t agent_ns, int64_t e
 }
 
 // Whether it is an image of the process that the run began with.
-static inline bool ht_ledger_reader_is_first(const struct ht_ledger_reader *follower) {
-    return follower->process == ht_capture_run(follower->rows.pending->capture)->first_process;
+static inline bool ht_ledger_reader_is_first(const struct ht_ledger_reader *reader) {
+    return reader->process == ht_capture_run(reader->rows.pending->capture)->first_process;
 }
 
-static inline bool ht_ledger_reader_has_gone(const struct ht_ledger_reader *follower) {
-    return follower->end_ns != INT64_MAX;
+static inline bool ht_ledger_reader_has_gone(const struct ht_ledger_reader *reader) {
+    return reader->end_ns != INT64_MAX;
 }
 
 // A sum that was read while the program ran may have caught a block in two rows. It cannot have passed the peak.
-static inline int64_t ht_ledger_reader_live_bytes(const struct ht_ledger_reader *follower) {
-    return ht_min(follower->rows.live_bytes, follower->rows.peak_bytes);
+static inline int64_t ht_ledger_reader_live_bytes(const struct ht_ledger_reader *reader) {
+    return ht_min(reader->rows.live_bytes, reader->rows.peak_bytes);
 }

@@ -4,7 +4,7 @@
 struct ht_row_state {
     uint32_t row;   // 0 until it has been seen.
     uint32_t owner; // In the ledger, if this is a remote row.
-    bool is_diverged, is_pool;
+    bool has_changed_since_peak, is_pool;
     int64_t epoch;
     struct ht_tally live, saved, total, temporary, peak;
 };
@@ -16,7 +16,7 @@ void ht_ledger_rows_deinit(struct ht_ledger_rows *rows) {
     ht_vector_free(&rows->states);
     ht_vector_free(&rows->pools);
     ht_vector_free(&rows->last_dirty);
-    ht_vector_free(&rows->diverged);
+    ht_vector_free(&rows->changed_since_peak);
     ht_vector_free(&rows->members);
 }
 
@@ -96,9 +96,9 @@ static void change_state(struct ht_ledger_rows *rows, struct ht_row_state *state
     change->live = ht_tally_plus(change->live, ht_tally_minus(live, state->live));
     change->total = ht_tally_plus(change->total, ht_tally_minus(total, state->total));
     rows->live_bytes = ht_plus(rows->live_bytes, ht_minus(live.bytes, state->live.bytes));
-    if (!state->is_diverged)
-        ht_vector_push(&rows->diverged, (uint32_t)(state - rows->states.items));
-    state->is_diverged = true;
+    if (!state->has_changed_since_peak)
+        ht_vector_push(&rows->changed_since_peak, (uint32_t)(state - rows->states.items));
+    state->has_changed_since_peak = true;
     state->live = live;
     state->total = total;
 }
@@ -159,8 +159,8 @@ static void read_groups(struct ht_ledger_rows *rows, bool is_final) {
 static void derive_peaks(struct ht_ledger_rows *rows, bool peak_is_now) {
     struct ht_capture *capture = rows->pending->capture;
     struct ht_image *image = &capture->images.items[rows->image];
-    size_t kept = 0;
-    ht_vector_each (index, &rows->diverged) {
+
+    ht_vector_each (index, &rows->changed_since_peak) {
         struct ht_row_state *state = &rows->states.items[*index];
         struct ht_tally peak = !peak_is_now && state->epoch == rows->epoch ? state->saved : state->live;
         struct ht_tally growth = ht_tally_minus(peak, state->peak);
@@ -172,11 +172,9 @@ static void derive_peaks(struct ht_ledger_rows *rows, bool peak_is_now) {
             ht_writer_touch(rows->pending->writer, HT_TABLE_ROWS, state->row);
             ht_writer_touch(rows->pending->writer, HT_TABLE_IMAGES, rows->image);
         }
-        state->is_diverged = !ht_tally_equals(peak, state->live);
-        if (state->is_diverged)
-            rows->diverged.items[kept++] = *index;
+        state->has_changed_since_peak = !ht_tally_equals(peak, state->live);
     }
-    rows->diverged.count = kept;
+    ht_vector_keep(index, &rows->changed_since_peak, rows->states.items[*index].has_changed_since_peak);
 }
 
 static void take_peak_if_now(struct ht_ledger_rows *rows) {
@@ -208,7 +206,7 @@ void ht_ledger_rows_read(struct ht_ledger_rows *rows, bool is_final) {
             if (!ht_tally_is_zero(state->live))
                 ht_pending_change(rows->pending, state->row);
     follow_peak(rows);
-    // The program died between counting a block and raising the peak, or its threads had not settled their shares.
+    // The program died between counting a block and raising the peak, or its threads had not settled their parts.
     if (is_final && rows->live_bytes > rows->pending->capture->images.items[rows->image].peak_bytes) {
         rows->peak_bytes = ht_max(rows->peak_bytes, rows->live_bytes);
         derive_peaks(rows, true);
@@ -240,10 +238,10 @@ static void set_pool(struct ht_ledger_rows *rows, struct ht_row_state *state, in
     change_state(rows, state, live, growth.bytes > 0 ? ht_tally_plus(state->total, growth) : state->total);
 }
 
-void ht_ledger_rows_set_pools(struct ht_ledger_rows *rows, const ht_pool_shares *shares) {
-    ht_auto_free int64_t *bytes = ht_new(int64_t, rows->pools.count + shares->count);
-    ht_vector_each (share, shares)
-        bytes[require_pool_state(rows, share->node)] += share->bytes;
+void ht_ledger_rows_set_pools(struct ht_ledger_rows *rows, const ht_pool_parts *parts) {
+    ht_auto_free int64_t *bytes = ht_new(int64_t, rows->pools.count + parts->count);
+    ht_vector_each (part, parts)
+        bytes[require_pool_state(rows, part->node)] += part->bytes;
     for (size_t i = 0; i < rows->pools.count; i++)
         set_pool(rows, &rows->states.items[rows->pools.items[i]], bytes[i]);
     take_peak_if_now(rows);

@@ -4,7 +4,7 @@
 
 #include "recorder/ledger/pending.h"
 #include "recorder/ledger/stacks.h"
-#include "recorder/tree/starts.h"
+#include "recorder/ledger/starts.h"
 
 struct ht_ledger_rows {
     struct ht_ledger_stacks stacks;
@@ -21,9 +21,9 @@ struct ht_ledger_rows {
     ht_ids members;      // The image's rows in the capture.
     ht_ids group_states; // For each group of the ledger, the index of its first state plus 1.
     HT_VECTOR(struct ht_row_state) states;
-    ht_ids pools;      // The states of the rows of unseen pools.
-    ht_ids last_dirty; // Groups.
-    ht_ids diverged;   // States whose share of the peak may differ from what is live.
+    ht_ids pools;              // The states of the rows of unseen pools.
+    ht_ids last_dirty;         // Groups.
+    ht_ids changed_since_peak; // States whose share of the peak may differ from what is live.
 };
 
 void ht_ledger_rows_deinit(struct ht_ledger_rows *rows);
@@ -37,15 +37,15 @@ void ht_ledger_rows_renumber(struct ht_ledger_rows *rows, const struct ht_renumb
 void ht_ledger_rows_read(struct ht_ledger_rows *rows, bool is_final);
 
 // The resident bytes of an unseen pool that go under one of the capture's nodes.
-struct ht_pool_share {
+struct ht_pool_part {
     uint32_t node;
     int64_t bytes;
 };
 
-typedef HT_VECTOR(struct ht_pool_share) ht_pool_shares;
+typedef HT_VECTOR(struct ht_pool_part) ht_pool_parts;
 
 // After a reading: sets what the rows of unseen pools hold. Those rows are no `members`.
-void ht_ledger_rows_set_pools(struct ht_ledger_rows *rows, const ht_pool_shares *shares);
+void ht_ledger_rows_set_pools(struct ht_ledger_rows *rows, const ht_pool_parts *parts);
 
 // After the final reading: stores the rows' `end`. If the image `leaves`, nothing of it stays live.
 void ht_ledger_rows_finish(struct ht_ledger_rows *rows, bool leaves);

@@ -1,5 +1,6 @@
 #include "recorder/ledger/stacks.h"
 
+#include "ledger/cells.h"
 #include "ledger/generated.h"
 #include "symbols/elf_file.h"
 
@@ -18,6 +19,16 @@ bool ht_ledger_copy(const struct ht_ledger_memory *memory, uint64_t offset, void
     return true;
 }
 
+size_t ht_ledger_copy_text(const struct ht_ledger_memory *memory, uint32_t id, char *text, size_t capacity) {
+    uint64_t offset = (uint64_t)id * HT_LEDGER_WORD;
+    uint32_t length;
+    if (!ht_ledger_copy(memory, offset, &length, sizeof length) || length >= capacity ||
+        !ht_ledger_copy(memory, offset + sizeof length, text, length))
+        length = 0;
+    text[length] = '\0';
+    return length;
+}
+
 void ht_ledger_stacks_deinit(struct ht_ledger_stacks *stacks) {
     ht_map_free(&stacks->strings);
     ht_map_free(&stacks->frames);
@@ -28,14 +39,10 @@ void ht_ledger_stacks_deinit(struct ht_ledger_stacks *stacks) {
     ht_vector_free(&stacks->slots);
 }
 
-static size_t copy_text(struct ht_ledger_stacks *stacks, uint32_t id, char text[HT_LEDGER_TEXT_BYTES]) {
-    uint64_t offset = (uint64_t)id * HT_LEDGER_WORD;
-    uint32_t length;
+static size_t copy_text(struct ht_ledger_stacks *stacks, uint32_t id, char text[HT_LEDGER_TEXT_BYTES + 1]) {
     // Real texts do not overlap, so together they are smaller than the ledger.
-    if (!ht_ledger_copy(stacks->memory, offset, &length, sizeof length) || length > HT_LEDGER_TEXT_BYTES ||
-        stacks->text_bytes + length > stacks->memory->used_bytes ||
-        !ht_ledger_copy(stacks->memory, offset + sizeof length, text, length))
-        return 0;
+    size_t room = ht_min(stacks->memory->used_bytes - stacks->text_bytes, (uint64_t)HT_LEDGER_TEXT_BYTES);
+    size_t length = ht_ledger_copy_text(stacks->memory, id, text, room + 1);
     stacks->text_bytes += length;
     return length;
 }
@@ -44,7 +51,7 @@ static uint32_t string_of(struct ht_ledger_stacks *stacks, uint32_t id, bool is_
     uint32_t *string = ht_map_insert(&stacks->strings, 2 * (uint64_t)id + is_build_id);
     if (*string)
         return *string - 1;
-    char text[HT_LEDGER_TEXT_BYTES];
+    char text[HT_LEDGER_TEXT_BYTES + 1];
     size_t length = copy_text(stacks, id, text);
     *string =
         1 + (is_build_id ? ht_interner_string(stacks->interner, ht_build_id_of_bytes((uint8_t *)text, length).text)
@@ -62,7 +69,7 @@ static uint32_t frame_of(struct ht_ledger_stacks *stacks, uint32_t id) {
         return ht_generated_frame_at(stacks->interner, stacks->pid, ht_generated_frame_address(&found));
     if (found.kind == HT_LEDGER_FRAME_SYMBOL) {
         char symbol[HT_LEDGER_TEXT_BYTES + 1];
-        symbol[copy_text(stacks, found.name, symbol)] = '\0';
+        copy_text(stacks, found.name, symbol);
         frame = ht_generated_frame_named(stacks->interner, symbol);
         return *ht_map_insert(&stacks->frames, id) = frame;
     }
@@ -142,8 +149,37 @@ void ht_ledger_stacks_renumber(struct ht_ledger_stacks *stacks, const struct ht_
     stacks->text_bytes = 0;
 }
 
+static void read_cell(struct ht_ledger_stacks *stacks, uint64_t offset) {
+    struct ht_ledger_cell cell;
+    char text[HT_LEDGER_TEXT_BYTES + 1];
+    if (!ht_ledger_copy(stacks->memory, offset, &cell, sizeof cell))
+        return;
+    ht_ledger_copy_text(stacks->memory, cell.file, text, sizeof text);
+    bool wants_line = ht_notebook_add_cell(stacks->interner, text, cell.number);
+    for (uint32_t i = 0, line;
+         wants_line && i < ht_min(cell.line_count, (uint32_t)HT_CELL_LINES) &&
+         ht_ledger_copy(stacks->memory, offset + sizeof cell + i * sizeof line, &line, sizeof line);
+         i++) {
+        ht_ledger_copy_text(stacks->memory, line, text, sizeof text);
+        wants_line = ht_notebook_add_line(&stacks->interner->notebook, text);
+    }
+}
+
+static void read_new_cells(struct ht_ledger_stacks *stacks) {
+    ht_auto_vector ht_ids unread = {0};
+    struct ht_ledger_cell cell;
+    // Acquire, with the release of `cells` in the agent's python_cells.c: the cell and its texts are whole.
+    for (uint32_t id = ht_acquire(stacks->memory->header->cells);
+         id > stacks->newest_cell && ht_ledger_copy(stacks->memory, (uint64_t)id * HT_LEDGER_WORD, &cell, sizeof cell);
+         id = cell.previous < id ? cell.previous : 0)
+        ht_vector_push(&unread, id);
+    stacks->newest_cell = unread.count ? unread.items[0] : stacks->newest_cell;
+    while (unread.count)
+        read_cell(stacks, (uint64_t)unread.items[--unread.count] * HT_LEDGER_WORD);
+}
+
 void ht_ledger_stacks_update_names(struct ht_ledger_stacks *stacks, bool is_final) {
-    ht_notebook_read(stacks->interner, stacks->memory, &stacks->newest_cell);
+    read_new_cells(stacks);
     // A thread that takes a new name for each request would otherwise add strings without end.
     enum { MOST_RENAMES = 16 };
     for (size_t slot = 0; slot < stacks->slots.count; slot++) {

@@ -13,11 +13,14 @@ struct ht_ledger_memory {
 // Copies a record that lies within the ledger's records, or returns false.
 bool ht_ledger_copy(const struct ht_ledger_memory *memory, uint64_t offset, void *copy, size_t size);
 
+// Copies a text and a zero byte, and returns the text's length. One that makes no sense or does not fit is empty.
+size_t ht_ledger_copy_text(const struct ht_ledger_memory *memory, uint32_t id, char *text, size_t capacity);
+
 struct ht_ledger_stacks {
     struct ht_interner *interner;
     const struct ht_ledger_memory *memory;
     int pid;
-    int64_t loaded_ns;             // See load_time.h.
+    int64_t loaded_ns;             // See ht_proc_load_time.
     struct ht_map strings, frames; // From the ledger's ids to the capture's.
     HT_VECTOR(uint32_t *) nodes;   // The same, plus 1, in pages that are made as needed.
     uint64_t text_bytes;

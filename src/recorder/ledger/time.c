@@ -1,6 +1,7 @@
 #include "recorder/ledger/time.h"
 
 #include "base/hash.h"
+#include "capture/folding.h"
 
 struct ht_time_state {
     uint32_t row; // 0 until it has been seen.
@@ -42,7 +43,8 @@ void ht_ledger_time_renumber(struct ht_ledger_time *time, const struct ht_renumb
     }
 }
 
-uint32_t ht_ledger_time_thread(struct ht_ledger_time *time, uint32_t name) {
+uint32_t ht_ledger_time_thread(struct ht_ledger_time *time, const char *text) {
+    uint32_t name = ht_interner_string(time->stacks.interner, text);
     uint32_t *thread = ht_map_insert(&time->named_threads, name);
     if (!*thread)
         *thread = (uint32_t)ht_vector_push(&time->stacks.interner->capture->threads, (struct ht_capture_thread){name});
@@ -50,15 +52,9 @@ uint32_t ht_ledger_time_thread(struct ht_ledger_time *time, uint32_t name) {
 }
 
 static uint32_t thread_named(struct ht_ledger_time *time, uint32_t text) {
-    struct ht_interner *interner = time->stacks.interner;
-    uint64_t offset = (uint64_t)text * HT_LEDGER_WORD;
-    uint32_t length = 0;
-    char bytes[HT_THREAD_NAME_BYTES];
-    bool has_name = ht_ledger_copy(&time->memory, offset, &length, sizeof length) && length && length <= sizeof bytes &&
-                    ht_ledger_copy(&time->memory, offset + sizeof length, bytes, length);
-    uint32_t name =
-        has_name ? ht_interner_bytes(interner, bytes, length) : ht_interner_string(interner, "[other threads]");
-    return ht_ledger_time_thread(time, name);
+    char name[HT_THREAD_NAME_BYTES + 1];
+    return ht_ledger_time_thread(time,
+                                 ht_ledger_copy_text(&time->memory, text, name, sizeof name) ? name : HT_OTHER_THREADS);
 }
 
 uint32_t ht_ledger_time_row(struct ht_ledger_time *time, uint32_t thread, uint32_t node) {

@@ -24,8 +24,8 @@ void ht_ledger_time_renumber(struct ht_ledger_time *time, const struct ht_renumb
 // Reads what has changed; the final reading reads everything. Returns the time that it found.
 int64_t ht_ledger_time_read(struct ht_ledger_time *time, bool is_final);
 
-// The capture's thread for those of this name, a string of the capture, that have no slot.
-uint32_t ht_ledger_time_thread(struct ht_ledger_time *time, uint32_t name);
+// The capture's thread for all threads of this name that have no slot.
+uint32_t ht_ledger_time_thread(struct ht_ledger_time *time, const char *text);
 
 // The capture's row for the time of a thread at a node.
 uint32_t ht_ledger_time_row(struct ht_ledger_time *time, uint32_t thread, uint32_t node);

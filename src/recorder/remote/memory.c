@@ -10,32 +10,32 @@
 
 enum { KEPT_PAGES = 61, MOST_READS = 1 << 22, MOST_LOADS = 1 << 15 };
 
-static struct reader {
+static struct cache {
     int tid, refusal;
     size_t reads, loads;
-    jmp_buf *way_out;
+    jmp_buf *on_failure;
     uintptr_t addresses[KEPT_PAGES]; // 0 for none.
-} reader;
+} cache;
 
 static char pages[KEPT_PAGES][HT_PAGE_SIZE];
 
 void ht_remote_open(int tid) {
-    reader = (struct reader){.tid = tid};
+    cache = (struct cache){.tid = tid};
 }
 
 int ht_remote_refusal(void) {
-    return reader.refusal;
+    return cache.refusal;
 }
 
 static void note_failure(void) {
     if (errno != EFAULT && errno != ESRCH && errno != ENOMEM)
-        reader.refusal = errno;
+        cache.refusal = errno;
 }
 
 uintptr_t ht_remote_robust_list(void) {
     uintptr_t head = 0;
     size_t length;
-    if (syscall(SYS_get_robust_list, reader.tid, &head, &length))
+    if (syscall(SYS_get_robust_list, cache.tid, &head, &length))
         note_failure();
     return head;
 }
@@ -44,20 +44,26 @@ static const char *page_at(uintptr_t address) {
     size_t index = address / HT_PAGE_SIZE % KEPT_PAGES;
     if (!address || address >= HT_USER_ADDRESS_LIMIT)
         return NULL;
-    if (reader.addresses[index] == address)
+    if (cache.addresses[index] == address)
         return pages[index];
-    if (reader.refusal || ++reader.loads > MOST_LOADS)
+    if (cache.refusal || ++cache.loads > MOST_LOADS)
         return NULL;
     struct iovec here = {pages[index], HT_PAGE_SIZE}, there = {(void *)address, HT_PAGE_SIZE};
-    ssize_t length = process_vm_readv(reader.tid, &here, 1, &there, 1, 0);
+    ssize_t length = process_vm_readv(cache.tid, &here, 1, &there, 1, 0);
     if (length < 0)
         note_failure();
-    reader.addresses[index] = length == HT_PAGE_SIZE ? address : 0;
-    return reader.addresses[index] ? pages[index] : NULL;
+    cache.addresses[index] = length == HT_PAGE_SIZE ? address : 0;
+    return cache.addresses[index] ? pages[index] : NULL;
 }
 
-bool ht_remote_read(void *out, uintptr_t address, size_t size) {
-    if (++reader.reads > MOST_READS)
+bool ht_remote_write(int memory, uintptr_t address, const void *bytes, size_t length) {
+    return pwrite(memory, bytes, length, (off_t)address) == (ssize_t)length;
+}
+
+bool ht_remote_read(int memory, uintptr_t address, void *out, size_t size) {
+    if (memory != HT_OPEN_THREAD)
+        return pread(memory, out, size, (off_t)address) == (ssize_t)size;
+    if (++cache.reads > MOST_READS)
         return false;
     for (size_t done = 0; done < size;) {
         size_t offset = (address + done) % HT_PAGE_SIZE, length = ht_min(size - done, HT_PAGE_SIZE - offset);
@@ -71,20 +77,20 @@ bool ht_remote_read(void *out, uintptr_t address, size_t size) {
 }
 
 bool ht_remote_try(void work(void *context), void *context) {
-    jmp_buf way_out, *outer = reader.way_out;
-    if (setjmp(way_out)) {
-        reader.way_out = outer;
+    jmp_buf on_failure, *outer = cache.on_failure;
+    if (setjmp(on_failure)) {
+        cache.on_failure = outer;
         return false;
     }
-    reader.way_out = &way_out;
+    cache.on_failure = &on_failure;
     work(context);
-    reader.way_out = outer;
+    cache.on_failure = outer;
     return true;
 }
 
 void *ht_peek_bytes(void *out, const void *address, size_t size) {
-    if (!ht_remote_read(out, (uintptr_t)address, size))
-        longjmp(*reader.way_out, 1);
+    if (!ht_remote_read(HT_OPEN_THREAD, (uintptr_t)address, out, size))
+        longjmp(*cache.on_failure, 1);
     return out;
 }
 

@@ -56,12 +56,12 @@ static uint32_t node_for(const struct ht_ledger_pool *pool, uint32_t ledger_node
     return ht_interner_marker_under(stacks->interner, grower, words);
 }
 
-static void add_unseen(struct ht_pool_parts *parts, const struct ht_ledger_pool *pool, uint32_t ledger_node,
+static void add_unseen(struct ht_pool_totals *parts, const struct ht_ledger_pool *pool, uint32_t ledger_node,
                        int64_t bytes, struct ht_ledger_stacks *stacks) {
     if (bytes <= 0)
         return;
     parts->unseen_bytes += bytes;
-    ht_vector_push(&parts->unseen, (struct ht_pool_share){node_for(pool, ledger_node, stacks), bytes});
+    ht_vector_push(&parts->unseen, (struct ht_pool_part){node_for(pool, ledger_node, stacks), bytes});
 }
 
 // Rounding at most doubles a block, so pages beyond that of all the blocks ever counted prove an adapter blind.
@@ -71,8 +71,8 @@ static int64_t bytes_missed_by_adapter(const struct ht_ledger_pool *pool, int64_
     return used_bytes / 2 > counted_bytes ? bytes - counted_bytes : 0;
 }
 
-struct ht_pool_parts ht_pools_divide(const struct ht_pools *pools, struct ht_ledger_stacks *stacks) {
-    struct ht_pool_parts parts = {0};
+struct ht_pool_totals ht_pools_divide(const struct ht_pools *pools, struct ht_ledger_stacks *stacks) {
+    struct ht_pool_totals parts = {0};
     int64_t bytes[HT_MOST_POOLS] = {0};
     for (size_t i = 0; i < pools->ranges.count; i++) {
         const struct ht_ledger_pool_range *range = &pools->ranges.items[i];

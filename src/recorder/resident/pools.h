@@ -17,11 +17,11 @@ bool ht_pools_init(struct ht_pools *pools, const struct ht_ledger_memory *memory
 void ht_pools_deinit(struct ht_pools *pools);
 
 // The sum of the pools' resident bytes, in parts.
-struct ht_pool_parts {
+struct ht_pool_totals {
     int64_t capacity_bytes; // Which the blocks that adapters count lie in.
     int64_t earlier_bytes;  // From before the recording began.
     int64_t unseen_bytes;
-    ht_pool_shares unseen; // The caller frees it.
+    ht_pool_parts unseen; // The caller frees it.
 };
 
-struct ht_pool_parts ht_pools_divide(const struct ht_pools *pools, struct ht_ledger_stacks *stacks);
+struct ht_pool_totals ht_pools_divide(const struct ht_pools *pools, struct ht_ledger_stacks *stacks);

@@ -2,10 +2,9 @@
 
 #include "arch/arch.h"
 #include "base/bytes.h"
+#include "base/proc.h"
 #include "base/proc_text.h"
 #include "base/text.h"
-#include "recorder/resident/mapping.h"
-#include "recorder/tree/proc.h"
 
 #define GLIBC_ARENA_BYTES (64 * HT_MIB)
 #define MIMALLOC_ADDRESS_LIMIT ((uint64_t)32 << 40)

@@ -4,8 +4,8 @@
 // and between rounds each process is assumed to share as much as it did. A tree whose pages lie still has fewer rounds.
 #pragma once
 
+#include "base/proc.h"
 #include "recorder/ledger/reader.h"
-#include "recorder/tree/proc.h"
 
 struct ht_resident {
     int64_t next_look_ns;            // When to ask again whether pages have moved.
@@ -14,5 +14,5 @@ struct ht_resident {
     struct ht_proc_status earlier;   // Of the first image when recording began, if it ran before.
 };
 
-// Updates the followers, and fills in the resident part of `usage`.
-void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *followers, struct ht_usage *usage);
+// Updates the readers, and fills in the resident part of `usage`.
+void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *readers, struct ht_usage *usage);

@@ -1,15 +1,7 @@
 // Explains one image's resident memory, from its mappings, the spans in its ledger and its rows.
 #pragma once
 
-#include "recorder/ledger/map.h"
-#include "recorder/ledger/rows.h"
-
-struct ht_untouched {
-    uint32_t row;
-    int64_t bytes;
-};
-
-typedef HT_VECTOR(struct ht_untouched) ht_untouched_rows;
+#include "recorder/ledger/reader.h"
 
 // Call it between reading the rows and committing the tick. It adds an RSS scan, and the steps from `untouched`, which
 // is that of the image's last RSS scan, to the new one, and sets the rows of unseen pools. It does nothing if the

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "recorder/resident/scan.h"
 
 // The kernel locks a process's mappings while it counts their pages, so a program that maps memory waits for an RSS
 // scan.
@@ -15,27 +16,27 @@ enum { REST_PER_ROUND = 200, REST_WHILE_CLIMBING = 50 };
 #define BRIEF_NS (200 * HT_MILLISECOND)
 #define SLACK_OF_BRIEF_CHILDREN ((int64_t)(32 * HT_MIB))
 
-static struct ht_ledger_rss_scan *exchange_with(const struct ht_ledger_reader *follower) {
-    return &follower->map.memory.header->scan;
+static struct ht_ledger_rss_scan *exchange_with(const struct ht_ledger_reader *reader) {
+    return &reader->map.memory.header->scan;
 }
 
-static bool is_brief_child(const struct ht_ledger_reader *follower, int64_t now_ns) {
-    return !ht_ledger_reader_is_first(follower) && now_ns - follower->start_ns < BRIEF_NS;
+static bool is_brief_child(const struct ht_ledger_reader *reader, int64_t now_ns) {
+    return !ht_ledger_reader_is_first(reader) && now_ns - reader->start_ns < BRIEF_NS;
 }
 
-void ht_rss_scan_set_slack(const struct ht_ledger_reader *follower, int64_t now_ns) {
-    ht_store(exchange_with(follower)->slack_bytes, is_brief_child(follower, now_ns) ? SLACK_OF_BRIEF_CHILDREN : SLACK);
+void ht_rss_scan_set_slack(const struct ht_ledger_reader *reader, int64_t now_ns) {
+    ht_store(exchange_with(reader)->slack_bytes, is_brief_child(reader, now_ns) ? SLACK_OF_BRIEF_CHILDREN : SLACK);
 }
 
-bool ht_rss_scan_is_awaited(const ht_ledger_readers *followers) {
-    ht_vector_each (follower, followers)
-        if (ht_load(exchange_with(*follower)->is_wanted))
+bool ht_rss_scan_is_awaited(const ht_ledger_readers *readers) {
+    ht_vector_each (reader, readers)
+        if (ht_load(exchange_with(*reader)->is_wanted))
             return true;
     return false;
 }
 
-void ht_rss_scan_dismiss(const struct ht_ledger_reader *follower) {
-    uint32_t *is_wanted = &exchange_with(follower)->is_wanted;
+void ht_rss_scan_dismiss(const struct ht_ledger_reader *reader) {
+    uint32_t *is_wanted = &exchange_with(reader)->is_wanted;
     if (ht_exchange(*is_wanted, false))
         syscall(SYS_futex, is_wanted, FUTEX_WAKE, INT32_MAX);
 }
@@ -45,82 +46,81 @@ static bool differs(int64_t bytes, int64_t earlier_bytes) {
 }
 
 // Pages may also pass from one use to another while both sums stay the same.
-static bool is_stale(const struct ht_ledger_reader *follower, int64_t now_ns) {
-    const struct ht_rss_scan_state *last = &follower->scan;
+static bool is_stale(const struct ht_ledger_reader *reader, int64_t now_ns) {
+    const struct ht_rss_scan_state *last = &reader->scan;
     if (last->was_wanted)
         return now_ns - last->time_ns > HT_SECOND;
-    return differs(follower->resident_bytes, last->resident_bytes) ||
-           differs(follower->rows.live_bytes, last->heap_bytes) ||
+    return differs(reader->resident_bytes, last->resident_bytes) ||
+           differs(reader->rows.live_bytes, last->heap_bytes) ||
            now_ns - last->time_ns > ht_max(HT_SECOND, now_ns / 100);
 }
 
 // A peak may be brief, and is what users ask about. But an RSS scan on the way up is soon out of date.
-static bool is_well_above_fullest(const struct ht_ledger_reader *follower) {
-    int64_t most_bytes = follower->scan.most_resident_bytes;
-    bool is_climbing = follower->resident_bytes - follower->last_usage.resident_bytes > SLACK;
-    return follower->resident_bytes - most_bytes > ht_max(most_bytes / (is_climbing ? 6 : 32), (int64_t)(8 * HT_MIB));
+static bool is_well_above_fullest(const struct ht_ledger_reader *reader) {
+    int64_t most_bytes = reader->scan.most_resident_bytes;
+    bool is_climbing = reader->resident_bytes - reader->last_usage.resident_bytes > SLACK;
+    return reader->resident_bytes - most_bytes > ht_max(most_bytes / (is_climbing ? 6 : 32), (int64_t)(8 * HT_MIB));
 }
 
 // Its pages are its parent's, and it may be one of very many.
-static bool is_fresh_copy(const struct ht_ledger_reader *follower, int64_t now_ns) {
-    return follower->is_forked && is_brief_child(follower, now_ns) &&
-           follower->rows.live_bytes < SLACK_OF_BRIEF_CHILDREN;
+static bool is_fresh_copy(const struct ht_ledger_reader *reader, int64_t now_ns) {
+    return reader->is_forked && is_brief_child(reader, now_ns) && reader->rows.live_bytes < SLACK_OF_BRIEF_CHILDREN;
 }
 
 // Finalization frees what the end is about.
-static bool has_memory_of_interest(const struct ht_ledger_reader *follower) {
-    const struct ht_ledger_header *header = follower->map.memory.header;
+static bool has_memory_of_interest(const struct ht_ledger_reader *reader) {
+    const struct ht_ledger_header *header = reader->map.memory.header;
     bool is_there =
-        !ht_ledger_reader_has_gone(follower) || (ht_ledger_map_is_stopped(&follower->map) && !follower->successor_ns);
+        !ht_ledger_reader_has_gone(reader) || (ht_ledger_map_is_stopped(&reader->map) && !reader->successor_ns);
     return is_there && !ht_load(header->end_entries);
 }
 
-static void take(struct ht_ledger_reader *follower, int64_t now_ns) {
-    struct ht_rss_scan_state *state = &follower->scan;
-    int64_t peak_bytes = follower->rows.peak_bytes;
-    ht_rss_scan_take(&follower->rows, &follower->map, follower->is_forked, now_ns, &state->untouched);
-    if (follower->rows.peak_bytes > peak_bytes)
-        ht_ledger_reader_date_peak(follower, now_ns);
+static void take(struct ht_ledger_reader *reader, int64_t now_ns) {
+    struct ht_rss_scan_state *state = &reader->scan;
+    int64_t peak_bytes = reader->rows.peak_bytes;
+    ht_rss_scan_take(&reader->rows, &reader->map, reader->is_forked, now_ns, &state->untouched);
+    if (reader->rows.peak_bytes > peak_bytes)
+        ht_ledger_reader_date_peak(reader, now_ns);
     state->was_wanted = state->is_wanted;
     state->time_ns = now_ns;
-    state->resident_bytes = follower->resident_bytes;
+    state->resident_bytes = reader->resident_bytes;
     state->most_resident_bytes = ht_max(state->most_resident_bytes, state->resident_bytes);
-    state->heap_bytes = follower->rows.live_bytes;
-    ht_store(exchange_with(follower)->resident_bytes, state->resident_bytes);
-    ht_store(exchange_with(follower)->heap_bytes, ht_minus(state->heap_bytes, follower->rows.pool_bytes));
+    state->heap_bytes = reader->rows.live_bytes;
+    ht_store(exchange_with(reader)->resident_bytes, state->resident_bytes);
+    ht_store(exchange_with(reader)->heap_bytes, ht_minus(state->heap_bytes, reader->rows.pool_bytes));
 }
 
 // An RSS scan from before a fork has the parent alone in the pages that they now share, which would then count twice.
-static void renew_parents(const ht_ledger_readers *followers, const struct ht_ledger_reader *child, int64_t now_ns) {
+static void renew_parents(const ht_ledger_readers *readers, const struct ht_ledger_reader *child, int64_t now_ns) {
     const struct ht_process *processes = child->rows.pending->capture->processes.items;
-    ht_vector_each (each, followers) {
-        struct ht_ledger_reader *follower = *each;
-        if (processes[follower->process].pid == processes[child->process].parent_pid &&
-            follower->scan.time_ns < child->start_ns && has_memory_of_interest(follower))
-            take(follower, now_ns);
+    ht_vector_each (each, readers) {
+        struct ht_ledger_reader *reader = *each;
+        if (processes[reader->process].pid == processes[child->process].parent_pid &&
+            reader->scan.time_ns < child->start_ns && has_memory_of_interest(reader))
+            take(reader, now_ns);
     }
 }
 
-void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *followers, int64_t now_ns,
+void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, int64_t now_ns,
                        bool is_last_tick) {
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool is_due = now_ns >= rounds->next_ns, has_worked = false;
     bool may_run_ahead = rounds->spent_ns < HEAD_START_NS + now_ns / REST_WHILE_CLIMBING;
-    ht_vector_each (each, followers) {
-        struct ht_ledger_reader *follower = *each;
-        bool is_wanted = follower->scan.is_wanted;
-        ht_rss_scan_set_slack(follower, now_ns);
-        bool has_news = (is_due && is_stale(follower, now_ns)) ||
-                        (may_run_ahead && !follower->scan.was_wanted && is_well_above_fullest(follower));
-        bool is_needed = is_wanted || is_last_tick || (has_news && !is_fresh_copy(follower, now_ns));
-        if (is_needed && has_memory_of_interest(follower)) {
-            if (follower->is_forked && !follower->scan.time_ns)
-                renew_parents(followers, follower, now_ns);
-            take(follower, now_ns);
+    ht_vector_each (each, readers) {
+        struct ht_ledger_reader *reader = *each;
+        bool is_wanted = reader->scan.is_wanted;
+        ht_rss_scan_set_slack(reader, now_ns);
+        bool has_changed = (is_due && is_stale(reader, now_ns)) ||
+                           (may_run_ahead && !reader->scan.was_wanted && is_well_above_fullest(reader));
+        bool is_needed = is_wanted || is_last_tick || (has_changed && !is_fresh_copy(reader, now_ns));
+        if (is_needed && has_memory_of_interest(reader)) {
+            if (reader->is_forked && !reader->scan.time_ns)
+                renew_parents(readers, reader, now_ns);
+            take(reader, now_ns);
             has_worked = true;
         }
         if (is_wanted)
-            ht_rss_scan_dismiss(follower);
+            ht_rss_scan_dismiss(reader);
     }
     int64_t cost_ns = has_worked ? ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns : 0;
     rounds->spent_ns += cost_ns;

@@ -9,14 +9,14 @@ struct ht_rss_scan_rounds {
 };
 
 // Tells the process how much change is worth asking about. Each round does it too.
-void ht_rss_scan_set_slack(const struct ht_ledger_reader *follower, int64_t now_ns);
+void ht_rss_scan_set_slack(const struct ht_ledger_reader *reader, int64_t now_ns);
 
 // Whether a process that is about to end waits for the next tick.
-bool ht_rss_scan_is_awaited(const ht_ledger_readers *followers);
+bool ht_rss_scan_is_awaited(const ht_ledger_readers *readers);
 
 // Lets a process go on, if it waits for one.
-void ht_rss_scan_dismiss(const struct ht_ledger_reader *follower);
+void ht_rss_scan_dismiss(const struct ht_ledger_reader *reader);
 
 // Call it after the ledgers and the resident sizes have been read, and before the tick is committed.
-void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *followers, int64_t now_ns,
+void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, int64_t now_ns,
                        bool is_last_tick);

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "capture/folding.h"
 #include "capture/process_ranks.h"
-#include "recorder/waits/round.h"
 
 // Folding waits for the most ended processes, or for the least if they have the most rows. It then leaves some apart,
 // in the same way.
@@ -30,8 +29,8 @@ static bool *ended_processes(const struct ht_recorder *recorder, const struct ht
         has_ended[id] = process->end_ns && (process->ending || run->duration_ns - process->end_ns > REAPING_NS);
     }
     has_ended[run->first_process] = false;
-    ht_vector_each (follower, &recorder->followers)
-        has_ended[(*follower)->process] = false;
+    ht_vector_each (reader, &recorder->readers)
+        has_ended[(*reader)->process] = false;
     ht_vector_each (reaping, &recorder->processes.reapings)
         has_ended[reaping->reaper] = false;
     return has_ended;
@@ -57,22 +56,6 @@ static bool choose(const struct ht_capture *capture, bool *is_marked) {
     ht_vector_each (id, &ranked)
         is_marked[*id] = !is_within(&apart, ++count, rows += row_counts[*id]);
     return true;
-}
-
-static void renumber_follower(struct ht_ledger_reader *follower, const struct ht_renumbering *renumbering) {
-    ht_renumber(renumbering, HT_TABLE_PROCESSES, &follower->process);
-    ht_ledger_rows_renumber(&follower->rows, renumbering);
-    ht_ledger_time_renumber(&follower->time, renumbering);
-    for (size_t power = 0; power < HT_SIZE_POWERS; power++)
-        ht_renumber(renumbering, HT_TABLE_SIZE_BINS, &follower->size_bins.ids[power]);
-    ht_vector_each (untouched, &follower->scan.untouched)
-        ht_renumber(renumbering, HT_TABLE_ROWS, &untouched->row);
-    ht_renumber(renumbering, HT_TABLE_THREADS, &follower->ring.thread.in_capture);
-    for (size_t i = 0; i < HT_COUNT(follower->ring.recent_rows); i++)
-        ht_renumber(renumbering, HT_TABLE_ROWS, &follower->ring.recent_rows[i].in_capture);
-    if (follower->waiting)
-        ht_vector_each (waiter, &follower->waiting->waiters.all)
-            ht_renumber(renumbering, HT_TABLE_THREADS, &waiter->thread);
 }
 
 // A notebook knows its cells by strings that no symbol may have yet. The caller frees the vector.
@@ -106,8 +89,10 @@ bool ht_fold_if_due(struct ht_recorder *recorder, struct ht_renumbering *renumbe
     ht_processes_renumber(&recorder->processes, renumbering);
     ht_pending_renumber(&recorder->pending, renumbering);
     ht_renumber(renumbering, HT_TABLE_IMAGES, &recorder->peak.leader);
-    ht_vector_each (follower, &recorder->followers)
-        renumber_follower(*follower, renumbering);
+    ht_vector_each (reader, &recorder->readers) {
+        ht_ledger_reader_renumber(*reader, renumbering);
+        ht_waits_renumber(*reader, renumbering);
+    }
     ht_writer_start_afresh(recorder->interner.writer);
     return true;
 }

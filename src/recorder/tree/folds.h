@@ -3,7 +3,7 @@
 // recorder holds such an id from one tick to the next must be given its new one here.
 #pragma once
 
-#include "recorder/recorder.h"
+#include "recorder/tree/recorder.h"
 
 // Call it between a tick and the flush that saves it. Returns false, and leaves `renumbering` empty, unless it was time
 // to fold.

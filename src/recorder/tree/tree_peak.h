@@ -12,5 +12,5 @@ struct ht_tree_peak {
 
 // Call it when all ledgers have been read, before any image leaves. Returns the most heap there was since the last
 // tick.
-int64_t ht_tree_peak_update(struct ht_tree_peak *peak, struct ht_pending *pending, const ht_ledger_readers *followers,
+int64_t ht_tree_peak_update(struct ht_tree_peak *peak, struct ht_pending *pending, const ht_ledger_readers *readers,
                             int64_t last_tick_ns, int64_t now_ns);

@@ -13,19 +13,19 @@ struct ht_wait_account {
     int64_t blocked_ns, runnable_ns;
 };
 
-struct ht_sighting {
+struct ht_observation {
     int64_t time_ns;
     struct ht_task_clocks clocks;
     uint32_t node;       // Where it is blocked; 0 if it is not.
-    bool may_have_slept; // Since the sighting before.
+    bool may_have_slept; // Since the observation before.
 };
 
-// What to charge to the stacks of the sighting before, and of this one.
-struct ht_wait_shares {
+// What to charge to the stacks of the observation before, and of this one.
+struct ht_wait_split {
     int64_t earlier_ns, later_ns;
 };
 
-struct ht_wait_shares ht_wait_account_see(struct ht_wait_account *account, struct ht_sighting sighting);
+struct ht_wait_split ht_wait_account_update(struct ht_wait_account *account, struct ht_observation observation);
 
-// Settles a negative debt against the other, for when no more sightings will come.
+// Settles a negative debt against the other, for when no more observations will come.
 void ht_wait_account_close(struct ht_wait_account *account);

@@ -1,13 +1,11 @@
 #include "recorder/waits/code.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <link.h>
 
-#include "base/file.h"
+#include "base/proc.h"
 #include "base/search.h"
-#include "recorder/remote/memory.h"
-#include "recorder/resident/mapping.h"
+#include "recorder/remote/object.h"
 
 static void forget_modules(struct ht_remote_code *code) {
     ht_vector_each (module, &code->modules)
@@ -48,12 +46,10 @@ bool ht_remote_code_refresh(struct ht_remote_code *code) {
     if (!code->may_refresh)
         return false;
     code->may_refresh = false;
-    ht_auto_free char *path = ht_format("/proc/%d/task/%d/maps", code->pid, code->tid);
-    ht_auto_close int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ht_auto_vector ht_buffer maps = {0};
-    if (fd < 0 || !ht_read_up_to(fd, &maps, 64 * HT_MIB) || !maps.count)
+    ht_auto_free char *name = ht_format("task/%d/maps", code->tid);
+    ht_auto_vector ht_buffer maps = ht_proc_contents(code->pid, name);
+    if (!*maps.items)
         return false;
-    ht_vector_push(&maps, '\0');
     ht_auto_vector ht_remote_modules old = code->modules;
     code->modules = (ht_remote_modules){0};
     list_modules(code, (char *)maps.items);
@@ -74,7 +70,8 @@ static void read_build_id(struct ht_remote_module *module, const ElfW(Phdr) *seg
         ElfW(Nhdr) header;
         char name[sizeof "GNU"];
     } note;
-    while (!*module->build_id.text && next + sizeof note <= end && ht_remote_read(&note, next, sizeof note)) {
+    while (!*module->build_id.text && next + sizeof note <= end &&
+           ht_remote_read(HT_OPEN_THREAD, next, &note, sizeof note)) {
         uintptr_t contents = ht_round_up(next + sizeof note.header + note.header.n_namesz, alignment);
         if (note.header.n_type == NT_GNU_BUILD_ID && memcmp(note.name, "GNU", sizeof "GNU") == 0) {
             uint8_t id[HT_BUILD_ID_MAX_BYTES];
@@ -101,13 +98,12 @@ static void take_loaders_name(const struct ht_remote_code *code, struct ht_remot
 
 static void describe(const struct ht_remote_code *code, struct ht_remote_module *module) {
     ElfW(Ehdr) header;
-    if (!ht_remote_read(&header, module->header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
+    ElfW(Phdr) segments[HT_MOST_SEGMENTS];
+    if (!ht_loaded_headers(HT_OPEN_THREAD, module->header, &header, segments)) {
         module->header = 0;
         return;
     }
-    ElfW(Phdr) segments[64];
-    const ElfW(Phdr) *end = segments + ht_min(header.e_phnum, HT_COUNT(segments));
-    ht_peek_bytes(segments, (void *)(module->header + header.e_phoff), (size_t)(end - segments) * sizeof *segments);
+    const ElfW(Phdr) *end = segments + header.e_phnum;
     for (const ElfW(Phdr) *segment = end; segment-- > segments;)
         if (segment->p_type == PT_LOAD)
             module->base = module->header - (segment->p_vaddr - segment->p_offset);

@@ -14,7 +14,7 @@ static enum caller caller_at(struct ht_remote_code *code, uintptr_t return_addre
     uint8_t call[HT_LONGEST_CALL], callee[HT_PLT_JUMP_BYTES];
     int32_t distance;
     const struct ht_remote_module *module = ht_remote_code_module(code, return_address - 1);
-    if (!module || !ht_remote_read(call, return_address - sizeof call, sizeof call))
+    if (!module || !ht_remote_read(HT_OPEN_THREAD, return_address - sizeof call, call, sizeof call))
         return NO_CALLER;
     enum ht_call_kind kind = ht_call_before(call, &distance);
     uintptr_t target = return_address + (uintptr_t)(intptr_t)distance;
@@ -25,8 +25,9 @@ static enum caller caller_at(struct ht_remote_code *code, uintptr_t return_addre
                                                                                             : NO_CALLER;
     if (target == function)
         return OF_THIS_FUNCTION;
-    return ht_remote_read(callee, target, sizeof callee) && ht_is_plt_jump(callee) ? OF_ANY_FUNCTION
-                                                                                   : OF_ANOTHER_FUNCTION;
+    return ht_remote_read(HT_OPEN_THREAD, target, callee, sizeof callee) && ht_is_plt_jump(callee)
+               ? OF_ANY_FUNCTION
+               : OF_ANOTHER_FUNCTION;
 }
 
 // Returns whether the answer is a sure one.
@@ -34,7 +35,7 @@ static bool search(struct ht_remote_code *code, uintptr_t start, uintptr_t funct
     *found = 0;
     uintptr_t words[2]; // The caller's frame pointer, and the return address.
     for (uintptr_t at = ht_round_up(start, sizeof words);
-         at - start < FARTHEST_BYTES && ht_remote_read(words, at, sizeof words); at += sizeof words) {
+         at - start < FARTHEST_BYTES && ht_remote_read(HT_OPEN_THREAD, at, words, sizeof words); at += sizeof words) {
         enum caller caller = caller_at(code, words[1], function);
         bool is_sure = caller == OF_THIS_FUNCTION || (caller == OF_ANY_FUNCTION && at - start <= HT_MOST_PUSHED_BYTES);
         if (is_sure || (caller && !*found))
@@ -50,7 +51,8 @@ uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers
     uintptr_t function = module ? ht_cfi_function_start(module->eh_frame_hdr, registers.pc - 1) : 0, found;
     uint8_t prologue[HT_PROLOGUE_BYTES] = {0};
     uintptr_t start = registers.sp - (function ? 0 : sizeof(uintptr_t));
-    if (function && ht_remote_read(prologue, function, ht_min(registers.pc - function, sizeof prologue)))
+    if (function &&
+        ht_remote_read(HT_OPEN_THREAD, function, prologue, ht_min(registers.pc - function, sizeof prologue)))
         start += ht_prologue_room(prologue);
     // The caller may be in a library that is newer than the list.
     if (!search(code, start, function, &found) && ht_remote_code_refresh(code))

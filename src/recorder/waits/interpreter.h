@@ -6,7 +6,7 @@
 
 struct ht_remote_interpreter {
     struct ht_interner *interner;
-    int64_t loaded_ns;                     // See load_time.h.
+    int64_t loaded_ns;                     // See ht_proc_load_time.
     const struct ht_python_layout *layout; // NULL if there is no interpreter.
     uintptr_t runtime;
 

@@ -8,7 +8,8 @@
 
 #include "arch/calls.h"
 #include "base/clock.h"
-#include "recorder/tree/proc.h"
+#include "base/proc.h"
+#include "base/text.h"
 
 static int open_file(const struct ht_task *task, const char *name) {
     char path[64];
@@ -23,26 +24,18 @@ static bool read_text(int fd, char *text, size_t capacity) {
     return length > 0;
 }
 
-// The text is "running", or "-1 SP PC" outside a system call, or "NUMBER" and six arguments before "SP PC".
 int ht_task_blocking(const struct ht_task *task, struct ht_blocking *blocking) {
     *blocking = (struct ht_blocking){0};
     char text[256];
     ht_auto_close int fd = open_file(task, "syscall");
     if (!read_text(fd, text, sizeof text))
         return errno;
-    const char *next = text;
-    uint64_t number = ht_scan_number(&next, 10);
-    uint64_t words[8];
-    size_t count = 0;
-    for (next = strstr(next, "0x"); next && count < HT_COUNT(words); next = strstr(next, "0x")) {
-        next += strlen("0x");
-        words[count++] = ht_scan_number(&next, 16);
-    }
-    if (count < 2)
+    if (ht_starts_with(text, "running"))
         return 0;
-    blocking->sp = words[count - 2];
-    blocking->pc = number == SYS_vfork ? words[HT_VFORK_RETURN_ARGUMENT] : words[count - 1] + (*text == '-');
-    blocking->futex = number == SYS_futex ? words[0] : 0;
+    struct ht_blocked_call call = ht_blocked_call_parse(text);
+    blocking->sp = call.sp;
+    blocking->pc = call.number == SYS_vfork ? call.arguments[HT_VFORK_RETURN_ARGUMENT] : call.pc + (call.number < 0);
+    blocking->futex = call.number == SYS_futex ? call.arguments[0] : 0;
     return blocking->sp ? 0 : ESRCH;
 }
 
@@ -56,14 +49,13 @@ bool ht_task_status(const struct ht_task *task, struct ht_task_status *status) {
     char text[8192];
     if (!read_status(task, text, sizeof text))
         return false;
-    *status = (struct ht_task_status){.own_tid = task->tid,
+    *status = (struct ht_task_status){.own_tid = ht_innermost_pid(text, task->tid),
                                       .sleeps = ht_labelled_number(text, "\nvoluntary_ctxt_switches:"),
                                       .is_running = strstr(text, "\nState:\tR"),
                                       .is_dead = !strstr(text, "\nVmSize:")};
-    const char *name = text + strcspn(text, "\t") + 1, *next = strstr(text, "\nNSpid:");
+    const char *name = text + strcspn(text, "\t") + 1;
     (void)snprintf(status->name, sizeof status->name, "%.*s", (int)strcspn(name, "\n"), name);
-    for (next = next ? next + strlen("\nNSpid:") : ""; *next++ == '\t';)
-        status->own_tid = (int)ht_scan_number(&next, 10);
+
     return true;
 }
 

@@ -17,7 +17,7 @@ struct ht_waiter {
     enum ht_presence presence;
     uint32_t thread, origin; // The capture's. `thread` is 0 until it is announced or asked for.
     struct ht_wait_account account;
-    bool is_still; // The account's node holds for as long as its clocks stand.
+    bool is_stack_current; // The account's node holds for as long as its clocks stand.
     uint64_t unmoved_rounds;
 
     struct ht_tally unsaved; // Since the last tick, at this node.
@@ -25,24 +25,24 @@ struct ht_waiter {
 };
 
 struct ht_waiters {
-    struct ht_ledger_reader *follower;
+    struct ht_ledger_reader *reader;
     HT_VECTOR(struct ht_waiter) all;
     struct ht_map by_own_tid; // To indexes plus 1.
-    uint32_t news_count;      // As far as it has been read,
-    int64_t heard_ns;         // and when that was.
-    bool has_missed_news;
+    uint32_t event_count;     // As far as it has been read,
+    int64_t read_ns;          // and when that was.
+    bool has_missed_events;
 };
 
 void ht_waiters_deinit(struct ht_waiters *waiters);
 
-// Takes in the agent's news.
-void ht_waiters_listen(struct ht_waiters *waiters, int64_t now_ns);
+// Takes in the agent's event.
+void ht_waiters_read_events(struct ht_waiters *waiters, int64_t now_ns);
 
 // Lists the process's threads, if they may have changed. Returns false if /proc does not show the process.
-bool ht_waiters_look(struct ht_waiters *waiters, int64_t now_ns);
+bool ht_waiters_list(struct ht_waiters *waiters, int64_t now_ns);
 
-// Brings the thread's account up to the sighting, and charges what that settles.
-void ht_waiters_see(struct ht_waiters *waiters, struct ht_waiter *waiter, struct ht_sighting sighting);
+// Brings the thread's account up to the observation, and charges what that settles.
+void ht_waiters_update(struct ht_waiters *waiters, struct ht_waiter *waiter, struct ht_observation observation);
 
 // The capture's thread. One that has not been announced goes by the kernel's name for it.
 uint32_t ht_waiters_thread(const struct ht_waiters *waiters, struct ht_waiter *waiter);
@@ -54,3 +54,6 @@ void ht_waiters_charge(struct ht_waiters *waiters, struct ht_waiter *waiter, uin
 
 // Passes on the charges as steps of this tick, and drops the threads that have gone.
 void ht_waiters_save(struct ht_waiters *waiters);
+
+// Spreads that time over the CPU steps of the tick so far. That of threads which have gone is all charged.
+void ht_spread_runnable_time(struct ht_waiters *waiters);

@@ -14,14 +14,16 @@ struct ht_waits {
 
     uint32_t refusal_warning, refused_count;
     int first_refused_pid;
-    bool has_warned_of_news;
+    bool has_warned_of_missed_events;
 };
 
 // Takes a round of samples if one is due. It reads the clock, to keep its cost down.
-void ht_waits_sample(struct ht_waits *waits, const ht_ledger_readers *followers, int64_t now_ns);
+void ht_waits_sample(struct ht_waits *waits, const ht_ledger_readers *readers, int64_t now_ns);
 
 // In each tick, once the ledgers have been read.
-void ht_waits_tick(struct ht_waits *waits, const ht_ledger_readers *followers, int64_t now_ns, bool is_last);
+void ht_waits_tick(struct ht_waits *waits, const ht_ledger_readers *readers, int64_t now_ns, bool is_last);
 
-// Before the follower is destroyed.
-void ht_waits_forget(struct ht_ledger_reader *follower);
+// Before the reader is destroyed.
+void ht_waits_forget(struct ht_ledger_reader *reader);
+
+void ht_waits_renumber(struct ht_ledger_reader *reader, const struct ht_renumbering *renumbering);

@@ -1,19 +1,11 @@
-#include "recorder/attach/loaded.h"
+#include "recorder/remote/object.h"
 
 #include <string.h>
 
 #include "arch/dynamic.h"
 #include "arch/remote_call.h"
 
-enum { MOST_SEGMENTS = 64, MOST_DYNAMIC_ENTRIES = 1024, LONGEST_CHAIN = 4096, LONGEST_NAME = 64 };
-
-bool ht_memory_read(int memory, uintptr_t address, void *bytes, size_t length) {
-    return pread(memory, bytes, length, (off_t)address) == (ssize_t)length;
-}
-
-bool ht_memory_write(int memory, uintptr_t address, const void *bytes, size_t length) {
-    return pwrite(memory, bytes, length, (off_t)address) == (ssize_t)length;
-}
+enum { MOST_DYNAMIC_ENTRIES = 1024, LONGEST_CHAIN = 4096, LONGEST_NAME = 64 };
 
 // The symbol table may follow the notes closely, and the agent rewrites parts of that.
 bool ht_loaded_is_file(int memory, uintptr_t base, int fd) {
@@ -21,7 +13,7 @@ bool ht_loaded_is_file(int memory, uintptr_t base, int fd) {
         Elf64_Ehdr header;
         char bytes[HT_PAGE_SIZE];
     } mapped, stored;
-    if (!ht_memory_read(memory, base, &mapped, sizeof mapped) || pread(fd, &stored, sizeof stored, 0) != sizeof stored)
+    if (!ht_remote_read(memory, base, &mapped, sizeof mapped) || pread(fd, &stored, sizeof stored, 0) != sizeof stored)
         return false;
     size_t length = sizeof stored.header;
     for (size_t i = 0; i < stored.header.e_phnum; i++) {
@@ -37,13 +29,17 @@ bool ht_loaded_is_file(int memory, uintptr_t base, int fd) {
     return memcmp(mapped.bytes, stored.bytes, length) == 0;
 }
 
+bool ht_loaded_headers(int memory, uintptr_t address, Elf64_Ehdr *header, Elf64_Phdr segments[HT_MOST_SEGMENTS]) {
+    return ht_remote_read(memory, address, header, sizeof *header) && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+           header->e_phnum <= HT_MOST_SEGMENTS &&
+           ht_remote_read(memory, address + header->e_phoff, segments, header->e_phnum * sizeof *segments);
+}
+
 // Returns the address of the dynamic section, or 0.
 static uintptr_t read_segments(struct ht_loaded_object *object) {
     Elf64_Ehdr header;
-    Elf64_Phdr segments[MOST_SEGMENTS];
-    if (!ht_memory_read(object->memory, object->base, &header, sizeof header) ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_type != ET_DYN || header.e_phnum > MOST_SEGMENTS ||
-        !ht_memory_read(object->memory, object->base + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+    Elf64_Phdr segments[HT_MOST_SEGMENTS];
+    if (!ht_loaded_headers(object->memory, object->base, &header, segments) || header.e_type != ET_DYN)
         return 0;
     uintptr_t dynamic = 0;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
@@ -51,10 +47,10 @@ static uintptr_t read_segments(struct ht_loaded_object *object) {
         if (segment->p_type == PT_DYNAMIC)
             dynamic = start;
         if (segment->p_type == PT_LOAD && start < object->spare.end)
-            object->spare = (struct ht_span){0};
+            object->spare = (struct ht_address_range){0};
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
-            object->code = (struct ht_span){object->code.start ? object->code.start : start, end};
-            object->spare = (struct ht_span){end, ht_round_up(end, HT_PAGE_SIZE)};
+            object->code = (struct ht_address_range){object->code.start ? object->code.start : start, end};
+            object->spare = (struct ht_address_range){end, ht_round_up(end, HT_PAGE_SIZE)};
         }
     }
     return dynamic;
@@ -76,9 +72,10 @@ struct ht_loaded_object ht_loaded_object_at(int memory, uintptr_t base, uintptr_
     object.symbols = values[DT_SYMTAB] + shift;
     object.hashes = hashes ? hashes + shift : 0;
     static const int tables[][2] = {{DT_STRTAB, DT_STRSZ}, {DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
-    struct ht_span *spans[] = {&object.names, &object.relocations[0], &object.relocations[1]};
+    struct ht_address_range *ranges[] = {&object.names, &object.relocations[0], &object.relocations[1]};
     for (size_t i = 0; i < HT_COUNT(tables); i++)
-        *spans[i] = (struct ht_span){values[tables[i][0]] + shift, values[tables[i][0]] + shift + values[tables[i][1]]};
+        *ranges[i] = (struct ht_address_range){values[tables[i][0]] + shift,
+                                               values[tables[i][0]] + shift + values[tables[i][1]]};
     return object;
 }
 
@@ -86,46 +83,47 @@ static bool read_symbol_named(const struct ht_loaded_object *object, uint32_t in
                               Elf64_Sym *symbol) {
     char found[LONGEST_NAME];
     size_t length = ht_min(strlen(name) + 1, sizeof found);
-    return ht_memory_read(object->memory, object->symbols + index * sizeof *symbol, symbol, sizeof *symbol) &&
+    return ht_remote_read(object->memory, object->symbols + index * sizeof *symbol, symbol, sizeof *symbol) &&
            symbol->st_shndx != SHN_UNDEF &&
-           ht_memory_read(object->memory, object->names.start + symbol->st_name, found, length) &&
+           ht_remote_read(object->memory, object->names.start + symbol->st_name, found, length) &&
            memcmp(found, name, length) == 0;
 }
 
-struct ht_span ht_loaded_symbol(const struct ht_loaded_object *object, const char *name) {
+struct ht_address_range ht_loaded_symbol(const struct ht_loaded_object *object, const char *name) {
     struct {
         uint32_t bucket_count, first_hashed, filter_words, filter_shift;
     } table;
-    if (!object->hashes || !ht_memory_read(object->memory, object->hashes, &table, sizeof table) || !table.bucket_count)
-        return (struct ht_span){0};
+    if (!object->hashes || !ht_remote_read(object->memory, object->hashes, &table, sizeof table) || !table.bucket_count)
+        return (struct ht_address_range){0};
     uint32_t hash = 5381, first = 0, link = 0;
     for (const char *letter = name; *letter; letter++)
         hash = hash * 33 + (uint8_t)*letter;
     uintptr_t buckets = object->hashes + sizeof table + table.filter_words * sizeof(uint64_t);
     uintptr_t links = buckets + ((uintptr_t)table.bucket_count - table.first_hashed) * sizeof link;
-    ht_memory_read(object->memory, buckets + hash % table.bucket_count * sizeof first, &first, sizeof first);
+    ht_remote_read(object->memory, buckets + hash % table.bucket_count * sizeof first, &first, sizeof first);
     for (uint32_t index = first; first && index - first < LONGEST_CHAIN && !(link & 1); index++) {
         Elf64_Sym symbol;
-        if (!ht_memory_read(object->memory, links + index * sizeof link, &link, sizeof link))
+        if (!ht_remote_read(object->memory, links + index * sizeof link, &link, sizeof link))
             break;
         if ((link | 1) == (hash | 1) && read_symbol_named(object, index, name, &symbol))
-            return (struct ht_span){object->base + symbol.st_value, object->base + symbol.st_value + symbol.st_size};
+            return (struct ht_address_range){object->base + symbol.st_value,
+                                             object->base + symbol.st_value + symbol.st_size};
     }
-    return (struct ht_span){0};
+    return (struct ht_address_range){0};
 }
 
-void ht_loaded_chosen_functions(const struct ht_loaded_object *object, ht_spans *functions) {
+void ht_loaded_chosen_functions(const struct ht_loaded_object *object, ht_address_ranges *functions) {
     for (size_t i = 0; i < HT_COUNT(object->relocations); i++) {
-        struct ht_span table = object->relocations[i];
+        struct ht_address_range table = object->relocations[i];
         size_t count = ht_min(table.end - table.start, HT_MIB) / sizeof(Elf64_Rela);
         ht_auto_free Elf64_Rela *relocations = ht_new(Elf64_Rela, count + 1);
-        if (!ht_memory_read(object->memory, table.start, relocations, count * sizeof *relocations))
+        if (!ht_remote_read(object->memory, table.start, relocations, count * sizeof *relocations))
             continue;
         for (const Elf64_Rela *each = relocations; each < relocations + count; each++) {
             uintptr_t chosen;
             if (ELF64_R_TYPE(each->r_info) == HT_RELOCATION_INDIRECT &&
-                ht_memory_read(object->memory, object->base + each->r_offset, &chosen, sizeof chosen))
-                ht_vector_push(functions, (struct ht_span){chosen, chosen + 1});
+                ht_remote_read(object->memory, object->base + each->r_offset, &chosen, sizeof chosen))
+                ht_vector_push(functions, (struct ht_address_range){chosen, chosen + 1});
         }
     }
 }

@@ -17,7 +17,7 @@ typedef HT_VECTOR(struct ht_arrival) ht_arrivals;
 typedef HT_VECTOR(struct pollfd) ht_pollfds;
 
 // A process that waits for a reply.
-struct ht_caller {
+struct ht_client {
     enum ht_request request;
     int pid, connection;
 };
@@ -27,7 +27,7 @@ struct ht_listener {
     bool is_starved; // The last connection could not be accepted.
     uint64_t token[2];
     HT_VECTOR(int) silent; // Connections that have not sent anything yet, oldest first.
-    HT_VECTOR(struct ht_caller) callers;
+    HT_VECTOR(struct ht_client) clients;
 };
 
 // Fills in the parts of `settings` that lead to this listener. Call ht_listener_deinit even after a failure.
@@ -39,14 +39,14 @@ void ht_listener_deinit(struct ht_listener *listener);
 int ht_listener_socket(void);
 bool ht_listener_bind(const struct ht_listener *listener, const struct ht_settings *settings, struct ht_error *error);
 
-// Takes no more connections. Callers can still be answered.
+// Takes no more connections. Clients can still be answered.
 void ht_listener_close(struct ht_listener *listener);
 
 // Appends the descriptors that become readable when there is more to receive.
 void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds);
 
-// Never waits, and takes only what came with the run's token. Requests go to `callers`, and ledgers to `arrivals`,
-// whose descriptors are then the caller's to close.
+// Never waits, and takes only what came with the run's token. Requests go to `clients`, and ledgers to `arrivals`,
+// whose descriptors are then the client's to close.
 void ht_listener_receive(struct ht_listener *listener, ht_arrivals *arrivals);
 
 // `failure` is NULL for success. These close the connections.

@@ -1,4 +1,4 @@
-#include "recorder/pace.h"
+#include "recorder/tree/pace.h"
 
 enum { REST_PER_TICK = 20 };
 #define HEAD_START_NS (200 * HT_MILLISECOND)

@@ -1,12 +1,12 @@
 // Makes the capture's file, without harming one that is there until the command has really started.
 #pragma once
 
-#include "base/error.h"
+#include "capture/writer.h"
 
 struct ht_destination_options {
     const char *path; // NULL for NAME-PID.heaptide. That, and a path with {time}, is numbered if it is taken.
     const char *name; // The NAME.
-    bool has_fields;  // The path may hold those of output_name.h.
+    bool has_fields;  // The path may hold {host}, {pid}, {rank} and {time}.
     bool overwrite;
     bool is_scratch;              // Nobody wants the capture afterwards.
     const char *how_to_overwrite; // For the message about a file that exists, such as "-f".
@@ -18,7 +18,7 @@ struct ht_destination {
     char *real_path; // NULL for a pipe or a device.
     char *temporary; // Where the file is until ht_destination_keep, if it is to replace another.
     int keep_errno;  // Why it could not replace the other.
-    char *notice;    // Says where the capture is, if it ended up under another name. See rescue.h.
+    char *notice;    // Says where the capture is, if it ended up under another name.
     bool is_rescued; // We chose that name.
 };
 
@@ -33,6 +33,8 @@ void ht_destination_discard(const struct ht_destination *output);
 // Leaves the descriptor open.
 void ht_destination_deinit(struct ht_destination *output);
 
-// Creates a private file at `wanted`, or if that is taken with -2, -3 and so on before its ending. Returns its
-// descriptor, or -1. The caller frees `*path`, the last name tried, either way.
-int ht_create_numbered(const char *wanted, char **path);
+// For the end of a recording. If the destination's path no longer leads to the writer's file, this finds that file or
+// saves the capture anew, and updates the destination's `path`, `notice` and `is_rescued`. `is_written` tells whether
+// the writer's last write succeeded. Returns whether the capture is now saved.
+bool ht_rescue_capture(struct ht_destination *output, struct ht_writer *writer, bool is_written,
+                       struct ht_error *error);

@@ -16,14 +16,14 @@ struct ht_recorder {
     struct ht_interner interner;
     struct ht_pending pending;
     struct ht_processes processes;
-    struct ht_unrecorded strays;
+    struct ht_unrecorded unrecorded;
     struct ht_resident resident;
     struct ht_rss_scan_rounds scans;
     struct ht_tree_peak peak;
     struct ht_waits waits;
-    ht_arrivals backlog;         // See ht_recorder_admit_some.
-    ht_ledger_readers followers; // In the order of their arrival.
-    ht_ledger_readers departed;  // Those that have gone, and are yet to be freed.
+    ht_arrivals backlog;       // See ht_recorder_admit_some.
+    ht_ledger_readers readers; // In the order of their arrival.
+    ht_ledger_readers ended;   // Those that have gone, and are yet to be freed.
 };
 
 // `resolver` may be NULL. The recorder must not be moved afterwards, and owns none of its arguments.
@@ -44,9 +44,9 @@ size_t ht_recorder_drain_events(struct ht_recorder *recorder, int64_t now_ns);
 // All that have arrived must have been admitted, or be in the backlog.
 void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns);
 
-// The last tick. Afterwards `followers` holds the images that are still running.
+// The last tick. Afterwards `readers` holds the images that are still running.
 void ht_recorder_finish(struct ht_recorder *recorder, int64_t now_ns);
 
 // Frees the ledgers of the others, which is slow if they are large. Another thread may do it while the capture is
 // saved.
-void ht_recorder_free_departed(struct ht_recorder *recorder);
+void ht_recorder_free_ended(struct ht_recorder *recorder);

@@ -6,7 +6,6 @@
 #include "base/vector.h"
 
 struct ht_interner;
-struct ht_ledger_memory;
 
 // A zeroed one is empty.
 struct ht_notebook {
@@ -17,8 +16,9 @@ struct ht_notebook {
 
 void ht_notebook_free(struct ht_notebook *notebook);
 
-// Takes in the ledger's cells that are newer than `*newest`, and updates that.
-void ht_notebook_read(struct ht_interner *interner, const struct ht_ledger_memory *memory, uint32_t *newest);
+// Returns whether the cell's source is wanted. ht_notebook_add_line then takes its lines, until it returns false.
+bool ht_notebook_add_cell(struct ht_interner *interner, const char *path, uint32_t number);
+bool ht_notebook_add_line(struct ht_notebook *notebook, const char *line);
 
 // Whether this file is a cell, whose source comes from here and not from the disk.
 bool ht_notebook_has(const struct ht_notebook *notebook, uint32_t file);

@@ -1,9 +1,9 @@
-#include "recorder/tree/processes.h"
+#include "recorder/ledger/processes.h"
 
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-#include "recorder/tree/proc.h"
+#include "base/proc.h"
 
 void ht_processes_deinit(struct ht_processes *processes) {
     ht_map_free(&processes->by_pid);
@@ -87,15 +87,12 @@ void ht_processes_note_reaped(struct ht_processes *processes, struct ht_reaping 
 }
 
 void ht_processes_settle_reapings(struct ht_processes *processes, int64_t until_ns, int64_t now_ns) {
-    size_t kept = 0;
     ht_vector_each (reaping, &processes->reapings) {
         reaping->time_ns = ht_min(ht_max(reaping->time_ns, 1), now_ns); // The reaper's clock may be faked.
         if (reaping->time_ns <= until_ns)
             ht_processes_note_reaped(processes, *reaping);
-        else
-            processes->reapings.items[kept++] = *reaping;
     }
-    processes->reapings.count = kept;
+    ht_vector_keep(reaping, &processes->reapings, reaping->time_ns > until_ns);
 }
 
 void ht_processes_renumber(struct ht_processes *processes, const struct ht_renumbering *renumbering) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "names/interner.h"
-#include "recorder/listener.h"
+#include "recorder/ledger/listener.h"
 
 // A child's ending, as its parent saw it.
 struct ht_reaping {

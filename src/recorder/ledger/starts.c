@@ -1,4 +1,4 @@
-#include "recorder/tree/starts.h"
+#include "recorder/ledger/starts.h"
 
 // Processes that start their own successors would otherwise make ever deeper stacks.
 enum { MOST_ROOT_DEPTH = 256 };

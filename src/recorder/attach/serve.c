@@ -1,11 +1,11 @@
-#include "recorder/serve.h"
+#include "recorder/attach/serve.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "recorder/descriptors.h"
+#include "base/file.h"
 #include "recorder/tree/exit_watcher.h"
 
 struct service {

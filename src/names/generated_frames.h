@@ -8,7 +8,7 @@
 
 struct ht_interner;
 
-// A part of the catalog. A zeroed one is empty.
+// A part of the interner. A zeroed one is empty.
 struct ht_generated_frames {
     HT_VECTOR(struct ht_generator *) generators;
     struct ht_map named; // From the capture's symbols to its frames.

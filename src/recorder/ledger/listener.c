@@ -1,4 +1,4 @@
-#include "recorder/listener.h"
+#include "recorder/ledger/listener.h"
 
 #include <errno.h>
 #include <sys/random.h>
@@ -40,9 +40,9 @@ void ht_listener_close(struct ht_listener *listener) {
 
 void ht_listener_deinit(struct ht_listener *listener) {
     ht_listener_close(listener);
-    ht_vector_each (caller, &listener->callers)
-        ht_close_at(&caller->connection);
-    ht_vector_free(&listener->callers);
+    ht_vector_each (client, &listener->clients)
+        ht_close_at(&client->connection);
+    ht_vector_free(&listener->clients);
 }
 
 void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds) {
@@ -52,8 +52,8 @@ void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds) {
         ht_vector_push(fds, (struct pollfd){*connection, POLLIN});
 }
 
-// Returns false if the connection has sent nothing yet. Otherwise it is closed, or becomes a caller's.
-static bool hear(struct ht_listener *listener, int connection, ht_arrivals *arrivals) {
+// Returns false if the connection has sent nothing yet. Otherwise it is closed, or becomes a client's.
+static bool receive_from(struct ht_listener *listener, int connection, ht_arrivals *arrivals) {
     struct ht_arrival arrival = {.fd = -1};
     struct ht_greeting_message message;
     ht_greeting_message_init(&message, &arrival.greeting);
@@ -70,14 +70,14 @@ static bool hear(struct ht_listener *listener, int connection, ht_arrivals *arri
     if (length == sizeof arrival.greeting && !((token[0] ^ listener->token[0]) | (token[1] ^ listener->token[1])) &&
         arrival.greeting.version == HT_LEDGER_VERSION &&
         !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_length)) {
-        // Older gVisor answers with the caller's own credentials.
+        // Older gVisor answers with the client's own credentials.
         arrival.pid = peer.pid == getpid() ? arrival.greeting.pid : peer.pid;
         if (arrival.greeting.request == HT_REQUEST_FOLLOW) {
             ht_vector_push(arrivals, arrival);
             arrival.fd = -1;
         } else {
-            struct ht_caller caller = {arrival.greeting.request, arrival.pid, ht_take_fd(&connection)};
-            ht_vector_push(&listener->callers, caller);
+            struct ht_client client = {arrival.greeting.request, arrival.pid, ht_take_fd(&connection)};
+            ht_vector_push(&listener->clients, client);
         }
     }
     ht_close_at(&arrival.fd);
@@ -86,18 +86,14 @@ static bool hear(struct ht_listener *listener, int connection, ht_arrivals *arri
 }
 
 // In the order of connecting, so that the ledgers of one process arrive in the order of its programs.
-static void hear_silent(struct ht_listener *listener, ht_arrivals *arrivals) {
-    size_t kept = 0, excess = listener->silent.count > MOST_SILENT ? listener->silent.count - MOST_SILENT : 0;
+static void receive_from_silent(struct ht_listener *listener, ht_arrivals *arrivals) {
     for (size_t i = 0; i < listener->silent.count; i++) {
-        int connection = listener->silent.items[i];
-        if (hear(listener, connection, arrivals))
-            continue;
-        if (i < excess)
-            close(connection);
-        else
-            listener->silent.items[kept++] = connection;
+        if (receive_from(listener, listener->silent.items[i], arrivals))
+            listener->silent.items[i] = -1;
+        else if (listener->silent.count - i > MOST_SILENT)
+            ht_close_at(&listener->silent.items[i]);
     }
-    listener->silent.count = kept;
+    ht_vector_keep(connection, &listener->silent, *connection >= 0);
 }
 
 void ht_listener_receive(struct ht_listener *listener, ht_arrivals *arrivals) {
@@ -109,7 +105,7 @@ void ht_listener_receive(struct ht_listener *listener, ht_arrivals *arrivals) {
         if (connection >= 0)
             ht_vector_push(&listener->silent, connection);
         if (connection < 0 || accepted % BATCH == 0)
-            hear_silent(listener, arrivals);
+            receive_from_silent(listener, arrivals);
     }
 }
 
@@ -124,8 +120,8 @@ void ht_send_reply(int connection, struct ht_settings settings, const struct ht_
 }
 
 void ht_listener_answer_all(struct ht_listener *listener, const struct ht_error *failure) {
-    ht_vector_each (caller, &listener->callers)
-        if (caller->connection >= 0)
-            ht_send_reply(caller->connection, (struct ht_settings){0}, failure);
-    listener->callers.count = 0;
+    ht_vector_each (client, &listener->clients)
+        if (client->connection >= 0)
+            ht_send_reply(client->connection, (struct ht_settings){0}, failure);
+    listener->clients.count = 0;
 }
