@@ -2,12 +2,6 @@
 
 #include "base/bytes.h"
 
-struct character {
-    uint32_t code; // The byte itself, if it is not UTF-8.
-    unsigned length;
-    bool is_invalid;
-};
-
 struct range {
     uint32_t first, last;
 };
@@ -19,21 +13,21 @@ static bool is_within(uint32_t code, const struct range *ranges, size_t count) {
     return false;
 }
 
-static struct character decode(const char *text) {
+struct ht_character ht_text_decode(const char *text, size_t most_bytes) {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;
-    struct character single = {bytes[0], 1, bytes[0] >= 0x80};
+    struct ht_character single = {bytes[0], 1, bytes[0] >= 0x80};
     if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
         return single;
     unsigned length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
     uint32_t code = bytes[0] & (0x7fU >> length);
     for (unsigned i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
+        if (i == most_bytes || (bytes[i] & 0xc0) != 0x80)
             return single;
         code = code << 6 | (bytes[i] & 0x3f);
     }
     bool is_valid = code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-    return is_valid ? (struct character){code, length, false} : single;
+    return is_valid ? (struct ht_character){code, length, false} : single;
 }
 
 // Controls, marks and overrides of direction, and separators of lines and paragraphs.
@@ -55,7 +49,7 @@ static size_t columns_of(uint32_t code) {
     return is_within(code, wide, HT_COUNT(wide)) ? 2 : 1;
 }
 
-static void put_spelled_out(ht_buffer *out, struct character character) {
+static void put_spelled_out(ht_buffer *out, struct ht_character character) {
     char escape[16];
     if (character.code == '\n' || character.code == '\t')
         snprintf(escape, sizeof escape, "\\%c", character.code == '\n' ? 'n' : 't');
@@ -80,7 +74,7 @@ char *ht_text_printable(const char *text) {
     ht_put_bytes(&out, text, plain_length(text));
     text += out.count;
     while (*text) {
-        struct character character = decode(text);
+        struct ht_character character = ht_text_decode(text, SIZE_MAX);
         if (character.is_invalid || steers(character.code))
             put_spelled_out(&out, character);
         else
@@ -104,7 +98,7 @@ void ht_text_write_json(FILE *out, const char *text) {
     fwrite_unlocked(text, 1, plain, out);
     text += plain;
     while (*text) {
-        struct character character = decode(text);
+        struct ht_character character = ht_text_decode(text, SIZE_MAX);
         if (*text == '"' || *text == '\\')
             putc_unlocked('\\', out);
         if (character.is_invalid || steers(character.code))
@@ -116,23 +110,17 @@ void ht_text_write_json(FILE *out, const char *text) {
     putc_unlocked('"', out);
 }
 
-uint32_t ht_text_next(const char **text) {
-    struct character character = decode(*text);
-    *text += character.length;
-    return character.code;
-}
-
 size_t ht_text_width(const char *text) {
     size_t width = 0;
-    while (*text)
-        width += columns_of(ht_text_next(&text));
+    for (; *text; text += ht_text_decode(text, SIZE_MAX).length)
+        width += columns_of(ht_text_decode(text, SIZE_MAX).code);
     return width;
 }
 
 size_t ht_text_fitting(const char *text, size_t columns) {
     size_t length = 0;
     while (text[length]) {
-        struct character character = decode(text + length);
+        struct ht_character character = ht_text_decode(text + length, SIZE_MAX);
         if (columns_of(character.code) > columns)
             break;
         columns -= columns_of(character.code);

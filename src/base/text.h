@@ -17,8 +17,14 @@ char *ht_text_for_collapsed(const char *text);
 // Writes a JSON string, with its quotes, that cannot steer a terminal either. An invalid byte becomes U+FFFD.
 void ht_text_write_json(FILE *out, const char *text);
 
-// Returns the first character of printable text, and moves `*text` past it.
-uint32_t ht_text_next(const char **text);
+struct ht_character {
+    uint32_t code; // The byte itself, if it is not UTF-8.
+    unsigned length;
+    bool is_invalid;
+};
+
+// The first character of UTF-8 text, which ends at a zero or after `most_bytes`.
+struct ht_character ht_text_decode(const char *text, size_t most_bytes);
 
 // The columns that printable text takes on a terminal.
 size_t ht_text_width(const char *text);

@@ -14,7 +14,7 @@ static inline bool ht_fail_with_status(int status) {
     return false;
 }
 
-// It must not move while it is open.
+// An output must not move while it is open.
 struct ht_output {
     FILE *stream;
     int fd;

@@ -44,7 +44,7 @@ bool ht_http_load(struct ht_error *error) {
 
 struct ht_http {
     CURL *easy;
-    CURLM *multi; // It keeps the connection.
+    CURLM *multi; // Keeps the connection.
     struct curl_slist *headers;
     struct ht_http_reply reply;
 };
@@ -125,7 +125,7 @@ static CURLcode perform(const struct ht_http *http, const int64_t *deadline_ns) 
         }
         int ready = 0;
         curl.multi_wait(http->multi, NULL, 0, POLL_EVERY_MS, &ready);
-        // It returns at once while there is no socket to wait for.
+        // curl_multi_wait returns at once while there is no socket to wait for.
         if (!ready)
             nanosleep(&(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
     }

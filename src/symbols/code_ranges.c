@@ -12,7 +12,8 @@ static int by_falling_value(const void *a, const void *b) {
     return ht_order(((const struct ht_code_range *)b)->value, ((const struct ht_code_range *)a)->value);
 }
 
-// With one pass for each digit in which the starts differ. For a symbol table that is several times faster than qsort.
+// A radix sort, with one pass for each digit in which the starts differ. For a symbol table that is several times
+// faster than qsort.
 static void sort_by_start(ht_code_ranges *ranges) {
     enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
     ht_auto_vector ht_code_ranges spare = {0};
@@ -22,13 +23,13 @@ static void sort_by_start(ht_code_ranges *ranges) {
     ht_vector_each (range, ranges)
         differing |= range->low ^ ranges->items[0].low;
     for (unsigned shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
-        size_t places[DIGITS + 1] = {0};
+        size_t offsets[DIGITS + 1] = {0};
         ht_vector_each (range, ranges)
-            places[(range->low >> shift) % DIGITS + 1]++;
+            offsets[(range->low >> shift) % DIGITS + 1]++;
         for (size_t digit = 1; digit < DIGITS; digit++)
-            places[digit] += places[digit - 1];
+            offsets[digit] += offsets[digit - 1];
         ht_vector_each (range, ranges)
-            spare.items[places[(range->low >> shift) % DIGITS]++] = *range;
+            spare.items[offsets[(range->low >> shift) % DIGITS]++] = *range;
         ht_code_ranges sorted = spare;
         spare = *ranges;
         *ranges = sorted;

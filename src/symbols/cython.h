@@ -1,12 +1,11 @@
 // Gives the functions that Cython has translated their own names, files and lines again. A zeroed one is ready.
 #pragma once
 
-#include "symbols/cython_file.h"
 #include "symbols/module.h"
 
 struct ht_cython {
-    HT_VECTOR(struct ht_known_cython_file) files;
-    HT_VECTOR(char *) names; // Those of the last call.
+    HT_VECTOR(struct ht_cython_file) files;
+    HT_VECTOR(char *) names; // Made by the last ht_cython_restore.
 };
 
 void ht_cython_deinit(struct ht_cython *cython);

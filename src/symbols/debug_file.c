@@ -57,18 +57,18 @@ static char *real_folder_of(const struct ht_elf_file *file) {
 static bool open_by_link(struct ht_elf_file *debug, const struct ht_elf_file *module, const char *build_id) {
     static const struct {
         const char *root, *subfolder;
-    } places[] = {{"", ""}, {"", "/.debug"}, {DEBUG_ROOT, ""}};
+    } folders[] = {{"", ""}, {"", "/.debug"}, {DEBUG_ROOT, ""}};
     GElf_Word checksum;
     const char *name = module->elf ? dwelf_elf_gnu_debuglink(module->elf, &checksum) : NULL;
     if (!name)
         return false;
     ht_auto_free char *folder = real_folder_of(module);
-    for (size_t i = 0; i < HT_COUNT(places); i++) {
-        ht_auto_free char *path = ht_format("%s%s%s/%s", places[i].root, folder, places[i].subfolder, name);
+    for (size_t i = 0; i < HT_COUNT(folders); i++) {
+        ht_auto_free char *path = ht_format("%s%s%s/%s", folders[i].root, folder, folders[i].subfolder, name);
         if (!open_matching(debug, module->root, path, build_id, &checksum))
             continue;
         // A debug file often has its module's name, and then the first place holds the module.
-        if (debug->status.st_ino != module->status.st_ino || debug->status.st_dev != module->status.st_dev)
+        if (!ht_is_same_file(&debug->status, &module->status))
             return true;
         ht_elf_file_close(debug);
     }

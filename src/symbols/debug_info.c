@@ -74,14 +74,14 @@ static void read_lines(const struct ht_debug_info *info, struct unit *unit) {
     unit->has_read_lines = true;
 }
 
-static struct ht_location place_of_call(struct unit *unit, Dwarf_Die *call) {
+static struct ht_location location_of_call(struct unit *unit, Dwarf_Die *call) {
     return (struct ht_location){
         .file = ht_line_files_path(&unit->lines.files, ht_die_number(call, DW_AT_call_file, UINT64_MAX)),
         .line = (uint32_t)ht_die_number(call, DW_AT_call_line, 0),
     };
 }
 
-static struct ht_location place_of_address(struct unit *unit, uint64_t address) {
+static struct ht_location location_of_address(struct unit *unit, uint64_t address) {
     const struct ht_line_row *row = ht_line_table_find(&unit->lines, address);
     if (!row)
         return (struct ht_location){.file = ""};
@@ -111,7 +111,7 @@ void ht_debug_info_look_up(struct ht_debug_info *info, uint64_t address, ht_loca
     for (size_t i = 0; i < ht_max(chain->count, 1); i++) {
         bool is_innermost = i + 1 >= chain->count;
         struct ht_location location =
-            is_innermost ? place_of_address(unit, address) : place_of_call(unit, &chain->items[i + 1]);
+            is_innermost ? location_of_address(unit, address) : location_of_call(unit, &chain->items[i + 1]);
         if (!location.line && chain->count)
             location.file = file_of_function(unit, &chain->items[i], location.file);
         ht_vector_push(locations, location);

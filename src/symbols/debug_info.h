@@ -3,7 +3,14 @@
 
 #include "base/bytes.h"
 #include "symbols/elf_file.h"
-#include "symbols/symbolizer.h"
+
+struct ht_location {
+    const char *function; // Demangled, without parameters or suffixes such as ".cold". Empty if unknown.
+    const char *file;     // Absolute where the debug information allows. Empty if unknown.
+    uint32_t line;
+};
+
+typedef HT_VECTOR(struct ht_location) ht_locations;
 
 struct ht_debug_info;
 

@@ -93,12 +93,12 @@ struct ht_generated_name ht_generated_name_of(const char *symbol) {
     struct ht_generated_name name;
     if (is_from_v8(symbol, &name) || is_from_numba(symbol, &name) || is_from_jvm(symbol, &name))
         return name;
-    ht_auto_vector ht_buffer text = {0};
-    if (*symbol == '_')
-        ht_put_demangled(&text, symbol);
+    if (*symbol != '_')
+        return (struct ht_generated_name){ht_copy_text(symbol), ht_copy_text("")};
+    ht_buffer text = {0};
+    ht_put_demangled(&text, symbol);
     ht_vector_push(&text, 0);
-    return (struct ht_generated_name){ht_copy_text(*symbol == '_' ? (const char *)text.items : symbol),
-                                      ht_copy_text("")};
+    return (struct ht_generated_name){(char *)text.items, ht_copy_text("")};
 }
 
 void ht_generated_name_free(struct ht_generated_name *name) {

@@ -12,7 +12,7 @@ struct ht_module *ht_module_create(int fd, int root, const char *path, const cha
     module->path = ht_copy_text(path);
     module->root = root;
     module->fd = fd;
-    // It becomes part of a path.
+    // The build id becomes part of a path.
     if (!build_id[strspn(build_id, "0123456789abcdef")])
         snprintf(module->build_id.text, sizeof module->build_id.text, "%s", build_id);
     if (fd >= 0 && fstat(fd, &module->status) != 0)
@@ -46,14 +46,7 @@ static void open_own_file(struct ht_module *module, struct ht_elf_file *file) {
         keep_if_own(module, file);
 }
 
-static void read_symbols(struct ht_module *module) {
-    ht_auto_elf_file struct ht_elf_file own;
-    open_own_file(module, &own);
-    ht_symbol_table_init(&module->symbols, &own);
-    module->has_read_symbols = true;
-}
-
-// This leaves the debug file's DWARF, which is most of it, unread.
+// Leaves the debug file's DWARF, which is most of it, unread.
 static void read_debug_symbols(struct ht_module *module) {
     ht_auto_elf_file struct ht_elf_file own, debug = {0};
     open_own_file(module, &own);
@@ -63,15 +56,21 @@ static void read_debug_symbols(struct ht_module *module) {
 }
 
 const char *ht_module_symbol(struct ht_module *module, uint64_t address) {
-    if (!module->has_read_symbols)
-        read_symbols(module);
+    if (!module->has_read_symbols) {
+        ht_auto_elf_file struct ht_elf_file own;
+        open_own_file(module, &own);
+        ht_symbol_table_init(&module->symbols, &own);
+        module->has_read_symbols = true;
+    }
     const char *symbol = ht_symbol_table_find(&module->symbols, address);
     if (!symbol && !module->has_read_debug_symbols)
         read_debug_symbols(module);
     return symbol ? symbol : ht_symbol_table_find(&module->debug_symbols, address);
 }
 
-static void read_debug_info(struct ht_module *module) {
+struct ht_debug_info *ht_module_debug_info(struct ht_module *module) {
+    if (module->has_read_debug_info)
+        return module->debug_info;
     ht_auto_elf_file struct ht_elf_file own, debug = {0};
     open_own_file(module, &own);
     if (ht_has_dwarf(&own))
@@ -79,11 +78,6 @@ static void read_debug_info(struct ht_module *module) {
     else if (ht_debug_file_open(&debug, module->root, &own, module->build_id.text))
         module->debug_info = ht_debug_info_create(&debug);
     module->has_read_debug_info = true;
-}
-
-struct ht_debug_info *ht_module_debug_info(struct ht_module *module) {
-    if (!module->has_read_debug_info)
-        read_debug_info(module);
     return module->debug_info;
 }
 

@@ -5,13 +5,13 @@
 #define MOST_BYTES_AT_ONCE (256 * HT_MIB)
 #define PIECE_BYTES (256 * HT_KIB)
 
-enum { STRETCH_BITS = 14, LONGEST_NAME = 1024 };
+enum { BUCKET_BITS = 14, LONGEST_NAME = 1024 };
 
-// A function has one for each stretch that it touches.
+// A function has one for each bucket that it touches.
 struct ht_perf_entry {
     uint64_t start;
     uint32_t size, name;
-    uint32_t older; // In the same stretch, as an index plus 1.
+    uint32_t older; // In the same bucket, as an index plus 1.
 };
 
 static void forget_entries(struct ht_perf_map *map) {
@@ -32,15 +32,15 @@ static void add_line(struct ht_perf_map *map, const char *line) {
     uint64_t start = strtoull(line, &rest, 16), size = strtoull(rest, &rest, 16);
     if (!size || size > MOST_FUNCTION_BYTES || start + size < start || *rest != ' ')
         return;
-    // An entry may have a place in the index to itself.
+    // An entry may have a slot in the index to itself.
     if (map->names.count + 2 * map->entries.count * sizeof *map->entries.items > MOST_HELD_BYTES)
         forget_entries(map);
     uint32_t name = (uint32_t)map->names.count;
     rest += strspn(rest, " ");
     ht_put_bytes(&map->names, rest, strnlen(rest, LONGEST_NAME));
     ht_vector_push(&map->names, 0);
-    for (uint64_t stretch = start >> STRETCH_BITS; stretch <= (start + size - 1) >> STRETCH_BITS; stretch++) {
-        uint32_t *newest = ht_map_insert(&map->newest_entries, stretch);
+    for (uint64_t bucket = start >> BUCKET_BITS; bucket <= (start + size - 1) >> BUCKET_BITS; bucket++) {
+        uint32_t *newest = ht_map_insert(&map->newest_entries, bucket);
         size_t index = ht_vector_push(&map->entries, (struct ht_perf_entry){start, (uint32_t)size, name, *newest});
         *newest = (uint32_t)index + 1;
     }
@@ -81,7 +81,7 @@ bool ht_perf_map_update(struct ht_perf_map *map, int fd) {
 }
 
 const char *ht_perf_map_find(const struct ht_perf_map *map, uint64_t address) {
-    for (uint32_t id = ht_map_get(&map->newest_entries, address >> STRETCH_BITS); id;) {
+    for (uint32_t id = ht_map_get(&map->newest_entries, address >> BUCKET_BITS); id;) {
         const struct ht_perf_entry *entry = &map->entries.items[id - 1];
         if (address - entry->start < entry->size)
             return (const char *)map->names.items + entry->name;

@@ -10,7 +10,7 @@ struct ht_perf_map {
     ht_buffer last_line; // Tells a file that has grown from one that was written anew.
     ht_buffer names;
     HT_VECTOR(struct ht_perf_entry) entries;
-    struct ht_map newest_entries; // For each stretch of addresses, an index plus 1.
+    struct ht_map newest_entries; // For each bucket of addresses, an index plus 1.
 };
 
 // Leaves it empty.

@@ -34,9 +34,9 @@ int ht_open_in(int root, const char *path, int flags) {
 int ht_open_regular_in(int root, const char *path, struct stat *status) {
     if (root == HT_OWN_ROOT)
         return ht_open_regular(path, status);
-    ht_auto_close int place = ht_open_in(root, path, O_PATH);
-    ht_auto_free char *link = ht_format("/proc/self/fd/%d", place);
-    return place < 0 ? -1 : ht_open_regular(link, status);
+    ht_auto_close int path_fd = ht_open_in(root, path, O_PATH);
+    ht_auto_free char *link = ht_format("/proc/self/fd/%d", path_fd);
+    return path_fd < 0 ? -1 : ht_open_regular(link, status);
 }
 
 bool ht_is_same_content(const struct stat *a, const struct stat *b) {

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <iconv.h>
 
+#include "base/text.h"
+
 enum { MAX_CODING_BYTES = 32 };
 
 static const uint8_t byte_order_mark[] = {0xef, 0xbb, 0xbf}, replacement[] = {0xef, 0xbf, 0xbd};
@@ -74,24 +76,6 @@ void ht_source_to_utf8(ht_buffer *source) {
     }
 }
 
-// The length of the character at `text`, or 0 if it is malformed or would steer a terminal.
-static size_t printable_length(const uint8_t *text, size_t left) {
-    static const uint32_t least[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-    if (*text < 0x80)
-        return (*text >= ' ' && *text != 0x7f) || *text == '\t';
-    size_t length = (size_t)__builtin_clz(~((uint32_t)*text << 24));
-    if (length < 2 || length > 4 || length > left)
-        return 0;
-    uint32_t point = *text & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (text[i] & 0x3f);
-    }
-    bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point >= least[length] && point <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
 static void copy_line(char *line, size_t capacity, const uint8_t *text, size_t length) {
     const uint8_t *end = text + length;
     while (text < end && is_space(*text))
@@ -100,7 +84,9 @@ static void copy_line(char *line, size_t capacity, const uint8_t *text, size_t l
         end--;
     size_t used = 0;
     while (text < end) {
-        size_t taken = printable_length(text, (size_t)(end - text)), size = taken ? taken : sizeof replacement;
+        struct ht_character next = ht_text_decode((const char *)text, (size_t)(end - text));
+        bool is_control = (next.code < ' ' && next.code != '\t') || (next.code >= 0x7f && next.code < 0xa0);
+        size_t taken = next.is_invalid || is_control ? 0 : next.length, size = taken ? taken : sizeof replacement;
         if (used + size >= capacity)
             break;
         memcpy(line + used, taken ? text : replacement, size);

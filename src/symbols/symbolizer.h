@@ -1,18 +1,10 @@
 // Turns addresses in ELF files into functions, files and lines. One thread at a time may use a symbolizer.
 #pragma once
 
-#include "base/vector.h"
+#include "symbols/debug_info.h"
 
 struct ht_symbolizer;
 struct ht_module;
-
-struct ht_location {
-    const char *function; // Demangled, without parameters or suffixes such as ".cold". Empty if unknown.
-    const char *file;     // Absolute where the debug information allows. Empty if unknown.
-    uint32_t line;
-};
-
-typedef HT_VECTOR(struct ht_location) ht_locations;
 
 struct ht_symbolizer *ht_symbolizer_create(void);
 void ht_symbolizer_destroy(struct ht_symbolizer *symbolizer);
@@ -23,8 +15,8 @@ void ht_symbolizer_use_root(struct ht_symbolizer *symbolizer, int root);
 // Takes over `fd`, a file that no path may lead to any more. It serves the module that has its build id.
 void ht_symbolizer_offer(struct ht_symbolizer *symbolizer, int fd);
 
-// Without this, frames of the C library and of CPython get only names. They are in every stack, reports hide most of
-// them, and reading their DWARF would cost each run 60 ms apiece.
+// Unless it is called, frames of the C library and of CPython get only names. They are in every stack, reports hide
+// most of them, and reading their DWARF would cost each run 60 ms apiece.
 void ht_symbolizer_want_runtime_lines(struct ht_symbolizer *symbolizer);
 
 // Takes over `fd`, which is the file that was at `path` when the module was first seen, or -1. `build_id` is in

@@ -192,7 +192,9 @@ struct mark {
 };
 
 static struct mark next_mark(const struct ht_canvas *canvas, const char **printable) {
-    uint32_t code = ht_text_next(printable);
+    struct ht_character character = ht_text_decode(*printable, SIZE_MAX);
+    uint32_t code = character.code;
+    *printable += character.length;
     struct mark mark = {{(wchar_t)code}, canvas->is_ascii && code >= 0x80 ? -1 : wcwidth((wchar_t)code)};
     if (mark.width < 0)
         mark.width = swprintf(mark.text, HT_COUNT(mark.text), code > 0xffff ? L"\\U%08x" : L"\\u%04x", code);

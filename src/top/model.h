@@ -24,7 +24,7 @@ struct ht_top_nav {
 enum ht_line_kind {
     HT_LINE_GROUP, // Of the table.
     HT_LINE_FOCUS,
-    HT_LINE_CALLERS, // This and the next are headings.
+    HT_LINE_CALLERS, // A heading, as is HT_LINE_CALLEES.
     HT_LINE_CALLEES,
     HT_LINE_CALL,
     HT_LINE_ITSELF, // What the focus does not pass on to its callees.

@@ -19,6 +19,6 @@ void ht_walk_left(struct ht_top_view *view);
 void ht_walk_toggle_tree(struct ht_top_model *model);
 void ht_walk_leave_trees(struct ht_top_model *model);
 
-// These two push nothing on the back stack.
+// Neither ht_walk_arrive nor ht_walk_to_view pushes on the back stack.
 void ht_walk_arrive(struct ht_top_model *model, struct ht_top_nav nav);
 void ht_walk_to_view(struct ht_top_view *view, enum ht_view kind);

@@ -17,7 +17,7 @@ struct ht_console {
 // Call it before there are threads. It replaces those of this process's standard descriptors that are the terminal.
 bool ht_console_open(struct ht_console *console, struct ht_error *error);
 
-// These have the shapes of `struct ht_viewer`, and take the console.
+// The callbacks of a `struct ht_viewer` whose context is the console.
 void ht_console_begin(void *console, const char *path);
 void ht_console_suspend(void *console);
 void ht_console_resume(void *console);

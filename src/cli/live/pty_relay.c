@@ -75,7 +75,7 @@ static bool start_view(struct relay *relay) {
     return recv(relay->view_fd, &ready, 1, 0) == 1;
 }
 
-// It may be in the midst of a long computation or a long write, or have been stopped.
+// The view may be in the midst of a long computation or a long write, or have been stopped.
 static void end_view(struct relay *relay) {
     if (relay->view_fd < 0)
         return;

@@ -28,6 +28,6 @@ void ht_json_strings(struct ht_json *json, const char *key, const char *const *t
 // An array whose numbers are spelled out already, with their commas.
 void ht_json_numbers(struct ht_json *json, const char *key, const char *numbers, size_t length);
 
-// These write null for a value that is not known, and for an empty text.
+// Null is written for a value that is not known, and for an empty text.
 void ht_json_integer_if(struct ht_json *json, const char *key, bool is_known, int64_t value);
 void ht_json_string_if_any(struct ht_json *json, const char *key, const char *text);

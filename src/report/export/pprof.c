@@ -55,7 +55,7 @@ struct exporter {
     uint32_t location_count;
     struct metric metrics[2];
     size_t metric_count;
-    ht_buffer labels;  // Those of the last sample, which most rows share with it.
+    ht_buffer labels;  // The last sample's, which most rows share.
     uint64_t labelled; // Its image and thread.
 };
 
@@ -85,7 +85,7 @@ static uint32_t mapping_id(struct exporter *exporter, const char *path, const ch
     ht_proto_number(mapping, MAPPING_LIMIT, address_in(*id, UINT32_MAX));
     ht_proto_number(mapping, MAPPING_FILE, file);
     ht_proto_number(mapping, MAPPING_BUILD_ID, build);
-    // These tell pprof not to look for the binary, which may be on another machine.
+    // The HAS fields tell pprof not to look for the binary, which may be on another machine.
     for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINED_FRAMES; field++)
         ht_proto_number(mapping, field, true);
     ht_proto_nest(&exporter->profile, PROFILE_MAPPING, mapping);

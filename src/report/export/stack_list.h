@@ -7,7 +7,7 @@
 struct ht_stack_list {
     struct ht_answer answer;
     ht_tree tree;  // Its keys are indexes into `places`.
-    ht_ids places; // Those that the stacks show.
+    ht_ids places; // Only the places that the stacks show.
 };
 
 void ht_stack_list_init(struct ht_stack_list *list, const struct ht_query *query);
