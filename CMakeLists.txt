@@ -15,7 +15,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE HT_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wvla
-                    -Wno-missing-field-initializers)
+                    -Wno-missing-field-initializers -Wno-missing-braces)
 # A newer compiler's new warning should stop the project's own checks, and not a user's build.
 if(HEAPTIDE_TESTS)
     add_compile_options(-Werror)

@@ -6,9 +6,14 @@
 // A sample stands for a fractional number of blocks, so blocks are counted in 1024ths at every level.
 #define HT_ONE_BLOCK 1024
 
+// Memory is `bytes` in `blocks`, and time is `ns` in `samples`. Code that serves both says `value` and `count`.
 struct ht_tally {
-    int64_t bytes;
-    int64_t blocks;
+    union {
+        int64_t bytes, ns, value;
+    };
+    union {
+        int64_t blocks, samples, count; // In units of HT_ONE_BLOCK.
+    };
 };
 
 // The values of these three enums are stored in captures.
@@ -65,17 +70,17 @@ HT_INLINE int64_t ht_take_up_to(int64_t *from, int64_t wanted) {
 }
 
 HT_INLINE struct ht_tally ht_tally_plus(struct ht_tally a, struct ht_tally b) {
-    return (struct ht_tally){ht_plus(a.bytes, b.bytes), ht_plus(a.blocks, b.blocks)};
+    return (struct ht_tally){ht_plus(a.value, b.value), ht_plus(a.count, b.count)};
 }
 
 HT_INLINE struct ht_tally ht_tally_minus(struct ht_tally a, struct ht_tally b) {
-    return (struct ht_tally){ht_minus(a.bytes, b.bytes), ht_minus(a.blocks, b.blocks)};
+    return (struct ht_tally){ht_minus(a.value, b.value), ht_minus(a.count, b.count)};
 }
 
 HT_INLINE bool ht_tally_is_zero(struct ht_tally tally) {
-    return !tally.bytes && !tally.blocks;
+    return !tally.value && !tally.count;
 }
 
 HT_INLINE bool ht_tally_equals(struct ht_tally a, struct ht_tally b) {
-    return a.bytes == b.bytes && a.blocks == b.blocks;
+    return a.value == b.value && a.count == b.count;
 }

@@ -68,7 +68,7 @@ static double *row_weights(const struct ht_capture *capture) {
     for (enum ht_series series = 0; series < HT_SERIES_COUNT; series++) {
         memset(values, 0, count * sizeof *values);
         ht_vector_each (step, &capture->steps)
-            values[step->row] += step->series == series ? (double)step->change.bytes : 0;
+            values[step->row] += step->series == series ? (double)step->change.value : 0;
         weigh(weights, values, count, series == HT_SERIES_UNTOUCHED || series == HT_SERIES_TEMPORARY ? 0.1 : 0.5);
     }
     return weights;

@@ -121,9 +121,8 @@ struct ht_reading {
 
 // What is counted for a row beside its heap. The values are stored in captures, which may have later ones too.
 enum ht_series {
-    HT_SERIES_TEMPORARY, // Blocks that were freed before their thread allocated another.
-    HT_SERIES_UNTOUCHED, // The bytes of its live blocks that are not resident.
-    // In these three a tally's bytes are nanoseconds, and its blocks are samples.
+    HT_SERIES_TEMPORARY,   // Blocks that were freed before their thread allocated another.
+    HT_SERIES_UNTOUCHED,   // The bytes of its live blocks that are not resident.
     HT_SERIES_PYTHON_TIME, // On a processor, in the interpreter.
     HT_SERIES_NATIVE_TIME, // On a processor, anywhere else.
     HT_SERIES_WAIT_TIME,   // On none.

@@ -208,7 +208,7 @@ static void take_back_untouched(const struct folding *folding) {
     ht_auto_free int64_t *bytes = ht_new(int64_t, capture->rows.count);
     ht_vector_each (step, &capture->steps)
         if (step->series == HT_SERIES_UNTOUCHED)
-            bytes[step->row] = ht_plus(bytes[step->row], step->change.bytes);
+            bytes[step->row] = ht_plus(bytes[step->row], step->change.value);
     ht_auto_vector HT_VECTOR(struct ht_step) steps = {0};
     for (uint32_t row = 1; row < capture->rows.count; row++) {
         uint32_t id = capture->rows.items[row].image;

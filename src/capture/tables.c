@@ -55,8 +55,8 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
     [HT_TABLE_TICKS] = {TABLE(ticks), .has_bytes = true, .fields = {USAGE(ht_tick)}},
     [HT_TABLE_READINGS] = {TABLE(readings), .fields = {ID(ht_reading, image, IMAGES), USAGE(ht_reading)}},
     [HT_TABLE_STEPS] = {TABLE(steps), .fields = {
-        STEP(ht_step, time_ns), PLAIN(ht_step, series), ID(ht_step, row, ROWS), PLAIN(ht_step, change.bytes),
-        PLAIN(ht_step, change.blocks)}},
+        STEP(ht_step, time_ns), PLAIN(ht_step, series), ID(ht_step, row, ROWS), PLAIN(ht_step, change.value),
+        PLAIN(ht_step, change.count)}},
     [HT_TABLE_RSS_SCANS] = {TABLE(scans), .fields = {
         ID(ht_rss_scan, image, IMAGES), STEP(ht_rss_scan, time_ns), PART(HEAP), PART(ALLOCATOR), PART(ARENAS), PART(FILES),
         PART(STACKS), PART(SHARED), PART(PROFILER), PART(REST), STEP(ht_rss_scan, untouched_bytes),

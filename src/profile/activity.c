@@ -52,7 +52,7 @@ static void take_rate(struct ht_activity *activity, struct ht_selection selectio
     ht_profile_init(&profile, capture, &selection, view);
     double scale = (double)unit_ns / (double)ht_minus(activity->to_ns, activity->from_ns);
     for (size_t row = 1; row < capture->rows.count; row++)
-        activity->rows[row].of[gauge] = scale * (double)profile.values[row].bytes;
+        activity->rows[row].of[gauge] = scale * (double)profile.values[row].value;
 }
 
 void ht_activity_init(struct ht_activity *activity, const struct ht_capture *capture,
@@ -72,8 +72,8 @@ void ht_activity_init(struct ht_activity *activity, const struct ht_capture *cap
         take_rate(activity, *selection, HT_VIEW_CPU, HT_GAUGE_CPU, 1);
     }
     for (size_t row = 1; row < capture->rows.count; row++) {
-        activity->rows[row].of[HT_GAUGE_VALUE] = (double)activity->profile.values[row].bytes;
-        activity->rows[row].of[HT_GAUGE_BLOCKS] = (double)activity->profile.values[row].blocks / HT_ONE_BLOCK;
+        activity->rows[row].of[HT_GAUGE_VALUE] = (double)activity->profile.values[row].value;
+        activity->rows[row].of[HT_GAUGE_BLOCKS] = (double)activity->profile.values[row].count / HT_ONE_BLOCK;
         ht_gauges_add(&activity->total, &activity->rows[row]);
     }
 }

@@ -2,7 +2,7 @@
 
 // One row's way from its innermost place outward.
 struct climber {
-    int64_t bytes;
+    int64_t value;
     uint32_t place; // Where it is. 0 past the root.
     uint32_t node;
     uint16_t passed; // Of the places of the node's frame.
@@ -17,7 +17,7 @@ struct party {
 
 struct builder {
     const struct ht_places *places;
-    int64_t least_bytes;
+    int64_t least;
     HT_VECTOR(struct climber) climbers, spare;
     HT_VECTOR(struct party) waiting; // The last comes next.
     uint32_t *numbers;               // For each place, the index of its party in `waiting`, plus 1, during a division.
@@ -47,7 +47,7 @@ static void gather(struct builder *builder, struct party whole) {
         if (!*number)
             *number = (uint32_t)ht_vector_push(&builder->waiting, (struct party){{place, whole.caller.depth + 1}}) + 1;
         struct party *party = &builder->waiting.items[*number - 1];
-        party->caller.bytes = ht_plus(party->caller.bytes, climbers[i].bytes);
+        party->caller.value = ht_plus(party->caller.value, climbers[i].value);
         party->end++;
     }
     size_t next = whole.first;
@@ -65,7 +65,7 @@ static void gather(struct builder *builder, struct party whole) {
         if (!climber->place)
             continue;
         struct party *party = &builder->waiting.items[builder->numbers[climber->place] - 1];
-        if (party->caller.bytes >= builder->least_bytes)
+        if (party->caller.value >= builder->least)
             climb(builder->places, climber);
         climbers[party->end++] = *climber;
     }
@@ -74,7 +74,7 @@ static void gather(struct builder *builder, struct party whole) {
 static int smallest_first(const void *a, const void *b) {
     const struct ht_caller_branch *first = &((const struct party *)a)->caller,
                                   *second = &((const struct party *)b)->caller;
-    int order = ht_order(first->bytes, second->bytes);
+    int order = ht_order(first->value, second->value);
     return order ? order : ht_order(second->place, first->place);
 }
 
@@ -86,11 +86,11 @@ static uint32_t divide(struct builder *builder, struct party whole) {
     for (size_t i = base; i < builder->waiting.count; i++) {
         struct party party = builder->waiting.items[i];
         builder->numbers[party.caller.place] = 0;
-        if (party.caller.bytes >= builder->least_bytes) {
+        if (party.caller.value >= builder->least) {
             builder->waiting.items[kept++] = party;
         } else {
             small.small_count++;
-            small.bytes = ht_plus(small.bytes, party.caller.bytes);
+            small.value = ht_plus(small.value, party.caller.value);
         }
     }
     builder->waiting.count = kept;
@@ -102,21 +102,21 @@ static uint32_t divide(struct builder *builder, struct party whole) {
 
 ht_callers ht_callers_of(const struct ht_profile *profile, const struct ht_stacks *stacks, double least_share,
                          uint32_t most_depth) {
-    int64_t total_bytes = ht_max(profile->total.tally.bytes, 0);
+    int64_t total = ht_max(profile->total.tally.value, 0);
     ht_auto_free uint32_t *numbers = ht_new(uint32_t, stacks->places.all.count);
-    struct builder builder = {&stacks->places, (int64_t)ceil(least_share * (double)total_bytes), .numbers = numbers};
+    struct builder builder = {&stacks->places, (int64_t)ceil(least_share * (double)total), .numbers = numbers};
     for (size_t row = 1; row < profile->capture->rows.count; row++) {
-        if (!profile->values[row].bytes)
+        if (!profile->values[row].value)
             continue;
         uint32_t node = profile->capture->rows.items[row].node;
         struct ht_stack_filter filter = ht_stack_filter(stacks, node);
-        struct climber climber = {profile->values[row].bytes, filter.stand_in, node, 0, (uint8_t)filter.least_role};
+        struct climber climber = {profile->values[row].value, filter.stand_in, node, 0, (uint8_t)filter.least_role};
         if (!climber.place)
             climb(&stacks->places, &climber);
         ht_vector_push(&builder.climbers, climber);
     }
     ht_callers callers = {0};
-    ht_vector_push(&builder.waiting, (struct party){{.bytes = total_bytes}, 0, builder.climbers.count});
+    ht_vector_push(&builder.waiting, (struct party){{.value = total}, 0, builder.climbers.count});
     while (builder.waiting.count) {
         struct party party = builder.waiting.items[--builder.waiting.count];
         if (party.first < party.end && party.caller.depth < most_depth)

@@ -9,7 +9,7 @@ struct ht_caller_branch {
     uint32_t depth;       // The root's is 0.
     uint32_t child_count; // They follow, each with all that is under it, the largest first.
     uint32_t small_count; // How many callers this stands for, if they are too small.
-    int64_t bytes;
+    int64_t value;
 };
 
 typedef HT_VECTOR(struct ht_caller_branch) ht_callers;

@@ -16,7 +16,7 @@ static ht_tree active_tree(const struct ht_activity *activity, const struct ht_s
     const struct ht_capture *capture = activity->profile.capture;
     HT_AUTO_PROFILE struct ht_profile marks = {capture, .values = ht_new(struct ht_tally, capture->rows.count)};
     for (size_t row = 1; row < capture->rows.count; row++)
-        marks.values[row].blocks = !ht_gauges_are_zero(&activity->rows[row]);
+        marks.values[row].count = !ht_gauges_are_zero(&activity->rows[row]);
     return ht_tree_with_rows(&marks, stacks, branch_of_row);
 }
 

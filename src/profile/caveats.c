@@ -88,7 +88,7 @@ struct ht_caveat ht_caveat_of(const struct ht_profile *profile, const struct ht_
         (kind == HT_CAVEAT_UNNAMED && has_generated_names(&stacks->places)))
         return doubt;
     for (size_t row = 1; row < profile->capture->rows.count; row++) {
-        int64_t value = profile->values[row].bytes;
+        int64_t value = profile->values[row].value;
         if (!value || !is_in_doubt(stacks, rows[row].node, kind))
             continue;
         doubt.value = ht_plus(doubt.value, value);

@@ -37,5 +37,5 @@ static inline struct ht_group *ht_group_of_leader(struct ht_grouper *grouper, ht
     return &groups->items[grouper->groups[leader] - 1];
 }
 
-// Sets `total_bytes` in groups of places, and adds the groups of the user's code that only call others.
+// Sets `cumulative` in groups of places, and adds the groups of the user's code that only call others.
 void ht_grouper_add_totals(struct ht_grouper *grouper, const struct ht_profile *profile, ht_groups *groups);

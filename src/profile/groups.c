@@ -26,7 +26,7 @@ static void find_main_places(struct ht_grouper *grouper, const struct ht_profile
     ht_auto_free uint32_t *first_places = ht_new(uint32_t, described);
     ht_auto_free int64_t *most = ht_new(int64_t, described);
     for (size_t row = 1; row < profile->capture->rows.count; row++) {
-        if (!profile->values[row].bytes)
+        if (!profile->values[row].value)
             continue;
         uint32_t index = ht_group_number_of_row(grouper, row) - 1;
         if (index >= described)
@@ -38,7 +38,7 @@ static void find_main_places(struct ht_grouper *grouper, const struct ht_profile
         if (id != &index && !*id)
             *id = (uint32_t)ht_vector_push(&sums, 0);
         int64_t *sum = &sums.items[*id];
-        *sum = ht_plus(*sum, profile->values[row].bytes);
+        *sum = ht_plus(*sum, profile->values[row].value);
         if (*sum > most[index]) {
             most[index] = *sum;
             groups->items[index].main_place = place;
@@ -48,8 +48,8 @@ static void find_main_places(struct ht_grouper *grouper, const struct ht_profile
 
 static int largest_first(const void *a, const void *b) {
     const struct ht_group *first = a, *second = b;
-    int order = ht_order(second->amount.tally.bytes, first->amount.tally.bytes);
-    order = order ? order : ht_order(second->total_bytes, first->total_bytes);
+    int order = ht_order(second->amount.tally.value, first->amount.tally.value);
+    order = order ? order : ht_order(second->cumulative, first->cumulative);
     return order ? order : ht_order(first->member, second->member);
 }
 
@@ -90,7 +90,7 @@ static ht_groups make_groups(const struct ht_profile *profile, const struct ht_s
         by == HT_BY_PROCESS && (ht_capture_run(capture)->level == HT_LEVEL_COUNT || ht_view_is_time(profile->view));
     ht_vector_each (group, &groups) {
         // The markers that stand in for a stack are on none.
-        group->total_bytes = wants_totals ? ht_max(group->total_bytes, group->amount.tally.bytes) : 0;
+        group->cumulative = wants_totals ? ht_max(group->cumulative, group->amount.tally.value) : 0;
         group->amount.variance = is_exact ? 0 : group->amount.variance;
     }
     sort_largest(&groups, described ? ht_min(described, groups.count) : groups.count);

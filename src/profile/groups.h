@@ -27,7 +27,7 @@ struct ht_group {
     // that is the owner itself, and the group is named after owners. It is [new process] for the leaves of workers
     // that the owner has only started.
     uint32_t main_place;
-    int64_t total_bytes; // Of all the stacks that pass through it. Only from ht_groups_with_totals.
+    int64_t cumulative; // Of all the stacks that pass through it. Only from ht_groups_with_totals.
 };
 
 typedef HT_VECTOR(struct ht_group) ht_groups;
@@ -43,7 +43,7 @@ static inline const char *ht_group_source(const struct ht_places *places, enum h
 ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_grouping by,
                        size_t described);
 
-// The same with their `total_bytes`. The user's code that only calls other code has groups too, which own nothing.
+// The same with their `cumulative`. The user's code that only calls other code has groups too, which own nothing.
 ht_groups ht_groups_with_totals(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_grouping by,
                                 size_t described);
 

@@ -33,7 +33,7 @@ static void take_measure(struct ht_interval *interval, const struct ht_capture *
     if (measure == HT_METRIC_ALLOCATED && ht_capture_run(capture)->level == HT_LEVEL_COUNT)
         ht_balance_samples(capture, values);
     ht_vector_each (value, &interval->values[measure])
-        *value = (struct ht_tally){ht_max(value->bytes, 0), ht_max(value->blocks, 0)};
+        *value = (struct ht_tally){ht_max(value->value, 0), ht_max(value->count, 0)};
 }
 
 void ht_interval_advance(struct ht_interval *interval, const struct ht_capture *capture) {

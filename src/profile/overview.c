@@ -115,7 +115,7 @@ int64_t *ht_process_cpu_times(const struct ht_capture *capture) {
     ht_vector_each (step, &capture->steps) {
         int64_t *time_ns = &times_ns[capture->images.items[capture->rows.items[step->row].image].process];
         if (ht_view_has_series(HT_VIEW_CPU, step->series))
-            *time_ns = ht_plus(*time_ns, step->change.bytes);
+            *time_ns = ht_plus(*time_ns, step->change.ns);
     }
     return times_ns;
 }

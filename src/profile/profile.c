@@ -152,8 +152,7 @@ void ht_profile_add_row(const struct ht_profile *profile, size_t row, struct ht_
     int64_t sample_bytes = ht_capture_run(profile->capture)->sample_bytes;
     // The number of a row's time samples is taken to have a Poisson distribution, which errs on the high side.
     if (ht_view_is_time(profile->view))
-        sum->variance +=
-            value.blocks ? (double)value.bytes * (double)value.bytes * HT_ONE_BLOCK / (double)value.blocks : 0;
+        sum->variance += value.samples ? (double)value.ns * (double)value.ns * HT_ONE_BLOCK / (double)value.samples : 0;
     else if (value.bytes && sample_bytes > 0 && ht_row_is_sampled(&profile->capture->rows.items[row]))
         sum->variance += profile->variance_factor * variance_of(value, (double)sample_bytes);
 }
@@ -173,10 +172,10 @@ static void sum_rows(struct ht_profile *profile) {
         struct ht_tally *value = &profile->values[id];
         if (ht_tally_is_zero(*value))
             continue;
-        *value = (struct ht_tally){ht_max(value->bytes, 0), ht_max(value->blocks, 0)};
+        *value = (struct ht_tally){ht_max(value->value, 0), ht_max(value->count, 0)};
         ht_profile_add_row(profile, id, &profile->total);
         if (ht_row_is_balancing(&profile->capture->rows.items[id]))
-            profile->stacks_error_bytes = ht_plus(profile->stacks_error_bytes, value->bytes);
+            profile->stacks_error_bytes = ht_plus(profile->stacks_error_bytes, value->value);
     }
 }
 

@@ -58,7 +58,7 @@ static inline int64_t ht_amount_error(struct ht_amount amount) {
 
 // To the nearest whole block.
 static inline int64_t ht_block_count(struct ht_tally tally) {
-    return ht_plus(tally.blocks, HT_ONE_BLOCK / 2) / HT_ONE_BLOCK;
+    return ht_plus(tally.count, HT_ONE_BLOCK / 2) / HT_ONE_BLOCK;
 }
 
 // 0 if there is no whole.

@@ -44,7 +44,7 @@ static void add_steps(struct course *course, enum ht_view view) {
     ht_vector_each (step, &course->capture->steps)
         if (ht_view_has_series(view, step->series))
             add_change(course, index_of_tick(course, step->time_ns), step->row,
-                       view == HT_VIEW_RESIDENT ? ht_minus(0, step->change.bytes) : step->change.bytes);
+                       view == HT_VIEW_RESIDENT ? ht_minus(0, step->change.value) : step->change.value);
 }
 
 int64_t *ht_row_series_of(const struct ht_capture *capture, const struct ht_selection *selection, enum ht_view view,

@@ -19,7 +19,6 @@ enum ht_view {
     HT_VIEW_COUNT
 };
 
-// In such a view a tally's bytes are nanoseconds, and its blocks are samples.
 static inline bool ht_view_is_time(enum ht_view view) {
     return view == HT_VIEW_CPU || view == HT_VIEW_WALL || view == HT_VIEW_NATIVE_CPU;
 }

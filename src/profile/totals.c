@@ -2,7 +2,7 @@
 #include "profile/grouper.h"
 
 struct family {
-    int64_t bytes; // Of the node and all below it.
+    int64_t value; // Of the node and all below it.
     uint32_t first_child, next_sibling;
 };
 
@@ -18,13 +18,13 @@ static struct family *families_of(const struct ht_profile *profile) {
     struct family *families = ht_new(struct family, capture->nodes.count);
     for (size_t row = 1; row < capture->rows.count; row++) {
         struct family *family = &families[capture->rows.items[row].node];
-        family->bytes = ht_plus(family->bytes, profile->values[row].bytes);
+        family->value = ht_plus(family->value, profile->values[row].value);
     }
     for (uint32_t node = (uint32_t)capture->nodes.count - 1; node; node--) {
-        if (!families[node].bytes)
+        if (!families[node].value)
             continue;
         struct family *parent = &families[capture->nodes.items[node].parent];
-        parent->bytes = ht_plus(parent->bytes, families[node].bytes);
+        parent->value = ht_plus(parent->value, families[node].value);
         families[node].next_sibling = parent->first_child;
         parent->first_child = node;
     }
@@ -41,7 +41,7 @@ static void cross(struct walk *walk, uint32_t node, bool is_entering) {
         } else if (!walk->depths[leader]++ &&
                    (walk->grouper->groups[leader] || ht_place_is_own(ht_place_at(places, leader)))) {
             struct ht_group *group = ht_group_of_leader(walk->grouper, walk->groups, leader);
-            group->total_bytes = ht_plus(group->total_bytes, walk->families[node].bytes);
+            group->cumulative = ht_plus(group->cumulative, walk->families[node].value);
         }
     }
 }

@@ -72,13 +72,13 @@ static ranked_rows rank_rows(const struct ht_interval *interval, size_t row_coun
     int64_t totals[HT_METRIC_COUNT] = {0};
     for (enum ht_metric metric = 0; metric < HT_METRIC_COUNT; metric++)
         ht_vector_each (value, &interval->values[metric])
-            totals[metric] = ht_plus(totals[metric], value->bytes);
+            totals[metric] = ht_plus(totals[metric], value->value);
     ranked_rows rows = {0};
     for (uint32_t id = 1; id < row_count; id++) {
         double share = -1;
         for (enum ht_metric metric = 0; metric < HT_METRIC_COUNT; metric++)
             if (interval->values[metric].count && !ht_tally_is_zero(interval->values[metric].items[id]))
-                share = fmax(share, ht_share(interval->values[metric].items[id].bytes, totals[metric]));
+                share = fmax(share, ht_share(interval->values[metric].items[id].value, totals[metric]));
         if (share >= 0)
             ht_vector_push(&rows, (struct ranked_row){share, id});
     }

@@ -30,7 +30,7 @@ static const struct ht_batch_sample *put_samples(ht_buffer *out, const struct ht
             so_far = ht_tally_plus(so_far, batch->samples.items[folded].values[profile->metric]);
         // Fractions of a block are carried over, so that the counts add up.
         int64_t value = profile->counts_blocks ? ht_block_count(so_far) - ht_block_count(before)
-                                               : ht_minus(so_far.bytes, before.bytes);
+                                               : ht_minus(so_far.value, before.value);
         if (value <= 0)
             continue;
         ht_proto_number(&fields, OTLP_SAMPLE_STACK, sample->stack);

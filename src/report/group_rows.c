@@ -23,8 +23,8 @@ static void add_time(struct ht_group_rows *rows, const struct ht_group *group, s
     struct ht_fields *fields = &rows->fields;
     bool has_waits = rows->query->selection.view == HT_VIEW_WALL;
     bool has_memory = !ht_view_lack(rows->query->capture, HT_VIEW_PEAK);
-    ht_field_number(fields, "own_s", HT_VALUE_SECONDS, group->amount.tally.bytes);
-    ht_field_number(fields, "total_s", HT_VALUE_SECONDS, group->total_bytes);
+    ht_field_number(fields, "own_s", HT_VALUE_SECONDS, group->amount.tally.ns);
+    ht_field_number(fields, "total_s", HT_VALUE_SECONDS, group->cumulative);
     ht_field_number(fields, "python_s", HT_VALUE_SECONDS, time.split.python_ns);
     ht_field_number(fields, "native_s", HT_VALUE_SECONDS, time.split.native_ns);
     ht_field_number(fields, "wait_s", has_waits ? HT_VALUE_SECONDS : HT_VALUE_UNKNOWN, time.split.wait_ns);
@@ -38,7 +38,7 @@ const struct ht_fields *ht_group_row(struct ht_group_rows *rows, size_t index) {
     struct ht_fields *fields = &rows->fields;
     ht_fields_clear(fields);
     ht_group_fields(fields, places, by, &group);
-    ht_field_number(fields, rows->value_key, HT_VALUE_INTEGER, group.amount.tally.bytes);
+    ht_field_number(fields, rows->value_key, HT_VALUE_INTEGER, group.amount.tally.value);
     ht_field_number(fields, rows->error_key, HT_VALUE_INTEGER, ht_amount_error(group.amount));
     ht_field_number(fields, "count", HT_VALUE_INTEGER, ht_block_count(group.amount.tally));
     bool has_leaf = by < HT_BY_PACKAGE && group.main_place;

@@ -36,7 +36,7 @@ TEST(time_is_read_once_and_never_runs_backward) {
     assert_int_equal(ht_ledger_time_read(&times, false), 70);
     const struct ht_step *step = stage.recorder.pending.steps.items;
     assert_int_equal(step->series, HT_SERIES_PYTHON_TIME);
-    assert_int_equal(step->change.blocks, 2 * HT_ONE_BLOCK);
+    assert_int_equal(step->change.samples, 2 * HT_ONE_BLOCK);
     assert_int_equal(ht_ledger_time_read(&times, true), 0);
     dirty_row(20)->ns = 50;
     assert_int_equal(ht_ledger_time_read(&times, false), 0);
@@ -58,7 +58,7 @@ TEST(only_what_the_kernel_has_counted_beyond_the_samples_is_added) {
     ht_ledger_time_finish(&times, 60, &charged_ns);
     assert_int_equal(stage.recorder.pending.steps.count, 0);
     ht_ledger_time_finish(&times, 100, &charged_ns);
-    assert_int_equal(stage.recorder.pending.steps.items->change.bytes, 30);
+    assert_int_equal(stage.recorder.pending.steps.items->change.ns, 30);
     assert_int_equal(charged_ns, 100);
 }
 
@@ -83,7 +83,7 @@ TEST(garbage_gives_only_rows_and_steps_that_a_capture_may_have) {
     ht_vector_each (step, &stage.recorder.pending.steps) {
         assert_in_range(step->row, 1, capture->rows.count - 1);
         assert_in_range(capture->rows.items[step->row].thread, 1, capture->threads.count - 1);
-        assert_true(capture->rows.items[step->row].node < capture->nodes.count && step->change.bytes > 0);
+        assert_true(capture->rows.items[step->row].node < capture->nodes.count && step->change.ns > 0);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "profile/diff/diff.h"
 
 static struct ht_difference between_amounts(struct ht_amount old, struct ht_amount new) {
-    return (struct ht_difference){HT_NO_MATCH, HT_NO_MATCH, ht_max(old.tally.bytes, 0), ht_max(new.tally.bytes, 0),
+    return (struct ht_difference){HT_NO_MATCH, HT_NO_MATCH, ht_max(old.tally.value, 0), ht_max(new.tally.value, 0),
                                   old.variance + new.variance};
 }
 
@@ -97,7 +97,7 @@ enum ht_diff_outcome ht_diff_gate(const struct ht_diff *diff, double limit) {
     struct ht_amount sure = {0};
     for (size_t i = 0; i < diff->real_count; i++)
         ht_amount_add(&sure, (struct ht_amount){{ht_change_of(&diff->rows.items[i])}, diff->rows.items[i].variance});
-    bool has_sure_lines = (double)sure.tally.bytes - HT_SURE_ERRORS * sqrt(sure.variance) > limit;
+    bool has_sure_lines = (double)sure.tally.value - HT_SURE_ERRORS * sqrt(sure.variance) > limit;
     return ht_is_noise(&diff->total) && !has_sure_lines ? HT_ABOVE_LIMIT_BY_NOISE : HT_ABOVE_LIMIT;
 }
 

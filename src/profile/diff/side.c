@@ -42,7 +42,7 @@ static uint64_t twin_key(const struct ht_line *line) {
 
 static void add_group(struct ht_side *side, const struct ht_group *group, struct ht_map *twins) {
     struct ht_line line = line_of_member(side, group->member);
-    line.value = ht_max(group->amount.tally.bytes, 0);
+    line.value = ht_max(group->amount.tally.value, 0);
     uint32_t none = 0, *id = twins ? ht_map_insert(twins, twin_key(&line)) : &none;
     if (!*id) {
         ht_vector_push(&side->owners, (struct ht_owner){group->amount, group->member});
@@ -56,7 +56,7 @@ static void add_group(struct ht_side *side, const struct ht_group *group, struct
         owner->member = group->member;
     }
     ht_amount_add(&owner->amount, group->amount);
-    twin->value = ht_max(owner->amount.tally.bytes, 0);
+    twin->value = ht_max(owner->amount.tally.value, 0);
 }
 
 void ht_side_init(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,

@@ -102,7 +102,7 @@ static int64_t read_row(struct ht_ledger_time *time, size_t index, bool is_final
     ht_pending_step(time->rows->pending, state->series, state->row, change);
     state->ns = ns;
     state->samples = samples;
-    return change.bytes;
+    return change.ns;
 }
 
 int64_t ht_ledger_time_read(struct ht_ledger_time *time, bool is_final) {

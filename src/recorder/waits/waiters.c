@@ -31,7 +31,7 @@ static void save(struct ht_waiters *waiters, struct ht_waiter *waiter) {
 }
 
 void ht_waiters_charge(struct ht_waiters *waiters, struct ht_waiter *waiter, uint32_t node, struct ht_tally time) {
-    if (time.bytes <= 0)
+    if (time.ns <= 0)
         return;
     if (node != waiter->unsaved_node)
         save(waiters, waiter);

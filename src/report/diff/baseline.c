@@ -61,7 +61,7 @@ void ht_redact_baseline(struct ht_side *side, bool keeps_source) {
         if (*twin) {
             struct ht_amount *amount = &side->owners.items[*twin - 1].amount;
             ht_amount_add(amount, side->owners.items[i].amount);
-            side->lines.items[*twin - 1].value = amount->tally.bytes;
+            side->lines.items[*twin - 1].value = amount->tally.value;
         } else {
             side->lines.items[kept] = line;
             side->owners.items[kept] = side->owners.items[i];
@@ -82,7 +82,7 @@ static struct ht_label figure_within(enum ht_view view, int64_t value, int64_t s
 
 static void write_amount(FILE *out, enum ht_view view, struct ht_amount amount) {
     int64_t error = ht_amount_error(amount);
-    fprintf(out, "%s | %s", figure_within(view, ht_max(amount.tally.bytes, 0), error / 8).text,
+    fprintf(out, "%s | %s", figure_within(view, ht_max(amount.tally.value, 0), error / 8).text,
             error ? figure_within(view, error, error / 8).text : "0");
 }
 
@@ -96,7 +96,7 @@ static int alphabetically(const void *a, const void *b) {
 
 // Smaller rows would come and go from run to run. A power of two stays the same while the total wavers.
 static int64_t least_listed(const struct ht_side *side) {
-    int64_t least = ht_max(side->total.tally.bytes / MOST_ROWS, ht_amount_error(side->total) / 4);
+    int64_t least = ht_max(side->total.tally.value / MOST_ROWS, ht_amount_error(side->total) / 4);
     return least > 1 ? (int64_t)1 << (63 - __builtin_clzll((uint64_t)least)) : 1;
 }
 
@@ -150,7 +150,7 @@ static bool split(char *text, char **fields, size_t count) {
 
 static bool read_amount(enum ht_view view, char *const *fields, struct ht_amount *amount, struct ht_error *error) {
     int64_t deviation;
-    if (!ht_parse_value(view, fields[VALUE], &amount->tally.bytes, error) ||
+    if (!ht_parse_value(view, fields[VALUE], &amount->tally.value, error) ||
         !ht_parse_value(view, fields[ERROR], &deviation, error))
         return false;
     amount->variance = (double)deviation * (double)deviation;
@@ -164,7 +164,7 @@ static bool read_row(struct ht_side *side, char *text, struct ht_error *error) {
         return ht_fail(error, "a row needs five fields: value | error | file | function | source");
     if (!read_amount(side->view, fields, &owner.amount, error))
         return false;
-    struct ht_line line = {fields[FILE_NAME], fields[FUNCTION], fields[SOURCE], 0, owner.amount.tally.bytes};
+    struct ht_line line = {fields[FILE_NAME], fields[FUNCTION], fields[SOURCE], 0, owner.amount.tally.value};
     if (ht_starts_with(line.source, "(line ")) {
         char *end;
         uint32_t number = (uint32_t)strtoul(line.source + strlen("(line "), &end, 10);

@@ -43,7 +43,7 @@ static char *words_for_the_rest(const struct ht_diff *diff, size_t shown) {
 }
 
 static char *total_of(const struct ht_screen *screen, const struct ht_side *side) {
-    return ht_view_is_time(side->view) ? ht_copy_text(ht_duration_label(side->total.tally.bytes).text)
+    return ht_view_is_time(side->view) ? ht_copy_text(ht_duration_label(side->total.tally.ns).text)
                                        : ht_size_with_error(screen, side->total);
 }
 

@@ -48,11 +48,11 @@ void ht_write_collapsed(FILE *out, const struct ht_query *query) {
     HT_AUTO_STACK_FORMATTER struct ht_stack_formatter stack;
     ht_stack_formatter_init(&stack, &list.tree, labels.items, ";");
     while (!ferror_unlocked(out) && ht_next_stack(&stack)) {
-        if (stack.amount.tally.bytes <= 0)
+        if (stack.amount.tally.value <= 0)
             continue;
         fwrite_unlocked(stack.text, 1, stack.length, out);
         putc_unlocked(' ', out);
-        ht_write_digits(out, stack.amount.tally.bytes);
+        ht_write_digits(out, stack.amount.tally.value);
         putc_unlocked('\n', out);
     }
     ht_vector_each (label, &labels)

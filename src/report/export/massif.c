@@ -61,7 +61,7 @@ static void write_detailed(struct writer *writer, const struct ht_profile *profi
     ht_vector_each (caller, &callers) {
         ht_auto_free char *words = words_for(&writer->stacks.places, caller);
         fprintf(writer->out, "%*sn%u: %" PRId64 " ", (int)caller->depth, "", caller->child_count,
-                ht_max(caller->bytes, 0));
+                ht_max(caller->value, 0));
         write_text(writer->out, words);
     }
 }

@@ -164,7 +164,7 @@ static void put_value(ht_buffer *values, struct metric *metric, size_t row) {
     int64_t count_before = ht_block_count(metric->so_far);
     metric->so_far = ht_tally_plus(metric->so_far, value);
     ht_put_varint(values, (uint64_t)(ht_block_count(metric->so_far) - count_before));
-    ht_put_varint(values, (uint64_t)value.bytes);
+    ht_put_varint(values, (uint64_t)value.value);
 }
 
 static void put_label(struct exporter *exporter, const char *key, const char *text) {

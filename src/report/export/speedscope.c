@@ -29,9 +29,9 @@ static void write_samples(struct ht_json *json, const ht_tree *tree) {
     ht_stack_formatter_init(&stack, tree, NULL, ",");
     ht_json_open(json, "samples", '[');
     while (!ferror_unlocked(json->out) && ht_next_stack(&stack)) {
-        if (stack.amount.tally.bytes > 0) {
+        if (stack.amount.tally.value > 0) {
             ht_json_numbers(json, NULL, stack.text, stack.length);
-            ht_vector_push(&weights, stack.amount.tally.bytes);
+            ht_vector_push(&weights, stack.amount.tally.value);
         }
     }
     ht_json_close(json, ']');
@@ -56,7 +56,7 @@ void ht_write_speedscope(FILE *out, const struct ht_query *query) {
     ht_json_string(&json, "name", name);
     ht_json_string(&json, "unit", ht_view_unit(query->selection.view));
     ht_json_integer(&json, "startValue", 0);
-    ht_json_integer(&json, "endValue", list.answer.profile.total.tally.bytes);
+    ht_json_integer(&json, "endValue", list.answer.profile.total.tally.value);
     write_samples(&json, &list.tree);
     ht_json_close(&json, '}');
     ht_json_close(&json, ']');

@@ -155,8 +155,8 @@ static double choose_period_ns(const struct writer *writer) {
     double word_ns = 0;
     ht_vector_each (step, &capture->steps) {
         uint32_t branch = branch_of_step(writer, step);
-        if (branch && step->change.bytes > 0)
-            word_ns += (double)step->change.bytes * (double)(2 * (size_t)depths[branch] + WORDS_BESIDE_FRAMES);
+        if (branch && step->change.ns > 0)
+            word_ns += (double)step->change.ns * (double)(2 * (size_t)depths[branch] + WORDS_BESIDE_FRAMES);
     }
     double sampled_ns = (double)HT_SECOND / ht_max(ht_capture_run(capture)->cpu_rate, 1);
     return ceil(fmax(sampled_ns, word_ns / MOST_WORDS) / HT_MICROSECOND) * HT_MICROSECOND;
@@ -200,7 +200,7 @@ static void write_samples(const struct writer *writer, double period_ns) {
         }
         if (!branch_of_step(writer, step) || ferror(writer->out))
             continue;
-        periods[step->row] += (double)step->change.bytes / period_ns;
+        periods[step->row] += (double)step->change.ns / period_ns;
         size_t count = (size_t)fmax(periods[step->row], 0);
         periods[step->row] -= (double)count;
         if (count)

@@ -75,8 +75,8 @@ static void write_values(const struct ht_cells *cells, const struct ht_page_mode
     struct ht_bundle_run *blocks =
         ht_bundle_add(bundle, "%s.%s%s.blocks", name, ht_view_names[view], endings[narrowing]);
     for (size_t cell = 0; cell < cells->all.count; cell++) {
-        ht_bundle_put(bytes, sums[cell].bytes);
-        ht_bundle_put(blocks, sums[cell].blocks);
+        ht_bundle_put(bytes, sums[cell].value);
+        ht_bundle_put(blocks, sums[cell].count);
     }
 }
 

@@ -36,7 +36,7 @@ void ht_forest_init(struct ht_forest *forest, const struct ht_page_model *model)
         const struct ht_page_side *side = &model->sides[index];
         ht_auto_free struct ht_tally *weights = ht_new(struct ht_tally, side->capture->rows.count);
         for (size_t row = 1; row < side->capture->rows.count; row++)
-            weights[row].bytes = side->weights[row];
+            weights[row].value = side->weights[row];
         for (enum ht_frames frames = 0; frames < HT_FRAMES_COUNT; frames++) {
             struct ht_forest_tree *tree = &forest->trees[frames];
             ht_tree branches = weighed_tree(side, weights, frames, &tree->of_rows[index]);
@@ -51,7 +51,7 @@ void ht_forest_init(struct ht_forest *forest, const struct ht_page_model *model)
     for (struct ht_forest_tree *tree = forest->trees; tree < forest->trees + HT_FRAMES_COUNT; tree++) {
         tree->weights = ht_new(int64_t, tree->branches.count);
         for (size_t id = tree->branches.count; id-- > 1;) {
-            tree->weights[id] += tree->branches.items[id].own.tally.bytes;
+            tree->weights[id] += tree->branches.items[id].own.tally.value;
             tree->weights[tree->branches.items[id].parent] += tree->weights[id];
         }
     }

@@ -40,9 +40,9 @@ static int64_t weight_of(int64_t part, double whole) {
 static void add_weights(struct ht_page_side *side, const struct ht_tally *values) {
     double total = 0;
     for (size_t row = 1; row < side->capture->rows.count; row++)
-        total += (double)values[row].bytes;
+        total += (double)values[row].value;
     for (size_t row = 1; row < side->capture->rows.count; row++)
-        side->weights[row] += weight_of(values[row].bytes, total);
+        side->weights[row] += weight_of(values[row].value, total);
 }
 
 // A stack may be large at some moment, though at neither the peak nor the end.

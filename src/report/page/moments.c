@@ -136,8 +136,8 @@ static void write_pending(struct changes *changes, size_t moment) {
                 continue;
             ht_bundle_put_step(series->moment, (int64_t)moment);
             ht_bundle_put_step(series->cell, *cell);
-            ht_bundle_put(series->bytes, change.bytes);
-            ht_bundle_put(series->blocks, change.blocks);
+            ht_bundle_put(series->bytes, change.value);
+            ht_bundle_put(series->blocks, change.count);
             changes->count++;
         }
         series->listed.count = 0;

@@ -53,7 +53,7 @@ static char *started_words(const struct ht_places *places, const struct ht_place
 // Without a place if it is not worth a note.
 static struct ht_caveat notable_doubt(const struct ht_profile *profile, const struct ht_stacks *stacks,
                                       enum ht_caveat_kind kind) {
-    int64_t total = profile->total.tally.bytes;
+    int64_t total = profile->total.tally.value;
     struct ht_caveat doubt = total ? ht_caveat_of(profile, stacks, kind) : (struct ht_caveat){0};
     return ht_share(doubt.value, total) < LEAST_DOUBTFUL_SHARE ? (struct ht_caveat){0} : doubt;
 }

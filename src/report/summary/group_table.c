@@ -43,10 +43,10 @@ static size_t rows_to_show(const struct ranking *ranking, size_t usual_rows) {
         return ht_min(ranking->query->top_rows, groups->count);
     size_t owners = 0;
     ht_vector_each (group, groups)
-        owners += group->amount.tally.bytes > 0;
+        owners += group->amount.tally.value > 0;
     size_t count = ht_min(owners, usual_rows);
     while (count > LEAST_ROWS &&
-           ht_share(groups->items[count - 1].amount.tally.bytes, ranking->profile->total.tally.bytes) < LEAST_SHARE)
+           ht_share(groups->items[count - 1].amount.tally.value, ranking->profile->total.tally.value) < LEAST_SHARE)
         count--;
     // "1 more line" would take as much room as the line.
     return count + 1 == owners ? owners : count;
@@ -58,8 +58,8 @@ static void show_callers_too(struct ranking *ranking, size_t most) {
     for (; most && ranking->shown < ranking->groups.count; most--, ranking->shown++) {
         struct ht_group *next = &groups[ranking->shown], *largest = next;
         for (struct ht_group *group = next; group < groups + ranking->groups.count; group++)
-            largest = group->total_bytes > largest->total_bytes ? group : largest;
-        if (ht_share(largest->total_bytes, ranking->profile->total.tally.bytes) < LEAST_CALLER_SHARE)
+            largest = group->cumulative > largest->cumulative ? group : largest;
+        if (ht_share(largest->cumulative, ranking->profile->total.tally.value) < LEAST_CALLER_SHARE)
             break;
         struct ht_group displaced = *next;
         *next = *largest;
@@ -120,7 +120,7 @@ static void choose_names(struct ranking *ranking) {
 static struct ht_label extra_figure(const struct ranking *ranking, enum extra extra, size_t row) {
     const struct ht_group *group = &ranking->groups.items[row];
     struct ht_group_time time = ranking->times ? ranking->times[row] : (struct ht_group_time){0};
-    int64_t values[EXTRA_COUNT] = {[TOTAL] = group->total_bytes,
+    int64_t values[EXTRA_COUNT] = {[TOTAL] = group->cumulative,
                                    [PYTHON] = time.split.python_ns,
                                    [NATIVE] = time.split.native_ns,
                                    [WAITING] = time.split.wait_ns,
@@ -136,14 +136,14 @@ static struct ht_label extra_figure(const struct ranking *ranking, enum extra ex
 
 static void add_amount(struct ht_text_table *table, const struct ht_profile *profile, int64_t value) {
     ht_text_table_add(table, value ? ht_value_label(profile->view, value).text : "");
-    ht_text_table_add(table, value ? ht_share_label(value, profile->total.tally.bytes).text : "");
+    ht_text_table_add(table, value ? ht_share_label(value, profile->total.tally.value).text : "");
 }
 
 static void add_group(struct ht_text_table *table, const struct ranking *ranking, size_t row) {
     const struct ht_places *places = &ranking->stacks->places;
     const struct ht_group *group = &ranking->groups.items[row];
     enum ht_grouping by = ranking->query->by;
-    add_amount(table, ranking->profile, group->amount.tally.bytes);
+    add_amount(table, ranking->profile, group->amount.tally.value);
     for (enum extra extra = 0; extra < EXTRA_COUNT; extra++)
         if (ranking->has_extra[extra])
             ht_text_table_add(table, extra_figure(ranking, extra, row).text);
@@ -159,8 +159,8 @@ static void add_rest(struct ht_text_table *table, const struct ranking *ranking)
     enum ht_grouping by = ranking->query->by;
     int64_t value = 0, count = 0;
     for (size_t i = ranking->shown; i < ranking->groups.count; i++) {
-        value = ht_plus(value, ranking->groups.items[i].amount.tally.bytes);
-        count += ranking->groups.items[i].amount.tally.bytes > 0;
+        value = ht_plus(value, ranking->groups.items[i].amount.tally.value);
+        count += ranking->groups.items[i].amount.tally.value > 0;
     }
     if (!count)
         return;

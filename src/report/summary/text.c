@@ -152,9 +152,9 @@ static size_t fit_screen(struct summary *summary, size_t table_count) {
 static void show_tables(struct ht_screen *screen, struct summary *summary) {
     const struct ht_query *queries[] = {&summary->query, &summary->time_query};
     const struct ht_profile *profiles[] = {&summary->answer.profile, &summary->time};
-    size_t rows = fit_screen(summary, (size_t)!!profiles[0]->total.tally.bytes + !!profiles[1]->total.tally.bytes);
+    size_t rows = fit_screen(summary, (size_t)!!profiles[0]->total.tally.value + !!profiles[1]->total.tally.value);
     for (size_t i = 0; i < HT_COUNT(profiles); i++) {
-        if (profiles[i]->total.tally.bytes) {
+        if (profiles[i]->total.tally.value) {
             ht_screen_new_line(screen);
             ht_show_groups(screen, queries[i], profiles[i], &summary->answer.stacks, rows);
         }
