@@ -20,6 +20,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prot
 if(HEAPTIDE_TESTS)
     add_compile_options(-Werror)
 endif()
+if(HEAPTIDE_SANITIZE)
+    add_compile_definitions(HT_CHECKS_ASSERTIONS)
+endif()
 include_directories(src include)
 
 function(sources_in variable)

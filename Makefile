@@ -50,6 +50,7 @@ lint:
 	@tools/install-packages build lint
 	@tools/install-venv build/venv $(PYTHON) tools/requirements-test.txt tools/requirements-lint.txt
 	@$(CONFIGURE) -DHEAPTIDE_TESTS=ON
+	@$(COMPILE)
 	@tools/lint
 
 bench:

@@ -5,25 +5,26 @@
 #include "agent/core/lock.h"
 #include "agent/core/pages.h"
 #include "agent/count/block_table.h"
+#include "agent/count/churn.h"
 #include "agent/count/events.h"
 #include "agent/count/measures.h"
+#include "agent/count/pools.h"
 #include "agent/count/ranges.h"
 #include "agent/count/reservoir.h"
 #include "agent/count/shadow.h"
 #include "agent/loader/next.h"
+#include "agent/process/interpreter.h"
+#include "agent/process/thread_events.h"
 #include "agent/stacks/handoffs.h"
 #include "agent/stacks/modules.h"
-#include "agent/stacks/python.h"
 #include "agent/stacks/walker.h"
-#include "agent/store/pools.h"
 #include "agent/store/rows.h"
 #include "agent/store/slots.h"
 #include "agent/store/stack_table.h"
 #include "agent/threads/gate.h"
 #include "agent/time/timers.h"
 #include "agent/time/waits.h"
-
-struct ht_agent_session ht_session;
+#include <errno.h>
 
 const struct ht_settings ht_default_settings = {.version = HT_LEDGER_VERSION,
                                                 .level = HT_LEVEL_COUNT,
@@ -43,23 +44,26 @@ static bool make_tables(bool is_restartable, int32_t parent_pid) {
     ht_events_start();
     ht_measures_start();
     ht_reservoir_start();
+    ht_thread_pools_start();
     ht_agent.has_tables = ht_stack_table_start() && ht_rows_start() && ht_walkers_start() && ht_slots_start() &&
-                          ht_modules_start() && ht_threads_start() && ht_python_start();
+                          ht_modules_start() && ht_thread_events_start() && ht_threads_start() &&
+                          ht_interpreter_start();
     return ht_agent.has_tables;
 }
 
-static bool renew_tables(void) {
+static bool reset_tables(void) {
     if (!ht_lock())
         return false;
-    bool is_renewed = ht_ledger_reset();
-    if (is_renewed) {
+    bool is_reset = ht_ledger_reset();
+    if (is_reset) {
         ht_rows_reset();
+        ht_churn_reset();
         ht_peak_reset();
         ht_threads_reset();
         ht_walkers_reset();
     }
     ht_unlock();
-    return is_renewed;
+    return is_reset;
 }
 
 bool ht_session_require_tables(void) {
@@ -70,11 +74,12 @@ bool ht_session_require_tables(void) {
 }
 
 void ht_session_apply(void) {
-    bool is_measuring = ht_agent.extras & HT_EXTRA_MEASURES, is_abandoned = ht_load(ht_agent.is_abandoned);
+    bool is_measuring = ht_agent.slow_flags & HT_SLOW_MEASURES, is_abandoned = ht_load(ht_agent.is_abandoned);
     bool sees_all = !is_abandoned && (is_measuring || (ht_agent.level && ht_agent.level != HT_LEVEL_SAMPLE));
     ht_store(ht_agent.sees_all_frees, sees_all);
     ht_store(ht_agent.sees_all_sizes, sees_all ? SIZE_MAX : 0);
-    ht_release(ht_agent.has_fast_path, sees_all && !ht_agent.extras);
+    // Both releases pair with the acquire in ht_step_inside: a thread that gets in sees the tables and the settings.
+    ht_release(ht_agent.has_fast_path, sees_all && !ht_agent.slow_flags);
     bool is_open = !is_abandoned && (is_measuring || ht_agent.level);
     if (!(is_open && ht_blocks_are_wanted()) && ht_gate_close() && ht_agent.has_tables)
         ht_ranges_forget(); // They would go out of date.
@@ -87,20 +92,21 @@ void ht_session_apply(void) {
 
 bool ht_session_start(const struct ht_settings *settings, enum ht_ownership ownership, uint64_t reservoir,
                       int32_t parent_pid) {
+    HT_ASSERT(ht_tls.is_guarded && !ht_session.is_recording);
     if (!ht_gate_close())
         return false;
     const struct ht_settings last = ht_settings;
     ht_settings = *settings;
     if (!ht_settings.seed)
         ht_settings.seed = ht_hash_mix((uint64_t)ht_precise_now_ns()) + (uint64_t)ht_agent.pid;
-    bool has_ledger = ht_agent.has_tables ? renew_tables() : make_tables(ownership != HT_OWNED_BY_LAUNCHER, parent_pid);
+    bool has_ledger = ht_agent.has_tables ? reset_tables() : make_tables(ownership != HT_OWNED_BY_LAUNCHER, parent_pid);
     bool is_started = has_ledger && (ht_settings.level == HT_LEVEL_SAMPLE || ht_shadow_require()) &&
                       ht_reservoir_open(reservoir) && (!ht_settings.logs_events || ht_events_open()) &&
                       ht_timers_start();
     if (is_started) {
         if (ht_next.is_bypassed)
             ht_ledger_note(HT_NOTE_OWN_MALLOC);
-        ht_agent.extras |= (reservoir ? HT_EXTRA_RESERVOIR : 0) | (ht_settings.logs_events ? HT_EXTRA_EVENTS : 0);
+        ht_agent.slow_flags |= (reservoir ? HT_SLOW_RESERVOIR : 0) | (ht_settings.logs_events ? HT_SLOW_EVENTS : 0);
         ht_store(ht_agent.recording_number, ht_agent.recording_number + 1);
         ht_store(ht_agent.level, (uint8_t)ht_settings.level);
         ht_tls.countdown = 0;
@@ -108,7 +114,7 @@ bool ht_session_start(const struct ht_settings *settings, enum ht_ownership owne
         ht_session.reservoir = reservoir;
         ht_pools_reset(parent_pid);
         ht_waits_start();
-        ht_release(ht_session.is_recording, true);
+        ht_release(ht_session.is_recording, true); // With the acquire in heaptide_active.
     } else if (!has_ledger) {
         ht_settings = last;
     }
@@ -117,12 +123,13 @@ bool ht_session_start(const struct ht_settings *settings, enum ht_ownership owne
 }
 
 void ht_session_stop(void) {
-    ht_release(ht_session.is_recording, false);
+    ht_store(ht_session.is_recording, false);
     ht_store(ht_attached_socket_id, 0);
     ht_timers_stop();
     bool is_alone = ht_gate_close();
     ht_store(ht_agent.level, 0);
-    ht_agent.extras &= HT_EXTRA_MEASURES;
+    ht_agent.slow_flags &= HT_SLOW_MEASURES;
+    // Release, with the recorder's acquire of the stop time: the ledger is final.
     ht_release(ht_ledger.header->stop_time_ns, ht_precise_now_ns());
     if (is_alone) {
         ht_block_table_clear();
@@ -130,4 +137,23 @@ void ht_session_stop(void) {
         ht_ranges_forget_rows();
     }
     ht_session_apply();
+}
+
+void ht_session_stop_if_orphaned(void) {
+    if (ht_session.is_recording && ht_attachment_has_lost_recorder())
+        ht_session_stop();
+}
+
+struct ht_outside_call ht_outside_call_begin(void) {
+    ht_upcall_init();
+    ht_pages_wipe_on_fork(); // Before any lock is taken that a child could inherit.
+    struct ht_outside_call scope = {ht_guard(), .saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &scope.cancel_state);
+    return scope;
+}
+
+void ht_outside_call_end(const struct ht_outside_call *scope) {
+    ht_set_guard(scope->was_guarded);
+    pthread_setcancelstate(scope->cancel_state, &(int){0});
+    errno = scope->saved_errno;
 }

@@ -15,16 +15,13 @@ void ht_hooks_update(void) {
 void ht_hooks_after_fork(void) {
 }
 
-void ht_hooks_keep(void) {
-}
-
 void ht_hooks_hold_loader_and_call(void call(void *context), void *context) {
     call(context);
 }
 
-bool ht_hook_python_allocators(__attribute__((unused)) const struct ht_object *python,
-                               __attribute__((unused)) const struct link_map *type_holder,
-                               __attribute__((unused)) const struct ht_python_layout *layout) {
+bool ht_upcall_hook_python(__attribute__((unused)) const struct ht_object *python,
+                           __attribute__((unused)) const struct link_map *type_holder,
+                           __attribute__((unused)) const struct ht_python_layout *layout) {
     return false;
 }
 

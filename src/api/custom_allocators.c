@@ -1,23 +1,24 @@
-// Blocks that the program tells us of.
+// Custom blocks, which the program reports itself, and the calls of an allocator that it wraps.
 #include "agent/count/fast_path.h"
+#include "agent/count/resizing.h"
 #include "api/api.h"
 
-static void *in_pool(const void *address) {
-    return address ? (void *)((uintptr_t)address | HT_POOL_TAG) : NULL;
+static void *tagged(const void *address) {
+    return address ? (void *)((uintptr_t)address | HT_CUSTOM_TAG) : NULL;
 }
 
 void heaptide_note_free(const void *address) {
-    HT_DEFER_VOID(heaptide_note_free, address);
+    HT_DEFER(heaptide_note_free, address);
     if (ht_block_may_be_recorded(address))
-        ht_block_note_free(in_pool(address));
+        ht_block_note_free(tagged(address));
 }
 
 void heaptide_note_alloc(const void *address, size_t size) {
-    HT_DEFER_VOID(heaptide_note_alloc, address, size);
+    HT_DEFER(heaptide_note_alloc, address, size);
     if (ht_block_table_may_hold((uintptr_t)address))
-        ht_block_note_free(in_pool(address));
+        ht_block_note_free(tagged(address));
     if (size < HT_USER_ADDRESS_LIMIT && !ht_sampler_skips(size))
-        (void)HT_ALLOCATE(size, HT_ALLOCATOR_POOL, in_pool(address));
+        (void)HT_ALLOCATE(size, HT_ALLOCATOR_CUSTOM, tagged(address));
 }
 
 // The program's allocator is called outside the gate, since it may wait for a thread that is stopping the recording.
@@ -41,26 +42,16 @@ void *heaptide_wrap_alloc(heaptide_allocating_call *call, void *context, size_t 
 
 void *heaptide_wrap_realloc(heaptide_allocating_call *call, void *context, const void *old, size_t size) {
     HT_DEFER(heaptide_wrap_realloc, call, context, old, size);
-    struct ht_block block = {0};
-    uint32_t recording_number = 0;
-    if (ht_block_may_be_recorded(old) && ht_enter()) {
-        block = ht_block_forget(old);
-        recording_number = ht_agent.recording_number;
-        ht_leave();
-    }
+    struct ht_resizing resizing = ht_resizing_begin(old);
     void *result = HT_UNTRACKED(call(context));
     if (result || !size)
         return note_wrapped(result, size);
-    if (ht_enter()) {
-        block.row = ht_agent.level && recording_number == ht_agent.recording_number ? block.row : 0;
-        ht_block_restore(old, &block);
-        ht_leave();
-    }
+    ht_resizing_undo(&resizing);
     return NULL;
 }
 
 static HT_NOINLINE void wrap_free_slowly(const void *address) {
-    HT_DEFER_VOID(heaptide_wrap_free, address);
+    HT_DEFER(heaptide_wrap_free, address);
     if (ht_block_may_be_recorded(address))
         ht_block_note_free(address);
 }

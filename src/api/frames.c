@@ -8,7 +8,6 @@
 #include "agent/stacks/modules.h"
 #include "agent/store/stack_table.h"
 #include "api/api.h"
-#include "api/own_path.h"
 #include "base/tally.h"
 #include "ledger/generated.h"
 #include "reader/names.h"
@@ -57,7 +56,7 @@ static void copy_from_ledger(struct copy *copy, const struct ht_ledger_frame *so
 
 // Moves `stack` on to its caller. Returns false if it is no stack.
 static bool copy_frame(heaptide_stack_id *stack, struct copy *copy) {
-    HT_UNCOUNTED();
+    HT_OUTSIDE_CALL();
     HT_HOLD_SESSION();
     if (!ht_agent.has_tables || !ht_lock())
         return false;
@@ -73,12 +72,12 @@ static bool copy_frame(heaptide_stack_id *stack, struct copy *copy) {
 static void find_names(struct copy *copy) {
     static void (*names)(const char *path, const char *build_id, uint64_t address, struct ht_names *names);
     static bool has_tried;
-    HT_UNCOUNTED();
-    if (!ht_acquire(has_tried)) {
+    HT_OUTSIDE_CALL();
+    if (!ht_acquire(has_tried)) { // With the release below: `names` is stored.
         char *path = ht_path_beside_library("libheaptide-reader.so");
         void *reader = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
         ht_store(names, reader ? dlsym(reader, "heaptide_reader_names") : NULL);
-        ht_release(has_tried, true);
+        ht_release(has_tried, true); // With the acquire above.
         free(path);
     }
     if (ht_load(names))
@@ -101,12 +100,12 @@ static bool visit_places(struct copy *copy, bool native_names, heaptide_frame_vi
 }
 
 static struct copy *new_copy(void) {
-    HT_UNCOUNTED();
+    HT_OUTSIDE_CALL();
     return malloc(sizeof(struct copy));
 }
 
 static void free_copy(struct copy *const *copy) {
-    HT_UNCOUNTED();
+    HT_OUTSIDE_CALL();
     free(*copy);
 }
 

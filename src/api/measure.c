@@ -9,7 +9,6 @@
 #include "agent/store/stack_table.h"
 #include "agent/threads/thread.h"
 #include "api/api.h"
-#include "api/ranking.h"
 
 struct request {
     struct heaptide_measure_options options;
@@ -36,7 +35,6 @@ static void begin(void *context) {
                        ht_measure_begin(request->measure);
     if (request->is_done) {
         ht_session_apply();
-        ht_hooks_keep();
         ht_hooks_update();
         ht_measure_note_pools(request->measure);
     }
@@ -45,7 +43,7 @@ static void begin(void *context) {
 enum heaptide_code heaptide_measure_begin(const struct heaptide_measure_options *options,
                                           struct heaptide_measure **measure, struct heaptide_error *error) {
     HT_DEFER(heaptide_measure_begin, options, measure, error);
-    HT_UNCOUNTED();
+    HT_OUTSIDE_CALL();
     if (!measure)
         return ht_api_fail(error, HEAPTIDE_BAD_ARGUMENT, 0, "there is no place for the measure");
     *measure = NULL;
@@ -72,7 +70,7 @@ static bool is_ours(const struct heaptide_measure *measure) {
 
 enum heaptide_code heaptide_measure_end(struct heaptide_measure *measure, struct heaptide_error *error) {
     HT_DEFER(heaptide_measure_end, measure, error);
-    HT_UNCOUNTED();
+    HT_OUTSIDE_CALL();
     HT_HOLD_SESSION();
     if (!measure)
         return ht_api_fail(error, HEAPTIDE_BAD_ARGUMENT, 0, "the measure is NULL");
@@ -88,14 +86,14 @@ enum heaptide_code heaptide_measure_end(struct heaptide_measure *measure, struct
 }
 
 void heaptide_measure_stats(const struct heaptide_measure *measure, struct heaptide_measure_stats *theirs) {
-    HT_DEFER_VOID(heaptide_measure_stats, measure, theirs);
-    HT_UNCOUNTED();
+    HT_DEFER(heaptide_measure_stats, measure, theirs);
+    HT_OUTSIDE_CALL();
     if (!measure || !theirs || !ht_lock_at(&ht_agent.measures_lock))
         return;
     struct heaptide_measure_stats stats = {0};
-    HT_SET_FIGURES(&stats, live, measure->live);
-    HT_SET_FIGURES(&stats, peak, measure->peak);
-    HT_SET_FIGURES(&stats, total, measure->total);
+    HT_SET_STATS(&stats, live, measure->live);
+    HT_SET_STATS(&stats, peak, measure->peak);
+    HT_SET_STATS(&stats, total, measure->total);
     ht_unlock_at(&ht_agent.measures_lock);
     ht_api_fill(theirs, &stats, sizeof stats);
 }
@@ -116,7 +114,7 @@ static struct ht_tally value_of(const void *record, const void *context) {
 size_t heaptide_measure_top_stacks(const struct heaptide_measure *measure, enum heaptide_view view,
                                    struct heaptide_stack *stacks, size_t capacity, size_t item_size) {
     HT_DEFER(heaptide_measure_top_stacks, measure, view, stacks, capacity, item_size);
-    HT_UNCOUNTED();
+    HT_OUTSIDE_CALL();
     if (!is_ours(measure) || (unsigned)view > HEAPTIDE_VIEW_ALLOCATED || !ht_lock_at(&ht_agent.measures_lock))
         return 0;
     size_t filled = ht_rank_stacks(&measure->stacks, value_of, &(struct viewing){view, measure->peak.bytes}, stacks,
@@ -126,9 +124,9 @@ size_t heaptide_measure_top_stacks(const struct heaptide_measure *measure, enum 
 }
 
 void heaptide_measure_destroy(struct heaptide_measure *measure) {
-    HT_DEFER_VOID(heaptide_measure_destroy, measure);
+    HT_DEFER(heaptide_measure_destroy, measure);
     heaptide_measure_end(measure, NULL);
-    HT_UNCOUNTED();
+    HT_OUTSIDE_CALL();
     if (is_ours(measure) && measure->is_running) // It could not be ended, and a frozen thread may yet use it.
         return;
     if (is_ours(measure))

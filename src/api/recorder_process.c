@@ -2,28 +2,104 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/core/recorder_link.h"
-#include "agent/core/recorder_wait.h"
 #include "agent/core/system.h"
-#include "api/recorder_command.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "exec/environment.h"
 
 #ifndef SYS_close_range
 #define SYS_close_range 436
 #endif
 
-enum { STACK_BYTES = 128 << 10 };
+enum { MOST_WORDS = 24, STACK_BYTES = 128 << 10 };
+
+// The command line and the environment of `heaptide serve`.
+struct command {
+    char *words[MOST_WORDS + 1];
+    size_t word_count;
+    char **environment; // NULL if there was no memory.
+
+    // What the words point into, apart from the options' path.
+    char *program, texts[MOST_WORDS][40];
+};
+
+static void add_word(struct command *command, const char *word) {
+    command->words[command->word_count++] = (char *)word;
+}
+
+static void add_flag(struct command *command, const char *flag, bool is_wanted) {
+    if (is_wanted)
+        add_word(command, flag);
+}
+
+// Adds nothing for 0, which means the default.
+static void add_number(struct command *command, const char *flag, uint64_t number, const char *unit) {
+    char *text = command->texts[command->word_count];
+    (void)snprintf(text, sizeof *command->texts, "%s=%" PRIu64 "%s", flag, number, unit);
+    add_flag(command, text, number);
+}
+
+// Only the options that the recorder itself needs. The agent keeps the others, and passes them on to children.
+static void add_options(struct command *command, const struct heaptide_options *options) {
+    add_word(command, options->path ? "-o" : "--to-fd");
+    if (options->path)
+        add_word(command, options->path);
+    add_flag(command, "-f", options->overwrite);
+    add_flag(command, "--no-source", options->no_source);
+    add_flag(command, "--events", options->events);
+    add_flag(command, "--no-children", options->children == HEAPTIDE_OFF);
+    add_number(command, "--interval", options->interval_ns / HT_MICROSECOND, "us");
+    add_number(command, "--max-size", options->max_capture_bytes, "");
+}
+
+// The settings that a capture records.
+static void add_settings(struct command *command, const struct ht_settings *settings) {
+    static const char *const levels[] = {
+        [HT_LEVEL_SAMPLE] = "--level=sample", [HT_LEVEL_EXACT] = "--level=exact", [HT_LEVEL_COUNT] = "--level=count"};
+    add_word(command, levels[settings->level]);
+    add_number(command, "--sample-bytes", settings->sample_bytes, "");
+    add_number(command, "--track-above", settings->track_above_bytes, "");
+    add_number(command, "--cpu-rate", settings->cpu_rate, "");
+    add_flag(command, "--wall", settings->samples_waits);
+    add_flag(command, "--no-memory", settings->skips_memory);
+}
+
+static char **environment_for_recorder(bool keeps_options) {
+    size_t count = ht_entry_count(environ), kept = 0;
+    char **environment = (char **)calloc(count + 1, sizeof *environment);
+    for (size_t i = 0; environment && i < count; i++)
+        if (!ht_starts_with(environ[i], "LD_PRELOAD=") && (keeps_options || !ht_starts_with(environ[i], "HEAPTIDE_")))
+            environment[kept++] = environ[i];
+    return environment;
+}
+
+static void make_command(struct command *command, const struct heaptide_options *options,
+                         const struct ht_settings *settings) {
+    *command = (struct command){.environment = environment_for_recorder(!options),
+                                .program = ht_path_beside_library("../bin/heaptide")};
+    add_word(command, command->program && !access(command->program, X_OK) ? command->program : "heaptide");
+    add_word(command, "serve");
+    add_number(command, "--for", (uint64_t)ht_agent.pid, "");
+    if (options) {
+        add_options(command, options);
+        add_settings(command, settings);
+    }
+}
 
 struct launch {
-    struct ht_recorder_command command;
+    struct command command;
     int reply_fd, output_fd;
     int failure;
     bool stays;            // The child in between stays, as the recorder's parent.
@@ -47,7 +123,7 @@ static int start_orphan(void *context) {
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    const struct ht_recorder_command *command = &launch->command;
+    const struct command *command = &launch->command;
     launch->failure =
         posix_spawnp(&launch->recorder_pid, command->words[0], NULL, &attributes, command->words, command->environment);
     if (!launch->stays)
@@ -56,13 +132,13 @@ static int start_orphan(void *context) {
     if (ht_syscall(SYS_close_range, 0, ~0U, 0))
         for (int fd = 0; fd < 65536; fd++)
             ht_syscall(SYS_close, fd);
-    ht_release(launch->is_launching, false);
+    ht_release(launch->is_launching, false); // With the acquire in run_launch: `failure` is stored.
     ht_syscall(SYS_futex, &launch->is_launching, FUTEX_WAKE, 1);
     ht_syscall(SYS_wait4, -1, NULL, __WALL, NULL);
     return 0;
 }
 
-// An orphan would come straight back to such a process, as a child that its wait() does see.
+// An orphan would come straight back to a subreaper or to process 1, as a child that its wait() does see.
 static bool adopts_orphans(void) {
     int is_subreaper = 0;
     ht_syscall(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
@@ -78,7 +154,7 @@ static int run_launch(struct launch *launch) {
     launch->is_launching = true;
     launch->pid_between = clone(start_orphan, launch->stack + sizeof launch->stack, CLONE_VM | CLONE_CHILD_CLEARTID,
                                 launch, NULL, NULL, &launch->is_launching);
-    while (launch->pid_between > 0 && ht_acquire(launch->is_launching))
+    while (launch->pid_between > 0 && ht_acquire(launch->is_launching)) // With the release in start_orphan.
         ht_syscall(SYS_futex, &launch->is_launching, FUTEX_WAIT, true, NULL);
     int failure = launch->pid_between < 0 ? errno : launch->failure;
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -127,27 +203,19 @@ static enum heaptide_code outcome_of(const struct ht_reply *reply, struct heapti
                        reply->message);
 }
 
-static enum heaptide_code fail_to_hear(struct heaptide_error *error) {
+static enum heaptide_code fail_on_timeout(struct heaptide_error *error) {
     return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, ETIMEDOUT,
                        "the recorder does not answer: it is stopped, or cannot write the capture");
 }
 
 static enum heaptide_code fail_to_start(struct heaptide_error *error, int failure) {
     if (failure == ETIMEDOUT)
-        return fail_to_hear(error);
+        return fail_on_timeout(error);
     return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, failure,
                        "cannot start the heaptide command, which writes the capture: %s", strerror(failure));
 }
 
-static enum heaptide_code fail_to_ask(struct heaptide_error *error, int failure) {
-    if (failure == ETIMEDOUT)
-        return fail_to_hear(error);
-    if (failure == ECONNREFUSED)
-        return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, 0, "the recorder has gone, so the capture ends early");
-    return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, failure, "cannot reach the recorder: %s", strerror(failure));
-}
-
-// That of the present recorder, if its child in between stays.
+// The launch of the present recorder, if its child in between stays.
 static struct launch *lingering;
 
 enum heaptide_code ht_recorder_process_start(const struct heaptide_options *options, struct ht_settings *settings,
@@ -155,12 +223,13 @@ enum heaptide_code ht_recorder_process_start(const struct heaptide_options *opti
     struct launch *launch = calloc(1, sizeof *launch);
     if (!launch)
         return fail_to_start(error, ENOMEM);
-    ht_recorder_command_init(&launch->command, options, settings);
+    make_command(&launch->command, options, settings);
     launch->output_fd = options && !options->path ? options->fd : -1;
     struct ht_reply reply;
     ssize_t length = 0;
     int failure = launch_and_listen(launch, &reply, &length);
-    ht_recorder_command_deinit(&launch->command);
+    free(launch->command.program);
+    free((void *)launch->command.environment);
 
     bool is_whole = length == sizeof reply, has_given_up = !length || (is_whole && reply.has_failed);
     lingering = launch->stays && !has_given_up ? launch : NULL;
@@ -179,26 +248,19 @@ enum heaptide_code ht_recorder_process_start(const struct heaptide_options *opti
     return outcome_of(&reply, error);
 }
 
-enum heaptide_code ht_recorder_process_flush(const struct ht_settings *settings, struct heaptide_error *error) {
+enum heaptide_code ht_recorder_process_ask(const struct ht_settings *settings, enum ht_request request,
+                                           struct heaptide_error *error) {
     struct ht_reply reply;
-    int failure = ht_recorder_ask(settings, HT_REQUEST_FLUSH, &reply);
-    return failure ? fail_to_ask(error, failure) : outcome_of(&reply, error);
-}
-
-static int dismiss(const struct ht_settings *settings, enum ht_request request, struct ht_reply *reply) {
-    int failure = ht_recorder_ask(settings, request, reply);
-    reap(lingering, !failure);
-    lingering = NULL;
-    return failure;
-}
-
-enum heaptide_code ht_recorder_process_stop(const struct ht_settings *settings, struct heaptide_error *error) {
-    struct ht_reply reply;
-    int failure = dismiss(settings, HT_REQUEST_STOP, &reply);
-    return failure ? fail_to_ask(error, failure) : outcome_of(&reply, error);
-}
-
-void ht_recorder_process_cancel(const struct ht_settings *settings) {
-    struct ht_reply reply;
-    dismiss(settings, HT_REQUEST_CANCEL, &reply);
+    int failure = ht_recorder_ask(settings, request, &reply);
+    if (request != HT_REQUEST_FLUSH) {
+        reap(lingering, !failure);
+        lingering = NULL;
+    }
+    if (failure == ETIMEDOUT)
+        return fail_on_timeout(error);
+    if (failure == ECONNREFUSED)
+        return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, 0, "the recorder has gone, so the capture ends early");
+    if (failure)
+        return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, failure, "cannot reach the recorder: %s", strerror(failure));
+    return outcome_of(&reply, error);
 }

@@ -9,9 +9,7 @@
 enum heaptide_code ht_recorder_process_start(const struct heaptide_options *options, struct ht_settings *settings,
                                              struct heaptide_error *error);
 
-// Both wait until the capture is written. The first is for any recorder, and the second for one that was started here.
-enum heaptide_code ht_recorder_process_flush(const struct ht_settings *settings, struct heaptide_error *error);
-enum heaptide_code ht_recorder_process_stop(const struct ht_settings *settings, struct heaptide_error *error);
-
-// In place of stopping, when recording could not begin. It leaves no file.
-void ht_recorder_process_cancel(const struct ht_settings *settings);
+// Waits until the recorder has written the capture; or after HT_REQUEST_CANCEL, for a recording that could not begin,
+// until it has removed the file. Only HT_REQUEST_FLUSH may go to a recorder that was not started here.
+enum heaptide_code ht_recorder_process_ask(const struct ht_settings *settings, enum ht_request request,
+                                           struct heaptide_error *error);

@@ -25,7 +25,7 @@ bool heaptide_lookup(const void *address, struct heaptide_block *theirs) {
     HT_DEFER(heaptide_lookup, address, theirs);
     if (!address || !ht_enter())
         return false;
-    struct ht_block block = ht_block_find((const void *)((uintptr_t)address | HT_POOL_TAG));
+    struct ht_block block = ht_block_find((const void *)((uintptr_t)address | HT_CUSTOM_TAG));
     block = block.row ? block : ht_block_find(address);
     block = block.row ? block : find_mapping((uintptr_t)address);
     if (block.row && theirs) {
@@ -43,7 +43,7 @@ struct drain {
     size_t item_size, filled;
 };
 
-static void take_sample(void *context, const struct ht_heap_item *item) {
+static void take_sample(void *context, const struct ht_top_k_item *item) {
     struct drain *drain = context;
     struct heaptide_block sample = {drain->item_size, item->size, item->node, item->allocator, (uint64_t)item->extra};
     ht_api_copy_resized(drain->samples + drain->filled++ * drain->item_size, drain->item_size, &sample, sizeof sample);
@@ -52,7 +52,7 @@ static void take_sample(void *context, const struct ht_heap_item *item) {
 enum heaptide_code heaptide_drain_samples(struct heaptide_block *samples, size_t capacity, size_t item_size,
                                           size_t *filled, uint64_t *allocations, struct heaptide_error *error) {
     HT_DEFER(heaptide_drain_samples, samples, capacity, item_size, filled, allocations, error);
-    HT_UNCOUNTED();
+    HT_OUTSIDE_CALL();
     HT_HOLD_SESSION();
     if (capacity && (!samples || !item_size))
         return ht_api_fail(error, HEAPTIDE_BAD_ARGUMENT, 0, "there is a capacity, but no array or no item_size");

@@ -22,7 +22,7 @@ enum {
     HT_SIGNAL_FRAME_FP = offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP])
 };
 
-// The same for any general register, by its DWARF number; 0 for another.
+// Where a signal frame keeps any general register, by its DWARF number; 0 for another.
 static inline size_t ht_signal_frame_register(unsigned number) {
     static const uint8_t places[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
                                      REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
@@ -79,7 +79,7 @@ HT_INLINE bool ht_add_carries(uint64_t *sum, uint64_t amount) {
 }
 
 // Turns valgrind's error reports off for this thread with 1, and on again with -1. Elsewhere it does nothing.
-HT_INLINE void ht_valgrind_be_quiet(long change) {
+HT_INLINE void ht_valgrind_suppress_errors(long change) {
     enum { CHANGE_ERROR_DISABLEMENT = 0x1801 };
     volatile long request[6] = {CHANGE_ERROR_DISABLEMENT, change};
     long result = 0;

@@ -41,3 +41,10 @@
 HT_INLINE uint64_t ht_round_up(uint64_t value, uint64_t unit) {
     return (value + unit - 1) & ~(unit - 1);
 }
+
+// States an invariant. It traps in the sanitizer builds, and elsewhere the condition is not evaluated.
+#ifdef HT_CHECKS_ASSERTIONS
+#define HT_ASSERT(condition) (ht_likely(condition) ? (void)0 : __builtin_trap())
+#else
+#define HT_ASSERT(condition) ((void)(false && (condition)))
+#endif

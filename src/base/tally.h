@@ -25,7 +25,7 @@ enum ht_allocator {
     HT_ALLOCATOR_PYTHON_RAW,
     HT_ALLOCATOR_PYTHON_MEM,
     HT_ALLOCATOR_PYTHON_OBJECT,
-    HT_ALLOCATOR_POOL,     // Blocks that the program reports itself, within memory that is counted too.
+    HT_ALLOCATOR_CUSTOM,   // Blocks that the program reports itself, within memory that is counted too.
     HT_ALLOCATOR_BUILT_IN, // Blocks that an adapter counts.
     HT_ALLOCATOR_COUNT
 };

@@ -355,13 +355,13 @@ bool ht_writer_log(struct ht_writer *writer, const ht_events *events, struct ht_
     struct ht_pins pins = {capture->processes.count, capture->images.count, capture->threads.count,
                            capture->rows.count};
     uint64_t pinned_bytes = PINNED_ROW_BYTES * (pins.rows + pins.threads) + PINNED_IMAGE_BYTES * pins.images;
-    uint64_t borrowed_bytes = pinned_bytes - ht_min(pinned_bytes, writer->max_bytes);
-    if (writer->log_bytes + out->count + borrowed_bytes > writer->max_log_bytes)
+    uint64_t scratch_bytes = pinned_bytes - ht_min(pinned_bytes, writer->max_bytes);
+    if (writer->log_bytes + out->count + scratch_bytes > writer->max_log_bytes)
         return ht_fail(error, "it has reached the capture's size cap; raise --max-size");
     if (pinned_bytes > writer->most_pinned_bytes)
         return ht_fail(error, "it would name more stacks and processes than the capture's size cap has room for");
-    writer->max_bytes += borrowed_bytes;
-    writer->max_log_bytes -= borrowed_bytes;
+    writer->max_bytes += scratch_bytes;
+    writer->max_log_bytes -= scratch_bytes;
     writer->pins = pins;
     if (!ht_write_all(writer->fd, out->items, out->count)) {
         fail(writer, errno);

@@ -22,7 +22,7 @@ enum ht_executable {
 // its interpreter.
 enum ht_executable ht_executable_at(int folder, const char *path);
 
-// The same for a command that is looked up in `search_path` as by execvp. That is NULL if PATH is not set.
+// For a command that is looked up in `search_path` as by execvp, which is NULL if PATH is not set.
 enum ht_executable ht_executable_in_path(int folder, const char *command, const char *search_path);
 
 static inline bool ht_executable_loads_agent(enum ht_executable kind) {

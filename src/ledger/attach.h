@@ -1,4 +1,4 @@
-// How `heaptide attach` gives orders to an agent, from a thread of the target that it has borrowed.
+// How `heaptide attach` makes requests of an agent, by calls that it injects into a thread of the target.
 // Both sides are of one build: heaptide checks that before it reads any of this.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 #include "ledger/handshake.h"
 
-// glibc lets no program block this signal, its own for cancelling threads. A borrowed thread has it blocked.
+// glibc lets no program block this signal, its own for cancelling threads. An injected call has it blocked.
 #define HT_BORROWED_THREAD_SIGNAL __SIGRTMIN
 
 enum ht_attach_action { HT_ATTACH_START, HT_ATTACH_STOP };
@@ -26,7 +26,7 @@ enum ht_attach_outcome {
 
 // What the agent exports under the name below. The pointers let heaptide refuse without touching the process.
 struct ht_attach_entry {
-    enum ht_attach_outcome (*obey)(const struct ht_agent_request *order);
+    enum ht_attach_outcome (*obey)(const struct ht_agent_request *request);
     const bool *is_recording;
     const uint64_t *attached_socket_id; // Not 0 if the recording is that of a `heaptide attach`, which may have died.
 };

@@ -2,7 +2,6 @@
 
 #include "agent/core/recorder_link.h"
 #include "agent/core/system.h"
-#include "agent/session.h"
 #include "base/clock.h"
 #include "ledger/attach.h"
 
@@ -19,11 +18,8 @@ bool ht_attachment_has_lost_recorder(void) {
 // The caller is inside itself, and so nobody opens the gate again before the rest is stored.
 static void fall_dormant(void) {
     uint8_t gate = HT_GATE_OPEN;
-    if (ht_load(ht_agent.extras) & HT_EXTRA_MEASURES || !ht_compare_exchange(ht_agent.gate, &gate, HT_GATE_CLOSED))
-        return;
-    ht_store(ht_agent.has_fast_path, false);
-    ht_store(ht_agent.sees_all_frees, false);
-    ht_store(ht_agent.sees_all_sizes, 0);
+    if (!(ht_load(ht_agent.slow_flags) & HT_SLOW_MEASURES) && ht_compare_exchange(ht_agent.gate, &gate, HT_GATE_CLOSED))
+        ht_agent_stop_seeing_all();
 }
 
 HT_NOINLINE void ht_attachment_check_recorder(void) {
@@ -35,12 +31,7 @@ HT_NOINLINE void ht_attachment_check_recorder(void) {
         fall_dormant();
 }
 
-void ht_attachment_clear_away(void) {
-    if (ht_session.is_recording && ht_attachment_has_lost_recorder())
-        ht_session_stop();
-}
-
-bool ht_thread_is_borrowed(void) {
+bool ht_thread_is_injected(void) {
     uint64_t blocked = 0;
     ht_syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked);
     return blocked >> (HT_BORROWED_THREAD_SIGNAL - 1) & 1;

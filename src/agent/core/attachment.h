@@ -4,10 +4,10 @@
 
 #include "agent/core/state.h"
 
-// The recorder's, while such a recording is on; otherwise 0. Changed under the session's lock.
+// The recorder's socket, while an attached recording is on; otherwise 0. Changed under the session's lock.
 extern HT_HIDDEN uint64_t ht_attached_socket_id;
 
-// False unless there is such a recording. A signal handler may call it.
+// False unless an attached recording is on. A signal handler may call it.
 bool ht_attachment_has_lost_recorder(void);
 
 void ht_attachment_check_recorder(void);
@@ -18,8 +18,5 @@ HT_INLINE void ht_attachment_watch(void) {
         ht_attachment_check_recorder();
 }
 
-// Stops such a recording properly if its recorder has gone. Needs the session's lock.
-void ht_attachment_clear_away(void);
-
 // Whether `heaptide attach` has interrupted the calling thread, which may then be halfway through anything of Python's.
-bool ht_thread_is_borrowed(void);
+bool ht_thread_is_injected(void);

@@ -37,13 +37,14 @@ HT_INLINE struct ht_cache_entry *ht_cache_set(const struct ht_cache *cache, uint
 HT_INLINE bool ht_cache_get(const struct ht_cache *cache, uint64_t generation, uint64_t key, uint64_t *value) {
     const struct ht_cache_entry *set = ht_cache_set(cache, key);
     for (size_t way = 0; way < HT_CACHE_WAYS; way++) {
-        *value = ht_acquire(set[way].value);
+        *value = ht_acquire(set[way].value); // With the releases in ht_cache_put: what it names has been stored.
         if (ht_likely((ht_load(set[way].check) ^ *value) == key + generation))
             return true;
     }
     return false;
 }
 
+// Its releases pair with the acquires of a value, here and in ht_cache_get.
 static inline void ht_cache_put(const struct ht_cache *cache, uint64_t generation, uint64_t key, uint64_t value) {
     struct ht_cache_entry *set = ht_cache_set(cache, key);
     for (size_t way = HT_CACHE_WAYS - 1; way; way--) {

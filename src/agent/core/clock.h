@@ -10,7 +10,7 @@ static inline int64_t ht_coarse_now_ns(void) {
     return ht_clock_ns(CLOCK_MONOTONIC_COARSE);
 }
 
-// It costs a system call, which a confined program may not allow. There it is the coarse clock.
+// Costs a system call, which a sandboxed program may not allow, and so is the coarse clock there.
 static inline int64_t ht_precise_now_ns(void) {
     struct timespec now = {0};
     if (ht_load(ht_is_sandboxed) || ht_syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now))

@@ -29,6 +29,7 @@ static void place(struct ht_index_table *table, uint32_t id, uint64_t hash) {
 }
 
 void ht_index_add(struct ht_index *index, uint32_t id, uint64_t hash_of(uint32_t id)) {
+    HT_ASSERT(id);
     struct ht_index_table *old = index->table;
     size_t capacity = old->mask + 1;
     if (index->count >= capacity / 2) {
@@ -38,7 +39,7 @@ void ht_index_add(struct ht_index *index, uint32_t id, uint64_t hash_of(uint32_t
         for (size_t at = 0; at < capacity; at++)
             if (old->ids[at])
                 place(grown, old->ids[at], hash_of(old->ids[at]));
-        ht_release(index->table, grown);
+        ht_release(index->table, grown); // With the acquire in ht_index_find: the table is filled.
         ht_pages_discard(old, table_bytes(capacity));
     }
     place(index->table, id, hash_of(id));

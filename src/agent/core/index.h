@@ -24,6 +24,7 @@ HT_INLINE size_t ht_index_home(uint64_t hash, size_t mask) {
 // Returns 0 if there is none.
 HT_INLINE uint32_t ht_index_find(const struct ht_index *index, uint64_t hash,
                                  bool matches(uint32_t id, const void *key), const void *key) {
+    // Both acquires pair with the releases in index.c.
     const struct ht_index_table *table = ht_acquire(index->table);
     size_t mask = ht_load(table->mask);
     for (size_t at = ht_index_home(hash, mask);; at++) {

@@ -34,7 +34,7 @@ static bool holds_back_signals;
 
 static __thread volatile struct {
     unsigned count;
-    uint64_t held_back_signals; // Those that the outermost lock has blocked.
+    uint64_t held_back_signals; // What the outermost lock has blocked.
 } held __attribute__((tls_model("initial-exec")));
 
 void ht_locks_hold_back_signals(void) {
@@ -42,7 +42,8 @@ void ht_locks_hold_back_signals(void) {
         ht_store(holds_back_signals, true);
 }
 
-// Returns those that were not blocked already. A fault's signal kills if it is blocked, and 32 and 33 are glibc's.
+// Returns the signals that were not blocked already. A fault's signal kills if it is blocked, and 32 and 33 are
+// glibc's.
 static HT_NOINLINE uint64_t block_signals(void) {
     const uint64_t signals = ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |
                                SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(32) | SIGNAL_BIT(33));
@@ -67,6 +68,7 @@ static void begin_holding(const uint32_t *lock) {
 static void end_holding(const uint32_t *lock) {
     if (!is_counted(lock))
         return;
+    HT_ASSERT(held.count);
     uint64_t signals = held.held_back_signals;
     if (!--held.count && ht_unlikely(signals))
         ht_syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &signals, NULL, sizeof signals);
@@ -94,6 +96,7 @@ bool ht_lock_at(uint32_t *lock) {
 }
 
 void ht_unlock_at(uint32_t *lock) {
+    HT_ASSERT(ht_load(*lock) != UNLOCKED);
     if (ht_exchange(*lock, UNLOCKED) == WAITED_FOR)
         ht_syscall(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
     end_holding(lock);

@@ -1,4 +1,4 @@
-// The agent's locks. Only a busy thread takes one, so never recursively.
+// The agent's locks. Only a guarded thread takes one, so never recursively.
 //
 // A holder can be frozen for good, as when a collector stops the world and then calls mmap. After waiting for five
 // seconds, a thread therefore abandons recording and returns false.
@@ -10,7 +10,7 @@
 __attribute__((warn_unused_result)) bool ht_lock(void);
 void ht_unlock(void);
 
-// The others, which agent.h lists.
+// The other locks, which state.h lists.
 __attribute__((warn_unused_result)) bool ht_lock_at(uint32_t *lock);
 __attribute__((warn_unused_result)) bool ht_try_lock_at(uint32_t *lock); // Never waits.
 void ht_unlock_at(uint32_t *lock);
@@ -19,5 +19,5 @@ void ht_unlock_at(uint32_t *lock);
 // system calls, so it is only for a program that may jump out of handlers.
 void ht_locks_hold_back_signals(void);
 
-// Whether the calling thread holds any, or waits for one. The timers' lock does not count.
+// Whether the calling thread holds or waits for a lock. The timers' lock does not count.
 bool ht_holds_locks(void);

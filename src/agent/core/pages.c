@@ -17,14 +17,14 @@ static struct chunk {
 
 static bool forks_wipe_agent;
 
-// Each mapping starts with one of these.
+// The header of each mapping. Acquires of the list pair with the exchange in `map`, which adds a whole header.
 static struct mapping {
     _Alignas(CACHE_LINE) struct mapping *next;
     size_t size;
     bool is_returnable;
 } *mappings;
 
-static uint64_t borrowed_bytes;
+static uint64_t scratch_bytes;
 
 void ht_pages_wipe_on_fork(void) {
     if (!ht_load(forks_wipe_agent))
@@ -35,7 +35,7 @@ void ht_pages_start(void) {
     ht_pages_wipe_on_fork();
     chunk = NULL;
     mappings = NULL;
-    borrowed_bytes = 0;
+    scratch_bytes = 0;
 }
 
 void ht_pages_keep_from_children(void *address, size_t size) {
@@ -81,19 +81,19 @@ void ht_pages_set_inherited(bool is_inherited) {
         ht_syscall(SYS_madvise, mapping, mapping->size, is_inherited ? MADV_DOFORK : MADV_DONTFORK);
 }
 
-void *ht_pages_borrow(size_t size) {
+void *ht_pages_map_scratch(size_t size) {
     void *address = map_pages(size);
-    ht_add(borrowed_bytes, address ? size : 0);
+    ht_add(scratch_bytes, address ? size : 0);
     return address;
 }
 
-void ht_pages_return(void *address, size_t size) {
+void ht_pages_unmap_scratch(void *address, size_t size) {
     if (address && !ht_syscall(SYS_munmap, address, size))
-        ht_add(borrowed_bytes, -size);
+        ht_add(scratch_bytes, -size);
 }
 
 uint64_t ht_pages_resident_bytes(void) {
-    uint64_t bytes = ht_load(borrowed_bytes) + ht_resident_bytes_in(&ht_agent, sizeof ht_agent);
+    uint64_t bytes = ht_load(scratch_bytes) + ht_resident_bytes_in(&ht_agent, sizeof ht_agent);
     for (const struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)
         bytes += ht_resident_bytes_in(mapping, mapping->size);
     return bytes;
@@ -103,7 +103,7 @@ static void *take(size_t size, bool is_returnable) {
     size = ht_round_up(size, CACHE_LINE);
     if (size > LARGEST_CARVED)
         return map(size, is_returnable);
-    struct chunk *current = ht_acquire(chunk);
+    struct chunk *current = ht_acquire(chunk); // With the release below: `used` is stored.
     size_t end = current ? ht_add(current->used, size) : SIZE_MAX;
     if (end <= CHUNK_BYTES - sizeof *current)
         return current->bytes + end - size;
@@ -111,7 +111,7 @@ static void *take(size_t size, bool is_returnable) {
     if (!fresh)
         return NULL;
     fresh->used = size;
-    ht_release(chunk, fresh);
+    ht_release(chunk, fresh); // With the acquires here and in ht_pages_give_back.
     return fresh->bytes;
 }
 
@@ -140,10 +140,11 @@ static void shorten(struct mapping *mapping, size_t kept_bytes) {
 }
 
 void ht_pages_give_back(void) {
+    HT_ASSERT(ht_agent.is_abandoned && ht_agent.lock);
     for (struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)
         if (mapping->is_returnable)
             shorten(mapping, 0);
-    struct chunk *last = ht_acquire(chunk);
+    struct chunk *last = ht_acquire(chunk); // With the release in `take`.
     if (last)
         shorten((struct mapping *)last - 1, sizeof *last + ht_exchange(last->used, CHUNK_BYTES));
 }

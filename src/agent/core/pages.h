@@ -9,10 +9,11 @@ void ht_pages_start(void);
 // Aligned to a cache line. On failure it abandons recording and returns NULL. Any thread, no lock.
 void *ht_pages_take(size_t size);
 
-// The same for a table that is used only inside the gate, under the lock or in a time sample, and so can be given back.
+// As ht_pages_take, for a table that is used only inside the gate, under the lock or in a time sample, and so can be
+// given back.
 void *ht_pages_take_returnable(size_t size);
 
-// Unmaps the large ones of those, and what has not been taken yet. Needs the gate closed for good, and the lock.
+// Unmaps the large returnable tables, and what has not been taken yet. Needs the gate closed for good, and the lock.
 void ht_pages_give_back(void);
 uint64_t ht_pages_mapped_bytes(void);
 
@@ -25,17 +26,17 @@ void ht_pages_discard(void *table, size_t size);
 // Zeroes a table, and returns what it can of its memory.
 void ht_pages_clear(void *table, size_t size);
 
-// Memory that is only used under a lock, and so can be given back. On failure the first just returns NULL.
-void *ht_pages_borrow(size_t size);
-void ht_pages_return(void *address, size_t size);
+// Memory that is used briefly, or only under a lock. Mapping it returns NULL on failure, and recording goes on.
+void *ht_pages_map_scratch(size_t size);
+void ht_pages_unmap_scratch(void *address, size_t size);
 
-// How much of ht_pages_take's memory is resident, with how much is borrowed.
+// How much of ht_pages_take's memory is resident, with how much scratch memory there is.
 uint64_t ht_pages_resident_bytes(void);
 
 // Has the kernel zero ht_agent in forked children.
 void ht_pages_wipe_on_fork(void);
 
-// Lets the next forked child have a copy of all of it after all, or takes that back.
+// Lets the next forked child have a copy of all our memory after all, or takes that back.
 void ht_pages_set_inherited(bool is_inherited);
 
 // Keeps a mapping of ours out of forked children.

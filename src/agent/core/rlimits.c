@@ -3,23 +3,17 @@
 #include <sys/resource.h>
 
 #include "agent/core/clock.h"
-#include "agent/core/lock.h"
-#include "agent/core/pages.h"
-#include "agent/count/block_table.h"
-#include "agent/store/ledger_file.h"
-#include "agent/threads/gate.h"
-#include "agent/time/sample.h"
-#include "agent/time/timers.h"
+#include "agent/core/state.h"
 
 #define UNLIMITED ((int64_t)1 << 60)
 
-// What a thread may take before it looks again. Zeros make it look.
+// What a thread may take before it checks the room again. Zeros force a check.
 static __thread struct {
     int64_t bytes, tick_ns;
     int calls;
 } allowance __attribute__((tls_model("initial-exec")));
 
-static bool was_limited; // Relaxed: it only steers how soon the next look comes.
+static bool was_limited; // Relaxed: it only steers how soon the next check comes.
 
 // Under whichever limit is nearer.
 struct room {
@@ -58,7 +52,7 @@ static struct room measure_room(void) {
     return space.left_bytes < data.left_bytes ? space : data;
 }
 
-// Enough for an allocator to grow by its usual step, and for what threads take between two looks.
+// Enough for an allocator to grow by its usual step, and for what threads take between two checks.
 static int64_t margin_bytes(struct room room) {
     return (int64_t)(4 * HT_MIB) + ht_min(room.limit_bytes / 256, (int64_t)(60 * HT_MIB));
 }
@@ -68,7 +62,7 @@ static int64_t spare_bytes(void) {
     return room.left_bytes - margin_bytes(room);
 }
 
-static HT_NOINLINE void look(void) {
+static HT_NOINLINE void check(void) {
     // A small block may take many times the bytes that were asked for.
     enum { MOST_WASTE = 32 };
     int64_t spare = spare_bytes();
@@ -90,13 +84,13 @@ void ht_rlimits_watch(size_t bytes) {
         is_due |= allowance.tick_ns != ht_coarse_now_ns();
     }
     if (is_due)
-        look();
+        check();
 }
 
-void ht_rlimits_look(void) {
+void ht_rlimits_check(void) {
     if (ht_load(was_limited) && ht_load(ht_agent.gate) == HT_GATE_OPEN) {
-        look();
-        ht_rlimits_pay_debt();
+        check();
+        ht_rlimits_give_back_if_due();
     }
 }
 
@@ -104,75 +98,19 @@ bool ht_rlimits_allow(size_t bytes) {
     return spare_bytes() >= (int64_t)bytes;
 }
 
-// The calling thread may hold a lock of the program's allocator that one of those inside is waiting for.
-static bool wait_for_threads_inside(void) {
-    enum { NAP_US = 100, MOST_NAPS = 2000 };
-    ht_fence_all_threads();
-    for (unsigned naps = 0; naps < MOST_NAPS && ht_threads_are_inside(); naps++)
-        ht_nap(NAP_US);
-    return !ht_threads_are_inside();
-}
-
-// Needs the session's lock, which keeps the gate from being opened again.
-static void give_back(void) {
-    ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
-    if (ht_agent.has_tables && !wait_for_threads_inside())
-        return;
-    ht_timers_stop();
-    if (ht_load(ht_agent.is_timing) || !ht_time_samples_wait() || !ht_lock())
-        return;
-    ht_store(ht_agent.has_given_back, true);
-    ht_pages_give_back();
-    ht_ledger_give_back();
-    ht_block_table_seal();
-    ht_unlock();
-}
-
-// Memory may have run short while the tables were being made.
-static bool may_give_back(void) {
-    bool is_outside =
-        ht_agent.has_tables ? !ht_tls.thread || !ht_tls.thread->is_inside : ht_load(ht_agent.is_short_of_memory);
-    return is_outside && !ht_load(ht_is_sandboxed) && !ht_holds_locks() && ht_is_agents_process();
-}
-
-// A thread that finds another one at it waits, since its own request needs the room too.
-static bool try_to_give_back(void) {
-    enum { MOST_TRIES = 5, NAP_US = 1000, MOST_NAPS = 250 };
-    if (ht_load(ht_agent.has_given_back) || ht_load(ht_agent.give_back_tries) >= MOST_TRIES || !may_give_back())
-        return ht_load(ht_agent.has_given_back);
-    bool was_guarded = ht_tls.busy, is_locked = false;
-    ht_set_guard(true);
-    for (unsigned naps = 0; !is_locked && naps < MOST_NAPS; naps++) {
-        is_locked = pthread_mutex_trylock(&ht_agent.session_lock) == 0;
-        if (!is_locked)
-            ht_nap(NAP_US);
-    }
-    if (is_locked && !ht_agent.has_given_back)
-        give_back();
-    ht_add(ht_agent.give_back_tries, 1);
-    if (is_locked)
-        pthread_mutex_unlock(&ht_agent.session_lock);
-    ht_set_guard(was_guarded);
-    return ht_load(ht_agent.has_given_back);
-}
-
-void ht_rlimits_pay_debt(void) {
+void ht_rlimits_give_back_if_due(void) {
     if (ht_unlikely(ht_load(ht_agent.is_short_of_memory)))
-        try_to_give_back();
+        ht_upcall_give_back(0);
 }
 
 HT_COLD bool ht_rlimits_make_room(size_t size, bool is_resize) {
     // Another thread may have made the room just after the request failed.
     if (ht_load(ht_agent.has_given_back))
         return size;
-    if (!size || !may_give_back())
-        return false;
     struct room room = measure_room();
-    if (room.limit_bytes == UNLIMITED || size > (uint64_t)room.limit_bytes)
+    if (!size || room.limit_bytes == UNLIMITED || size > (uint64_t)room.limit_bytes)
         return false;
     // An allocator may need up to twice the size, to align it.
     bool is_for_lack_of_room = room.left_bytes < 2 * (int64_t)size + margin_bytes(room);
-    uint64_t our_bytes = ht_pages_mapped_bytes() + ht_ledger_mapped_bytes() + HT_FILTER_SIZE;
-    bool may_fit = is_resize || (int64_t)size <= room.left_bytes + (int64_t)our_bytes;
-    return is_for_lack_of_room && may_fit && try_to_give_back();
+    return is_for_lack_of_room && ht_upcall_give_back(is_resize ? 0 : (int64_t)size - room.left_bytes);
 }

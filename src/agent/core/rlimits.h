@@ -10,18 +10,18 @@
 // RLIMIT_AS, or more than there is if there is none.
 uint64_t ht_rlimits_address_space(void);
 
-// For a slow path, as the program takes about this many bytes. Looks now and then, and abandons recording if the room
+// For a slow path, as the program takes about this many bytes. Checks now and then, and abandons recording if the room
 // is within the margin. The memory is given back later, by a thread that is outside the gate.
 void ht_rlimits_watch(size_t bytes);
 
-// Looks at once, if the process had a limit at the last look. For room that is not taken as heap.
-void ht_rlimits_look(void);
+// Checks at once, if the process had a limit at the last check. For room that is not taken as heap.
+void ht_rlimits_check(void);
 
 // Whether the agent may map this much more and leave the margin.
 bool ht_rlimits_allow(size_t bytes);
 
 // Gives the memory back, if recording has been abandoned for want of memory. Does nothing inside the gate.
-void ht_rlimits_pay_debt(void);
+void ht_rlimits_give_back_if_due(void);
 
 // After a request has failed: gives the memory back if that may help, and returns whether to try again.
 // A request that `is_resize` needs only the room that it grows by.

@@ -51,9 +51,9 @@ uint64_t ht_resident_bytes_in(const void *start, size_t size) {
 
 bool ht_is_readable(uintptr_t address) {
     // The kernel reads the signal set before it rejects the meaningless request.
-    ht_valgrind_be_quiet(1);
+    ht_valgrind_suppress_errors(1);
     long result = address < HT_PAGE_SIZE ? 0 : ht_syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t));
-    ht_valgrind_be_quiet(-1);
+    ht_valgrind_suppress_errors(-1);
     return result == -EINVAL;
 }
 

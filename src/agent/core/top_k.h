@@ -3,40 +3,40 @@
 
 #include "base/compiler.h"
 
-struct ht_heap_item {
+struct ht_top_k_item {
     uint64_t key;
     uint64_t size;
     uint32_t node, allocator;
     int64_t extra;
 };
 
-struct ht_heap {
-    struct ht_heap_item *items;
+struct ht_top_k {
+    struct ht_top_k_item *items;
     size_t count, capacity;
 };
 
 // Removes the item with the highest key, and leaves it just past the end. So emptying the heap sorts the array.
-static inline void ht_heap_pop(struct ht_heap *heap) {
-    struct ht_heap_item top = heap->items[0], last = heap->items[--heap->count];
+static inline void ht_top_k_pop(struct ht_top_k *top_k) {
+    struct ht_top_k_item top = top_k->items[0], last = top_k->items[--top_k->count];
     size_t at = 0;
-    for (size_t child = 1; child < heap->count; at = child, child = 2 * at + 1) {
-        child += child + 1 < heap->count && heap->items[child + 1].key > heap->items[child].key;
-        if (heap->items[child].key <= last.key)
+    for (size_t child = 1; child < top_k->count; at = child, child = 2 * at + 1) {
+        child += child + 1 < top_k->count && top_k->items[child + 1].key > top_k->items[child].key;
+        if (top_k->items[child].key <= last.key)
             break;
-        heap->items[at] = heap->items[child];
+        top_k->items[at] = top_k->items[child];
     }
-    heap->items[at] = last;
-    heap->items[heap->count] = top;
+    top_k->items[at] = last;
+    top_k->items[top_k->count] = top;
 }
 
-static inline void ht_heap_offer(struct ht_heap *heap, struct ht_heap_item item) {
-    if (heap->count == heap->capacity) {
-        if (!heap->count || item.key >= heap->items[0].key)
+static inline void ht_top_k_offer(struct ht_top_k *top_k, struct ht_top_k_item item) {
+    if (top_k->count == top_k->capacity) {
+        if (!top_k->count || item.key >= top_k->items[0].key)
             return;
-        ht_heap_pop(heap);
+        ht_top_k_pop(top_k);
     }
-    size_t at = heap->count++;
-    for (; at && heap->items[(at - 1) / 2].key < item.key; at = (at - 1) / 2)
-        heap->items[at] = heap->items[(at - 1) / 2];
-    heap->items[at] = item;
+    size_t at = top_k->count++;
+    for (; at && top_k->items[(at - 1) / 2].key < item.key; at = (at - 1) / 2)
+        top_k->items[at] = top_k->items[(at - 1) / 2];
+    top_k->items[at] = item;
 }

@@ -25,7 +25,7 @@ void *ht_word_table_find(const struct ht_word_table *table, uint64_t key) {
 static bool grow(struct ht_word_table *table) {
     struct ht_word_table grown = {table->record_size, .count = table->count,
                                   ht_max(2 * table->capacity, FIRST_CAPACITY)};
-    grown.records = ht_pages_borrow(grown.capacity * grown.record_size);
+    grown.records = ht_pages_map_scratch(grown.capacity * grown.record_size);
     if (!grown.records)
         return false;
     for (size_t at = 0; at < table->capacity; at++)
@@ -37,6 +37,7 @@ static bool grow(struct ht_word_table *table) {
 }
 
 void *ht_word_table_insert(struct ht_word_table *table, uint64_t key) {
+    HT_ASSERT(key);
     if (table->count >= table->capacity / 4 * 3 && !grow(table))
         return NULL;
     uint64_t *record = probe(table, key);
@@ -59,6 +60,6 @@ void ht_word_table_remove(struct ht_word_table *table, void *record) {
 }
 
 void ht_word_table_clear(struct ht_word_table *table) {
-    ht_pages_return(table->records, table->capacity * table->record_size);
+    ht_pages_unmap_scratch(table->records, table->capacity * table->record_size);
     *table = (struct ht_word_table){table->record_size};
 }

@@ -11,7 +11,7 @@ HT_INLINE bool uses_shadow(void) {
 }
 
 HT_INLINE bool is_for_shadow(uintptr_t address, size_t size) {
-    return uses_shadow() && ht_shadow_fits(address, size) && address < HT_POOL_TAG;
+    return uses_shadow() && ht_shadow_fits(address, size) && address < HT_CUSTOM_TAG;
 }
 
 // Only a block that stands for itself alone can say how much of its row is resident.
@@ -40,7 +40,7 @@ struct ht_block ht_block_find(const void *address) {
 HT_NOINLINE struct ht_block ht_block_forget(const void *address) {
     ht_python_watch();
     struct ht_block block = find((uintptr_t)address, true);
-    if (ht_load(ht_agent.extras) & HT_EXTRA_MEASURES)
+    if (ht_load(ht_agent.slow_flags) & HT_SLOW_MEASURES)
         block.birth = ht_measures_take((uintptr_t)address, &block.size);
     if (block.row || block.birth.era)
         ht_count_free((uintptr_t)address, &block);
@@ -86,7 +86,7 @@ static HT_NOINLINE void count_and_log(enum ht_event_kind kind, const void *addre
 struct ht_block ht_block_find_anywhere(const void *block_address) {
     uintptr_t address = (uintptr_t)block_address;
     struct ht_block block = find(address, false);
-    if (ht_load(ht_agent.extras) & HT_EXTRA_MEASURES)
+    if (ht_load(ht_agent.slow_flags) & HT_SLOW_MEASURES)
         block.birth = ht_measures_take(address, &block.size);
     if (block.birth.era)
         ht_measures_remember(address, block.size, block.birth);
@@ -118,7 +118,7 @@ void ht_block_reassign(void *address, size_t most_bytes, const struct ht_block *
 // or freed by another thread.
 
 HT_INLINE uint32_t *usual_cell(uintptr_t address, size_t size) {
-    bool is_usual = uses_shadow() && !(ht_load(ht_agent.extras) & ~HT_EXTRA_EVENTS) && size <= HT_SHADOW_MAX_SIZE &&
+    bool is_usual = uses_shadow() && !(ht_load(ht_agent.slow_flags) & ~HT_SLOW_EVENTS) && size <= HT_SHADOW_MAX_SIZE &&
                     ht_python_is_as_last_seen();
     return ht_likely(is_usual) ? ht_shadow_usual_cell(address) : NULL;
 }

@@ -48,7 +48,7 @@ void ht_block_reassign(void *address, size_t most_bytes, const struct ht_block *
 // Evaluates a call with the layers beneath kept quiet.
 #define HT_UNTRACKED(call)                                                                                             \
     ({                                                                                                                 \
-        bool was_guarded = ht_tls.busy;                                                                                \
+        bool was_guarded = ht_tls.is_guarded;                                                                          \
         ht_set_guard(true);                                                                                            \
         void *quiet_result = (call);                                                                                   \
         ht_set_guard(was_guarded);                                                                                     \

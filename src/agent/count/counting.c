@@ -54,7 +54,7 @@ static struct weights weigh(const struct ht_block *block) {
 }
 
 static void log_event(enum ht_event_kind kind, uintptr_t address, const struct ht_block *block) {
-    ht_events_end(kind, address & ~HT_POOL_TAG, block->size, block->row);
+    ht_events_end(kind, address & ~HT_CUSTOM_TAG, block->size, block->row);
 }
 
 // Requests that were not sampled leave no trace but here: each of them lowers it.
@@ -76,12 +76,12 @@ struct ht_block ht_count_allocation(uintptr_t address, size_t size, enum ht_allo
         ht_peak_add(&ht_tls.thread->share, weights.in_total);
         log_event(HT_EVENT_ALLOCATE, address, &block);
     }
-    uint8_t extras = ht_load(ht_agent.extras);
-    if (extras & HT_EXTRA_RESERVOIR) {
+    uint8_t slow_flags = ht_load(ht_agent.slow_flags);
+    if (slow_flags & HT_SLOW_RESERVOIR) {
         uint32_t node = block.row ? ht_ledger_row(block.row)->key.node : 0;
         ht_reservoir_offer(size, allocator, node == ht_markers.unsampled_node ? 0 : node, hook_frame);
     }
-    if (extras & HT_EXTRA_MEASURES)
+    if (slow_flags & HT_SLOW_MEASURES)
         block.birth = ht_measures_add(allocator == HT_ALLOCATOR_MAPPING ? 0 : address, size, hook_frame);
     return block;
 }
@@ -106,9 +106,9 @@ static void change_live(enum ht_event_kind kind, uintptr_t address, const struct
             count_if_temporary(address, block, &weights);
             ht_peak_subtract(&thread->share, weights.in_total);
         }
-        ht_row_change(thread, block->row, is_free ? ht_negated(weights.in_row) : weights.in_row);
+        ht_row_change(thread->slot, block->row, is_free ? ht_negated(weights.in_row) : weights.in_row);
         if (weights.correction_row)
-            ht_row_change(thread, weights.correction_row, is_free ? ht_negated(correction) : correction);
+            ht_row_change(thread->slot, weights.correction_row, is_free ? ht_negated(correction) : correction);
         if (!is_free)
             ht_peak_add(&thread->share, weights.in_total);
         log_event(kind, address, block);
@@ -126,7 +126,7 @@ void ht_count_restore(uintptr_t address, const struct ht_block *block) {
 
 void ht_count_split(const struct ht_block *block) {
     if (block->row) {
-        ht_row_change(ht_tls.thread, block->row, ht_one_block(0));
+        ht_row_change(ht_tls.thread->slot, block->row, ht_one_block(0));
         ht_add_alone(&ht_tls.thread->share.live_blocks, HT_ONE_BLOCK);
     }
     ht_measures_change(block->birth, ht_one_block(0));

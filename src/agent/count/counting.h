@@ -15,7 +15,7 @@ struct ht_block {
 };
 
 // Added to a pool's addresses, which may equal those of the blocks that they are carved from.
-#define HT_POOL_TAG HT_USER_ADDRESS_LIMIT
+#define HT_CUSTOM_TAG HT_USER_ADDRESS_LIMIT
 
 HT_INLINE struct ht_tally ht_one_block(size_t size) {
     return (struct ht_tally){(int64_t)size, HT_ONE_BLOCK};
@@ -52,7 +52,7 @@ HT_INLINE void ht_count_plain_free(struct ht_thread *thread, const void *address
     if (ht_churn_is_temporary(thread, (uintptr_t)address, row))
         ht_churn_add_temporary(thread, row, ht_one_block(size));
     ht_peak_subtract(&thread->share, ht_one_block(size));
-    ht_row_change(thread, row, ht_negated(ht_one_block(size)));
+    ht_row_change(thread->slot, row, ht_negated(ht_one_block(size)));
 }
 
 // A block that is not a mapping is also remembered by the measures.

@@ -3,7 +3,6 @@
 #include "agent/core/clock.h"
 #include "agent/core/lock.h"
 #include "agent/core/recorder_link.h"
-#include "agent/core/recorder_wait.h"
 #include "agent/core/system.h"
 #include "agent/threads/thread.h"
 
@@ -89,7 +88,7 @@ bool ht_events_begin(void) {
     if (ht_unlikely(!has_room()))
         wait_for_room();
     // A thread that has only freed so far needs a slot for its name.
-    return (ht_tls.thread->slot || ht_thread_prepare()) && (try_to_lock() || wait_for_lock());
+    return (ht_tls.thread->slot || ht_upcall_prepare_thread()) && (try_to_lock() || wait_for_lock());
 }
 
 // The precise clock would cost many times the rest of an event. It is read for every 256th, and after each tick of the

@@ -10,7 +10,7 @@ void ht_events_start(void);
 bool ht_events_open(void);
 
 HT_INLINE bool ht_events_are_logged(void) {
-    return ht_load(ht_agent.extras) & HT_EXTRA_EVENTS;
+    return ht_load(ht_agent.slow_flags) & HT_SLOW_EVENTS;
 }
 
 // Waits for room, a second at most, and takes the lock, if events are logged. Returns false if recording has been

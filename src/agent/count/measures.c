@@ -1,8 +1,8 @@
 #include "agent/count/measures.h"
 
 #include "agent/core/lock.h"
+#include "agent/count/pools.h"
 #include "agent/stacks/walker.h"
-#include "agent/store/pools.h"
 #include "agent/store/stack_table.h"
 
 struct measured_block {
@@ -78,7 +78,7 @@ bool ht_measure_begin(struct heaptide_measure *measure) {
     measure->next = running;
     running = measure;
     ht_store(native_measures, native_measures + measure->has_native_frames);
-    ht_store(ht_agent.extras, ht_agent.extras | HT_EXTRA_MEASURES);
+    ht_store(ht_agent.slow_flags, ht_agent.slow_flags | HT_SLOW_MEASURES);
     unlock();
     return true;
 }
@@ -95,7 +95,7 @@ bool ht_measure_end(struct heaptide_measure *measure) {
     measure->is_running = false;
     ht_store(native_measures, native_measures - measure->has_native_frames);
     if (!running) {
-        ht_store(ht_agent.extras, ht_agent.extras & (uint8_t)~HT_EXTRA_MEASURES);
+        ht_store(ht_agent.slow_flags, ht_agent.slow_flags & (uint8_t)~HT_SLOW_MEASURES);
         ht_word_table_clear(&blocks);
     }
     unlock();

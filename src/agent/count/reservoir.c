@@ -8,13 +8,13 @@
 #include "agent/threads/sampler.h"
 
 // Under the lock.
-static struct ht_heap samples;
+static struct ht_top_k samples;
 static uint64_t drained_allocations;
 
 static uint64_t threshold;
 
 void ht_reservoir_start(void) {
-    samples = (struct ht_heap){0};
+    samples = (struct ht_top_k){0};
 }
 
 static uint64_t begin_anew(void) {
@@ -28,8 +28,8 @@ static uint64_t begin_anew(void) {
 }
 
 bool ht_reservoir_open(size_t capacity) {
-    ht_pages_return(samples.items, samples.capacity * sizeof *samples.items);
-    samples.items = capacity ? ht_pages_borrow(capacity * sizeof *samples.items) : NULL;
+    ht_pages_unmap_scratch(samples.items, samples.capacity * sizeof *samples.items);
+    samples.items = capacity ? ht_pages_map_scratch(capacity * sizeof *samples.items) : NULL;
     samples.capacity = samples.items ? capacity : 0;
     begin_anew();
     return samples.capacity == capacity;
@@ -45,20 +45,20 @@ void ht_reservoir_offer(size_t size, enum ht_allocator allocator, uint32_t node,
     if (!node)
         node = ht_load(ht_stacks_are_off) ? ht_markers.off_node
                                           : ht_walk(thread, hook_frame, thread->base, ht_settings.native_frames);
-    struct ht_heap_item sample = {key, size, node, allocator, ht_own_tid()};
+    struct ht_top_k_item sample = {key, size, node, allocator, ht_own_tid()};
     if (!ht_lock())
         return;
     // Counted under the lock, so that a drain never has more samples than allocations.
     ht_store(thread->allocations, thread->allocations + 1);
-    ht_heap_offer(&samples, sample);
+    ht_top_k_offer(&samples, sample);
     if (samples.count == samples.capacity)
         ht_store(threshold, samples.items[0].key);
     ht_unlock();
 }
 
-uint64_t ht_reservoir_drain(size_t most, void take(void *context, const struct ht_heap_item *sample), void *context) {
+uint64_t ht_reservoir_drain(size_t most, void take(void *context, const struct ht_top_k_item *sample), void *context) {
     while (samples.count > most)
-        ht_heap_pop(&samples);
+        ht_top_k_pop(&samples);
     for (size_t i = 0; i < samples.count; i++)
         take(context, &samples.items[i]);
     return begin_anew();

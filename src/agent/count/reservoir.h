@@ -15,4 +15,4 @@ void ht_reservoir_offer(size_t size, enum ht_allocator allocator, uint32_t node,
 
 // Gives up to `most` samples to `take`, with the thread's id as their `extra`, and begins anew. Returns how many
 // allocations they were drawn from. Needs the lock.
-uint64_t ht_reservoir_drain(size_t most, void take(void *context, const struct ht_heap_item *sample), void *context);
+uint64_t ht_reservoir_drain(size_t most, void take(void *context, const struct ht_top_k_item *sample), void *context);

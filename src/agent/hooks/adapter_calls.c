@@ -56,26 +56,12 @@ void ht_adapter_record(struct ht_hooked_allocator allocator, void *block, size_t
     }
 }
 
-struct ht_resizing ht_adapter_begin_resizing(const void *block) {
-    struct ht_resizing resizing = {block};
-    if (block && ht_block_may_be_recorded(block) && ht_enter()) {
-        resizing.old = ht_block_forget(block);
-        resizing.recording_number = ht_agent.recording_number;
-        ht_leave();
-    }
-    return resizing;
-}
-
-void ht_adapter_end_resizing(struct ht_hooked_allocator allocator, const struct ht_resizing *resizing, void *block,
+void ht_adapter_end_resizing(struct ht_hooked_allocator allocator, struct ht_resizing *resizing, void *block,
                              size_t size, const void *hook_frame) {
-    if (block) {
-        if (!is_skipped(size))
-            ht_adapter_record(allocator, block, size, hook_frame);
-    } else if (size && resizing->old.size && ht_enter()) {
-        if (!resizing->old.row || (ht_agent.level && resizing->recording_number == ht_agent.recording_number))
-            ht_block_restore(resizing->address, &resizing->old);
-        ht_leave();
-    }
+    if (!block && size)
+        ht_resizing_undo(resizing);
+    else if (block && !is_skipped(size))
+        ht_adapter_record(allocator, block, size, hook_frame);
 }
 
 static HT_NOINLINE void note_free(uintptr_t block) {
@@ -107,7 +93,7 @@ static HT_NOINLINE void note_free(uintptr_t block) {
 
 #define DEFINE_RESIZE(name, old_block, size, block)                                                                    \
     static uintptr_t name(PARAMETERS, const struct hook *hook) {                                                       \
-        struct ht_resizing resizing = ht_adapter_begin_resizing((const void *)(old_block));                            \
+        struct ht_resizing resizing = ht_resizing_begin((const void *)(old_block));                                    \
         uintptr_t result = hook->original(ARGUMENTS);                                                                  \
         ht_adapter_end_resizing(hook->allocator, &resizing, (void *)(block), size, HT_CALLER());                       \
         return result;                                                                                                 \
@@ -132,7 +118,9 @@ static uintptr_t call_on_earlier_object(PARAMETERS, const struct hook *hook) {
         for (const struct hook *each = hook - POINTERS; each < hook; each++)
             for (size_t i = 0; i < POINTERS; i++)
                 if (ht_load(pointers[i]) == (uintptr_t)each->original)
-                    ht_release(pointers[i], (uintptr_t)thunks[each - hooks]); // So that frees are hooked first.
+                    ht_release(
+                        pointers[i],
+                        (uintptr_t)thunks[each - hooks]); // With the loads of callers, so that frees are hooked first.
     return hook->original(ARGUMENTS);
 }
 

@@ -4,7 +4,6 @@
 #include "agent/loader/next.h"
 #include "agent/loader/object_file.h"
 #include "agent/loader/redirect.h"
-#include "agent/loader/symbols.h"
 #include "base/text.h"
 
 // A final * stands for any ending, and the first name that fits counts.

@@ -1,11 +1,11 @@
 // Adapters count the blocks of allocators that are built into a program or a library, or that it calls by their own
-// names. They rewrite only pointers, which is atomic, and stay once they are installed. Callers are busy.
+// names. They rewrite only pointers, which is atomic, and stay once they are installed. Callers are guarded.
 #pragma once
 
-#include "agent/count/counting.h"
-#include "agent/store/pools.h"
+#include "agent/count/pools.h"
+#include "agent/count/resizing.h"
 
-// What a function does, and which arguments say so. Those that free come first, since they must be hooked first.
+// What a function does, and which arguments say so. The kinds that free come first, since they must be hooked first.
 enum ht_call {
     HT_CALL_FREE,              // (block, ...)
     HT_CALL_FREE_SECOND,       // (any, block, ...)
@@ -37,22 +37,14 @@ void ht_call_hooks_forget(const struct ht_pool *pool);
 // Returns the function to call in place of `original`, which has at most five arguments, all integers or pointers.
 uintptr_t ht_call_hook_set(size_t number, enum ht_call call, uintptr_t original);
 
-// A hook makes its call outside the gate, since the call may throw. These go before and after it.
+// A hook makes its call outside the gate, since the call may throw. These functions go around it.
 
 // Notes the size of a request, and returns whether its block must be given to ht_adapter_record.
 bool ht_adapter_wants(size_t size);
 void ht_adapter_record(struct ht_hooked_allocator allocator, void *block, size_t size, const void *hook_frame);
 
-struct ht_resizing {
-    const void *address;
-    struct ht_block old;
-    uint32_t recording_number;
-};
-
-struct ht_resizing ht_adapter_begin_resizing(const void *block);
-
-// A NULL block is a failure, unless the size is 0.
-void ht_adapter_end_resizing(struct ht_hooked_allocator allocator, const struct ht_resizing *resizing, void *block,
+// Follows ht_resizing_begin and the call. A NULL block is a failure, unless the size is 0.
+void ht_adapter_end_resizing(struct ht_hooked_allocator allocator, struct ht_resizing *resizing, void *block,
                              size_t size, const void *hook_frame);
 
 // These do nothing for an object that has no such allocator, and need ht_agent.adapters_lock.

@@ -2,10 +2,8 @@
 //
 // New releases export neither those vtables nor their types, and the pools do not exist until constructors have run. So
 // the vtables are found among the library's data, by their descent from arrow::MemoryPool.
-#include "agent/count/blocks.h"
 #include "agent/hooks/adapters.h"
 #include "agent/loader/redirect.h"
-#include "agent/loader/symbols.h"
 
 // A method that returns a Status is given the place for it, and returns that place. A null Status is success.
 struct methods {
@@ -53,7 +51,7 @@ static void **allocate(void **status, void *pool, size_t size, size_t alignment,
 
 static void **reallocate(void **status, void *pool, size_t old_size, size_t size, size_t alignment, void **block) {
     const struct hooked_class *class = class_of(pool);
-    struct ht_resizing resizing = ht_adapter_begin_resizing(*block);
+    struct ht_resizing resizing = ht_resizing_begin(*block);
     class->original.reallocate(status, pool, old_size, size, alignment, block);
     ht_adapter_end_resizing(class->allocator, &resizing, *status || !size ? NULL : *block, size, HT_CALLER());
     return status;
@@ -77,17 +75,17 @@ static bool has_known_methods(const struct link_map *map) {
     return false;
 }
 
-struct span {
+struct segment {
     uintptr_t start, end;
 };
 
-static bool is_type_in(struct span data, const struct type_info *type) {
+static bool is_type_in(struct segment data, const struct type_info *type) {
     return (uintptr_t)type % sizeof(void *) == 0 && (uintptr_t)type >= data.start && (uintptr_t)type < data.end &&
            data.end - (uintptr_t)type >= sizeof *type;
 }
 
 // Where Arrow calls a shared allocator, the adapter for that counts the blocks.
-static bool is_built_in_pool(const struct ht_object *object, struct span data, const struct vtable *vtable,
+static bool is_built_in_pool(const struct ht_object *object, struct segment data, const struct vtable *vtable,
                              const struct type_info *memory_pool) {
     const struct type_info *type = vtable->type;
     if (vtable->offset_to_top || !is_type_in(data, type) || !is_type_in(data, type->base) ||
@@ -119,7 +117,7 @@ void ht_adapt_arrow(const struct ht_object *object) {
     const struct type_info *memory_pool = ht_address_in(object->map, "_ZTIN5arrow10MemoryPoolE");
     if (!memory_pool || !segment || !has_known_methods(object->map))
         return;
-    struct span data = {ht_round_up(object->map->l_addr + segment->p_vaddr, sizeof(void *))};
+    struct segment data = {ht_round_up(object->map->l_addr + segment->p_vaddr, sizeof(void *))};
     data.end = object->map->l_addr + segment->p_vaddr + segment->p_memsz;
     for (uintptr_t at = data.start; at + sizeof(struct vtable) <= data.end; at += sizeof(void *))
         if (is_built_in_pool(object, data, (const struct vtable *)at, memory_pool))

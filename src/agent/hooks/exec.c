@@ -8,9 +8,6 @@
 #include <limits.h>
 #include <paths.h>
 #include <stdarg.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "agent/core/system.h"
 #include "agent/hooks/parts.h"
@@ -21,7 +18,7 @@
 
 enum function { EXECVE, EXECVEAT, FEXECVE, EXECVPE, POSIX_SPAWN, POSIX_SPAWNP, PIDFD_SPAWN, PIDFD_SPAWNP };
 
-// The arguments of any of those functions, apart from the environment.
+// The arguments of any function in `enum function`, apart from the environment.
 struct call {
     enum function function;
     int folder; // AT_FDCWD unless the function takes a descriptor.
@@ -107,21 +104,21 @@ static bool is_out_of_reach(const char *agent, size_t length) {
     return result == -ENOENT || result == -EACCES || result == -ENOTDIR;
 }
 
-// The last child of vfork that the thread has had which confined itself.
-static __thread int confined_child __attribute__((tls_model("initial-exec")));
+// The last child of vfork that the thread has had which put itself in a sandbox.
+static __thread int sandboxed_child __attribute__((tls_model("initial-exec")));
 
 void ht_exec_note_sandboxed_child(void) {
-    confined_child = (int)ht_syscall(SYS_getpid);
+    sandboxed_child = (int)ht_syscall(SYS_getpid);
 }
 
-static bool is_confined(void) {
-    return ht_load(ht_is_sandboxed) || (confined_child && confined_child == ht_syscall(SYS_getpid));
+static bool is_sandboxed(void) {
+    return ht_load(ht_is_sandboxed) || (sandboxed_child && sandboxed_child == ht_syscall(SYS_getpid));
 }
 
 enum change { LEAVE, PASS_ON, OMIT_AGENT };
 
 static enum change change_for(const struct call *call, char *const *environment) {
-    if (is_confined() || !call->path)
+    if (is_sandboxed() || !call->path)
         return LEAVE;
     size_t length;
     const char *given_agent = ht_agent_in_list(ht_last_value(environment, HT_PRELOAD_VARIABLE), &length);
@@ -156,7 +153,7 @@ static void *map_room(size_t size) {
     return mapped_room.start = start < 0 ? NULL : (void *)start;
 }
 
-// It lasts until the calling function returns, which must call unmap_room first. NULL on failure.
+// The room lasts until the calling function returns, which must call unmap_room first. NULL on failure.
 #define TAKE_ROOM(size) ((size) <= 4 * HT_KIB ? __builtin_alloca(size) : map_room(size))
 
 static int start(const struct call *call, char *const *environment) {

@@ -1,8 +1,6 @@
 // multiprocessing's fork server makes a worker for each connection that it accepts, so the worker's starter is the line
 // that connected. That end of the connection gets an abstract address which names the line, and the server's agent
 // takes the address away again.
-#include <sys/socket.h>
-
 #include "agent/core/clock.h"
 #include "agent/core/state.h"
 #include "agent/loader/next.h"
@@ -18,7 +16,6 @@ struct address {
 static const struct address blank = {AF_UNIX, "\0heaptide-for"};
 
 HT_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG peer, socklen_t length) {
-    ht_next_require();
     if (ht_load(ht_agent.level) && !ht_load(ht_is_sandboxed) && peer.__sockaddr__ && length > sizeof(sa_family_t) &&
         peer.__sockaddr__->sa_family == AF_UNIX) {
         struct address own = blank;
@@ -28,13 +25,12 @@ HT_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG peer, socklen_t length) {
             ht_syscall(SYS_bind, fd, &own, sizeof own);
         }
     }
-    return ht_next.connect(fd, peer.__sockaddr__, length);
+    return HT_NEXT(connect)(fd, peer, length);
 }
 
 HT_EXPORT int accept4(int listener, __SOCKADDR_ARG peer, socklen_t *length, int flags) {
-    ht_next_require();
     bool has_room = peer.__sockaddr__ && length && *length >= sizeof blank;
-    int fd = ht_next.accept4(listener, peer.__sockaddr__, length, flags);
+    int fd = HT_NEXT(accept4)(listener, peer, length, flags);
     struct address address = blank;
     if (fd >= 0 && has_room && *length == sizeof blank &&
         memcmp(peer.__sockaddr__, &blank, offsetof(struct address, starter)) == 0) {

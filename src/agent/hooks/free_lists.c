@@ -34,12 +34,12 @@ static struct {
 
 __thread bool ht_has_new_block __attribute__((tls_model("initial-exec")));
 
-// Its keys have a free list of their own, and it takes them only after the tracer has been told of it.
+// A dict's keys have a free list of their own, and the dict takes them only after the tracer has been told of it.
 static __thread const char *newest_dict __attribute__((tls_model("initial-exec")));
 
 HT_INLINE bool is_wanted(void) {
     return ht_load(ht_agent.sees_all_frees) &&
-           (ht_load(ht_agent.level) == HT_LEVEL_EXACT || ht_load(ht_agent.extras) & HT_EXTRA_MEASURES);
+           (ht_load(ht_agent.level) == HT_LEVEL_EXACT || ht_load(ht_agent.slow_flags) & HT_SLOW_MEASURES);
 }
 
 // The dict may have died on another thread, so it is read only while its block is on record.
@@ -55,7 +55,7 @@ static HT_NOINLINE void give_keys_to_newest_dict(void) {
     ht_leave();
 }
 
-static HT_NOINLINE void renew_slowly(void *block) {
+static HT_NOINLINE void recount_slowly(void *block) {
     if (!ht_enter())
         return;
     size_t size = 0;
@@ -72,13 +72,13 @@ static HT_NOINLINE void renew_slowly(void *block) {
     ht_leave();
 }
 
-static HT_NOINLINE void renew(void *block) {
+static HT_NOINLINE void recount(void *block) {
     struct ht_thread *thread = ht_enter_fast_path();
     uint32_t *cell = thread ? ht_shadow_usual_cell((uintptr_t)block) : NULL;
     if (!cell || !ht_shadow_holds_block(cell)) {
         if (thread)
             ht_leave_fast_path(thread);
-        renew_slowly(block);
+        recount_slowly(block);
         return;
     }
     size_t size;
@@ -106,7 +106,7 @@ static int trace(void *object, int event, __attribute__((unused)) void *data) {
     }
     for (const struct recycled_type *each = types; each < types + HT_COUNT(types); each++) {
         if (each->type == type) {
-            renew((char *)object - (each->is_collected ? python.links_bytes : 0));
+            recount((char *)object - (each->is_collected ? python.links_bytes : 0));
             break;
         }
     }
@@ -125,14 +125,15 @@ void ht_free_lists_adopt(const struct link_map *map, const struct link_map *type
     python.dict_type = layout->free_threaded ? NULL : ht_address_from(type_holder, "PyDict_Type");
     python.header_bytes = layout->object_header;
     python.links_bytes = layout->free_threaded ? 0 : GC_LINKS_BYTES;
-    ht_release(python.set_tracer, ht_address_in(map, "PyRefTracer_SetTracer")); // With the acquire below.
+    ht_release(python.set_tracer, ht_address_in(map, "PyRefTracer_SetTracer")); // With ht_free_lists_update.
 }
 
 void ht_free_lists_update(bool may_wait) {
+    // Acquire, with the release in ht_free_lists_adopt.
     if (!ht_acquire(python.set_tracer) || (python.is_free_threaded && !may_wait) || !python.current_state())
         return;
     // There is room for one tracer, and the program's own comes first.
     tracer *present = python.get_tracer(NULL), *wanted = is_wanted() && ht_python_domains.hooks_free ? trace : NULL;
-    if (present != wanted && (!present || present == trace) && !ht_thread_is_borrowed())
+    if (present != wanted && (!present || present == trace) && !ht_thread_is_injected())
         python.set_tracer(wanted, NULL);
 }

@@ -2,14 +2,12 @@
 // the library's own calls of those functions are redirected, in its GOT alone. This holds whether or not the caller has
 // released the GIL, and however Python has called the library. OpenMP makes its own system calls, so there the calls
 // into the library are redirected instead.
-#include "agent/hooks/handoffs.h"
-
 #include <linux/futex.h>
 
 #include "agent/core/lock.h"
 #include "agent/core/system.h"
+#include "agent/hooks/parts.h"
 #include "agent/loader/objects.h"
-#include "agent/loader/redirect.h"
 #include "agent/stacks/handoffs.h"
 #include "agent/stacks/modules.h"
 #include "agent/stacks/python.h"
@@ -156,7 +154,7 @@ static uintptr_t hook_import(void *context, const char *name, uintptr_t address)
     struct ht_thread_pool *pool = context;
     for (const struct function *each = imported_functions; each < imported_functions + HT_COUNT(imported_functions);
          each++)
-        if (strcmp(name, each->name) == 0 && (!(each->traits & IS_FOR_SPINNERS) || pool->traits & HT_POOL_SPINS))
+        if (strcmp(name, each->name) == 0 && (!(each->traits & IS_FOR_SPINNERS) || pool->traits & HT_THREAD_POOL_SPINS))
             return trampoline_for(pool, address, each->traits);
     return address;
 }
@@ -169,7 +167,7 @@ static uintptr_t hook_openmp_import(void *context, const char *name, uintptr_t a
     return address;
 }
 
-// It is done as the runtime is loaded, unless its threads are the first that we see of it.
+// An OpenMP runtime is hooked as it is loaded, unless its threads are the first that we see of it.
 static void hook_openmp(struct ht_thread_pool *pool, const struct link_map *runtime) {
     if (hook_at((uintptr_t)ht_address_in(runtime, "GOMP_parallel")))
         return;
@@ -192,9 +190,9 @@ static struct ht_thread_pool *hook_library(const struct ht_object *library) {
     uint64_t generation = ht_modules_generation() + 1;
     if (!pool || pool->hooked_in == generation)
         return pool;
-    if (!(pool->traits & HT_POOL_IS_OPENMP))
+    if (!(pool->traits & HT_THREAD_POOL_IS_OPENMP))
         ht_redirect_imports(library, hook_import, pool);
-    else if (!ht_load(ht_modules.closing))
+    else if (!ht_load(ht_objects.closing))
         hook_openmp(pool, library->map);
     pool->hooked_in = generation;
     return pool;
@@ -207,7 +205,7 @@ static void hook_under_lock(const struct ht_object *library) {
     }
 }
 
-struct ht_thread_pool *ht_hook_pool_of_new_thread(uintptr_t routine, const void *argument) {
+struct ht_thread_pool *ht_hook_thread_pool_of(uintptr_t routine, const void *argument) {
     if (!ht_load(ht_python.layout) || !ht_lock())
         return NULL;
     struct ht_object library;

@@ -1,22 +1,15 @@
 // A library that comes before libc hooks it by exporting the same names. One that was loaded later, or that stands
 // behind another allocator, has to redirect the calls instead. Every one has to redirect the calls that ignore that
 // order: those of a library that is opened with RTLD_DEEPBIND, and those through dlsym on a library's handle.
-#include <dlfcn.h>
-#include <malloc.h>
-#include <sched.h>
 #include <setjmp.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
 #include "agent/core/state.h"
-#include "agent/hooks/handoffs.h"
 #include "agent/hooks/hooks.h"
 #include "agent/hooks/parts.h"
 #include "agent/loader/next.h"
+#include "agent/loader/objects.h"
 #include "agent/process/ending.h"
-#include "agent/stacks/modules.h"
+#include "agent/process/interpreter.h"
 #include "agent/stacks/python.h"
 
 // AddressSanitizer otherwise refuses to run a program in which it is not the first library.
@@ -46,23 +39,22 @@ static struct ht_redirection others[] = {
 };
 // clang-format on
 
-// A child that is forked halfway through a change has to make it again.
+// A child that is forked halfway through a change has to make it again. The releases of ON and OFF pair with the fork,
+// which copies memory: a child that sees them has all the rewritten pointers.
 enum state { OFF, ON, CHANGING };
 
-static enum state extensions, redirections;
+static enum state operators, redirections;
 static bool are_kept;
 
-static void redirect_extensions(bool on) {
+static void update_operators(bool on) {
     // A sanitizer checks that each block is freed the way it was made, which our operators do not keep to.
     const struct link_map *allocator = ht_next.allocator.map;
-    if (extensions == (on ? ON : OFF) || !allocator || ht_next.is_bypassed ||
+    if (operators == (on ? ON : OFF) || !allocator || ht_next.is_bypassed ||
         ht_symbol_in(allocator, "__sanitizer_print_stack_trace"))
         return;
-    struct ht_redirection *list;
-    size_t count = ht_allocator_extensions(&list);
-    ht_store(extensions, CHANGING);
-    ht_redirect(list, count, allocator, on);
-    ht_release(extensions, on ? ON : OFF);
+    ht_store(operators, CHANGING);
+    ht_redirect_operators(allocator, on);
+    ht_release(operators, on ? ON : OFF);
 }
 
 // The first malloc may be a wrapper that calls ours. Then redirecting it to ours would make a loop.
@@ -89,7 +81,7 @@ static bool is_wrapped(const struct link_map *first, const struct ht_redirection
     return false;
 }
 
-// It is made once, before any symbol has been rewritten.
+// The plan is made once, before any symbol has been rewritten.
 static struct {
     bool is_made, redirects_first_malloc, are_others_wrapped;
     enum ht_libc_malloc_role role;
@@ -109,8 +101,8 @@ static void make_plan(void) {
     plan.is_made = true;
 }
 
-// An allocator may leave some names to libc. Those end up with the hooks of `malloc_family`, which come last and go
-// first.
+// An allocator may leave some names to libc. Those names end up with the hooks of `malloc_family`, which come last and
+// go first.
 static void redirect_malloc(const struct link_map *libc, bool on) {
     if (on)
         ht_redirect_libc_malloc(plan.role, true);
@@ -133,7 +125,7 @@ static void redirect_libc(bool on) {
         redirect_malloc(libc, on);
     if (!ht_next.is_before_libc || !plan.are_others_wrapped)
         ht_redirect(others, HT_COUNT(others), ht_next.is_before_libc ? libc : NULL, on);
-    ht_cache_drop_all(&ht_modules.sites); // Libraries may have been unloaded unseen.
+    ht_cache_drop_all(&ht_objects.sites); // Libraries may have been unloaded unseen.
     ht_release(redirections, on ? ON : OFF);
 }
 
@@ -141,30 +133,27 @@ void ht_hooks_install_early(void) {
     if (!ht_next.is_first_malloc)
         return;
     redirect_libc(true);
-    redirect_extensions(true);
+    update_operators(true);
 }
 
 void ht_hooks_update(void) {
+    are_kept |= ht_agent.slow_flags & HT_SLOW_MEASURES;
     bool is_needed = are_kept || ht_agent.level;
     redirect_libc(is_needed);
-    redirect_extensions(is_needed);
+    update_operators(is_needed);
     ht_libraries_watch(is_needed);
     ht_watch_for_exit();
     if (ht_load(ht_agent.gate) == HT_GATE_OPEN)
-        ht_python_look_for_interpreter();
+        ht_interpreter_find();
     if (!ht_next.is_before_libc) // Our dlclose will not always be there to do it.
-        ht_python_pin_interpreter();
+        ht_interpreter_pin();
     ht_python_hooks_update();
     ht_handoff_hooks_update(is_needed);
 }
 
 void ht_hooks_after_fork(void) {
-    if (extensions == CHANGING || redirections == CHANGING || (ht_agent.level && redirections == OFF))
+    if (operators == CHANGING || redirections == CHANGING || (ht_agent.level && redirections == OFF))
         ht_hooks_update();
-}
-
-void ht_hooks_keep(void) {
-    are_kept = true;
 }
 
 static bool may_redirect(void) {
@@ -172,27 +161,27 @@ static bool may_redirect(void) {
 }
 
 // The loader has no call that lends its lock, but dlsym holds it while it runs the resolver of an indirect function.
-static __thread struct errand {
+static __thread struct callback {
     void (*call)(void *context);
     void *context;
-} *errand __attribute__((tls_model("initial-exec")));
+} *pending_call __attribute__((tls_model("initial-exec")));
 
 static void do_nothing(void) {
 }
 
-__attribute__((used)) static void (*run_errand(void))(void) {
-    const struct errand *taken = errand;
-    errand = NULL;
+__attribute__((used)) static void (*run_pending_call(void))(void) {
+    const struct callback *taken = pending_call;
+    pending_call = NULL;
     if (taken)
         taken->call(taken->context);
     return do_nothing;
 }
 
-HT_EXPORT void heaptide_under_loader_lock(void) __attribute__((ifunc("run_errand")));
+HT_EXPORT void heaptide_under_loader_lock(void) __attribute__((ifunc("run_pending_call")));
 
 void ht_hooks_hold_loader_and_call(void call(void *context), void *context) {
-    errand = &(struct errand){call, context};
+    pending_call = &(struct callback){call, context};
     // Our own link map is no handle unless dlopen has loaded us. The default scope of a caller always includes itself.
-    if (!may_redirect() || !dlsym(RTLD_DEFAULT, "heaptide_under_loader_lock") || errand)
-        run_errand();
+    if (!may_redirect() || !dlsym(RTLD_DEFAULT, "heaptide_under_loader_lock") || pending_call)
+        run_pending_call();
 }

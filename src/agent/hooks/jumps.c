@@ -1,12 +1,12 @@
 // A signal handler may interrupt a hook and leave by siglongjmp, as timeouts do. The hook then never ends, so the jump
-// ends it: otherwise the thread would stay busy, and none of its later calls would be counted.
+// ends it: otherwise the thread would stay guarded, and none of its later calls would be counted.
 //
 // The hooks here are trampolines, since sigsetjmp returns twice into its caller's own frame.
-#include "arch/jumps.h"
 #include "agent/core/lock.h"
 #include "agent/count/events.h"
 #include "agent/loader/next.h"
 #include "agent/loader/objects.h"
+#include "agent/stacks/python.h"
 #include "agent/stacks/walker.h"
 #include "agent/threads/gate.h"
 #include "arch/trampolines.h"
@@ -19,7 +19,7 @@ enum { SIGSETJMP };
 
 enum landing { WITHIN_HOOK, OUTSIDE_HOOK, UNKNOWN_LANDING };
 
-// Follows the stack from a busy thread's call of longjmp. A handler may also jump within itself, and then returns to
+// Follows the stack from a guarded thread's call of longjmp. A handler may also jump within itself, and then returns to
 // the hook. Where handlers are nested, a jump may leave one hook and land above another.
 static enum landing find_landing(struct ht_registers registers, uintptr_t target_sp) {
     enum { MOST_FRAMES = 4096 };
@@ -48,17 +48,17 @@ static enum landing find_landing(struct ht_registers registers, uintptr_t target
 
 // The one block that the hook was counting may be missed, in whole or in part.
 static void end_hook(void) {
-    struct ht_thread *thread = ht_agent.has_tables ? ht_tls.thread : NULL;
-    if (thread && thread->is_inside) {
+    struct ht_thread *thread = ht_tls.thread;
+    if (ht_is_inside()) {
         ht_events_recover();
         ht_walker_recover(thread);
-        ht_release(thread->is_reading_python, false);
+        ht_python_end_reading(thread);
         ht_leave();
     }
     ht_set_guard(false);
 }
 
-static HT_COLD void before_busy_jump(const struct __jmp_buf_tag *target, const void *hook_frame) {
+static HT_COLD void before_guarded_jump(const struct __jmp_buf_tag *target, const void *hook_frame) {
     enum landing landing = find_landing(ht_registers_of_caller(hook_frame), ht_jump_stack_pointer(target));
     if (landing == WITHIN_HOOK)
         return;
@@ -74,8 +74,8 @@ __attribute__((used)) static uintptr_t on_jump_call(uint32_t index, const uintpt
     // Whoever saves the signal mask means to jump out of a handler.
     if (index == SIGSETJMP && (int)arguments[1])
         ht_locks_hold_back_signals();
-    else if (index != SIGSETJMP && ht_unlikely(ht_tls.busy) && !ht_load(ht_agent.is_abandoned))
-        before_busy_jump((const struct __jmp_buf_tag *)arguments[0], HT_CALLER());
+    else if (index != SIGSETJMP && ht_unlikely(ht_tls.is_guarded) && !ht_load(ht_agent.is_abandoned))
+        before_guarded_jump((const struct __jmp_buf_tag *)arguments[0], HT_CALLER());
     return (uintptr_t)ht_next.jumps[index];
 }
 

@@ -31,33 +31,8 @@ static void *hook_realloc_as_free(void *block, size_t size) {
     return reallocate(block, size, false);
 }
 
-// The slow path has a function of its own, so that the fast one saves no registers.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define DEFINE_COUNTED(name, parameters, arguments, size)                                                              \
-    static HT_NOINLINE void *name##_slowly parameters {                                                                \
-        return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, libc.name arguments);                                            \
-    }                                                                                                                  \
-    static void *hook_##name parameters {                                                                              \
-        return ht_sampler_skips(size) ? libc.name arguments : name##_slowly arguments;                                 \
-    }
-// NOLINTEND(bugprone-macro-parentheses)
-
-DEFINE_COUNTED(malloc, (size_t size), (size), size)
-DEFINE_COUNTED(calloc, (size_t count, size_t size), (count, size), (count * size))
-DEFINE_COUNTED(memalign, (size_t alignment, size_t size), (alignment, size), size)
-DEFINE_COUNTED(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
-DEFINE_COUNTED(valloc, (size_t size), (size), size)
-DEFINE_COUNTED(pvalloc, (size_t size), (size), size)
-
-static int hook_posix_memalign(void **result, size_t alignment, size_t size) {
-    bool is_picked = !ht_sampler_skips(size) && ht_enter_for(size);
-    int error = libc.posix_memalign(result, alignment, size);
-    if (is_picked) {
-        ht_block_record(error ? NULL : *result, size, HT_ALLOCATOR_MALLOC, HT_CALLER());
-        ht_leave();
-    }
-    return error;
-}
+HT_DEFINE_ALLOCATING_HOOK(static, hook_, libc, malloc, (size_t size), (size), size)
+HT_DEFINE_RARER_MALLOCS(static, hook_, libc)
 
 // clang-format off
 #define HOOK(name) {#name, hook_##name, (void **)&libc.name}

@@ -1,16 +1,13 @@
 // Learns of the libraries that are loaded and unloaded.
-#include <dlfcn.h>
 #include <errno.h>
 
 #include "agent/core/lock.h"
 #include "agent/hooks/adapters.h"
-#include "agent/hooks/handoffs.h"
 #include "agent/hooks/parts.h"
-#include "agent/hooks/unwinders.h"
 #include "agent/loader/next.h"
 #include "agent/loader/objects.h"
 #include "agent/loader/redirect.h"
-#include "agent/stacks/modules.h"
+#include "agent/process/interpreter.h"
 #include "agent/stacks/python.h"
 #include "agent/threads/gate.h"
 #include "agent/time/sample.h"
@@ -34,9 +31,8 @@ static uintptr_t unbind_gmon_start(__attribute__((unused)) void *context, const 
 // that is built with -pg has its own, which comes first.
 HT_EXPORT void __gmon_start__(void) { // NOLINT(bugprone-reserved-identifier,misc-use-internal-linkage)
     int error = errno;
-    ht_agent_init();
-    bool was_guarded = ht_tls.busy;
-    ht_set_guard(true);
+    ht_upcall_init();
+    bool was_guarded = ht_guard();
     struct ht_object library;
     bool is_wanted = ht_load(is_watching) || ht_agent.level, came_late = !ht_next.is_before_libc;
     if ((is_wanted || came_late) && ht_object_at((uintptr_t)__builtin_return_address(0), &library)) {
@@ -73,12 +69,12 @@ void ht_libraries_watch(bool is_needed) {
 // Once a library has been unloaded, its addresses may come to mean another's.
 HT_EXPORT int dlclose(void *handle) {
     ht_next_require();
-    bool was_guarded = ht_tls.busy, has_entered = ht_enter();
+    bool was_guarded = ht_tls.is_guarded, has_entered = ht_enter();
     ht_set_guard(true);
-    ht_python_pin_interpreter();
+    ht_interpreter_pin();
     int32_t pid = ht_agent.pid;
     bool is_locked = has_entered && ht_lock();
-    ht_add(ht_modules.closing, has_entered);
+    ht_add(ht_objects.closing, has_entered);
     if (is_locked)
         ht_unlock();
     if (has_entered) {
@@ -87,9 +83,9 @@ HT_EXPORT int dlclose(void *handle) {
     }
     ht_set_guard(was_guarded);
     int result = ht_next.dlclose(handle);
-    ht_cache_drop_all(&ht_modules.sites);
+    ht_cache_drop_all(&ht_objects.sites);
     if (has_entered && ht_agent.pid == pid) // Unless a destructor forked.
-        ht_add(ht_modules.closing, (uint32_t)-1);
+        ht_add(ht_objects.closing, (uint32_t)-1);
     ht_set_guard(true);
     if (ht_load(is_watching) && !was_guarded && ht_objects_can_be_found())
         ht_pools_note_unloading();

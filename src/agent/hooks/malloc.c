@@ -1,7 +1,5 @@
 // The malloc family. A call that is not sampled costs one comparison and a jump to the program's own allocator.
 #include <errno.h>
-#include <malloc.h>
-#include <stdlib.h>
 
 #include "agent/count/fast_path.h"
 #include "agent/hooks/parts.h"
@@ -73,15 +71,6 @@ HT_EXPORT void free_aligned_sized(void *block, __attribute__((unused)) size_t al
     release(block);
 }
 
-// A product that overflows is harmless here, since the allocator refuses it.
-static HT_NOINLINE void *calloc_slowly(size_t count, size_t size) {
-    return HT_ALLOCATE(count * size, HT_ALLOCATOR_MALLOC, ht_next.heap.calloc(count, size));
-}
-
-HT_EXPORT void *calloc(size_t count, size_t size) {
-    return ht_likely(ht_sampler_skips(count * size)) ? ht_next.heap.calloc(count, size) : calloc_slowly(count, size);
-}
-
 static HT_NOINLINE void *realloc_slowly(void *block, size_t size) {
     return HT_REALLOCATE(block, size, HT_ALLOCATOR_MALLOC, ht_next.heap.realloc(block, size));
 }
@@ -96,7 +85,7 @@ HT_EXPORT void *realloc(void *block, size_t size) {
     return reallocate(block, size);
 }
 
-// glibc's would come back to realloc by itself, but mimalloc's would not.
+// glibc's reallocarray would come back to realloc by itself, but mimalloc's would not.
 HT_EXPORT void *reallocarray(void *block, size_t count, size_t size) {
     if (!__builtin_mul_overflow(count, size, &size))
         return reallocate(block, size);
@@ -104,45 +93,4 @@ HT_EXPORT void *reallocarray(void *block, size_t count, size_t size) {
     return NULL;
 }
 
-// `next` is a member of ht_next, which may be resolved only on the way in.
-static HT_NOINLINE void *align_slowly(size_t alignment, size_t size, void *(*const *next)(size_t, size_t)) {
-    return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, (*next)(alignment, size));
-}
-
-HT_EXPORT void *memalign(size_t alignment, size_t size) {
-    return ht_sampler_skips(size) ? ht_next.heap.memalign(alignment, size)
-                                  : align_slowly(alignment, size, &ht_next.heap.memalign);
-}
-
-HT_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
-    return ht_sampler_skips(size) ? ht_next.heap.aligned_alloc(alignment, size)
-                                  : align_slowly(alignment, size, &ht_next.heap.aligned_alloc);
-}
-
-static HT_NOINLINE void *align_to_page_slowly(size_t size, void *(*const *next)(size_t)) {
-    return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, (*next)(size));
-}
-
-HT_EXPORT void *valloc(size_t size) {
-    return ht_sampler_skips(size) ? ht_next.heap.valloc(size) : align_to_page_slowly(size, &ht_next.heap.valloc);
-}
-
-HT_EXPORT void *pvalloc(size_t size) {
-    return ht_sampler_skips(size) ? ht_next.heap.pvalloc(size) : align_to_page_slowly(size, &ht_next.heap.pvalloc);
-}
-
-static void *align_or_fail(void **result, size_t alignment, size_t size, int *error) {
-    *error = ht_next.heap.posix_memalign(result, alignment, size);
-    return *error ? NULL : *result;
-}
-
-static HT_NOINLINE int posix_memalign_slowly(void **result, size_t alignment, size_t size) {
-    int error = 0;
-    (void)HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, align_or_fail(result, alignment, size, &error));
-    return error;
-}
-
-HT_EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
-    return ht_sampler_skips(size) ? ht_next.heap.posix_memalign(result, alignment, size)
-                                  : posix_memalign_slowly(result, alignment, size);
-}
+HT_DEFINE_RARER_MALLOCS(HT_EXPORT, , ht_next.heap)

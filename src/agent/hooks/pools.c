@@ -8,7 +8,6 @@
 #include "agent/loader/next.h"
 #include "agent/loader/object_file.h"
 #include "agent/loader/objects.h"
-#include "agent/loader/symbols.h"
 #include "agent/stacks/python.h"
 #include "base/proc_text.h"
 #include "base/text.h"
@@ -123,8 +122,8 @@ static bool take_earlier_mapping(void *context, const char *line) {
     return true;
 }
 
-// Nothing says which allocator made a mapping before we came. They are given to a pool without an adapter if there is
-// just one, since its growth would otherwise be in no row at all.
+// Nothing says which allocator made a mapping before we came. Such mappings are given to a pool without an adapter if
+// there is just one, since its growth would otherwise be in no row at all.
 static void find_earlier_mappings(void) {
     enum { TEXT_BYTES = 2 * HT_LEDGER_TEXT_BYTES };
     struct earlier_search search = {0};
@@ -136,10 +135,10 @@ static void find_earlier_mappings(void) {
             unseen_count++;
         }
     }
-    char *text = unseen_count == 1 && !ht_load(ht_is_sandboxed) ? ht_pages_borrow(TEXT_BYTES) : NULL;
+    char *text = unseen_count == 1 && !ht_load(ht_is_sandboxed) ? ht_pages_map_scratch(TEXT_BYTES) : NULL;
     if (text)
         ht_each_line_of("/proc/thread-self/smaps", text, TEXT_BYTES, take_earlier_mapping, &search);
-    ht_pages_return(text, TEXT_BYTES);
+    ht_pages_unmap_scratch(text, TEXT_BYTES);
 }
 
 static void forget_unloaded(void) {

@@ -1,14 +1,10 @@
 // The calls by which a process ends, and by which it learns how its children did.
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "agent/loader/next.h"
 #include "agent/process/ending.h"
 
 HT_EXPORT void _exit(int status) { // NOLINT(bugprone-reserved-identifier)
-    ht_next_require();
     ht_note_exit(status);
-    ht_next._exit(status);
+    HT_NEXT(_exit)(status);
     __builtin_unreachable();
 }
 
@@ -25,8 +21,7 @@ static pid_t noted(pid_t pid, const int *status) {
 HT_EXPORT pid_t wait4(pid_t which, int *status, int options, struct rusage *usage) {
     int own_status = 0;
     status = status ? status : &own_status;
-    ht_next_require();
-    return noted(ht_next.wait4(which, status, options, usage), status);
+    return noted(HT_NEXT(wait4)(which, status, options, usage), status);
 }
 
 HT_EXPORT pid_t wait3(int *status, int options, struct rusage *usage) {
@@ -36,8 +31,7 @@ HT_EXPORT pid_t wait3(int *status, int options, struct rusage *usage) {
 HT_EXPORT pid_t waitpid(pid_t which, int *status, int options) {
     int own_status = 0;
     status = status ? status : &own_status;
-    ht_next_require();
-    return noted(ht_next.waitpid(which, status, options), status);
+    return noted(HT_NEXT(waitpid)(which, status, options), status);
 }
 
 HT_EXPORT pid_t wait(int *status) {
@@ -47,8 +41,7 @@ HT_EXPORT pid_t wait(int *status) {
 HT_EXPORT int waitid(idtype_t kind, id_t which, siginfo_t *child, int options) {
     siginfo_t own_child;
     child = child ? child : &own_child;
-    ht_next_require();
-    int result = ht_next.waitid(kind, which, child, options);
+    int result = HT_NEXT(waitid)(kind, which, child, options);
     if (!result && child->si_code == CLD_EXITED)
         ht_note_reaped(child->si_pid, W_EXITCODE(child->si_status, 0));
     else if (!result && (child->si_code == CLD_KILLED || child->si_code == CLD_DUMPED))

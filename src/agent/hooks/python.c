@@ -1,7 +1,7 @@
 // CPython's three allocator domains. One layer must own each request:
 //
 // - Over plain pymalloc, the hooks count requests of 1 to 512 bytes and leave the rest to malloc's hooks.
-// - Over mimalloc or a debug allocator, they count every request, and keep the layers beneath them quiet.
+// - Over mimalloc or a debug allocator, they count every request, and set the guard for the layers beneath.
 // - Over plain malloc there is nothing to hook.
 //
 // A hook keeps the `context` of the allocator that it replaces, since another thread may pair it with the old
@@ -59,7 +59,7 @@ static HT_NOINLINE void *allocate_other_usually(void *context, size_t size, enum
 
 HT_INLINE void note_request(enum domain domain) {
     if (domain == OBJECT)
-        ht_free_lists_note_new_block();
+        ht_has_new_block = true;
 }
 
 HT_INLINE void *allocate_unskipped(enum domain domain, void *context, size_t size, bool zeroed) {

@@ -31,10 +31,6 @@ extern HT_HIDDEN const struct allocator ht_python_small_hooks[DOMAINS], ht_pytho
 // Set when the thread asks for an object's block, so that the object which follows is not taken for a recycled one.
 extern HT_HIDDEN __thread bool ht_has_new_block __attribute__((tls_model("initial-exec")));
 
-HT_INLINE void ht_free_lists_note_new_block(void) {
-    ht_has_new_block = true;
-}
-
 // `type_holder` is the first object that may define the interpreter's types.
 void ht_free_lists_adopt(const struct link_map *python, const struct link_map *type_holder,
                          const struct ht_python_layout *layout);

@@ -25,7 +25,7 @@ static struct {
     int (*is_initialized)(void), (*holds_gil)(void);
     struct ht_object object;
     unsigned minor;
-    const struct allocator *hooks; // Those that are installed, perhaps beneath somebody else's; or NULL.
+    const struct allocator *hooks; // The hooks that are installed, perhaps beneath somebody else's; or NULL.
     enum domain first_hooked;
     bool is_mimalloc, has_checked_hooks;
 } python;
@@ -85,12 +85,11 @@ static bool are_on_top(void) {
     return is_on_top_of(MEM) && is_on_top_of(OBJECT);
 }
 
-// It needs the GIL, and must not be called from inside pymalloc.
+// Needs the GIL, and must not be called from inside pymalloc.
 static bool objects_reach_a_hook(void) {
     struct allocator top;
     python.get_allocator(OBJECT, &top);
-    bool was_guarded = ht_tls.busy;
-    ht_set_guard(true);
+    bool was_guarded = ht_guard();
     bool reaches = HT_REACHES_A_HOOK(top.free(top.context, top.malloc(top.context, 1)));
     ht_set_guard(was_guarded);
     return reaches;
@@ -98,7 +97,7 @@ static bool objects_reach_a_hook(void) {
 
 // Whoever removes hooks of their own throws away those that were put on top.
 static bool were_thrown_away(void) {
-    return !are_on_top() && python.is_initialized() && python.holds_gil() && !ht_thread_is_borrowed() &&
+    return !are_on_top() && python.is_initialized() && python.holds_gil() && !ht_thread_is_injected() &&
            !objects_reach_a_hook();
 }
 
@@ -170,9 +169,9 @@ static void mend_hooks(void) {
     pthread_mutex_unlock(&ht_agent.session_lock);
 }
 
-// It may be called from within one of the hooks above, but never from a signal handler.
+// May be called from within one of the hooks above, but never from a signal handler.
 static void note_arena(void *arena, size_t size, bool is_new) {
-    bool was_guarded = ht_tls.busy, was_inside = ht_tls.thread && ht_agent.has_tables && ht_tls.thread->is_inside;
+    bool was_guarded = ht_tls.is_guarded, was_inside = ht_is_inside();
     if (!arena || size < LEAST_ARENA_BYTES)
         return;
     ht_set_guard(was_inside);
@@ -212,8 +211,8 @@ static void free_arena(void *context, void *arena, size_t size) {
     arenas.free(context, arena, size);
 }
 
-bool ht_hook_python_allocators(const struct ht_object *object, const struct link_map *type_holder,
-                               const struct ht_python_layout *layout) {
+bool ht_upcall_hook_python(const struct ht_object *object, const struct link_map *type_holder,
+                           const struct ht_python_layout *layout) {
     void (*get_arenas)(struct arena_allocator *) = ht_address_in(object->map, "PyObject_GetArenaAllocator");
     void (*set_arenas)(struct arena_allocator *) = ht_address_in(object->map, "PyObject_SetArenaAllocator");
     python.allocator_name = ht_address_in(object->map, "_PyMem_GetCurrentAllocatorName");

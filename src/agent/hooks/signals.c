@@ -1,11 +1,8 @@
 // Notes in the ledger when the program handles SIGTERM, so that the recorder does not pass on a copy that was sent to
 // both of them. The program's handler is wrapped for that, and the program is told of its own handler alone.
-#include <signal.h>
-
 #include "agent/core/clock.h"
 #include "agent/core/system.h"
 #include "agent/loader/next.h"
-#include "agent/session.h"
 #include "agent/store/ledger_file.h"
 
 typedef void handler_function(int number, siginfo_t *info, void *context);
@@ -72,20 +69,18 @@ static bool wrap(struct sigaction *action) {
 }
 
 HT_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-    ht_next_require();
     if (number != SIGTERM)
-        return ht_next.sigaction(number, action, old);
+        return HT_NEXT(sigaction)(number, action, old);
     struct sigaction wrapped = action ? *action : (struct sigaction){0};
-    int result = ht_next.sigaction(number, wrap(&wrapped) ? &wrapped : action, old);
+    int result = HT_NEXT(sigaction)(number, wrap(&wrapped) ? &wrapped : action, old);
     if (!result && old)
         unwrap(old);
     return result;
 }
 
-// libc's knows what siginterrupt has asked for, and calls its own sigaction directly.
+// libc's signal knows what siginterrupt has asked for, and calls its own sigaction directly.
 HT_EXPORT sighandler_t signal(int number, sighandler_t handler) {
-    ht_next_require();
-    struct sigaction old = {.sa_handler = ht_next.signal(number, handler)}, installed;
+    struct sigaction old = {.sa_handler = HT_NEXT(signal)(number, handler)}, installed;
     if (number != SIGTERM || old.sa_handler == SIG_ERR)
         return old.sa_handler;
     if (is_under_launcher() && !ht_next.sigaction(number, NULL, &installed) && wrap(&installed))

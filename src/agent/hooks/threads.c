@@ -1,12 +1,9 @@
 // Learns where each thread was started, and what it is called.
 #include <errno.h>
-#include <sched.h>
 #include <stdarg.h>
-#include <sys/prctl.h>
 
 #include "agent/core/rlimits.h"
 #include "agent/core/system.h"
-#include "agent/hooks/handoffs.h"
 #include "agent/hooks/parts.h"
 #include "agent/loader/next.h"
 #include "agent/stacks/handoffs.h"
@@ -49,7 +46,7 @@ static struct ht_thread *record_for(void *(*routine)(void *), void *argument, co
         thread->argument = argument;
         ht_python_name_new_thread(thread->name, sizeof thread->name);
         set_origin(thread, creator, hook_frame);
-        struct ht_thread_pool *pool = ht_hook_pool_of_new_thread((uintptr_t)routine, argument);
+        struct ht_thread_pool *pool = ht_hook_thread_pool_of((uintptr_t)routine, argument);
         if (pool)
             ht_handoff_enlist(thread, creator, pool, hook_frame);
     }
@@ -65,7 +62,7 @@ static void after_creating(struct ht_thread *thread, uint64_t serial, const pthr
         ht_thread_set_handle(thread, serial, handle);
     ht_timers_after_creating();
     ht_set_guard(false);
-    ht_rlimits_look();
+    ht_rlimits_check();
 }
 
 // After a thread could not be created. Its stack may be what there was no room for.
@@ -112,8 +109,7 @@ HT_EXPORT int clone(int (*routine)(void *), void *stack, int flags, void *argume
     void *child_tid = va_arg(arguments, void *);
     va_end(arguments);
 
-    ht_next_require();
-    int tid = ht_next.clone(routine, stack, flags, argument, parent_tid, storage, child_tid);
+    int tid = HT_NEXT(clone)(routine, stack, flags, argument, parent_tid, storage, child_tid);
     if (tid > 0 && flags & CLONE_THREAD && ht_load(ht_agent.is_timing) && ht_enter()) {
         ht_timers_adopt(tid);
         ht_leave();
@@ -124,24 +120,24 @@ HT_EXPORT int clone(int (*routine)(void *), void *stack, int flags, void *argume
 static void note_name(pthread_t handle, const char *name) {
     if (ht_enter()) {
         ht_thread_rename(handle, name);
-        ht_timers_look_around();
+        ht_upcall_poll_timers();
         ht_leave();
     }
 }
 
 HT_EXPORT int pthread_setname_np(pthread_t handle, const char *name) {
-    ht_next_require();
-    int error = ht_next.pthread_setname_np(handle, name);
+    int error = HT_NEXT(pthread_setname_np)(handle, name);
     if (!error)
         note_name(handle, name);
     return error;
 }
 
 // Taking a sample, and even returning from the handler, makes system calls that a filter might kill the program for.
-static void confine(void) {
+static void enter_sandbox(void) {
     if (ht_load(ht_is_sandboxed))
         return;
-    // A child of vfork would mark its parent. A forked child that has not woken has no pid here, and its own memory.
+    // A child of vfork would mark its parent. A forked child that has not started its agent has no pid here, and its
+    // own memory.
     if (ht_agent.pid && !ht_is_agents_process()) {
         ht_exec_note_sandboxed_child();
         return;
@@ -162,11 +158,10 @@ HT_EXPORT int prctl(int option, ...) {
         words[i] = va_arg(arguments, unsigned long);
     va_end(arguments);
 
-    ht_next_require();
     // A filter needs one of these first, even if it is then installed by a raw system call.
     if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
-        confine();
-    int result = ht_next.prctl(option, words[0], words[1], words[2], words[3]);
+        enter_sandbox();
+    int result = HT_NEXT(prctl)(option, words[0], words[1], words[2], words[3]);
     char name[16] = "";
     if (option == PR_SET_NAME && !result) {
         memcpy(name, (const char *)words[0], strnlen((const char *)words[0], sizeof name - 1));

@@ -1,12 +1,11 @@
+// Learns of the unwind tables that a program registers for the code that it generates.
 // Asking the program's unwinder for its tables would deadlock, since it allocates under its own lock.
 //
 // A process may have several unwinders, such as a wheel's own libgcc. Each is redirected to hooks of its own, so that a
 // table reaches the one that the loader chose.
-#include "agent/hooks/unwinders.h"
-
 #include "agent/core/lock.h"
+#include "agent/hooks/parts.h"
 #include "agent/loader/objects.h"
-#include "agent/loader/redirect.h"
 #include "agent/loader/registered_code.h"
 #include "agent/threads/gate.h"
 #include "agent/time/sample.h"

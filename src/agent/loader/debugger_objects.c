@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/time/probe.h"
+#include "agent/core/probe.h"
 
 // These two are laid out as GDB's manual says.
 struct code_entry {

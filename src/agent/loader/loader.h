@@ -36,6 +36,12 @@ static inline const ElfW(Sym) *ht_symbol_in(const struct link_map *map, const ch
     return ht_symbol_valued(map, name, 0);
 }
 
+// Whether the object uses a symbol of this name that another must define.
+bool ht_imports(const struct link_map *map, const char *name);
+
+void ht_each_exported_function(const struct link_map *map,
+                               void visit(void *context, const char *name, uintptr_t address), void *context);
+
 // Whether a symbol or a version that the object defines or needs has a name that ends so.
 bool ht_mentions(const struct link_map *map, const char *name);
 
@@ -45,7 +51,7 @@ void *ht_address_in(const struct link_map *map, const char *name);
 // The first object from `first` on that defines `name`, or NULL.
 const struct link_map *ht_definer_of(const struct link_map *first, const char *name);
 
-// That object's definition, or NULL.
+// The first definition of `name` from `first` on, or NULL.
 static inline void *ht_address_from(const struct link_map *first, const char *name) {
     return ht_address_in(ht_definer_of(first, name), name);
 }

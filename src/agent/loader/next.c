@@ -7,19 +7,11 @@ static void resolve_and_free(void *block) {
 
 HT_HOT struct ht_next ht_next = {.heap.free = resolve_and_free};
 
-#define RESOLVE_IN(table, name) (table).name = (__typeof__((table).name))ht_address_from(first, #name)
-#define RESOLVE(name) RESOLVE_IN(ht_next, name)
+#define RESOLVE(name) ht_next.name = ht_address_from(first, #name);
+#define RESOLVE_IN_HEAP(name) ht_next.heap.name = ht_address_from(first, #name);
 
 void ht_next_resolve_allocator(const struct link_map *first) {
-    RESOLVE_IN(ht_next.heap, malloc);
-    RESOLVE_IN(ht_next.heap, free);
-    RESOLVE_IN(ht_next.heap, calloc);
-    RESOLVE_IN(ht_next.heap, realloc);
-    RESOLVE_IN(ht_next.heap, memalign);
-    RESOLVE_IN(ht_next.heap, aligned_alloc);
-    RESOLVE_IN(ht_next.heap, posix_memalign);
-    RESOLVE_IN(ht_next.heap, valloc);
-    RESOLVE_IN(ht_next.heap, pvalloc);
+    HT_MALLOC_FAMILY(RESOLVE_IN_HEAP)
     const struct link_map *allocator = ht_definer_of(first, "malloc");
     if (allocator && !ht_is_libc(allocator))
         ht_object_describe(allocator, &ht_next.allocator);
@@ -33,35 +25,9 @@ HT_COLD void ht_next_resolve(void) {
     ht_next.is_bypassed = first_malloc == _r_debug.r_map && own != first_malloc;
     const struct link_map *first = own && ht_next.is_before_libc ? own->l_next : _r_debug.r_map;
     ht_next_resolve_allocator(first);
-    RESOLVE(mmap);
-    RESOLVE(munmap);
-    RESOLVE(mremap);
-    RESOLVE(mprotect);
-    RESOLVE(pthread_create);
-    RESOLVE(thrd_create);
-    RESOLVE(pthread_setname_np);
-    RESOLVE(clone);
-    RESOLVE(prctl);
-    RESOLVE(sigaction);
-    RESOLVE(signal);
-    RESOLVE(execve);
-    RESOLVE(fexecve);
-    RESOLVE(execvpe);
-    RESOLVE(posix_spawn);
-    RESOLVE(posix_spawnp);
-    RESOLVE(pidfd_spawn);
-    RESOLVE(pidfd_spawnp);
-    RESOLVE(system);
-    RESOLVE(popen);
-    RESOLVE(connect);
-    RESOLVE(accept4);
-    RESOLVE(wait4);
-    RESOLVE(waitpid);
-    RESOLVE(waitid);
-    RESOLVE(_exit);
-    RESOLVE(dlclose);
+    HT_OTHER_NEXT_FUNCTIONS(RESOLVE)
     static const char *const jump_names[] = {"__sigsetjmp", "siglongjmp", "longjmp", "_longjmp", "__longjmp_chk"};
     for (size_t i = 0; i < HT_COUNT(jump_names); i++)
         ht_next.jumps[i] = ht_address_from(first, jump_names[i]);
-    ht_release(ht_next.is_ready, true);
+    ht_release(ht_next.is_ready, true); // With the acquire in ht_next_require.
 }

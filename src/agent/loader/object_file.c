@@ -48,7 +48,7 @@ static bool is_the_loaded_file(const struct ht_object_file *file) {
 
 bool ht_object_file_open(struct ht_object_file *file, const struct ht_object *object) {
     *file = (struct ht_object_file){object, -1};
-    file->buffers = ht_load(ht_is_sandboxed) ? NULL : ht_pages_borrow(sizeof *file->buffers);
+    file->buffers = ht_load(ht_is_sandboxed) ? NULL : ht_pages_map_scratch(sizeof *file->buffers);
     if (!file->buffers)
         return false;
     const char *path = ht_object_path(object, file->buffers->chunk.bytes, (size_t)2 * HT_LEDGER_TEXT_BYTES);
@@ -65,7 +65,7 @@ bool ht_object_file_open(struct ht_object_file *file, const struct ht_object *ob
 void ht_object_file_close(struct ht_object_file *file) {
     if (file->fd >= 0)
         ht_syscall(SYS_close, file->fd);
-    ht_pages_return(file->buffers, sizeof *file->buffers);
+    ht_pages_unmap_scratch(file->buffers, sizeof *file->buffers);
 }
 
 // From the string table that is section `table`.

@@ -3,8 +3,10 @@
 #include <sys/auxv.h>
 
 #include "agent/core/system.h"
-#include "agent/stacks/modules.h"
 #include "base/proc_text.h"
+#include "ledger/ledger.h"
+
+struct ht_objects ht_objects;
 
 // glibc's struct dl_find_object, which older headers lack.
 struct found_object {
@@ -24,7 +26,7 @@ void ht_objects_start(void) {
     if (has_started)
         return;
     has_started = true;
-    find_object = ht_address_in(ht_definer_of(_r_debug.r_map, "_dl_find_object"), "_dl_find_object");
+    find_object = ht_address_from(_r_debug.r_map, "_dl_find_object");
     // Emulators answer only for the first link, and it fails once the main thread has gone.
     if (getauxval(AT_BASE) && ht_syscall(SYS_readlink, "/proc/self/exe", program_path, sizeof program_path - 1) < 0)
         ht_syscall(SYS_readlink, "/proc/thread-self/exe", program_path, sizeof program_path - 1);
@@ -35,7 +37,7 @@ const char *ht_program_path(void) {
 }
 
 bool ht_objects_can_be_found(void) {
-    return find_object || !ht_load(ht_modules.closing);
+    return find_object || !ht_load(ht_objects.closing);
 }
 
 bool ht_object_at(uintptr_t address, struct ht_object *object) {

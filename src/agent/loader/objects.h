@@ -1,6 +1,7 @@
 // Finds the loaded object that holds an address, and what names it. All of it may be called in a signal handler.
 #pragma once
 
+#include "agent/core/cache.h"
 #include "agent/loader/loader.h"
 
 // A copy of the agent that is built into a program shares its module with the user's own code.
@@ -9,6 +10,13 @@
 #else
 #define HT_IS_OWN_LIBRARY true
 #endif
+
+struct ht_objects {
+    struct ht_cache sites; // What stacks/modules.h knows of addresses in code. Dropped whenever code may have gone.
+    uint32_t closing;      // The number of threads inside dlclose.
+};
+
+extern HT_HIDDEN struct ht_objects ht_objects;
 
 void ht_objects_start(void);
 
@@ -28,16 +36,16 @@ static inline const void *ht_object_build_id(const struct ht_object *object, siz
     return ht_object_note(object, "GNU", NT_GNU_BUILD_ID, length);
 }
 
-// Its PT_GNU_EH_FRAME segment, or NULL.
+// The object's PT_GNU_EH_FRAME segment, or NULL.
 const uint8_t *ht_object_unwind_tables(const struct ht_object *object);
 
 // The result may lie in `room`, which should hold two paths.
 const char *ht_object_path(const struct ht_object *object, char *room, size_t capacity);
 
-// glibc unloads such an object unseen, so nothing about it may be cached.
+// glibc unloads its character set converters unseen, so nothing about them may be cached.
 bool ht_object_is_transient(const struct ht_object *object);
 
-// Whether its frames are left out of stacks.
+// Whether the object's frames are left out of stacks.
 static inline bool ht_object_is_own(const struct ht_object *object) {
     return HT_IS_OWN_LIBRARY && object->map->l_ld == _DYNAMIC;
 }

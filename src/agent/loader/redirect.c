@@ -23,15 +23,18 @@ bool ht_overwrite(const struct ht_object *object, const void *word, uintptr_t va
     int protection = protection_at(object, (uintptr_t)word);
     if (ht_syscall(SYS_mprotect, page, HT_PAGE_SIZE, protection | PROT_WRITE))
         return false;
-    ht_release(*(uintptr_t *)word, value);
+    ht_release(*(uintptr_t *)word, value); // With the load of whoever calls through it: the hook's state is stored.
     ht_syscall(SYS_mprotect, page, HT_PAGE_SIZE, protection);
     return true;
 }
 
 struct plan {
+    struct ht_object user;
     const struct ht_redirection *list, *end;
     bool on;
     uintptr_t lowest, highest; // Of the addresses that are to be replaced.
+    ht_import_replacer *replace;
+    void *context;
 };
 
 static uintptr_t before(const struct plan *plan, const struct ht_redirection *each) {
@@ -42,11 +45,12 @@ static uintptr_t after(const struct plan *plan, const struct ht_redirection *eac
     return (uintptr_t)(plan->on ? each->hook : each->original);
 }
 
-// Returns what a slot that holds `address`, and is bound to `symbol`, should hold.
-typedef uintptr_t slot_replacer(void *context, const ElfW(Sym) *symbol, const char *names, uintptr_t address);
+// Returns what a slot of `plan->user` that holds `address`, and is bound to `symbol`, should hold. Most slots are
+// decided by the address alone, so that their symbols' pages are never read.
+typedef uintptr_t slot_replacer(const struct plan *plan, const ElfW(Sym) *symbol, const char *names, uintptr_t address);
 
-static void rebind_table(const struct ht_object *user, int64_t table_tag, int64_t size_tag, slot_replacer *replace,
-                         void *context) {
+static void rebind_table(const struct plan *plan, int64_t table_tag, int64_t size_tag, slot_replacer *replace) {
+    const struct ht_object *user = &plan->user;
     const ElfW(Rela) *table = (const ElfW(Rela) *)ht_dynamic_address(user->map, table_tag);
     const ElfW(Sym) *symbols = (const ElfW(Sym) *)ht_dynamic_address(user->map, DT_SYMTAB);
     const char *names = (const char *)ht_dynamic_address(user->map, DT_STRTAB);
@@ -56,19 +60,18 @@ static void rebind_table(const struct ht_object *user, int64_t table_tag, int64_
         if (!ht_relocation_is_address(ELF64_R_TYPE(table[i].r_info)) || table[i].r_offset % sizeof *slot)
             continue;
         uintptr_t address = ht_load(*slot);
-        uintptr_t wanted = replace(context, &symbols[ELF64_R_SYM(table[i].r_info)], names, address);
+        uintptr_t wanted = replace(plan, &symbols[ELF64_R_SYM(table[i].r_info)], names, address);
         if (wanted != address)
             ht_overwrite(user, slot, wanted);
     }
 }
 
-static void rebind(const struct ht_object *user, slot_replacer *replace, void *context) {
-    rebind_table(user, DT_JMPREL, DT_PLTRELSZ, replace, context);
-    rebind_table(user, DT_RELA, DT_RELASZ, replace, context);
+static void rebind(const struct plan *plan, slot_replacer *replace) {
+    rebind_table(plan, DT_JMPREL, DT_PLTRELSZ, replace);
+    rebind_table(plan, DT_RELA, DT_RELASZ, replace);
 }
 
-static uintptr_t follow_plan(void *context, const ElfW(Sym) *symbol, const char *names, uintptr_t address) {
-    const struct plan *plan = context;
+static uintptr_t follow_plan(const struct plan *plan, const ElfW(Sym) *symbol, const char *names, uintptr_t address) {
     if (address < plan->lowest || address > plan->highest)
         return address;
     for (const struct ht_redirection *each = plan->list; each < plan->end; each++)
@@ -77,22 +80,16 @@ static uintptr_t follow_plan(void *context, const ElfW(Sym) *symbol, const char 
     return address;
 }
 
-struct import_plan {
-    const struct ht_object *user;
-    ht_import_replacer *replace;
-    void *context;
-};
-
 // An address within the user is its own definition, or a stub that has yet to be bound.
-static uintptr_t follow_import_plan(void *context, const ElfW(Sym) *symbol, const char *names, uintptr_t address) {
-    const struct import_plan *plan = context;
-    if (!address || ht_object_holds(plan->user, address))
+static uintptr_t follow_import_plan(const struct plan *plan, const ElfW(Sym) *symbol, const char *names,
+                                    uintptr_t address) {
+    if (!address || ht_object_holds(&plan->user, address))
         return address;
     return plan->replace(plan->context, names + symbol->st_name, address);
 }
 
 void ht_redirect_imports(const struct ht_object *user, ht_import_replacer *replace, void *context) {
-    rebind(user, follow_import_plan, &(struct import_plan){user, replace, context});
+    rebind(&(struct plan){*user, .replace = replace, .context = context}, follow_import_plan);
 }
 
 static void find_original(struct ht_redirection *each, const struct link_map *library) {
@@ -117,7 +114,7 @@ void ht_redirect_definition(const struct link_map *library, const char *name, ui
 }
 
 void ht_redirect(struct ht_redirection *list, size_t count, const struct link_map *library, bool on) {
-    struct plan plan = {list, list + count, on, UINTPTR_MAX, 0};
+    struct plan plan = {.list = list, list + count, on, UINTPTR_MAX};
     for (struct ht_redirection *each = list; each < plan.end; each++)
         if (!each->library)
             find_original(each, library);
@@ -128,27 +125,19 @@ void ht_redirect(struct ht_redirection *list, size_t count, const struct link_ma
             plan.highest = ht_max(plan.highest, before(&plan, each));
         }
     }
-    ht_each_link (map) {
-        struct ht_object user;
-        if (map != library && map->l_ld != _DYNAMIC && ht_object_describe(map, &user))
-            rebind(&user, follow_plan, &plan);
-    }
+    ht_each_link (map)
+        if (map != library && map->l_ld != _DYNAMIC && ht_object_describe(map, &plan.user))
+            rebind(&plan, follow_plan);
 }
 
-struct own_calls {
-    const struct ht_redirection *list, *end;
-    const struct ht_object *library;
-};
-
-static uintptr_t bind_own_call(void *context, const ElfW(Sym) *symbol, const char *names, uintptr_t address) {
-    const struct own_calls *calls = context;
-    for (const struct ht_redirection *each = calls->list; each < calls->end; each++)
-        if (ht_object_holds(calls->library, address) && strcmp(names + symbol->st_name, each->name) == 0 &&
-            ht_definer_of(_r_debug.r_map, each->name) == calls->library->map)
+static uintptr_t bind_own_call(const struct plan *plan, const ElfW(Sym) *symbol, const char *names, uintptr_t address) {
+    for (const struct ht_redirection *each = plan->list; each < plan->end; each++)
+        if (ht_object_holds(&plan->user, address) && strcmp(names + symbol->st_name, each->name) == 0 &&
+            ht_definer_of(_r_debug.r_map, each->name) == plan->user.map)
             return (uintptr_t)each->original;
     return address;
 }
 
 void ht_bind_own_calls(const struct ht_redirection *list, size_t count, const struct ht_object *library) {
-    rebind_table(library, DT_JMPREL, DT_PLTRELSZ, bind_own_call, &(struct own_calls){list, list + count, library});
+    rebind_table(&(struct plan){*library, list, list + count}, DT_JMPREL, DT_PLTRELSZ, bind_own_call);
 }

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "agent/stacks/modules.h"
-#include "agent/time/probe.h"
+#include "agent/core/probe.h"
+#include "agent/loader/objects.h"
 #include "stack/cfi.h"
 
 enum { MOST_TABLES = 1 << 16, RECORD_HEADER_BYTES = 8 };
@@ -20,6 +20,7 @@ static struct entry *entries;
 static size_t entry_count, free_count;
 static bool was_asked; // Since the cached sites were last dropped.
 
+// Both acquires pair with the exchange that sets `entries`.
 static bool map_entries(void) {
     if (ht_acquire(entries))
         return true;
@@ -31,7 +32,7 @@ static bool map_entries(void) {
     return ht_acquire(entries);
 }
 
-// Acquire, with the release in map_entries: a count above 0 comes with the array.
+// Acquire, with the addition in take_entry: a count above 0 comes with the array.
 static size_t used_entries(void) {
     return ht_min(ht_acquire(entry_count), (size_t)MOST_TABLES);
 }
@@ -92,7 +93,7 @@ static struct entry measure(const uint8_t *table) {
 
 static void drop_cached_sites(void) {
     if (ht_load(was_asked) && ht_exchange(was_asked, false))
-        ht_cache_drop_all(&ht_modules.sites);
+        ht_cache_drop_all(&ht_objects.sites);
 }
 
 void ht_registered_code_add(const uint8_t *table, const struct ht_object *compiler) {
@@ -136,11 +137,11 @@ static const uint8_t *description_in(const struct entry *entry, uintptr_t addres
 struct ht_registered_function ht_registered_function_at(uintptr_t address) {
     ht_store(was_asked, true);
     for (size_t i = used_entries(); i--;) {
-        uintptr_t end = ht_acquire(entries[i].end);
+        uintptr_t end = ht_acquire(entries[i].end); // With the release in ht_registered_code_add.
         if (address >= end || address < ht_load(entries[i].start))
             continue;
         struct entry entry = entries[i];
-        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        __atomic_thread_fence(__ATOMIC_ACQUIRE); // With the same release: the copy is made before `end` is read again.
         // An entry that has changed hands meanwhile is not about code that is running.
         const uint8_t *description =
             entry.table && ht_load(entries[i].end) == end ? description_in(&entry, address) : NULL;

@@ -5,17 +5,15 @@
 #include "agent/core/clock.h"
 #include "agent/core/recorder_link.h"
 #include "agent/core/system.h"
-#include "agent/session.h"
+#include "agent/process/rss_scan.h"
 #include "agent/stacks/python.h"
-#include "agent/store/rss_scan.h"
 #include "agent/threads/gate.h"
 #include "agent/time/timers.h"
 #include "agent/time/waits.h"
 
 // A signal handler may have interrupted the thread inside the gate, where the ledger is safe to write too.
 static bool may_write_ledger(bool has_entered) {
-    bool is_inside =
-        has_entered || (ht_load(ht_agent.gate) == HT_GATE_OPEN && ht_tls.thread && ht_tls.thread->is_inside);
+    bool is_inside = has_entered || (ht_load(ht_agent.gate) == HT_GATE_OPEN && ht_is_inside());
     return is_inside && ht_agent.level;
 }
 
@@ -25,21 +23,23 @@ static void write_exit(int status) {
     ht_read_small_file("/proc/thread-self/status", text, sizeof text);
     header->exit_resident_bytes = ht_labelled_number(text, "\nVmRSS:") * HT_KIB;
     header->exit_peak_resident_bytes = ht_labelled_number(text, "\nVmHWM:") * HT_KIB;
-    // Its own recorder takes a last RSS scan when it is asked to stop.
+    // A recorder that the process has started takes a last RSS scan when it is asked to stop.
     if (ht_session.ownership != HT_OWNED_WITH_RECORDER)
         ht_rss_scan_ask((int64_t)header->exit_resident_bytes);
     ht_timers_settle();
     header->exit_cpu_ns = ht_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     header->exit_status = status & 0xff;
     ht_waits_publish(HT_THREAD_ENDS);
+    // Release, with the recorder's acquires of the exit time: the other exit fields are stored.
     ht_release(header->exit_time_ns, ht_precise_now_ns());
 }
 
 static void finish_capture(void) {
     static struct ht_reply reply;
-    ht_release(ht_session.is_recording, false);
-    ht_store(ht_agent.extras, 0);
+    ht_store(ht_session.is_recording, false);
+    ht_store(ht_agent.slow_flags, 0);
     ht_gate_close();
+    // Release, with the recorder's acquire of the stop time: the ledger is final.
     ht_release(ht_ledger.header->stop_time_ns, ht_precise_now_ns());
     ht_recorder_ask(&ht_settings, HT_REQUEST_STOP, &reply);
 }
@@ -74,6 +74,7 @@ void ht_note_reaped(int pid, int wait_status) {
     if (may_write_ledger(has_entered)) {
         struct ht_ledger_header *header = ht_ledger.header;
         struct ht_ledger_reaped *entry = &header->reaped[(ht_add(header->reaped_count, 1) - 1) % HT_LEDGER_REAPED];
+        // Both releases pair with the recorder's acquire of the time: an entry that has one is whole.
         ht_release(entry->time_ns, 0);
         entry->pid = pid;
         entry->wait_status = wait_status;

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "agent/core/system.h"
-#include "agent/session.h"
 #include "agent/store/ledger_file.h"
 #include "exec/environment.h"
 

@@ -33,7 +33,7 @@ const char *ht_inheritance_agent(void);
 size_t ht_inheritance_environment_bytes(char *const *environment);
 char **ht_inheritance_environment(char *const *environment, struct ht_starter starter, void *room);
 
-// The same for `system` and `popen`, which take no environment: a command that makes their shell start another in its
+// For `system` and `popen`, which take no environment: a command that makes their shell start another in its
 // place, which has the entries and runs `command`.
 size_t ht_inheritance_command_bytes(const char *command);
 char *ht_inheritance_command(const char *command, char *const *environment, void *room);

@@ -48,10 +48,10 @@ static bool word_holds(const struct call *call, size_t index) {
     static uint32_t nowhere;
     if (!call->addresses[index])
         return true;
-    ht_valgrind_be_quiet(1);
+    ht_valgrind_suppress_errors(1);
     long result =
         ht_syscall(SYS_futex, call->addresses[index], FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &nowhere, call->values[index]);
-    ht_valgrind_be_quiet(-1);
+    ht_valgrind_suppress_errors(-1);
     return result == 0;
 }
 
@@ -136,7 +136,7 @@ void ht_handoff_enlist(struct ht_thread *thread, struct ht_thread *starter, stru
 }
 
 void ht_handoff_note_member(struct ht_thread *thread, bool waits, bool submits) {
-    struct ht_pool_member *member = &thread->member;
+    struct ht_thread_pool_member *member = &thread->member;
     member->has_waited |= waits;
     if (!(member->pool->traits & HT_POOL_READS_AHEAD))
         return;
@@ -150,7 +150,7 @@ void ht_handoff_note_member(struct ht_thread *thread, bool waits, bool submits) 
 
 // A task is left over if its waiter changes while it runs, or if its thread was woken for no call that still waits.
 static void look_for_leftovers(struct ht_thread *thread) {
-    struct ht_pool_member *member = &thread->member;
+    struct ht_thread_pool_member *member = &thread->member;
     struct ht_thread_pool *pool = member->pool;
     if (member->task_base ? member->task_base != thread->base : !member->is_busy && thread->base == pool->node) {
         ht_store(pool->has_leftovers, true);
@@ -191,7 +191,7 @@ void ht_handoff_forget_tasks(void) {
 }
 
 void ht_handoff_update_base(struct ht_thread *thread, const void *hook_frame) {
-    struct ht_pool_member *member = &thread->member;
+    struct ht_thread_pool_member *member = &thread->member;
     uint32_t count = ht_load(ht_thread_pool_count);
     if (member->pools_seen != count && !member->pool && !thread->routine && ht_own_tid() != ht_agent.pid)
         join(thread, ht_thread_pool_of_caller(hook_frame));

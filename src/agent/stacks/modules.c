@@ -38,10 +38,10 @@ bool ht_modules_start(void) {
     ht_objects_start();
     ht_interpreter_code_start();
     ht_python_jit_start();
-    ht_modules.closing = ht_modules.python_jit = 0;
-    ht_cache_init(&ht_modules.sites, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
+    ht_objects.closing = ht_modules.python_jit = 0;
+    ht_cache_init(&ht_objects.sites, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
     known = ht_pages_take(sizeof *known);
-    return known && ht_modules.sites.entries;
+    return known && ht_objects.sites.entries;
 }
 
 // Not every dlclose comes through our hook.
@@ -59,7 +59,7 @@ static const struct module *module_at(uint64_t generation, uintptr_t address) {
         if (is_still_loaded(module, address))
             return module;
         module->object.end = module->object.start;
-        ht_cache_drop_all(&ht_modules.sites);
+        ht_cache_drop_all(&ht_objects.sites);
     }
 
     struct ht_object object;
@@ -118,7 +118,7 @@ HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t ret
     union ht_code_site site = module ? site_in(module, return_address - 1)
                                      : generated_site((struct ht_registers){.pc = return_address, .sp = sp, .fp = fp});
     if (!module || !module->is_fleeting)
-        ht_cache_put(&ht_modules.sites, generation, return_address, site.word);
+        ht_cache_put(&ht_objects.sites, generation, return_address, site.word);
     ht_unlock();
     return site;
 }
@@ -127,7 +127,7 @@ uintptr_t ht_frame_address(const struct ht_ledger_frame *frame) {
     for (size_t i = 0; i < ht_min(known->count, (size_t)REMEMBERED_MODULES); i++) {
         const struct module *module = &known->modules[i];
         if (module->path == frame->place && module->build_id == frame->name &&
-            module->generation == ht_load(ht_modules.sites.generation))
+            module->generation == ht_load(ht_objects.sites.generation))
             return module->base + frame->position;
     }
     return 0;

@@ -1,7 +1,7 @@
 // Turns a return address into a frame of the ledger and a rule for unwinding, and remembers the answer.
 #pragma once
 
-#include "agent/core/cache.h"
+#include "agent/loader/objects.h"
 #include "arch/arch.h"
 #include "ledger/ledger.h"
 #include "stack/cfi.h"
@@ -15,8 +15,6 @@ union ht_code_site {
 };
 
 struct ht_modules {
-    struct ht_cache sites;
-    uint32_t closing;    // The number of threads inside dlclose.
     uint32_t python_jit; // The frame of a trace that has a stale line, once there has been one.
 };
 
@@ -26,9 +24,9 @@ bool ht_modules_start(void);
 
 // Sites that were found in another generation may belong to a library that has gone.
 HT_INLINE uint64_t ht_modules_generation(void) {
-    if (ht_unlikely(ht_load(ht_modules.closing)))
-        ht_cache_drop_all(&ht_modules.sites);
-    return ht_acquire(ht_modules.sites.generation);
+    if (ht_unlikely(ht_load(ht_objects.closing)))
+        ht_cache_drop_all(&ht_objects.sites);
+    return ht_acquire(ht_objects.sites.generation);
 }
 
 union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_address, uintptr_t sp, uintptr_t fp);
@@ -36,7 +34,7 @@ union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_addr
 // `registers` are those of a call on the calling thread's stack.
 HT_INLINE union ht_code_site ht_code_site(uint64_t generation, struct ht_registers registers) {
     union ht_code_site site;
-    if (ht_likely(ht_cache_get(&ht_modules.sites, generation, registers.pc, &site.word)))
+    if (ht_likely(ht_cache_get(&ht_objects.sites, generation, registers.pc, &site.word)))
         return site;
     return ht_code_site_learn(generation, registers.pc, registers.sp, registers.fp);
 }

@@ -1,4 +1,5 @@
-// The CPython interpreter in this process, if there is one: finding it, naming its frames, and noticing its end.
+// The CPython interpreter in this process, if there is one: its state, and the names of its frames.
+// process/interpreter.h finds it and follows its life.
 #pragma once
 
 #include <pthread.h>
@@ -19,26 +20,22 @@ struct ht_python {
     // Something is to be done when these differ: the runtime has begun to finalize, or an interpreter has turned up.
     const uintptr_t *watched;
     uintptr_t last_seen;
+
+    const struct link_map *map; // Of the interpreter, which may yet have to be adopted.
+    bool was_looked_for, came_late;
 };
 
 extern HT_HIDDEN struct ht_python ht_python;
+extern HT_HIDDEN const uintptr_t ht_python_never_changes, ht_python_has_come; // What is watched before adoption.
 
 // The generations of the cached frames, by the address of the code, so that one death drops few of them.
 extern HT_HIDDEN uint64_t ht_python_generations[512];
 
-// Among the objects that are loaded now. Needs the tables.
-void ht_python_look_for_interpreter(void);
-
 // For each library that is loaded or shows up in a stack, in case it is an interpreter that came later. Signals: safe.
 void ht_python_consider(const struct link_map *map);
 
-// Keeps an interpreter that is a library loaded, since we hold pointers into it.
-void ht_python_pin_interpreter(void);
-
-// Makes its tables again in a forked child.
-bool ht_python_start(void);
-
-void ht_python_catch_up(void);
+// Makes the cache of frames, for an interpreter that has been found and again in a forked child.
+bool ht_python_frames_start(void);
 
 HT_INLINE bool ht_python_is_as_last_seen(void) {
     return ht_load(*ht_load(ht_python.watched)) == ht_load(ht_python.last_seen);
@@ -47,11 +44,11 @@ HT_INLINE bool ht_python_is_as_last_seen(void) {
 // Call it before counting anything, from inside the gate and without a lock.
 HT_INLINE void ht_python_watch(void) {
     if (ht_unlikely(!ht_python_is_as_last_seen()))
-        ht_python_catch_up();
+        ht_upcall_interpreter_changed();
 }
 
 // Returns NULL unless frames may be walked. They then stay until ht_python_end_reading, which must follow either way.
-// The barrier between the store and the load is that of wait_for_readers, in python.c.
+// The barrier between the store and the load is that of wait_for_readers, in process/interpreter.c.
 HT_INLINE const struct ht_python_layout *ht_python_begin_reading(struct ht_thread *thread) {
     ht_store(thread->is_reading_python, true);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

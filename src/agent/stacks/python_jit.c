@@ -1,10 +1,10 @@
 #include "agent/stacks/python_jit.h"
 
+#include "agent/core/probe.h"
 #include "agent/core/state.h"
 #include "agent/loader/objects.h"
 #include "agent/stacks/modules.h"
 #include "agent/stacks/python.h"
-#include "agent/time/probe.h"
 #include "arch/calls.h"
 #include "stack/unwind.h"
 
@@ -31,7 +31,7 @@ void ht_python_jit_note_new_code(uintptr_t caller) {
     if (!layout || layout->minor < FIRST_MINOR || !ht_object_holds(&ht_python.object, caller))
         return;
     ht_store(ht_python_jit_is_on, true);
-    ht_cache_drop_all(&ht_modules.sites); // The trace may lie where another did.
+    ht_cache_drop_all(&ht_objects.sites); // The trace may lie where another did.
 }
 
 static enum ht_call_kind call_before(uintptr_t return_address) {

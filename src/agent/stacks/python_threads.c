@@ -49,7 +49,7 @@ void ht_python_name_own_thread(char *name, size_t capacity) {
 
 void ht_python_name_threads(void take_name(pthread_t handle, const char *name)) {
     const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
-    const void *own = layout && !layout->free_threaded && !ht_thread_is_borrowed() ? state_with_gil(layout) : NULL;
+    const void *own = layout && !layout->free_threaded && !ht_thread_is_injected() ? state_with_gil(layout) : NULL;
     // PyGILState_Check says yes to every thread once there has been a subinterpreter.
     if (!own || ht_python.current_state() != own)
         return;

@@ -23,9 +23,9 @@ static const struct known_library {
     const char *name, *symbol, *file;
     uint8_t traits;
 } known_libraries[] = {
-    {"OpenMP", "__kmpc_fork_call", .traits = HT_POOL_IS_OPENMP},
-    {"OpenMP", "GOMP_parallel", .traits = HT_POOL_IS_OPENMP | HT_POOL_IS_PER_CALLER},
-    {"OpenBLAS", "openblas_get_config", "openblas", HT_POOL_SPINS},
+    {"OpenMP", "__kmpc_fork_call", .traits = HT_THREAD_POOL_IS_OPENMP},
+    {"OpenMP", "GOMP_parallel", .traits = HT_THREAD_POOL_IS_OPENMP | HT_POOL_IS_PER_CALLER},
+    {"OpenBLAS", "openblas_get_config", "openblas", HT_THREAD_POOL_SPINS},
     {"Arrow", .file = "libarrow", HT_POOL_READS_AHEAD},
     {"DuckDB", .file = "duckdb"},
     {"polars", .file = "polars"},
@@ -121,7 +121,7 @@ struct ht_thread_pool *ht_thread_pool_of(const struct ht_object *library) {
 void ht_thread_pool_note_activity(struct ht_thread_pool *pool) {
     if (ht_load(pool->early_calls_left) != EARLY_CALLS)
         ht_store(pool->early_calls_left, EARLY_CALLS);
-    if (pool->traits & HT_POOL_SPINS)
+    if (pool->traits & HT_THREAD_POOL_SPINS)
         ht_store(pool->spins_until_ns, ht_coarse_now_ns() + LONGEST_SPIN_NS);
 }
 

@@ -7,11 +7,11 @@
 #include "agent/loader/loader.h"
 
 enum ht_thread_pool_trait {
-    HT_POOL_IS_INSTALLED = 1,  // Not the user's own code, so its work never goes to the line that started a thread.
-    HT_POOL_IS_OPENMP = 2,     // Work is handed over by a call into the library, and not by one that it makes.
-    HT_POOL_IS_PER_CALLER = 4, // A thread works only for the one that started it.
-    HT_POOL_SPINS = 8,         // Its threads stay awake for long, and a handoff then touches only a mutex.
-    HT_POOL_READS_AHEAD = 16,  // Its tasks may outlive their call. A new one wakes one thread, and a finished one all.
+    HT_POOL_IS_INSTALLED = 1,     // Not the user's own code, so its work never goes to the line that started a thread.
+    HT_THREAD_POOL_IS_OPENMP = 2, // Work is handed over by a call into the library, and not by one that it makes.
+    HT_POOL_IS_PER_CALLER = 4,    // A thread works only for the one that started it.
+    HT_THREAD_POOL_SPINS = 8,     // Its threads stay awake for long, and a handoff then touches only a mutex.
+    HT_POOL_READS_AHEAD = 16, // Its tasks may outlive their call. A new one wakes one thread, and a finished one all.
 };
 
 struct ht_thread_pool {

@@ -36,8 +36,8 @@ bool ht_walkers_start(void) {
 
 void ht_walkers_reset(void) {
     for (struct ht_thread *thread = ht_threads(); thread; thread = thread->next)
-        ht_walker_give_up(thread);
-    ht_cache_drop_all(&ht_modules.sites); // And with them the known stacks, which may be too deep now.
+        ht_upcall_release_walker(thread);
+    ht_cache_drop_all(&ht_objects.sites); // And with them the known stacks, which may be too deep now.
     make_room_for_depth();
 }
 
@@ -80,7 +80,7 @@ static HT_NOINLINE struct ht_walker *take_walker(const struct ht_thread *thread)
     return create_walker(thread);
 }
 
-void ht_walker_give_up(struct ht_thread *thread) {
+void ht_upcall_release_walker(struct ht_thread *thread) {
     if (thread->holds_walker)
         ht_release(thread->walker->taker, NULL);
     thread->holds_walker = false;
@@ -101,7 +101,7 @@ static void forget_stacks(struct ht_walker *walker) {
 
 void ht_walker_recover(struct ht_thread *thread) {
     thread->holds_walker = false;
-    ht_walker_give_up(thread);
+    ht_upcall_release_walker(thread);
     for (struct ht_walker *walker = ht_acquire(walkers); walker; walker = walker->next) {
         if (ht_load(walker->taker) != thread)
             continue;

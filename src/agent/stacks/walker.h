@@ -19,8 +19,5 @@ uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t orig
 // been abandoned. `native_hash` is from ht_native_stack_hash, or 0.
 uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key, uint64_t native_hash);
 
-// When a thread ends. Needs the lock.
-void ht_walker_give_up(struct ht_thread *thread);
-
 // For a thread that jumps out of a hook: gives up its walker, whose stacks may be half written.
 void ht_walker_recover(struct ht_thread *thread);

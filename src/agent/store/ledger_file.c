@@ -12,8 +12,6 @@
 #include "agent/core/system.h"
 #include "ledger/time.h"
 
-HT_HOT struct ht_ledger_view ht_ledger;
-
 enum { MOST_VIEWS = 16, OPEN_GROUPS = 64 };
 
 struct view {
@@ -271,8 +269,4 @@ bool ht_ledger_has_record(uint32_t id) {
 
 uint64_t ht_ledger_bytes(void) {
     return room.used_bytes - ht_ledger_records_offset(room.file_bytes);
-}
-
-void ht_ledger_note(enum ht_ledger_note note) {
-    __atomic_fetch_or(&ht_ledger.header->notes, note, __ATOMIC_RELAXED);
 }

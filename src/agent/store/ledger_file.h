@@ -1,18 +1,8 @@
 // The agent's end of the ledger as a piece of memory: making it, handing it over, and giving out room in it.
 #pragma once
 
+#include "agent/core/state.h"
 #include "ledger/ledger.h"
-
-// Only as much of the file is mapped as is in use. To grow, the file is mapped again, larger, and `base` moves on; the
-// earlier views stay valid, and show the same pages.
-struct ht_ledger_view {
-    struct ht_ledger_header *header;
-    char *base;
-    void *time; // The part for time, or NULL. It stays mapped until the ledger is renewed.
-    uint64_t time_bytes;
-};
-
-extern HT_HIDDEN struct ht_ledger_view ht_ledger;
 
 // Creates the ledger, and sends it to the recorder if ht_settings names one. Leaves no descriptor open.
 // `parent_pid` is not 0 in a forked child. A ledger that `is_restartable` can be renewed with any cap.
@@ -56,5 +46,3 @@ double ht_ledger_reserve_left(void);
 // These two need the lock.
 bool ht_ledger_has_record(uint32_t id);
 uint64_t ht_ledger_bytes(void);
-
-void ht_ledger_note(enum ht_ledger_note note);

@@ -1,7 +1,6 @@
 #include "agent/store/rows.h"
 
 #include "agent/core/lock.h"
-#include "agent/count/churn.h"
 #include "agent/store/large_blocks.h"
 #include "agent/store/stack_table.h"
 
@@ -28,7 +27,6 @@ void ht_rows_reset(void) {
         *ht_ledger_row(*id) = (struct ht_ledger_row){.key = ht_ledger_row(*id)->key};
         *ht_row_temporary(ht_ledger.base, *id) = (struct ht_tally){0};
     }
-    ht_churn_reset();
     ht_large_blocks_reset();
 }
 

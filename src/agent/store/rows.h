@@ -3,7 +3,6 @@
 
 #include "agent/core/index.h"
 #include "agent/store/peak.h"
-#include "agent/threads/thread.h"
 #include "base/hash.h"
 
 extern HT_HIDDEN struct ht_index ht_row_index;
@@ -64,10 +63,10 @@ HT_INLINE void ht_row_add(uint32_t id, struct ht_tally weight) {
 
 void ht_row_change_remotely(uint32_t id, struct ht_tally change);
 
-// Changes the live tally of any thread's row.
-HT_INLINE void ht_row_change(const struct ht_thread *thread, uint32_t id, struct ht_tally change) {
+// Changes the live tally of any thread's row. `own_slot` is the calling thread's.
+HT_INLINE void ht_row_change(uint16_t own_slot, uint32_t id, struct ht_tally change) {
     struct ht_ledger_row *row = ht_ledger_row(id);
-    if (ht_unlikely(row->key.slot != thread->slot)) {
+    if (ht_unlikely(row->key.slot != own_slot)) {
         ht_row_change_remotely(id, change);
         return;
     }

@@ -1,7 +1,6 @@
 #include "agent/threads/sampler.h"
 
 #include "agent/core/rlimits.h"
-#include "agent/time/timers.h"
 #include "base/hash.h"
 
 // The two functions below stand in for libm, which would add a library to the start of every process.
@@ -79,10 +78,10 @@ bool ht_sampler_decides_for(size_t size) {
         return false;
     }
     if (ht_settings.skips_memory) {
-        // The room that a large request leaves is looked at by the next one.
+        // The room that a large request leaves is checked by the next one.
         ht_tls.countdown = size < 256 * HT_KIB ? 256 * HT_KIB : 0;
         ht_rlimits_watch(256 * HT_KIB + (ht_tls.countdown ? 0 : size));
-        ht_timers_look_around();
+        ht_upcall_poll_timers();
         return false;
     }
     seed_if_due();
@@ -91,10 +90,10 @@ bool ht_sampler_decides_for(size_t size) {
 }
 
 void ht_sampler_passes(size_t size) {
-    if (ht_load(ht_agent.gate) == HT_GATE_CLOSED && !ht_tls.busy) {
+    if (ht_load(ht_agent.gate) == HT_GATE_CLOSED && !ht_tls.is_guarded) {
         ht_tls.countdown = DORMANT_COUNTDOWN;
         ht_tls.recording_number = 0;
-        ht_rlimits_pay_debt();
+        ht_rlimits_give_back_if_due();
     } else if (!ht_sampler_counts_down(size, 0) && ht_tls.recording_number &&
                size < ht_load(ht_settings.track_above_bytes)) {
         exhausts_gap(size);

@@ -30,7 +30,7 @@ HT_INLINE bool ht_sampler_picks(size_t size) {
     return ht_load(ht_agent.sees_all_sizes) || ht_tls.is_sampled;
 }
 
-// For one that was not skipped and cannot be recorded. Keeping a countdown because it is short would be a bias.
+// For a request that was not skipped and cannot be recorded. Keeping a countdown because it is short would be a bias.
 void ht_sampler_passes(size_t size);
 
 // After ht_sampler_skips has returned false: whether to record the request. If so, the caller must call ht_leave.

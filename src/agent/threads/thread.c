@@ -5,13 +5,7 @@
 #include "agent/core/lock.h"
 #include "agent/core/pages.h"
 #include "agent/core/system.h"
-#include "agent/stacks/python_threads.h"
-#include "agent/stacks/thread_pools.h"
-#include "agent/stacks/walker.h"
 #include "agent/store/slots.h"
-#include "agent/threads/gate.h"
-#include "agent/time/timers.h"
-#include "agent/time/waits.h"
 
 extern void *__libc_stack_end; // NOLINT(bugprone-reserved-identifier): the loader's name for it.
 
@@ -21,7 +15,6 @@ enum { KERNEL_NAME_LENGTH = 15 };
 static struct ht_thread *threads, *unused_threads;
 static uint64_t serials;
 
-static pthread_key_t exit_key;
 static pthread_t main_thread; // The thread with the process's first stack, which a forked child may lack.
 
 struct ht_thread *ht_thread_create(void) {
@@ -32,13 +25,13 @@ struct ht_thread *ht_thread_create(void) {
         unused_threads = thread->next_unused;
     } else if ((thread = ht_pages_take(sizeof *thread))) { // NOLINT(bugprone-assignment-in-if-condition)
         thread->next = threads;
-        ht_release(threads, thread);
+        ht_release(threads, thread); // With the acquire in ht_threads.
         ht_peak_register(&thread->share);
     }
     if (thread) {
         thread->serial = ++serials;
         thread->base = thread->origin = thread->origin_depth = 0;
-        thread->member = (struct ht_pool_member){0};
+        thread->member = (struct ht_thread_pool_member){0};
         thread->routine = NULL;
         thread->name[0] = '\0';
     }
@@ -46,8 +39,8 @@ struct ht_thread *ht_thread_create(void) {
     return thread;
 }
 
-// Another thread may do this, and the usual path does not look at `has_right_slot`. So what is forgotten here may be
-// set again only under the lock, and only while the slot is right.
+// A thread that renames another calls this too, and the fast path does not test `has_right_slot`. So the cached rows
+// may be set again only under the lock, and only while the slot is right.
 static void forget_slot(struct ht_thread *thread) {
     ht_store(thread->has_right_slot, false);
     ht_store(thread->recent, NULL);
@@ -60,13 +53,13 @@ static void forget_slot(struct ht_thread *thread) {
 void ht_thread_discard(struct ht_thread *thread) {
     if (!ht_lock())
         return;
-    ht_walker_give_up(thread);
+    ht_upcall_release_walker(thread);
     ht_slot_release(thread->slot);
     thread->slot = 0;
     forget_slot(thread);
     thread->handle = 0;
     thread->serial = 0;
-    ht_release(thread->is_inside, false);
+    ht_release(thread->is_inside, false); // With the acquire in are_others_inside.
     thread->next_unused = unused_threads;
     unused_threads = thread;
     ht_unlock();
@@ -81,6 +74,7 @@ void ht_thread_set_handle(struct ht_thread *thread, uint64_t serial, const pthre
 }
 
 void ht_thread_attach(struct ht_thread *thread) {
+    HT_ASSERT(ht_tls.is_guarded && !ht_tls.thread);
     // glibc puts a thread's descriptor at the top of its stack.
     pthread_t self = pthread_self();
     if (!ht_load(main_thread) && self < (uintptr_t)__builtin_frame_address(0) && ht_syscall(SYS_gettid) == ht_agent.pid)
@@ -90,10 +84,8 @@ void ht_thread_attach(struct ht_thread *thread) {
     thread->stack_floor = thread->stack_top - ht_min(thread->stack_top, HT_GIB);
     ht_thread_set_handle(thread, thread->serial, &self);
     ht_tls.thread = thread;
-    if (ht_tls.exited)
-        return;
-    pthread_setspecific(exit_key, thread);
-    ht_timers_begin_thread(thread->routine);
+    if (!ht_tls.exited)
+        ht_upcall_thread_attached(thread);
 }
 
 struct ht_thread *ht_thread_require(void) {
@@ -111,32 +103,10 @@ void ht_thread_detach(void) {
     ht_thread_discard(thread);
 }
 
-// The program's own destructors may allocate, so ours asks to be called again for as long as glibc will.
-static void on_thread_exit(void *value) {
-    enum { ROUNDS = 3 };
-    uintptr_t round = (uintptr_t)value <= ROUNDS ? (uintptr_t)value + 1 : 1;
-    if (round < ROUNDS) {
-        pthread_setspecific(exit_key, (void *)round);
-        return;
-    }
-    if (ht_enter())
-        ht_waits_publish(HT_THREAD_ENDS);
-    else
-        ht_set_guard(true);
-    ht_timers_end_thread();
-    ht_tls.exited = true;
-    if (ht_tls.thread)
-        ht_thread_detach();
-    ht_set_guard(false);
-}
-
 bool ht_threads_start(void) {
-    static bool has_key;
     threads = unused_threads = NULL;
     serials = 0;
-    ht_thread_pools_start();
-    has_key = has_key || pthread_key_create(&exit_key, on_thread_exit) == 0;
-    return has_key && ht_thread_require();
+    return ht_thread_require();
 }
 
 void ht_threads_reset(void) {
@@ -145,25 +115,14 @@ void ht_threads_reset(void) {
 }
 
 struct ht_thread *ht_threads(void) {
-    return ht_acquire(threads);
+    return ht_acquire(threads); // With the release in ht_thread_create.
 }
 
-bool ht_threads_are_inside(void) {
-    for (const struct ht_thread *thread = ht_threads(); thread; thread = thread->next)
-        if (thread != ht_tls.thread && ht_acquire(thread->is_inside))
-            return true;
-    return false;
-}
-
-HT_COLD struct ht_thread *ht_thread_prepare(void) {
-    struct ht_thread *thread = ht_tls.thread;
-    char name[HT_THREAD_NAME_BYTES] = "";
-    if (!thread->routine && !thread->slot)
-        ht_python_name_own_thread(name, sizeof name);
+bool ht_thread_take_slot(struct ht_thread *thread, const char name[HT_THREAD_NAME_BYTES]) {
     if (!ht_lock())
-        return NULL;
+        return false;
     if (!thread->name[0])
-        memcpy(thread->name, name, sizeof name);
+        memcpy(thread->name, name, HT_THREAD_NAME_BYTES);
     if (!thread->name[0] && !ht_load(ht_is_sandboxed))
         ht_syscall(SYS_prctl, PR_GET_NAME, thread->name);
     forget_slot(thread);
@@ -171,9 +130,7 @@ HT_COLD struct ht_thread *ht_thread_prepare(void) {
     thread->slot = ht_slot_acquire(thread->name);
     ht_store(thread->has_right_slot, thread->slot != 0);
     ht_unlock();
-    if (thread->slot)
-        ht_waits_publish(HT_THREAD_GOES_ON);
-    return thread->slot ? thread : NULL;
+    return thread->slot;
 }
 
 void ht_thread_rename(pthread_t handle, const char *name) {

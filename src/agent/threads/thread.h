@@ -1,4 +1,4 @@
-// What the agent keeps for each thread. Records are pooled and never freed.
+// What the agent keeps for each thread. Records are reused and never freed.
 #pragma once
 
 #include <pthread.h>
@@ -6,8 +6,8 @@
 #include "agent/core/state.h"
 #include "agent/store/peak.h"
 
-// A thread's part in a thread pool. See handoffs.h.
-struct ht_pool_member {
+// A thread's part in a thread pool. See stacks/handoffs.h.
+struct ht_thread_pool_member {
     struct ht_thread_pool *pool; // NULL for a plain thread.
     uint32_t pools_seen;         // How many pools there were when that was decided.
     bool has_waited;             // For work, in the pool's library.
@@ -39,7 +39,7 @@ struct ht_thread {
 
     uint64_t last_countdown;
 
-    struct ht_pool_member member;
+    struct ht_thread_pool_member member;
     struct ht_handoffs *handoffs; // Those that the record's threads have made. NULL until the first.
     uint32_t handoff_depths[16];  // Low halves of stack pointers at which it has made one outside a signal handler.
 
@@ -63,9 +63,6 @@ void ht_threads_reset(void);
 // Every record, linked through `next`. Any thread may follow the list.
 struct ht_thread *ht_threads(void);
 
-// Whether any other thread is inside the gate.
-bool ht_threads_are_inside(void);
-
 // A record for a thread that is about to be created, or NULL. Give it to ht_thread_attach or ht_thread_discard.
 struct ht_thread *ht_thread_create(void);
 void ht_thread_discard(struct ht_thread *thread);
@@ -79,12 +76,12 @@ void ht_thread_set_handle(struct ht_thread *thread, uint64_t serial, const pthre
 
 void ht_thread_rename(pthread_t handle, const char *name);
 
-// Gives the calling thread a slot. NULL if recording has been abandoned.
-struct ht_thread *ht_thread_prepare(void);
+// Gives the calling thread a slot, under `name` unless it has a name already. False if recording has been abandoned.
+bool ht_thread_take_slot(struct ht_thread *thread, const char name[HT_THREAD_NAME_BYTES]);
 
 HT_INLINE struct ht_thread *ht_thread_for_allocation(void) {
     struct ht_thread *thread = ht_tls.thread;
-    return ht_likely(ht_load(thread->has_right_slot)) ? thread : ht_thread_prepare();
+    return ht_likely(ht_load(thread->has_right_slot)) ? thread : ht_upcall_prepare_thread();
 }
 
 // Returns the calling thread's record, and with that leaves the gate.

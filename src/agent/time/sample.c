@@ -9,8 +9,6 @@
 // As many as there may be threads in the handler at once. One that finds none leaves its time to its next sample.
 enum { SAMPLES = 64, CACHE_SET_BITS = 10, MOST_MARKERS = 3 };
 
-struct ht_cache ht_time_cache;
-
 static struct ht_time_sample *samples;
 static char *rooms; // For their arrays.
 static size_t room_depth, room_bytes, openings;

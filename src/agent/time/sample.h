@@ -4,9 +4,8 @@
 // no state with the hooks' walkers, keeps its arrays off the stack, and tests each address before it reads there.
 #pragma once
 
-#include "agent/core/cache.h"
+#include "agent/core/probe.h"
 #include "agent/stacks/interpreter_code.h"
-#include "agent/time/probe.h"
 #include "agent/time/table.h"
 #include "stack/python_frames.h"
 
@@ -38,9 +37,6 @@ struct ht_time_sample {
     struct ht_time_text text;
     char maps_line[2 * HT_LEDGER_TEXT_BYTES];
 };
-
-// What is known of code, by its address. One cache serves all kinds of key.
-extern HT_HIDDEN struct ht_cache ht_time_cache;
 
 // Makes the tables if need be, and empties them. Returns false if there is no memory.
 bool ht_time_samples_open(bool has_tables);

@@ -15,6 +15,7 @@ enum { SMALL_BITS = 11, LARGE_BITS = 17, SMALL_WORDS = 8 << SMALL_BITS, LONGEST_
 #define BUCKETS_BYTES ((sizeof(uint32_t) << SMALL_BITS) + (sizeof(uint32_t) << LARGE_BITS))
 
 struct ht_time_markers ht_time_markers;
+struct ht_cache ht_time_cache;
 
 // A hash set that only grows. Two threads may add the same key at once, and the recorder then merges the two.
 // Offsets are in words, and are kept here because a stray write could change what is in the ledger.

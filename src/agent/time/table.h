@@ -2,6 +2,7 @@
 // Everything but ht_time_table_open takes no lock, and may be called in a signal handler, even one that interrupts it.
 #pragma once
 
+#include "agent/core/cache.h"
 #include "ledger/ledger.h"
 #include "ledger/time.h"
 
@@ -38,3 +39,6 @@ uint32_t ht_time_node(uint32_t parent, uint32_t frame);
 
 // The time is never lost: when the part is full, it goes to the stack [ledger full].
 void ht_time_add(struct ht_time_key key, int64_t ns, int64_t samples);
+
+// What is known of code, by its address. One cache serves all kinds of key.
+extern HT_HIDDEN struct ht_cache ht_time_cache;

@@ -193,7 +193,7 @@ void ht_timers_name_threads(void) {
     ht_unlock_at(&ht_agent.timers_lock);
 }
 
-void ht_timers_look_around(void) {
+void ht_upcall_poll_timers(void) {
     if (!ht_load(ht_agent.is_timing) || !ht_tls.thread)
         return;
     ht_python_watch();
@@ -201,7 +201,7 @@ void ht_timers_look_around(void) {
         ht_timers_begin_thread(false);
 }
 
-void ht_timers_spare_borrowed_thread(void) {
+void ht_timers_spare_injected_thread(void) {
     if (hold_timers()) {
         const struct ht_timer *timer = ht_timer_of(ht_own_tid());
         if (timer && timer->id >= 0)

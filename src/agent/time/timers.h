@@ -1,7 +1,7 @@
 // One CPU-time timer for each thread. A sample stands for all the time that its thread has used since the one before,
 // and what is left when the thread or the recording ends goes to the thread's start routine, under [not sampled].
 //
-// Unless ht_agent.is_timing is set, all but the first do nothing. The caller is busy.
+// Unless ht_agent.is_timing is set, all but the first do nothing. The caller is guarded.
 #pragma once
 
 #include "agent/threads/thread.h"
@@ -19,13 +19,9 @@ void ht_timers_end_thread(void);
 // For a program that has started recording itself, once its interpreter has been found.
 void ht_timers_name_threads(void);
 
-// Learns what a handler may not: the calling thread's name, and whether an interpreter has been loaded or is ending.
-// From inside the gate, or with the session's lock.
-void ht_timers_look_around(void);
-
 // The last thing that a thread does for `heaptide attach`, which has blocked our signals. It keeps them from coming
 // when the thread resumes, since that would end the wait that it was in. It works after ht_timers_stop too.
-void ht_timers_spare_borrowed_thread(void);
+void ht_timers_spare_injected_thread(void);
 
 // For a thread that has been made without pthread_create.
 void ht_timers_adopt(int tid);

@@ -56,7 +56,7 @@ void ht_waits_start(void) {
         return;
     description.agent_code = HT_IS_OWN_LIBRARY ? (uintptr_t)publish : 0;
     description.link_maps = (uintptr_t)_r_debug.r_map;
-    description.modules_generation = (uintptr_t)&ht_modules.sites.generation;
+    description.modules_generation = (uintptr_t)&ht_objects.sites.generation;
     description.code_generation = (uintptr_t)&ht_python.frames.generation;
     description.native_frames = (uint32_t)ht_settings.native_frames;
     description.depth = (uint32_t)ht_settings.depth;
@@ -79,8 +79,8 @@ void ht_waits_publish(enum ht_thread_moment moment) {
     if (!is_wanted() || !ht_ledger.header->waits.description.depth || !ht_tls.thread)
         return;
     // Finding a thread's name reads Python's objects, which a borrowed thread may have been changing.
-    if (!ht_tls.thread->slot && moment == HT_THREAD_GOES_ON && !ht_thread_is_borrowed())
-        ht_thread_prepare(); // Which comes back here.
+    if (!ht_tls.thread->slot && moment == HT_THREAD_GOES_ON && !ht_thread_is_injected())
+        ht_upcall_prepare_thread(); // Which comes back here.
     else
         send_news(ht_tls.thread, pthread_self(), moment);
 }

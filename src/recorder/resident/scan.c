@@ -163,7 +163,7 @@ static void count_region(struct scanner *scanner, const struct ht_region *region
 
 // What is live in a row and lies in no block.
 static struct ht_tally small_blocks_in(const struct scanner *scanner, uint32_t row) {
-    if (scanner->rows->pending->capture->rows.items[row].allocator == HT_ALLOCATOR_POOL)
+    if (scanner->rows->pending->capture->rows.items[row].allocator == HT_ALLOCATOR_CUSTOM)
         return (struct ht_tally){0};
     struct ht_tally live = ht_pending_live(scanner->rows->pending, row);
     uint32_t index = live.bytes ? ht_map_get(&scanner->large_rows, row) : 0;
@@ -229,7 +229,7 @@ static void add_steps(struct ht_pending *pending, const ht_untouched_rows *untou
 static void commit(struct scanner *scanner, ht_untouched_rows *untouched) {
     struct ht_pending *pending = scanner->rows->pending;
     ht_vector_each (each, &scanner->untouched)
-        if (pending->capture->rows.items[each->row].allocator != HT_ALLOCATOR_POOL)
+        if (pending->capture->rows.items[each->row].allocator != HT_ALLOCATOR_CUSTOM)
             scanner->scan.untouched_bytes = ht_plus(scanner->scan.untouched_bytes, each->bytes);
     ht_vector_push(&pending->capture->scans, scanner->scan);
     ht_ledger_rows_set_pools(scanner->rows, &scanner->unseen_pools);

@@ -1,5 +1,5 @@
 // The process's pools and their mappings; see ledger/pools.h. They outlast recordings, and a forked child inherits
-// them. Callers are busy, and need not be inside the gate.
+// them. Callers are guarded, and need not be inside the gate.
 #pragma once
 
 #include "agent/loader/loader.h"
@@ -21,7 +21,7 @@ struct ht_pool *ht_pool_require(const struct ht_object *object, const struct ht_
 const struct ht_ledger_pool *ht_pool_description(const struct ht_pool *pool);
 void ht_pool_set_adapted(struct ht_pool *pool);
 
-// The one call that is for a thread which is not busy.
+// The one call that is for a thread which is not guarded.
 void ht_pool_count(struct ht_pool *pool, int64_t bytes);
 
 // Forgets the pools whose libraries have been unloaded, and calls `forget` for each. No library may be unloading.

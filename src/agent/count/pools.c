@@ -1,4 +1,4 @@
-#include "agent/store/pools.h"
+#include "agent/count/pools.h"
 
 #include "agent/core/lock.h"
 #include "agent/core/system.h"
@@ -34,7 +34,7 @@ static void publish(void) {
 
 // Outside the gate the ledger may be replaced at any moment, and the next recording takes a copy of its own.
 static void publish_and_unlock(void) {
-    if (ht_agent.has_tables && ht_tls.thread && ht_tls.thread->is_inside && ht_agent.level)
+    if (ht_is_inside() && ht_agent.level)
         publish();
     ht_unlock_at(&ht_agent.ranges_lock);
 }

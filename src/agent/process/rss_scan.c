@@ -1,4 +1,4 @@
-#include "agent/store/rss_scan.h"
+#include "agent/process/rss_scan.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -8,8 +8,8 @@
 #include "agent/core/recorder_link.h"
 #include "agent/core/state.h"
 #include "agent/core/system.h"
+#include "agent/count/pools.h"
 #include "agent/store/peak.h"
-#include "agent/store/pools.h"
 
 // A smaller process has nothing to explain.
 #define LEAST_BYTES ((int64_t)(4 * HT_MIB))

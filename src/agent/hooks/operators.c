@@ -2,9 +2,6 @@
 //
 // libstdc++'s operators call malloc, and need no hooks. Exporting these names would displace a plugin's own operators,
 // so they are redirected only where they exist.
-#include <malloc.h>
-#include <stdlib.h>
-
 #include "agent/hooks/parts.h"
 
 static struct {
@@ -52,7 +49,6 @@ static struct ht_redirection redirections[] = {
 };
 // clang-format on
 
-size_t ht_allocator_extensions(struct ht_redirection **list) {
-    *list = redirections;
-    return HT_COUNT(redirections);
+void ht_redirect_operators(const struct link_map *allocator, bool on) {
+    ht_redirect(redirections, HT_COUNT(redirections), allocator, on);
 }

@@ -1,0 +1,37 @@
+// The only calls that run from a lower layer of the agent to a higher one. They are bound when the agent is linked,
+// since the first malloc comes before any constructor. None is on a fast path.
+#pragma once
+
+#include "base/compiler.h"
+
+struct ht_object;
+struct ht_python_layout;
+struct ht_thread;
+struct link_map;
+
+// agent.c: in a new program or a forked child, begins to record if that is wanted. Later calls do nothing.
+void ht_upcall_init(void);
+
+// process/give_back.c: abandons recording and unmaps the agent's memory, if that is at least `least_bytes` and the
+// calling thread is outside the gate. Returns whether the memory has been given back.
+bool ht_upcall_give_back(int64_t least_bytes);
+
+// process/thread_events.c, for the calling thread. Preparing gives it a name and a slot, and returns NULL if recording
+// has been abandoned.
+void ht_upcall_thread_attached(struct ht_thread *thread);
+struct ht_thread *ht_upcall_prepare_thread(void);
+
+// stacks/walker.c: releases the walker of a thread that has ended. Needs the lock.
+void ht_upcall_release_walker(struct ht_thread *thread);
+
+// time/timers.c: learns what a signal handler may not, which is the calling thread's name and whether an interpreter
+// has been loaded or is ending. From inside the gate, or with the session's lock.
+void ht_upcall_poll_timers(void);
+
+// process/interpreter.c: an interpreter has been loaded, has begun to finalize, or has started again.
+void ht_upcall_interpreter_changed(void);
+
+// hooks/python_install.c: hooks CPython's three allocator domains, and returns false if a function for that is missing.
+// `type_holder` is the first object that may define CPython's types.
+bool ht_upcall_hook_python(const struct ht_object *python, const struct link_map *type_holder,
+                           const struct ht_python_layout *layout);
