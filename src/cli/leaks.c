@@ -5,7 +5,8 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/input.h"
-#include "report/leaks/limit.h"
+#include "cli/output.h"
+#include "report/leaks/report.h"
 
 enum { TEXT_ROWS = 10, JSON_ROWS = 100 };
 

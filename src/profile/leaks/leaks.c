@@ -60,7 +60,7 @@ static struct ht_site site_of(struct judge *judge, const struct candidate *candi
     struct ht_site_history history;
     ht_site_history_of(&judge->histories, candidate->set, &history);
     struct ht_trend trend = ht_trend_of(&history);
-    // Its growth may have been found to come at the cost of the rest of its group.
+    // The site's growth may have been found to come at the cost of the rest of its group.
     if (trend.verdict == HT_GROWING && !is_growing)
         trend = (struct ht_trend){HT_PLATEAU};
     size_t last = history.first_point + history.point_count - 1;
@@ -85,7 +85,7 @@ static struct ht_site site_of(struct judge *judge, const struct candidate *candi
     return site;
 }
 
-static void sort_group(struct judge *judge, struct ht_row_set group) {
+static void classify_group(struct judge *judge, struct ht_row_set group) {
     struct ht_sketch sketch = ht_sketch_of(&judge->histories, group, 0);
     struct ht_row_set growing = {0};
     if (ht_may_be_growing(sketch)) {
@@ -162,7 +162,7 @@ void ht_leaks_init(struct ht_leaks *leaks, const struct ht_leak_search *search) 
     ht_auto_vector ht_row_sets groups =
         ht_row_set_divide((struct ht_row_set){rows.items, rows.count}, leader_of, &judge.grouper);
     ht_vector_each (group, &groups)
-        sort_group(&judge, *group);
+        classify_group(&judge, *group);
     list_sites(&judge, leaks);
     if (groups.count > 1 && search->most_others)
         leaks->diffuse_bytes_per_second = diffuse_rate(&judge, (struct ht_row_set){rows.items, rows.count});

@@ -26,11 +26,11 @@ struct ht_leaks {
     bool is_judged; // If not, the time was too short, and there are no sites.
     int64_t from_ns, to_ns;
     size_t tick_count;
-    // The growing ones, the fastest first. Then the largest of the others.
+    // The growing sites, the fastest first. Then the largest of the others.
     HT_VECTOR(struct ht_site) sites;
     size_t growing_count, unlisted_count;
-    double bytes_per_second, bytes_per_second_error; // Of all that grow.
-    double diffuse_bytes_per_second; // Of all the others, if together they grow although none does alone.
+    double bytes_per_second, bytes_per_second_error; // Of all growing sites.
+    double diffuse_bytes_per_second; // Of all other sites, if together they grow although none does alone.
 };
 
 struct ht_leak_search {

@@ -8,7 +8,7 @@ enum { LAST_POINT = HT_POINTS - 1, CLOSING_POINTS = HT_POINTS / 10 };
 // A process may spend this much of its life on freeing what it held before it reaches its recorded end.
 #define CLOSING_SHARE 0.1
 
-// The search, backward through an image's readings, for the top of the fall with which it ended.
+// The state of a search, backward through an image's readings, for the top of the fall with which it ended.
 struct fall {
     double end_bytes, top_bytes;
     int64_t top_ns, later_ns;
@@ -16,13 +16,13 @@ struct fall {
 };
 
 // Python's finalization frees what the end still counts, and `main` frees its locals just before that.
-static void climb(struct fall *fall, const struct ht_image *image, struct ht_usage usage, struct ht_life *life) {
-    double bytes = (double)usage.heap_bytes, wobble = 0.01 * fall->top_bytes;
+static void follow_fall(struct fall *fall, const struct ht_image *image, struct ht_usage usage, struct ht_life *life) {
+    double bytes = (double)usage.heap_bytes, tolerance = 0.01 * fall->top_bytes;
     double late_ns = (double)image->end_ns - CLOSING_SHARE * ((double)image->end_ns - (double)image->start_ns);
     bool is_closing = fall->top_bytes < fall->end_bytes || (double)fall->later_ns >= late_ns;
-    if (fall->top_ns && (!is_closing || bytes < fall->top_bytes - wobble)) {
+    if (fall->top_ns && (!is_closing || bytes < fall->top_bytes - tolerance)) {
         fall->is_over = true;
-    } else if (!fall->top_ns || bytes > fall->top_bytes + wobble) {
+    } else if (!fall->top_ns || bytes > fall->top_bytes + tolerance) {
         life->closing_ns = fall->top_ns ? fall->later_ns : INT64_MAX;
         fall->top_bytes = bytes;
         fall->top_ns = usage.time_ns;
@@ -40,11 +40,11 @@ static void find_closings(const struct ht_capture *capture, struct ht_life *live
         const struct ht_reading *reading = &capture->readings.items[id];
         const struct ht_image *image = &capture->images.items[reading->image];
         if (image->end_ns && !falls[reading->image].is_over)
-            climb(&falls[reading->image], image, reading->usage, &lives[reading->image]);
+            follow_fall(&falls[reading->image], image, reading->usage, &lives[reading->image]);
     }
 }
 
-// The end of an image's life. Its last tick may come after the time at which it exited.
+// The end of an image's life. The image's last tick may come after the time at which it exited.
 static int64_t last_moment(const struct ht_image *image, const struct ht_life *life) {
     if (life->closing_ns != INT64_MAX)
         return ht_minus(life->closing_ns, 1);
@@ -189,7 +189,7 @@ static void add_change(struct ht_site_history *history, size_t point, double liv
     history->moved_variance[point] += per_byte * moved;
 }
 
-// Adds changes, which are summed up afterwards.
+// Adds a row's changes, which ht_site_history_of then sums up.
 static void add_row(const struct ht_row_histories *histories, uint32_t row, bool leaves,
                     struct ht_site_history *history) {
     double per_byte = variance_per_byte(histories->capture, &histories->capture->rows.items[row]), held = 0;

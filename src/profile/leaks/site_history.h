@@ -23,14 +23,15 @@ struct ht_life {
 struct ht_row_histories {
     const struct ht_capture *capture;
     int64_t from_ns, to_ns;
-    size_t tick_count; // Between the two.
+    size_t tick_count; // Between `from_ns` and `to_ns`.
     HT_VECTOR(struct ht_move) moves;
     uint32_t *last_moves;  // For each row. 0 if it is not selected, or never held anything.
     int64_t *blocks;       // For each row, at the last point of its life.
     struct ht_life *lives; // For each image.
 };
 
-// They end at the selection's moment or with its window, and leave out untouched pages if its view is the resident one.
+// The histories end at the selection's moment or with its window, and leave out untouched pages if its view is the
+// resident one.
 void ht_row_histories_init(struct ht_row_histories *histories, const struct ht_capture *capture,
                            const struct ht_selection *selection);
 void ht_row_histories_deinit(struct ht_row_histories *histories);
@@ -55,7 +56,7 @@ struct ht_site_history {
     double returned_bytes; // Of the last `bytes`, what the program itself freed between then and its end.
 };
 
-// A worker that leaves in mid-run takes its bytes with it. Those that last until the site's end do not.
+// A worker that leaves in mid-run takes its bytes with it. Workers that last until the site's end do not.
 void ht_site_history_of(const struct ht_row_histories *histories, struct ht_row_set set,
                         struct ht_site_history *history);
 
@@ -64,4 +65,19 @@ static inline double ht_change_variance(const struct ht_site_history *history, s
     return fmax(fmin(history->variance[from] + history->variance[to],
                      history->moved_variance[to] - history->moved_variance[from]),
                 0);
+}
+
+// Of the values from `from` to `to`, both included.
+static inline double ht_highest(const double *values, size_t from, size_t to) {
+    double most = values[from];
+    for (size_t at = from; at <= to; at++)
+        most = fmax(most, values[at]);
+    return most;
+}
+
+static inline double ht_lowest(const double *values, size_t from, size_t to) {
+    double least = values[from];
+    for (size_t at = from; at <= to; at++)
+        least = fmin(least, values[at]);
+    return least;
 }

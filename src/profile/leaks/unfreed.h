@@ -9,7 +9,8 @@ struct ht_unfreed {
     // Kept on purpose by the C and C++ runtimes: stdio's buffers, cached threads, time zones and locales.
     struct ht_amount runtime;
     struct ht_amount *suppressed; // For each pattern.
-    bool is_final; // If not, it is what was live at `profile.time_ns`, and the program may have freed it since.
+    bool
+        is_final; // If not, the profile is what was live at `profile.time_ns`, and the program may have freed it since.
 };
 
 // `patterns_of_nodes` is from ht_suppressions_match, with `pattern_count` patterns.

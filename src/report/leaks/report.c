@@ -80,9 +80,9 @@ void ht_leak_report_deinit(struct ht_leak_report *report) {
 }
 
 struct ht_label ht_rate_label(double bytes_per_second) {
-    struct ht_label figure;
-    snprintf(figure.text, sizeof figure.text, "%.24s/min", ht_size_label(ht_whole(60 * bytes_per_second)).text);
-    return figure;
+    struct ht_label label;
+    snprintf(label.text, sizeof label.text, "%.24s/min", ht_size_label(ht_whole(60 * bytes_per_second)).text);
+    return label;
 }
 
 char *ht_site_name(const struct ht_leak_report *report, const struct ht_site *site) {
@@ -90,4 +90,50 @@ char *ht_site_name(const struct ht_leak_report *report, const struct ht_site *si
     ht_auto_free char *name = ht_group_name(places, report->query->by, site->member);
     ht_auto_free char *caller = site->caller ? ht_line_name(places, ht_place_at(places, site->caller)) : NULL;
     return ht_format("%s%s%s", name, caller ? ", from " : "", caller ? caller : "");
+}
+
+static bool parse_period(char *text, int64_t *ns, struct ht_error *error) {
+    static const char *const words[][2] = {
+        {"second", "s"}, {"minute", "min"}, {"hour", "h"}, {"hr", "h"}, {"day", "d"}};
+    const char *period = ht_trimmed(text);
+    for (size_t i = 0; i < HT_COUNT(words); i++)
+        period = strcasecmp(period, words[i][0]) == 0 ? words[i][1] : period;
+    ht_auto_free char *one = ht_format("%s%s", strchr("0123456789.", *period) ? "" : "1", period);
+    return ht_parse_duration(one, ns, error) && *ns > 0;
+}
+
+bool ht_leak_limit_parse(struct ht_leak_limit *limit, const char *text, struct ht_error *error) {
+    *limit = (struct ht_leak_limit){text};
+    if (!text)
+        return true;
+    ht_auto_free char *copy = ht_copy_text(text);
+    char *period = copy, *size = ht_trimmed(strsep(&period, "/"));
+    if (ht_parse_size(size, &limit->bytes, error) && (!period || parse_period(period, &limit->per_ns, error)))
+        return true;
+    return ht_fail(error, "--fail-above: '%s' is neither a rate, such as 1MiB/min, nor a size, such as 64KiB", text);
+}
+
+bool ht_leak_limit_check(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
+                         struct ht_error *error) {
+    double rate = report->leaks.bytes_per_second;
+    int64_t bytes = report->unfreed.profile.total.tally.bytes;
+    if (limit->per_ns && rate * ht_seconds(limit->per_ns) > (double)limit->bytes) {
+        ht_auto_free char *name = ht_site_name(report, report->leaks.sites.items);
+        return ht_fail(error, "the leaks grow by %s, which is above %s; the fastest is %s", ht_rate_label(rate).text,
+                       limit->text, name);
+    }
+    if (limit->per_ns || bytes <= (int64_t)limit->bytes || !report->unfreed_count)
+        return true;
+    ht_auto_free char *name =
+        ht_group_name(&report->stacks.places, report->query->by, report->unfreed_groups.items[0].member);
+    return ht_fail(error, "%s was not freed, which is above %s; the most is at %s", ht_size_label(bytes).text,
+                   limit->text, name);
+}
+
+const char *ht_leak_limit_caveat(const struct ht_leak_limit *limit, const struct ht_leak_report *report) {
+    const struct ht_run *run = ht_capture_run(report->query->capture);
+    if (limit->per_ns)
+        return report->leaks.is_judged ? NULL : "checked nothing, since the time is too short to judge";
+    bool is_too_fine = run->level == HT_LEVEL_SAMPLE && (int64_t)limit->bytes / 4 < run->sample_bytes;
+    return is_too_fine ? "is too fine for a sampled capture; record with --exact" : NULL;
 }

@@ -9,10 +9,10 @@
 #include "report/wording.h"
 
 // The history of the live heap is what is judged, so a view can only say until when, or that pages are to count.
-// Fails if it says anything else.
+// Fails if the view says anything else.
 bool ht_leaks_settle(struct ht_query *query, bool has_chosen_view, struct ht_error *error);
 
-// It must not move, and borrows the query and the suppressions.
+// A report must not move, and borrows the query and the suppressions.
 struct ht_leak_report {
     const struct ht_query *query;
     const struct ht_suppressions *suppressions;
@@ -42,3 +42,20 @@ struct ht_label ht_rate_label(double bytes_per_second);
 // "app.py:12 make", or where a caller tells it from another site, "app.py:12 make, from app.py:30 audit". The caller
 // frees it.
 char *ht_site_name(const struct ht_leak_report *report, const struct ht_site *site);
+
+// The gate of --fail-above.
+struct ht_leak_limit {
+    const char *text; // As it was typed. NULL if there is none.
+    uint64_t bytes;
+    int64_t per_ns; // If it is a rate of growth. With 0, it is a size that was never freed.
+};
+
+// Borrows the text, which may be NULL.
+bool ht_leak_limit_parse(struct ht_leak_limit *limit, const char *text, struct ht_error *error);
+
+// Fails, naming the worst site, if the leaks are above the limit.
+bool ht_leak_limit_check(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
+                         struct ht_error *error);
+
+// Why a pass says little, in words that follow the limit. Otherwise NULL.
+const char *ht_leak_limit_caveat(const struct ht_leak_limit *limit, const struct ht_leak_report *report);

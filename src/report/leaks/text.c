@@ -170,7 +170,8 @@ static void show_others(struct ht_screen *screen, const struct ht_leak_report *r
     show_more(screen, leaks->unlisted_count + listed - count, "");
 }
 
-// The lines of the owner's own kind that led to it, the innermost first. Unless it names the group, it comes first.
+// The lines of the owner's kind that led to the owner, the innermost first. The owner comes first unless it names the
+// group.
 static char *callers_of(const struct ht_leak_report *report, uint32_t node) {
     const struct ht_places *places = &report->stacks.places;
     ht_auto_vector ht_ids ids = {0};
