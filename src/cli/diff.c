@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/diff_operand.h"
-#include "profile/diff/two_moments.h"
+#include "profile/diff/diff.h"
 
 enum { OLD, NEW };
 

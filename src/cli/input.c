@@ -8,7 +8,7 @@
 #include "capture/reader.h"
 #include "capture/redaction.h"
 #include "cli/output.h"
-#include "profile/own_code.h"
+#include "profile/places.h"
 
 static bool read_times(const struct ht_arguments *arguments, struct ht_selection *selection, struct ht_error *error) {
     struct ht_given_time at = {"--at", -1}, from = {"--from", -1}, to = {"--to", -1};

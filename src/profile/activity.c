@@ -2,18 +2,18 @@
 
 #include "base/clock.h"
 #include "capture/timeline.h"
-#include "profile/grouper.h"
+#include "profile/groups.h"
 
 enum { DESCRIBED_GROUPS = 256 };
 
-static int64_t span_end_ns(const struct ht_capture *capture, const struct ht_selection *selection) {
+static int64_t period_end_ns(const struct ht_capture *capture, const struct ht_selection *selection) {
     if (ht_selection_is_moment(selection))
         return selection->at_ns;
     int64_t process_end_ns = selection->pid ? ht_selection_process(selection, capture)->end_ns : 0;
     return ht_min(ht_selection_window(selection).to_ns, process_end_ns ? process_end_ns : INT64_MAX);
 }
 
-// The slope of a least-squares line is linear in the changes: one of 1 at the fraction x of a span of length T adds
+// The slope of a least-squares line is linear in the changes: one of 1 at the fraction x of a period of length T adds
 // 6x(1 - x)/T. A tick's changes are taken as spread evenly since the tick before, so this is the mean of that.
 static double slope_weight(double start, double end, double length_s) {
     return (3 * (start + end) - 2 * (start * start + start * end + end * end)) / length_s;
@@ -56,11 +56,11 @@ static void take_rate(struct ht_activity *activity, struct ht_selection selectio
 }
 
 void ht_activity_init(struct ht_activity *activity, const struct ht_capture *capture,
-                      const struct ht_selection *selection, int64_t span_ns) {
-    size_t last = ht_tick_until(capture, span_end_ns(capture, selection));
+                      const struct ht_selection *selection, int64_t period_ns) {
+    size_t last = ht_tick_until(capture, period_end_ns(capture, selection));
     int64_t earliest_ns = selection->pid ? ht_selection_process(selection, capture)->start_ns : 0;
     earliest_ns = ht_max(earliest_ns, ht_selection_window(selection).from_ns);
-    int64_t wanted_ns = span_ns ? ht_max(ht_minus(ht_tick_ns(capture, last), span_ns), earliest_ns) : earliest_ns;
+    int64_t wanted_ns = period_ns ? ht_max(ht_minus(ht_tick_ns(capture, last), period_ns), earliest_ns) : earliest_ns;
     size_t wanted = ht_tick_until(capture, wanted_ns), first = last ? ht_min(wanted, last - 1) : 0;
     *activity = (struct ht_activity){.rows = ht_new(struct ht_gauges, capture->rows.count),
                                      .from_ns = ht_tick_ns(capture, first),
@@ -98,7 +98,8 @@ ht_active_groups ht_active_groups_of(const struct ht_activity *activity, const s
         ht_gauges_add(&groups.items[grouper.groups[leader] - 1].gauges, &activity->rows[row]);
     }
     ht_auto_vector ht_groups largest = ht_groups_of(&activity->profile, stacks, by, DESCRIBED_GROUPS);
-    for (size_t i = 0; i < ht_min(largest.count, (size_t)DESCRIBED_GROUPS); i++) {
+    for (size_t i = 0; i < ht_min(largest.count, (size_t)DESCRIBED_GROUPS) && largest.items[i].amount.tally.value;
+         i++) {
         uint32_t number = grouper.groups[ht_leader_of_member(&grouper, largest.items[i].member)];
         groups.items[number - 1].main_place = largest.items[i].main_place;
     }

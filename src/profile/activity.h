@@ -9,7 +9,7 @@ enum ht_gauge {
     HT_GAUGE_ALLOCATION, // Bytes a second.
     HT_GAUGE_CPU,        // Processors kept busy.
     HT_GAUGE_BLOCKS,     // Of the value; in a view of time, its samples.
-    HT_GAUGE_EARLY,      // These two are how much the live bytes changed in each half of the span.
+    HT_GAUGE_EARLY,      // These two are how much the live bytes changed in each half of the period.
     HT_GAUGE_LATE,
     HT_GAUGE_COUNT
 };
@@ -31,7 +31,7 @@ static inline bool ht_gauges_are_zero(const struct ht_gauges *gauges) {
     return are_zero;
 }
 
-// The bytes gained, or lost, in both halves of the span alike. A single step comes to nothing, whatever its slope.
+// The bytes gained, or lost, in both halves of the period alike. A single step comes to nothing, whatever its slope.
 static inline double ht_steady_change(const struct ht_gauges *gauges) {
     double early = gauges->of[HT_GAUGE_EARLY], late = gauges->of[HT_GAUGE_LATE];
     return 2 * (fmax(fmin(early, late), 0) + fmin(fmax(early, late), 0));
@@ -41,12 +41,12 @@ struct ht_activity {
     struct ht_profile profile;
     struct ht_gauges *rows;
     struct ht_gauges total;
-    int64_t from_ns, to_ns; // The rates are over this span, which runs from one tick to another.
+    int64_t from_ns, to_ns; // The rates are over this period, which runs from one tick to another.
 };
 
-// The span ends at the selection's moment or end, and lasts about `span_ns`; with 0, all of the selection's time.
+// The period ends at the selection's moment or end, and lasts about `period_ns`; with 0, all of the selection's time.
 void ht_activity_init(struct ht_activity *activity, const struct ht_capture *capture,
-                      const struct ht_selection *selection, int64_t span_ns);
+                      const struct ht_selection *selection, int64_t period_ns);
 void ht_activity_deinit(struct ht_activity *activity);
 
 struct ht_active_group {

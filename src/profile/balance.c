@@ -17,12 +17,12 @@ static bool is_sample(const struct ht_row *row, struct ht_tally value) {
     return ht_row_is_sampled(row) && value.bytes > 0 && value.blocks > 0;
 }
 
-// Each share comes out of what is left, so the last takes up the rounding.
-static int64_t take_share(int64_t part, int64_t *whole, int64_t *amount) {
-    int64_t share = part < *whole ? (int64_t)((__int128)*amount * part / *whole) : *amount;
+// Each portion comes out of what is left, so the last takes up the rounding.
+static int64_t take_portion(int64_t part, int64_t *whole, int64_t *amount) {
+    int64_t portion = part < *whole ? (int64_t)((__int128)*amount * part / *whole) : *amount;
     *whole = ht_minus(*whole, part);
-    *amount -= share;
-    return share;
+    *amount -= portion;
+    return portion;
 }
 
 void ht_balance_samples(const struct ht_capture *capture, struct ht_tally *values) {
@@ -45,8 +45,8 @@ void ht_balance_samples(const struct ht_capture *capture, struct ht_tally *value
         const struct ht_row *row = &capture->rows.items[id];
         struct remainder *left = &strata[stratum_of(row)];
         if (is_sample(row, values[id]))
-            values[id] = (struct ht_tally){take_share(values[id].bytes, &left->sampled.bytes, &left->exact.bytes),
-                                           take_share(values[id].blocks, &left->sampled.blocks, &left->exact.blocks)};
+            values[id] = (struct ht_tally){take_portion(values[id].bytes, &left->sampled.bytes, &left->exact.bytes),
+                                           take_portion(values[id].blocks, &left->sampled.blocks, &left->exact.blocks)};
     }
     for (const struct remainder *left = strata; left < strata + count; left++)
         if (left->balancing_row)

@@ -7,7 +7,7 @@
 struct ht_caller_branch {
     uint32_t place;       // 0 for the root, and for what stands for all the callers that are too small.
     uint32_t depth;       // The root's is 0.
-    uint32_t child_count; // They follow, each with all that is under it, the largest first.
+    uint32_t child_count; // The children follow, each with all that is under it, the largest first.
     uint32_t small_count; // How many callers this stands for, if they are too small.
     int64_t value;
 };

@@ -1,6 +1,6 @@
 #include "profile/calls.h"
 
-#include "profile/grouper.h"
+#include "profile/groups.h"
 #include "profile/tree.h"
 
 // Branches are those of the tree of places, so siblings may have the same member.
@@ -17,11 +17,12 @@ static ht_tree active_tree(const struct ht_activity *activity, const struct ht_s
     HT_AUTO_PROFILE struct ht_profile marks = {capture, .values = ht_new(struct ht_tally, capture->rows.count)};
     for (size_t row = 1; row < capture->rows.count; row++)
         marks.values[row].count = !ht_gauges_are_zero(&activity->rows[row]);
-    return ht_tree_with_rows(&marks, stacks, branch_of_row);
+    return ht_tree_of(&marks, stacks, branch_of_row);
 }
 
 void ht_call_tree_init(struct ht_call_tree *tree, const struct ht_activity *activity, const struct ht_stacks *stacks,
                        enum ht_grouping by) {
+    HT_ASSERT(by <= HT_BY_PACKAGE);
     size_t row_count = activity->profile.capture->rows.count;
     ht_auto_free uint32_t *branch_of_row = ht_new(uint32_t, row_count);
     ht_auto_vector ht_tree places = active_tree(activity, stacks, branch_of_row);

@@ -44,7 +44,7 @@ static bool ends_under(const struct ht_capture *capture, uint32_t node, const ch
     return false;
 }
 
-static bool is_in_doubt(const struct ht_stacks *stacks, uint32_t node, enum ht_caveat_kind kind) {
+static bool has_caveat(const struct ht_stacks *stacks, uint32_t node, enum ht_caveat_kind kind) {
     struct ht_stack_ends ends = stacks->ends[node];
     const struct ht_place *owner = ht_place_at(&stacks->places, ends.best);
     if (kind == HT_CAVEAT_POOLED)
@@ -64,15 +64,15 @@ static bool is_in_doubt(const struct ht_stacks *stacks, uint32_t node, enum ht_c
            !is_generated(&stacks->places, owner);
 }
 
-// The node's stack must be in an allocator.
 static uint32_t allocator_entry(const struct ht_stacks *stacks, uint32_t node) {
+    HT_ASSERT(stacks->ends[node].is_in_allocator);
     const struct ht_node *nodes = stacks->places.capture->nodes.items;
     while (stacks->ends[nodes[node].parent].is_in_allocator)
         node = nodes[node].parent;
     return ht_places_of_frame(&stacks->places, nodes[node].frame).end[-1];
 }
 
-static uint32_t place_in_doubt(const struct ht_stacks *stacks, uint32_t node, enum ht_caveat_kind kind) {
+static uint32_t place_of_caveat(const struct ht_stacks *stacks, uint32_t node, enum ht_caveat_kind kind) {
     if (kind == HT_CAVEAT_POOLED)
         return allocator_entry(stacks, node);
     return kind == HT_CAVEAT_STARTED ? ht_stack_starter(stacks, node) : stacks->ends[node].best;
@@ -81,21 +81,21 @@ static uint32_t place_in_doubt(const struct ht_stacks *stacks, uint32_t node, en
 struct ht_caveat ht_caveat_of(const struct ht_profile *profile, const struct ht_stacks *stacks,
                               enum ht_caveat_kind kind) {
     const struct ht_row *rows = profile->capture->rows.items;
-    struct ht_caveat doubt = {0};
+    struct ht_caveat caveat = {0};
     int64_t most = 0;
     uint32_t largest = 0;
     if ((kind == HT_CAVEAT_POOLED && ht_view_is_time(profile->view)) ||
         (kind == HT_CAVEAT_UNNAMED && has_generated_names(&stacks->places)))
-        return doubt;
+        return caveat;
     for (size_t row = 1; row < profile->capture->rows.count; row++) {
         int64_t value = profile->values[row].value;
-        if (!value || !is_in_doubt(stacks, rows[row].node, kind))
+        if (!value || !has_caveat(stacks, rows[row].node, kind))
             continue;
-        doubt.value = ht_plus(doubt.value, value);
+        caveat.value = ht_plus(caveat.value, value);
         largest = value > most ? rows[row].node : largest;
         most = ht_max(most, value);
     }
     if (largest)
-        doubt.place = ht_place_at(&stacks->places, place_in_doubt(stacks, largest, kind));
-    return doubt;
+        caveat.place = ht_place_at(&stacks->places, place_of_caveat(stacks, largest, kind));
+    return caveat;
 }

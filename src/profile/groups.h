@@ -1,6 +1,7 @@
 // A profile summed by line, function, file, package, thread, process or allocator: the rows of a table.
 #pragma once
 
+#include "profile/groups.h"
 #include "profile/profile.h"
 #include "profile/stacks.h"
 
@@ -23,11 +24,10 @@ struct ht_group {
     // A thread or a process of the capture, an allocator, or a place that has the group's line, function, file or
     // package.
     uint32_t member;
-    // Where most of the bytes came from: by line, function or file their leaf, and otherwise their owner. It is 0 if
-    // that is the owner itself, and the group is named after owners. It is [new process] for the leaves of workers
-    // that the owner has only started.
+    // Where most of the value came from. By line, function or file that is a leaf: 0 for the owner itself, and
+    // [new process] for workers that the owner only started. In the other groupings it is an owner.
     uint32_t main_place;
-    int64_t cumulative; // Of all the stacks that pass through it. Only from ht_groups_with_totals.
+    int64_t cumulative; // Of all the stacks that pass through it. Only in a view of time.
 };
 
 typedef HT_VECTOR(struct ht_group) ht_groups;
@@ -38,15 +38,46 @@ static inline const char *ht_group_source(const struct ht_places *places, enum h
 }
 
 // The largest first. Lines, functions and files are those of the stacks' owners, and packages those of their leaves.
-// Only the first `described` have their `main_place`, and unless that is 0 the rest are in no order. The caller frees
-// it.
+// Only the first `described` have their `main_place`, and unless that is 0 the rest are in no order. In a view of
+// time, the user's code that only calls other code has groups too, which own nothing. The caller frees the vector.
 ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_grouping by,
                        size_t described);
-
-// The same with their `cumulative`. The user's code that only calls other code has groups too, which own nothing.
-ht_groups ht_groups_with_totals(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_grouping by,
-                                size_t described);
 
 // What each of `count` groups owns in another view of the same capture and stacks. The caller frees it.
 struct ht_amount *ht_groups_in_view(const struct ht_group *groups, size_t count, const struct ht_selection *selection,
                                     enum ht_view view, const struct ht_stacks *stacks, enum ht_grouping by);
+
+// Tells which rows and places belong together in a table. A member is what `struct ht_group` calls one. A group's
+// leader is the first of its members that was asked about.
+struct ht_grouper {
+    const struct ht_stacks *stacks;
+    enum ht_grouping by;
+    size_t member_count;
+    uint32_t *leaders; // For each member, its leader plus 1.
+    uint32_t *groups;  // For each leader, the index of its group plus 1. Set by the grouper's user.
+    struct ht_map leaders_by_key;
+    struct ht_dictionary names;
+};
+
+void ht_grouper_init(struct ht_grouper *grouper, const struct ht_stacks *stacks, enum ht_grouping by);
+void ht_grouper_deinit(struct ht_grouper *grouper);
+
+#define HT_AUTO_GROUPER __attribute__((cleanup(ht_grouper_deinit)))
+
+uint32_t ht_leader_of_member(struct ht_grouper *grouper, uint32_t member);
+uint32_t ht_leader_of_row(struct ht_grouper *grouper, size_t row);
+
+// Numbers groups that were made earlier, in their order, so that `groups` leads to them.
+void ht_grouper_adopt(struct ht_grouper *grouper, const struct ht_group *groups, size_t count);
+
+// The index of a row's group plus 1, or 0 if it has none.
+static inline uint32_t ht_group_number_of_row(struct ht_grouper *grouper, size_t row) {
+    return grouper->groups[ht_leader_of_row(grouper, row)];
+}
+
+// The group of a leader, which is added to `groups` if it is new.
+static inline struct ht_group *ht_group_of_leader(struct ht_grouper *grouper, ht_groups *groups, uint32_t leader) {
+    if (!grouper->groups[leader])
+        grouper->groups[leader] = (uint32_t)ht_vector_push(groups, (struct ht_group){.member = leader}) + 1;
+    return &groups->items[grouper->groups[leader] - 1];
+}

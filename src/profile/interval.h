@@ -8,7 +8,7 @@ enum ht_metric { HT_METRIC_ALLOCATED, HT_METRIC_LIVE, HT_METRIC_CPU, HT_METRIC_W
 // A zeroed one stands before the run.
 struct ht_interval {
     int64_t start_ns, end_ns;
-    // For each row: what was live at the end, and what was added to the others. Empty if the run lacks the measure.
+    // For each row: what was live at the end, and what was added to the others. Empty if the run lacks the metric.
     HT_VECTOR(struct ht_tally) values[HT_METRIC_COUNT], so_far[HT_METRIC_COUNT];
 };
 

@@ -9,23 +9,23 @@
 #define LEAST_GAP_BYTES ((int64_t)(20 * HT_MIB))
 
 // A profile without its values.
-static struct ht_profile figures_of(const struct ht_profile *shown, const struct ht_selection *selection,
-                                    enum ht_view view) {
+static struct ht_profile totals_of(const struct ht_profile *shown, const struct ht_selection *selection,
+                                   enum ht_view view) {
     HT_AUTO_PROFILE struct ht_profile other = {0};
     if (view != shown->view)
         ht_profile_init(&other, shown->capture, selection, view);
-    struct ht_profile figures = view == shown->view ? *shown : other;
-    figures.values = NULL;
-    return figures;
+    struct ht_profile totals = view == shown->view ? *shown : other;
+    totals.values = NULL;
+    return totals;
 }
 
 static int64_t peak_resident_bytes(const struct ht_capture *capture, const struct ht_selection *selection) {
     if (!selection->has_window)
         return selection->pid ? ht_selection_process(selection, capture)->peak_resident_bytes
                               : ht_capture_run(capture)->peak_resident_bytes;
-    ht_auto_vector ht_usage_series history = ht_usage_series_of(capture, selection);
+    ht_auto_vector ht_usage_series usage_series = ht_usage_series_of(capture, selection);
     int64_t most = 0;
-    ht_vector_each (usage, &history)
+    ht_vector_each (usage, &usage_series)
         most = ht_max(most, usage->resident_high_bytes);
     return most;
 }
@@ -41,7 +41,7 @@ static void add_churn(struct ht_overview *overview, const struct ht_profile *sho
     for (size_t row = 1; row < capture->rows.count; row++)
         ht_profile_add_row(allocated, row, &overview->by_allocator[capture->rows.items[row].allocator]);
     if (!ht_view_lack(capture, HT_VIEW_TEMPORARY))
-        overview->temporary = figures_of(shown, selection, HT_VIEW_TEMPORARY).total;
+        overview->temporary = totals_of(shown, selection, HT_VIEW_TEMPORARY).total;
 }
 
 static void add_resident(struct ht_overview *overview, const struct ht_capture *capture,
@@ -77,12 +77,12 @@ static int64_t untouched_bytes(const struct ht_overview *overview) {
 
 struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct ht_selection *selection) {
     const struct ht_capture *capture = shown->capture;
-    struct ht_profile peak = figures_of(shown, selection, HT_VIEW_PEAK);
-    struct ht_time_window span = ht_selection_period(selection, capture);
+    struct ht_profile peak = totals_of(shown, selection, HT_VIEW_PEAK);
+    struct ht_time_window period = ht_selection_period(selection, capture);
     struct ht_overview overview = {.peak = peak.total,
-                                   .end = figures_of(shown, selection, HT_VIEW_END).total,
+                                   .end = totals_of(shown, selection, HT_VIEW_END).total,
                                    .peak_ns = peak.time_ns,
-                                   .span_ns = span.to_ns - span.from_ns,
+                                   .duration_ns = period.to_ns - period.from_ns,
                                    .time = ht_time_split_of(capture, selection),
                                    .is_of_thread = selection->thread};
     add_churn(&overview, shown, selection);
@@ -100,7 +100,7 @@ bool ht_is_far_above_heap(int64_t resident_bytes, int64_t heap_bytes) {
 }
 
 int64_t ht_rate_of(const struct ht_overview *overview, int64_t amount) {
-    return ht_whole(ht_share(ht_max(amount, 0), overview->span_ns) * (double)HT_SECOND);
+    return ht_whole(ht_share(ht_max(amount, 0), overview->duration_ns) * (double)HT_SECOND);
 }
 
 int64_t *ht_process_peaks(const struct ht_capture *capture) {
@@ -118,4 +118,28 @@ int64_t *ht_process_cpu_times(const struct ht_capture *capture) {
             *time_ns = ht_plus(*time_ns, step->change.ns);
     }
     return times_ns;
+}
+
+static struct ht_time_split split(int64_t wall_ns, int64_t cpu_ns, int64_t native_ns) {
+    return (struct ht_time_split){ht_minus(cpu_ns, native_ns), native_ns, ht_minus(wall_ns, cpu_ns)};
+}
+
+struct ht_time_split ht_time_split_of(const struct ht_capture *capture, const struct ht_selection *selection) {
+    if (ht_view_lack(capture, HT_VIEW_CPU))
+        return (struct ht_time_split){0};
+    return split(ht_view_total(capture, selection, HT_VIEW_WALL).tally.ns,
+                 ht_view_total(capture, selection, HT_VIEW_CPU).tally.ns,
+                 ht_view_total(capture, selection, HT_VIEW_NATIVE_CPU).tally.ns);
+}
+
+struct ht_group_time *ht_group_times(const struct ht_group *groups, size_t count, const struct ht_selection *selection,
+                                     const struct ht_stacks *stacks, enum ht_grouping by) {
+    ht_auto_free struct ht_amount *cpu = ht_groups_in_view(groups, count, selection, HT_VIEW_CPU, stacks, by);
+    ht_auto_free struct ht_amount *native = ht_groups_in_view(groups, count, selection, HT_VIEW_NATIVE_CPU, stacks, by);
+    ht_auto_free struct ht_amount *peak = ht_groups_in_view(groups, count, selection, HT_VIEW_PEAK, stacks, by);
+    struct ht_group_time *times = ht_new(struct ht_group_time, count);
+    for (size_t i = 0; i < count; i++)
+        times[i] = (struct ht_group_time){split(groups[i].amount.tally.ns, cpu[i].tally.ns, native[i].tally.ns),
+                                          peak[i].tally.bytes};
+    return times;
 }

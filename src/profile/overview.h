@@ -1,21 +1,43 @@
 // The headline figures of a selection, whatever its view.
 #pragma once
 
+#include "profile/groups.h"
 #include "profile/resident.h"
-#include "profile/time_split.h"
-#include "profile/usage_series.h"
+#include "profile/selection.h"
+#include "profile/series.h"
+
+struct ht_time_split {
+    int64_t python_ns, native_ns, wait_ns;
+};
+
+static inline int64_t ht_cpu_ns(struct ht_time_split split) {
+    return ht_plus(split.python_ns, split.native_ns);
+}
+
+// The split of all the selection's time, whatever its view.
+struct ht_time_split ht_time_split_of(const struct ht_capture *capture, const struct ht_selection *selection);
+
+// What stands beside a group's own time.
+struct ht_group_time {
+    struct ht_time_split split; // Adds up to the group's own amount, so there is no waiting in HT_VIEW_CPU.
+    int64_t peak_bytes;         // The heap that it owned at the selection's peak.
+};
+
+// For `count` groups of the selection's view, which is of time. The caller frees it.
+struct ht_group_time *ht_group_times(const struct ht_group *groups, size_t count, const struct ht_selection *selection,
+                                     const struct ht_stacks *stacks, enum ht_grouping by);
 
 struct ht_overview {
     struct ht_amount peak, end, allocated, temporary;
     struct ht_amount by_allocator[HT_ALLOCATOR_COUNT]; // All that was allocated.
     int64_t peak_ns;
-    int64_t span_ns; // How long the selected processes were recorded, within the window.
+    int64_t duration_ns; // How long the selected processes were recorded, within the window.
     int64_t peak_resident_bytes;
     int64_t earlier_bytes;    // What the selected processes held when they were attached to.
-    int64_t unrecorded_bytes; // The same, or when they began to record themselves.
+    int64_t unrecorded_bytes; // What they held when attached to, or when they began to record themselves.
     struct ht_time_split time;
     struct ht_explanation fullest, last, moment; // Resident memory when there was most, at the end, and at `at_ns`.
-    bool is_of_thread;           // Then what is resident is that of its process, and does not compare with its heap.
+    bool is_of_thread;           // Resident memory is then the process's, and does not compare with the thread's heap.
     bool is_too_small_to_sample; // The error of the peak's stacks is over a tenth of it.
     int64_t untouched_bytes;     // At least this much of the peak was never resident. 0 unless that is much of it.
 };
@@ -41,9 +63,23 @@ static inline int64_t ht_unread_file_bytes(const struct ht_explanation *explanat
     return ht_max(ht_minus(explanation->mapped_file_bytes, explanation->parts[HT_PART_FILES]), 0);
 }
 
-// For each second of the overview's span.
+// For each second of the overview's duration.
 int64_t ht_rate_of(const struct ht_overview *overview, int64_t amount);
 
 // The peak heap, and the sampled CPU time, of each process by its id. The caller frees them.
 int64_t *ht_process_peaks(const struct ht_capture *capture);
 int64_t *ht_process_cpu_times(const struct ht_capture *capture);
+
+// The histogram of all that was allocated, kept for each process over the whole run, and not for threads.
+// Bin n has the blocks of more than 2^(n-1) bytes, up to 2^n. Bin 0 has those of 0 and 1 bytes.
+struct ht_sizes {
+    struct ht_tally bins[HT_SIZE_POWERS];
+};
+
+static inline struct ht_sizes ht_sizes_of(const struct ht_capture *capture, const struct ht_selection *selection) {
+    struct ht_sizes sizes = {0};
+    ht_vector_each (bin, &capture->size_bins)
+        if (ht_selection_has_image(selection, capture, bin->image))
+            sizes.bins[bin->power] = ht_tally_plus(sizes.bins[bin->power], bin->allocated);
+    return sizes;
+}

@@ -1,4 +1,5 @@
-#include "profile/own_code.h"
+// Lets the user overrule the guess at which code is theirs.
+#include "profile/places.h"
 
 #include <ctype.h>
 

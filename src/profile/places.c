@@ -22,7 +22,7 @@ struct builder {
     struct known_string *strings;
     uint32_t *first_ids; // For each name, the first place in a function of that name.
     ht_ids next_ids;     // For each place, the next.
-    struct ht_map ids;   // Those that came too late for such a list.
+    struct ht_map ids;   // The places that came too late for their function's list.
     struct ht_place wanted;
     struct ht_installs installs;
 };

@@ -3,6 +3,7 @@
 
 #include "profile/dictionary.h"
 #include "profile/lookups.h"
+#include "profile/places.h"
 #include "profile/roles.h"
 
 struct ht_place {
@@ -75,3 +76,9 @@ static inline const char *ht_place_path(const struct ht_places *places, const st
 // The caller frees these. A function without a name is called by its address, and a marker is its own package.
 char *ht_place_function(const struct ht_places *places, const struct ht_place *place);
 char *ht_place_package(const struct ht_places *places, const struct ht_place *place);
+
+// Changes the roles of the places that `own_code` names. Where several names fit, the most specific wins.
+void ht_own_code_apply(const struct ht_own_code *own_code, struct ht_places *places);
+
+// Whether a name, as the user typed it, fits any source file or module in the capture.
+bool ht_own_code_is_found(const char *name, const struct ht_capture *capture);

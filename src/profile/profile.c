@@ -3,7 +3,7 @@
 #include "capture/timeline.h"
 #include "profile/balance.h"
 #include "profile/resident.h"
-#include "profile/usage_series.h"
+#include "profile/series.h"
 
 // The selected image in which the int64_t at `offset` is greatest; the last of them if several tie.
 static uint32_t image_with_most(const struct ht_capture *capture, const struct ht_selection *selection, size_t offset) {
@@ -20,7 +20,7 @@ static uint32_t image_with_most(const struct ht_capture *capture, const struct h
 }
 
 // Each image is taken as it was at its time in `image_times_ns`, if there is one and it is not 0.
-static void take_moments(struct ht_profile *profile, int64_t time_ns, const int64_t *image_times_ns) {
+static void take_moment(struct ht_profile *profile, int64_t time_ns, const int64_t *image_times_ns) {
     const struct ht_capture *capture = profile->capture;
     profile->time_ns = time_ns;
     for (size_t tick = 1; tick < capture->ticks.count && ht_tick_ns(capture, tick) <= time_ns; tick++) {
@@ -37,14 +37,10 @@ static void take_moments(struct ht_profile *profile, int64_t time_ns, const int6
     }
 }
 
-static void take_moment(struct ht_profile *profile, int64_t time_ns) {
-    take_moments(profile, time_ns, NULL);
-}
-
 static int64_t fullest_moment(const struct ht_capture *capture, const struct ht_selection *selection) {
-    ht_auto_vector ht_usage_series history = ht_usage_series_of(capture, selection);
+    ht_auto_vector ht_usage_series series = ht_usage_series_of(capture, selection);
     struct ht_usage fullest = {.time_ns = selection->from_ns};
-    ht_vector_each (usage, &history)
+    ht_vector_each (usage, &series)
         if (usage->heap_bytes > fullest.heap_bytes)
             fullest = *usage;
     return fullest.time_ns;
@@ -53,7 +49,7 @@ static int64_t fullest_moment(const struct ht_capture *capture, const struct ht_
 static void take_peak(struct ht_profile *profile, const struct ht_selection *selection) {
     const struct ht_capture *capture = profile->capture;
     if (selection->has_window) {
-        take_moment(profile, fullest_moment(capture, selection));
+        take_moment(profile, fullest_moment(capture, selection), NULL);
     } else if (selection->pid) {
         uint32_t image = image_with_most(capture, selection, offsetof(struct ht_image, peak_bytes));
         profile->time_ns = capture->images.items[image].peak_ns;
@@ -72,7 +68,7 @@ static void take_end(struct ht_profile *profile, const struct ht_selection *sele
     int64_t process_end_ns = selection->pid ? ht_selection_process(selection, capture)->end_ns : 0;
     profile->time_ns = process_end_ns ? process_end_ns : ht_capture_run(capture)->duration_ns;
     if (ht_selection_window(selection).to_ns < profile->time_ns) {
-        take_moment(profile, selection->to_ns);
+        take_moment(profile, selection->to_ns, NULL);
         return;
     }
     uint32_t last_image = image_with_most(capture, selection, offsetof(struct ht_image, start_ns));
@@ -131,7 +127,7 @@ static void take_resident(struct ht_profile *profile, const struct ht_selection 
     ht_vector_each (scan, &profile->capture->scans)
         if (scan->time_ns <= time_ns)
             rss_scan_times_ns[scan->image] = scan->time_ns;
-    take_moments(profile, time_ns, rss_scan_times_ns);
+    take_moment(profile, time_ns, rss_scan_times_ns);
     ht_vector_each (step, &profile->capture->steps)
         if (step->series == HT_SERIES_UNTOUCHED && !selection->keeps_untouched && step->time_ns <= profile->time_ns)
             profile->values[step->row] = ht_tally_minus(profile->values[step->row], step->change);
@@ -208,7 +204,7 @@ void ht_profile_init(struct ht_profile *profile, const struct ht_capture *captur
     else if (ht_view_is_sum(view))
         take_steps(profile, selection);
     else
-        take_moment(profile, selection->at_ns);
+        take_moment(profile, selection->at_ns, NULL);
     if (view == HT_VIEW_PEAK && !selection->has_window && !ht_capture_run(capture)->complete)
         take_end_if_higher(profile, selection);
     clear_unselected(profile, selection);

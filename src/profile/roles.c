@@ -18,75 +18,32 @@ static const char *const allocator_functions[] = {
     "__rust_alloc*", "__rust_realloc", "__rdl_*", "__rustc::*", "alloc::alloc::*", "<alloc::alloc::Global*",
     "std::sys::alloc::*", "<mimalloc::MiMalloc*", "<tikv_jemallocator::Jemalloc*", "<jemallocator::Jemalloc*", NULL};
 
-// jemalloc, mimalloc, tcmalloc and snmalloc, where they are linked in under names of their own. MySQL and gdb have mi_
-// too.
-static const char *const built_in_allocator_functions[] = {"je_*",
-                                                           "_rjem_*",
-                                                           "do_rallocx",
-                                                           "pac_alloc_*",
-                                                           "extent_alloc_core",
-                                                           "extent_alloc_retained",
-                                                           "extent_grow_retained",
-                                                           "os_pages_map",
-                                                           "mi_page_*",
-                                                           "mi_os_*",
-                                                           "unix_mmap*",
-                                                           "mi_malloc*",
-                                                           "mi_calloc*",
-                                                           "mi_zalloc*",
-                                                           "mi_realloc*",
-                                                           "mi_new*",
-                                                           "mi_heap_*",
-                                                           "mi_theap_*",
-                                                           "mi_arenas_*",
-                                                           "mi_reserve_os_*",
-                                                           "_mi_malloc_*",
-                                                           "_mi_heap_*",
-                                                           "_mi_theap_*",
-                                                           "_mi_arena*",
-                                                           "_mi_os_*",
-                                                           "_mi_prim_*",
-                                                           "tcmalloc::*",
-                                                           "snmalloc::*",
-                                                           NULL};
+// Allocators that are linked in under names of their own.
+static const char *const built_in_allocator_functions[] = {
+    // jemalloc
+    "je_*", "_rjem_*", "do_rallocx", "pac_alloc_*", "extent_alloc_core", "extent_alloc_retained",
+    "extent_grow_retained", "os_pages_map",
+    // mimalloc. MySQL and gdb have names with mi_ too.
+    "mi_page_*", "mi_os_*", "unix_mmap*", "mi_malloc*", "mi_calloc*", "mi_zalloc*", "mi_realloc*", "mi_new*",
+    "mi_heap_*", "mi_theap_*", "mi_arenas_*", "mi_reserve_os_*", "_mi_malloc_*", "_mi_heap_*", "_mi_theap_*",
+    "_mi_arena*", "_mi_os_*", "_mi_prim_*", "tcmalloc::*", "snmalloc::*", NULL};
 
 static const char *const allocator_folders[] = {"jemalloc/src/",     "jemalloc/include/", "mimalloc/src/",
                                                 "mimalloc/include/", "jemalloc-sys-",     NULL};
 
-// Those of gnulib and its like, Redis, PostgreSQL, nginx and Node, which are compiled into the program.
-static const char *const wrapper_functions[] = {"xmalloc",
-                                                "xcalloc",
-                                                "xzalloc",
-                                                "xrealloc",
-                                                "xreallocarray",
-                                                "xstrdup",
-                                                "xstrndup",
-                                                "xmemdup",
-                                                "zmalloc*",
-                                                "zcalloc*",
-                                                "zrealloc*",
-                                                "ztrymalloc*",
-                                                "ztrycalloc*",
-                                                "ztryrealloc*",
-                                                "zstrdup*",
-                                                "palloc",
-                                                "palloc0",
-                                                "repalloc",
-                                                "MemoryContextAlloc*",
-                                                "AllocSetAlloc*",
-                                                "AllocSetRealloc",
-                                                "ngx_alloc",
-                                                "ngx_calloc",
-                                                "ngx_memalign",
-                                                "ngx_palloc*",
-                                                "ngx_pcalloc",
-                                                "ngx_pnalloc",
-                                                "v8::base::OS::SetPermissions",
-                                                "v8::base::OS::RecommitPages",
-                                                "v8::internal::VirtualMemory::*",
-                                                "node::NodeArrayBufferAllocator::*",
-                                                "llvm::SmallVectorBase<*",
-                                                NULL};
+// Wrappers of malloc that are compiled into the program.
+static const char *const wrapper_functions[] = {
+    // gnulib and its like
+    "xmalloc", "xcalloc", "xzalloc", "xrealloc", "xreallocarray", "xstrdup", "xstrndup", "xmemdup",
+    // Redis
+    "zmalloc*", "zcalloc*", "zrealloc*", "ztrymalloc*", "ztrycalloc*", "ztryrealloc*", "zstrdup*",
+    // PostgreSQL
+    "palloc", "palloc0", "repalloc", "MemoryContextAlloc*", "AllocSetAlloc*", "AllocSetRealloc",
+    // nginx
+    "ngx_alloc", "ngx_calloc", "ngx_memalign", "ngx_palloc*", "ngx_pcalloc", "ngx_pnalloc",
+    // Node and LLVM
+    "v8::base::OS::SetPermissions", "v8::base::OS::RecommitPages", "v8::internal::VirtualMemory::*",
+    "node::NodeArrayBufferAllocator::*", "llvm::SmallVectorBase<*", NULL};
 
 static const char *const start_functions[] = {
     "_start", "__libc_start_*", "_dl_start*", "_dl_init",      "call_init", "_dl_sysdep_start", "start_thread", "clone",
@@ -110,25 +67,14 @@ static const char *const system_paths[] = {"/usr/*",       "/lib/*", "/lib64/*",
 static const char *const installed_folders[] = {"/site-packages/", "/dist-packages/", NULL};
 static const char *const standard_library_folders[] = {"/lib/python3", "/lib64/python3", NULL};
 static const char *const crate_folders[] = {"/registry/src/", "cargo/git/checkouts/", NULL};
-// Compilers' headers; the sources of their runtimes, which may be linked in statically; and where conda builds
-// packages.
-static const char *const toolchain_folders[] = {"/include/c++/",
-                                                "/lib/gcc/",
-                                                "/lib/clang/",
-                                                "/sysroot/usr/",
-                                                "/lib/rustlib/",
-                                                "/libstdc++-v3/",
-                                                "/libgcc/",
-                                                "/libgomp/",
-                                                "/libgfortran/",
-                                                "/libcxx/",
-                                                "/libcxxabi/",
-                                                "/openmp/runtime/src/",
-                                                "/feedstock_root/build_artifacts/",
-                                                "/conda-bld/",
-                                                "/include/python3",
-                                                "Cython/Includes/",
-                                                NULL};
+static const char *const toolchain_folders[] = {// Headers
+                                                "/include/c++/", "/lib/gcc/", "/lib/clang/", "/sysroot/usr/",
+                                                "/lib/rustlib/", "/include/python3", "Cython/Includes/",
+                                                // The sources of runtimes, which may be linked in statically
+                                                "/libstdc++-v3/", "/libgcc/", "/libgomp/", "/libgfortran/", "/libcxx/",
+                                                "/libcxxabi/", "/openmp/runtime/src/",
+                                                // Where conda builds packages
+                                                "/feedstock_root/build_artifacts/", "/conda-bld/", NULL};
 
 // A toolchain's runtime may lie in any folder, and have lines. Wheels add a hash to the name, after a dash.
 static const char *const toolchain_modules[] = {

@@ -72,20 +72,20 @@ const struct ht_process *ht_selection_process(const struct ht_selection *selecti
 }
 
 struct ht_time_window ht_selection_period(const struct ht_selection *selection, const struct ht_capture *capture) {
-    struct ht_time_window span = {0, ht_capture_run(capture)->duration_ns};
+    struct ht_time_window period = {0, ht_capture_run(capture)->duration_ns};
     if (selection->pid) {
         const struct ht_process *process = ht_selection_process(selection, capture);
-        span = (struct ht_time_window){process->start_ns, process->end_ns ? process->end_ns : span.to_ns};
+        period = (struct ht_time_window){process->start_ns, process->end_ns ? process->end_ns : period.to_ns};
     }
     struct ht_time_window window = ht_selection_window(selection);
-    span.from_ns = ht_max(ht_max(span.from_ns, window.from_ns), 0);
-    span.to_ns = ht_max(ht_min(span.to_ns, window.to_ns), span.from_ns);
-    return span;
+    period.from_ns = ht_max(ht_max(period.from_ns, window.from_ns), 0);
+    period.to_ns = ht_max(ht_min(period.to_ns, window.to_ns), period.from_ns);
+    return period;
 }
 
 int64_t ht_selection_lifetime(const struct ht_selection *selection, const struct ht_capture *capture) {
-    struct ht_time_window span = ht_selection_period(&(struct ht_selection){.pid = selection->pid}, capture);
-    return span.to_ns - span.from_ns;
+    struct ht_time_window period = ht_selection_period(&(struct ht_selection){.pid = selection->pid}, capture);
+    return period.to_ns - period.from_ns;
 }
 
 bool *ht_selection_rows(const struct ht_selection *selection, const struct ht_capture *capture) {

@@ -23,12 +23,12 @@ static inline bool ht_view_is_time(enum ht_view view) {
     return view == HT_VIEW_CPU || view == HT_VIEW_WALL || view == HT_VIEW_NATIVE_CPU;
 }
 
-// Such a view is of all the blocks of some kind that were allocated, whether or not they are live.
+// A view of churn has all the blocks of some kind that were allocated, whether or not they are live.
 static inline bool ht_view_is_churn(enum ht_view view) {
     return view == HT_VIEW_ALLOCATED || view == HT_VIEW_TEMPORARY;
 }
 
-// Such a view adds up what happened within a span of time. The others show one moment.
+// A view that is a sum adds up what happened within a window. The others show one moment.
 static inline bool ht_view_is_sum(enum ht_view view) {
     return ht_view_is_churn(view) || ht_view_is_time(view);
 }
@@ -48,7 +48,7 @@ extern const char *const ht_view_names[HT_VIEW_COUNT];
 extern const char *const ht_level_names[HT_LEVEL_COUNT + 1];
 extern const char *const ht_allocator_names[HT_ALLOCATOR_COUNT];
 
-// Those that users may name. A level is HT_LEVEL_SAMPLE more than its index.
+// The views and levels that users may name. A level is HT_LEVEL_SAMPLE more than its index.
 extern const struct ht_choices ht_view_choices, ht_level_choices;
 
 // A zeroed one is the peak of the whole run.

@@ -1,7 +1,7 @@
 #include "profile/stacks.h"
 
 #include "base/text.h"
-#include "profile/own_code.h"
+#include "profile/places.h"
 
 const char *const ht_frames_names[HT_FRAMES_COUNT] = {"useful", "mine", "all"};
 const struct ht_choices ht_frames_choices = {ht_frames_names, HT_FRAMES_COUNT};
@@ -118,8 +118,8 @@ void ht_stacks_init(struct ht_stacks *stacks, const struct ht_capture *capture, 
     for (size_t id = 1; id < capture->nodes.count; id++) {
         struct ht_node node = capture->nodes.items[id];
         struct ht_stack_ends ends = stacks->ends[node.parent];
-        for (struct ht_place_range span = ht_places_of_frame(&stacks->places, node.frame); span.first < span.end;)
-            descend(stacks, &ends, *span.first++);
+        for (struct ht_place_range range = ht_places_of_frame(&stacks->places, node.frame); range.first < range.end;)
+            descend(stacks, &ends, *range.first++);
         stacks->ends[id] = ends;
     }
     // The time that an allocator takes is its caller's, and so is a block that it gets from malloc.
@@ -173,10 +173,10 @@ void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *plac
     if (filter.stand_in)
         ht_vector_push(places, filter.stand_in);
     for (; node; node = nodes[node].parent)
-        for (struct ht_place_range span = ht_places_of_frame(&stacks->places, nodes[node].frame);
-             span.end > span.first;)
-            if (ht_place_is_shown(ht_place_at(&stacks->places, *--span.end), filter.least_role))
-                ht_vector_push(places, *span.end);
+        for (struct ht_place_range range = ht_places_of_frame(&stacks->places, nodes[node].frame);
+             range.end > range.first;)
+            if (ht_place_is_shown(ht_place_at(&stacks->places, *--range.end), filter.least_role))
+                ht_vector_push(places, *range.end);
     for (size_t i = 0; i < places->count / 2; i++) {
         uint32_t inner = places->items[i];
         places->items[i] = places->items[places->count - 1 - i];

@@ -9,7 +9,7 @@ enum ht_frames { HT_FRAMES_USEFUL, HT_FRAMES_MINE, HT_FRAMES_ALL, HT_FRAMES_COUN
 extern const char *const ht_frames_names[HT_FRAMES_COUNT];
 extern const struct ht_choices ht_frames_choices;
 
-// Of the frames after the last [new process], if the stack has one.
+// What a stack ends in. Only the frames after its last [new process] count, if it has one.
 struct ht_stack_ends {
     uint32_t best;             // The innermost of the places with the highest role.
     uint32_t leaf;             // The most telling place below the user's own code, or 0.

@@ -37,6 +37,7 @@ static uint32_t *slot_of(struct builder *builder, uint32_t parent, uint32_t key)
 }
 
 static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t key) {
+    HT_ASSERT(parent < builder->tree.count);
     uint32_t *slot = slot_of(builder, parent, key), child = *slot;
     if (!child) {
         *slot = child = (uint32_t)ht_vector_push(&builder->tree, (struct ht_branch){parent, key});
@@ -55,14 +56,15 @@ static uint32_t *grow(struct builder *builder, const struct ht_places *places, c
             continue;
         struct ht_node node = capture->nodes.items[id];
         branches[id] = branches[node.parent];
-        for (struct ht_place_range span = ht_places_of_frame(places, node.frame); span.first < span.end; span.first++)
-            if (ht_place_is_shown(ht_place_at(places, *span.first), least_role))
-                branches[id] = child_of(builder, branches[id], *span.first);
+        for (struct ht_place_range range = ht_places_of_frame(places, node.frame); range.first < range.end;
+             range.first++)
+            if (ht_place_is_shown(ht_place_at(places, *range.first), least_role))
+                branches[id] = child_of(builder, branches[id], *range.first);
     }
     return branches;
 }
 
-ht_tree ht_tree_with_rows(const struct ht_profile *profile, const struct ht_stacks *stacks, uint32_t *branch_of_row) {
+ht_tree ht_tree_of(const struct ht_profile *profile, const struct ht_stacks *stacks, uint32_t *branch_of_row) {
     const struct ht_capture *capture = profile->capture;
     // What is shown of a caller depends on the whole stack, so a node may be needed under several filters.
     ht_auto_free uint8_t *needs = ht_new(uint8_t, capture->nodes.count);
@@ -93,10 +95,6 @@ ht_tree ht_tree_with_rows(const struct ht_profile *profile, const struct ht_stac
     for (size_t role = 0; role < HT_COUNT(branches); role++)
         free(branches[role]);
     return finish_tree(&builder);
-}
-
-ht_tree ht_tree_of(const struct ht_profile *profile, const struct ht_stacks *stacks) {
-    return ht_tree_with_rows(profile, stacks, NULL);
 }
 
 void ht_tree_relabel(ht_tree *tree, const uint32_t *new_keys) {

@@ -12,11 +12,9 @@ struct ht_branch {
 
 typedef HT_VECTOR(struct ht_branch) ht_tree;
 
-// Has only the branches that lead to something. The caller frees it.
-ht_tree ht_tree_of(const struct ht_profile *profile, const struct ht_stacks *stacks);
-
-// The same, and stores the branch at which the stack ends of each row that has a value.
-ht_tree ht_tree_with_rows(const struct ht_profile *profile, const struct ht_stacks *stacks, uint32_t *branch_of_row);
+// Has only the branches that lead to something. Unless it is NULL, `branch_of_row` gets the last branch of each row
+// that has a value. The caller frees the tree.
+ht_tree ht_tree_of(const struct ht_profile *profile, const struct ht_stacks *stacks, uint32_t *branch_of_row);
 
 // Replaces each key with `new_keys[key]`, and merges the branches that become equal.
 void ht_tree_relabel(ht_tree *tree, const uint32_t *new_keys);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "heaptide.h"
-#include "profile/usage_series.h"
+#include "profile/series.h"
 
 // The commands' select options.
 struct heaptide_reader_query {

@@ -1,6 +1,9 @@
 #include "report/notes.h"
 
-#include "base/units.h"
+#include "base/text.h"
+#include "profile/caveats.h"
+#include "report/short_names.h"
+#include "report/wording.h"
 
 // Every program maps libraries of which it reads a part.
 #define LEAST_UNREAD_FILE_BYTES ((int64_t)(128 * HT_MIB))
@@ -112,4 +115,65 @@ void ht_notes_free(ht_notes *notes) {
     ht_vector_each (note, notes)
         free(*note);
     ht_vector_free(notes);
+}
+
+// A caveat about less of a table leaves its answer standing.
+#define LEAST_CAVEAT_SHARE 0.25
+
+// What follows the amount. The caller frees it.
+static char *words_for(enum ht_caveat_kind kind, const struct ht_places *places, const struct ht_place *place) {
+    static const char *const runtimes[] = {
+        [HT_RUNTIME_OTHER] = "generated code, whose frames have no names: have its compiler write /tmp/perf-PID.map",
+        [HT_RUNTIME_V8] = "a JavaScript engine, whose frames have no names: run node with --perf-basic-prof "
+                          "--interpreted-frames-native-stack",
+        [HT_RUNTIME_JVM] = "the JVM's compiled code, whose frames have no names: run java with "
+                           "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer"};
+    const char *module = ht_base_name(ht_places_name(places, place->module));
+    ht_auto_free char *position = ht_short_position(places, place), *line = ht_line_name(places, place);
+    switch (kind) {
+    case HT_CAVEAT_POOLED:
+        return ht_format("is the pool of an allocator built into %s, and is put down to the lines that made it grow, "
+                         "whoever uses it now",
+                         module);
+    case HT_CAVEAT_THREADED:
+        return ht_format("is from a library's threads, and is put down to where they were started, such as %s, "
+                         "whichever line they worked for",
+                         position);
+    case HT_CAVEAT_UNLINED:
+        return ht_format("is from code without line numbers, as in %s: build it with -g, or Cargo's debug = 1", module);
+    case HT_CAVEAT_UNNAMED:
+        return ht_format("is from %s", runtimes[ht_runtime_of(places)]);
+    case HT_CAVEAT_TRACED:
+        return ht_format("has a function but no line, as in %s, since Python's JIT does not keep track of lines: set "
+                         "PYTHON_JIT=0 to see them",
+                         line);
+    default:
+        return ht_format(
+            "is from child processes, outside your code, and is put down to the lines that started them, such as %s",
+            position);
+    }
+}
+
+// The caveat has no place if it is not worth a note.
+static struct ht_caveat notable_caveat(const struct ht_profile *profile, const struct ht_stacks *stacks,
+                                       enum ht_caveat_kind kind) {
+    int64_t total = profile->total.tally.value;
+    struct ht_caveat caveat = total ? ht_caveat_of(profile, stacks, kind) : (struct ht_caveat){0};
+    return ht_share(caveat.value, total) < LEAST_CAVEAT_SHARE ? (struct ht_caveat){0} : caveat;
+}
+
+void ht_note_caveats(ht_notes *notes, const struct ht_profile *first, const struct ht_profile *second,
+                     const struct ht_stacks *stacks) {
+    for (enum ht_caveat_kind kind = 0; kind < HT_CAVEAT_COUNT; kind++) {
+        struct ht_caveat caveat = notable_caveat(first, stacks, kind), of_time = notable_caveat(second, stacks, kind);
+        if (!caveat.place && !of_time.place)
+            continue;
+        struct ht_label value = ht_value_label(first->view, caveat.value);
+        struct ht_label time = ht_value_label(second->view, of_time.value);
+        ht_auto_free char *amount = caveat.place && of_time.place
+                                        ? ht_format("%s, with %s of the time,", value.text, time.text)
+                                        : ht_copy_text(caveat.place ? value.text : time.text);
+        ht_auto_free char *words = words_for(kind, &stacks->places, caveat.place ? caveat.place : of_time.place);
+        ht_note(notes, "%s %s", amount, words);
+    }
 }

@@ -3,6 +3,56 @@
 #include "base/text.h"
 #include "report/wording.h"
 
+static void remove_all(char *text, const char *part) {
+    size_t length = strlen(part);
+    for (char *found = text; (found = strstr(found, part));)
+        memmove(found, found + length, strlen(found + length) + 1);
+}
+
+// NULL if the brackets do not pair up.
+static char *without_template_arguments(const char *name) {
+    // An operator's name may hold odd brackets, and Rust's <T as Trait>::method starts with one that must stay.
+    const char *next = name, *last_part = strstr(name, "::operator");
+    char *result = ht_copy_text(name), *kept = result;
+    size_t depth = 0;
+    for (; *next && (depth || next != last_part); next++) {
+        // Rust writes them as function::<T>.
+        if (!depth && ht_starts_with(next, "::<") && !ht_starts_with(next, "::<impl "))
+            next++;
+        else if (*next == '<' && next != name)
+            depth++;
+        else if (*next == '>' && depth)
+            depth -= next[-1] != '-';
+        else if (!depth)
+            *kept++ = *next;
+    }
+    memcpy(kept, next, strlen(next) + 1);
+    if (!depth)
+        return result;
+    free(result);
+    return NULL;
+}
+
+static char *shortened(const struct ht_places *places, const struct ht_place *place, bool keeps_arguments) {
+    static const char *const noise[] = {".<locals>",  ".<listcomp>", ".<dictcomp>", ".<setcomp>",
+                                        ".<genexpr>", "__cxx11::",   "__1::",       "(anonymous namespace)::"};
+    ht_auto_free char *name = ht_place_function(places, place);
+    char *shorter = place->kind == HT_FRAME_NATIVE && !keeps_arguments ? without_template_arguments(name) : NULL;
+    if (!shorter)
+        shorter = ht_copy_text(name);
+    for (size_t i = 0; i < HT_COUNT(noise); i++)
+        remove_all(shorter, noise[i]);
+    return shorter;
+}
+
+char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place) {
+    return shortened(places, place, false);
+}
+
+char *ht_place_distinct_function(const struct ht_places *places, const struct ht_place *place) {
+    return shortened(places, place, place->has_twin);
+}
+
 static char *joined(const char *first, const char *second) {
     return ht_format("%s%s%s", first, *first && *second ? " " : "", second);
 }
@@ -16,8 +66,7 @@ static const char *last_two_parts(const char *path) {
 char *ht_short_position(const struct ht_places *places, const struct ht_place *place) {
     const char *path = ht_place_path(places, place), *name = ht_base_name(path);
     const char *start = ht_starts_with(name, "__") ? last_two_parts(path) : name;
-    ht_auto_free char *position = ht_place_position(places, place);
-    return ht_format("%.*s%s", (int)(name - start), start, position);
+    return place->line ? ht_format("%s:%u", start, place->line) : ht_copy_text(start);
 }
 
 char *ht_line_name(const struct ht_places *places, const struct ht_place *place) {

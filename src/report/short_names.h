@@ -9,6 +9,12 @@ char *ht_short_position(const struct ht_places *places, const struct ht_place *p
 // The user's file from the run's folder, and any other with its own folder.
 char *ht_file_name(const struct ht_places *places, const struct ht_place *place);
 
+// The function as people would say it: std::vector::push_back, or load for load.<locals>.<listcomp>.
+char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place);
+
+// As ht_place_short_function, but with the template arguments where they tell two instances apart.
+char *ht_place_distinct_function(const struct ht_places *places, const struct ht_place *place);
+
 // etl.py:31 enrich
 char *ht_line_name(const struct ht_places *places, const struct ht_place *place);
 

@@ -23,7 +23,7 @@ static bool wait_for_more(FILE *out, int out_fd, const struct ht_feed *feed) {
     return !fds[0].revents;
 }
 
-// It stops where the run is complete: the file that replaces that one says the same in fewer bytes.
+// The stream stops where the run is complete: the file that replaces that one says the same in fewer bytes.
 bool ht_write_stream(FILE *out, int out_fd, struct ht_feed *feed, struct ht_error *error) {
     for (bool has_started = false, is_complete = false; !ferror(out);) {
         switch (ht_feed_next(feed, error)) {

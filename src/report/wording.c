@@ -8,21 +8,16 @@
 #include "report/encoding/digits.h"
 
 struct ht_label ht_counted(int64_t count, const char *noun) {
-    struct ht_label figure;
-    snprintf(figure.text, sizeof figure.text, "%.18s %.11s%s", ht_count_label(count).text, noun, count == 1 ? "" : "s");
-    return figure;
+    struct ht_label label;
+    snprintf(label.text, sizeof label.text, "%.18s %.11s%s", ht_count_label(count).text, noun, count == 1 ? "" : "s");
+    return label;
 }
 
 struct ht_label ht_share_label(int64_t part, int64_t whole) {
     double share = ht_share(part, whole);
-    struct ht_label figure;
-    snprintf(figure.text, sizeof figure.text, "%3.8s", share < 0.0095 ? "<1%" : ht_percent_label(share).text);
-    return figure;
-}
-
-char *ht_place_position(const struct ht_places *places, const struct ht_place *place) {
-    const char *name = ht_base_name(ht_place_path(places, place));
-    return place->line ? ht_format("%s:%u", name, place->line) : ht_copy_text(name);
+    struct ht_label label;
+    snprintf(label.text, sizeof label.text, "%3.8s", share < 0.0095 ? "<1%" : ht_percent_label(share).text);
+    return label;
 }
 
 // Put together by hand, since an export may want a million of them.
@@ -39,56 +34,6 @@ char *ht_place_label(const struct ht_places *places, const struct ht_place *plac
         end = stpcpy(stpcpy(end, ":"), ht_digits_of(place->line, &digits));
     stpcpy(end, ")");
     return label;
-}
-
-static void remove_all(char *text, const char *part) {
-    size_t length = strlen(part);
-    for (char *found = text; (found = strstr(found, part));)
-        memmove(found, found + length, strlen(found + length) + 1);
-}
-
-// NULL if the brackets do not pair up.
-static char *without_template_arguments(const char *name) {
-    // An operator's name may hold odd brackets, and Rust's <T as Trait>::method starts with one that must stay.
-    const char *next = name, *last_part = strstr(name, "::operator");
-    char *result = ht_copy_text(name), *kept = result;
-    size_t depth = 0;
-    for (; *next && (depth || next != last_part); next++) {
-        // Rust writes them as function::<T>.
-        if (!depth && ht_starts_with(next, "::<") && !ht_starts_with(next, "::<impl "))
-            next++;
-        else if (*next == '<' && next != name)
-            depth++;
-        else if (*next == '>' && depth)
-            depth -= next[-1] != '-';
-        else if (!depth)
-            *kept++ = *next;
-    }
-    memcpy(kept, next, strlen(next) + 1);
-    if (!depth)
-        return result;
-    free(result);
-    return NULL;
-}
-
-static char *shortened(const struct ht_places *places, const struct ht_place *place, bool keeps_arguments) {
-    static const char *const noise[] = {".<locals>",  ".<listcomp>", ".<dictcomp>", ".<setcomp>",
-                                        ".<genexpr>", "__cxx11::",   "__1::",       "(anonymous namespace)::"};
-    ht_auto_free char *name = ht_place_function(places, place);
-    char *shorter = place->kind == HT_FRAME_NATIVE && !keeps_arguments ? without_template_arguments(name) : NULL;
-    if (!shorter)
-        shorter = ht_copy_text(name);
-    for (size_t i = 0; i < HT_COUNT(noise); i++)
-        remove_all(shorter, noise[i]);
-    return shorter;
-}
-
-char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place) {
-    return shortened(places, place, false);
-}
-
-char *ht_place_distinct_function(const struct ht_places *places, const struct ht_place *place) {
-    return shortened(places, place, place->has_twin);
 }
 
 #define NAMED(signal) [signal] = #signal

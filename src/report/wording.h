@@ -26,17 +26,8 @@ static inline const char *ht_view_unit(enum ht_view view) {
     return ht_view_is_time(view) ? "nanoseconds" : "bytes";
 }
 
-// db.py:40, db.py or libfoo.so. Empty for a marker.
-char *ht_place_position(const struct ht_places *places, const struct ht_place *place);
-
 // Table.load (db.py:40), name (libfoo.so), 0x1234 (libfoo.so) or [truncated].
 char *ht_place_label(const struct ht_places *places, const struct ht_place *place);
-
-// The function as people would say it: std::vector::push_back, or load for load.<locals>.<listcomp>.
-char *ht_place_short_function(const struct ht_places *places, const struct ht_place *place);
-
-// As ht_place_short_function, but with the template arguments where they tell two instances apart.
-char *ht_place_distinct_function(const struct ht_places *places, const struct ht_place *place);
 
 // SIGKILL, or for a number without a name, signal 40.
 char *ht_signal_name(uint32_t number);

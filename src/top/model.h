@@ -4,7 +4,7 @@
 #include "capture/reader.h"
 #include "profile/calls.h"
 #include "profile/overview.h"
-#include "profile/usage_series.h"
+#include "profile/series.h"
 #include "report/query.h"
 
 // Ids change as a capture grows, so whatever must outlast an update is known by a hash of its names: its identity.

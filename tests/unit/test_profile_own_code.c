@@ -1,4 +1,4 @@
-#include "profile/own_code.h"
+#include "profile/places.h"
 #include "test_profile.h"
 
 #define INSTALLED "/home/me/.venv/lib/python3.12/site-packages/"

@@ -1,3 +1,4 @@
+#include "report/short_names.h"
 #include "report/wording.h"
 #include "test_profile.h"
 

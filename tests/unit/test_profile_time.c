@@ -1,5 +1,5 @@
-#include "profile/row_series.h"
-#include "profile/time_split.h"
+#include "profile/overview.h"
+#include "profile/series.h"
 #include "test_profile.h"
 
 #define APP "/home/me/app.py"

@@ -73,8 +73,10 @@ static double shared_variance(struct ht_amount old, struct ht_amount new, const 
     return fmin(old.variance + new.variance, fabs(2 * allocated->variance + old.variance - new.variance));
 }
 
-void ht_diff_init_moments(struct ht_diff *diff, const struct ht_side *old, const struct ht_side *new,
-                          const struct ht_side *between) {
+// The sides keep their duplicates. `between` is what was allocated in the meantime, or NULL if the view is one that
+// only adds up. Samples that count on both sides are no noise.
+static void compare_moments(struct ht_diff *diff, const struct ht_side *old, const struct ht_side *new,
+                            const struct ht_side *between) {
     *diff = (struct ht_diff){old, new, between_amounts(old->total, new->total)};
     diff->total.variance = shared_variance(old->total, new->total, between ? &between->total : NULL);
     for (uint32_t index = 0; index < new->lines.count; index++) {
@@ -106,4 +108,39 @@ const struct ht_difference *ht_diff_culprit(const struct ht_diff *diff) {
         if (ht_change_of(row) > 0)
             return row;
     return NULL;
+}
+
+// The run as it stood at a time.
+static struct ht_selection as_of(struct ht_selection selection, int64_t time_ns) {
+    selection.from_ns = 0;
+    selection.to_ns = time_ns;
+    if (selection.view == HT_VIEW_RESIDENT)
+        selection.at_ns = ht_max(time_ns, 1);
+    return selection;
+}
+
+void ht_two_moments_init(struct ht_two_moments *moments, const struct ht_stacks *stacks,
+                         const struct ht_selection *selection, enum ht_grouping by, bool has_chosen_view) {
+    struct ht_selection window = *selection;
+    if (!has_chosen_view && window.view == HT_VIEW_PEAK)
+        window.view = HT_VIEW_END;
+    struct ht_selection before = as_of(window, window.from_ns), after = as_of(window, window.to_ns);
+    ht_side_init_selected(&moments->old, stacks, &before, by, true);
+    ht_side_init_selected(&moments->new, stacks, &after, by, true);
+    if (window.view == HT_VIEW_END)
+        moments->old.view = moments->new.view = HT_VIEW_MOMENT;
+
+    bool is_live = !ht_view_is_sum(window.view);
+    HT_AUTO_SIDE struct ht_side between = {0};
+    window.view = HT_VIEW_ALLOCATED;
+    window.from_ns = ht_min(window.from_ns, moments->old.time_ns);
+    if (is_live)
+        ht_side_init_selected(&between, stacks, &window, by, true);
+    compare_moments(&moments->diff, &moments->old, &moments->new, is_live ? &between : NULL);
+}
+
+void ht_two_moments_deinit(struct ht_two_moments *moments) {
+    ht_diff_deinit(&moments->diff);
+    ht_side_deinit(&moments->old);
+    ht_side_deinit(&moments->new);
 }

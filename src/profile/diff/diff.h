@@ -1,6 +1,7 @@
 // What changed between two runs, or between two moments of one.
 #pragma once
 
+#include "profile/diff/diff.h"
 #include "profile/diff/side.h"
 
 // Chance makes a difference of more than this many standard errors once in a thousand times.
@@ -43,10 +44,6 @@ static inline const struct ht_line *ht_difference_line(const struct ht_diff *dif
 // The sides must outlive the diff.
 void ht_diff_init(struct ht_diff *diff, const struct ht_side *old, const struct ht_side *new);
 
-// For two moments of one capture, whose sides keep their twins. `between` is what was allocated in the meantime, or
-// NULL if the view is one that only adds up. Samples that count on both sides are no noise.
-void ht_diff_init_moments(struct ht_diff *diff, const struct ht_side *old, const struct ht_side *new,
-                          const struct ht_side *between);
 void ht_diff_deinit(struct ht_diff *diff);
 
 #define HT_AUTO_DIFF __attribute__((cleanup(ht_diff_deinit)))
@@ -58,3 +55,17 @@ enum ht_diff_outcome ht_diff_gate(const struct ht_diff *diff, double limit);
 
 // The row that grew the most, if possible one that is not noise. NULL if none grew.
 const struct ht_difference *ht_diff_culprit(const struct ht_diff *diff);
+
+// A comparison of the two ends of a window in one capture. `diff` points to the sides, so the struct must not move.
+struct ht_two_moments {
+    struct ht_side old, new;
+    struct ht_diff diff;
+};
+
+// Each side is the selection's view of the run until that moment. Unless the user chose the view, the peak gives way to
+// what was live. The stacks must outlive it.
+void ht_two_moments_init(struct ht_two_moments *moments, const struct ht_stacks *stacks,
+                         const struct ht_selection *selection, enum ht_grouping by, bool has_chosen_view);
+void ht_two_moments_deinit(struct ht_two_moments *moments);
+
+#define HT_AUTO_TWO_MOMENTS __attribute__((cleanup(ht_two_moments_deinit)))

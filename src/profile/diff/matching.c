@@ -91,17 +91,17 @@ static bool are_close(const struct ht_line *old, const struct ht_line *new) {
     return 0.8 * (double)ht_max(old->value, new->value) <= (double)ht_min(old->value, new->value);
 }
 
-enum wish { WEIGH, PAIR_CLOSE, PAIR_ALL };
+enum action { WEIGH, PAIR_CLOSE, PAIR_ALL };
 
 // Visits the lines that are `shift` apart, and returns how well they agree.
-static double follow_shift(struct matcher *matcher, int64_t shift, enum wish wish) {
+static double follow_shift(struct matcher *matcher, int64_t shift, enum action action) {
     const line_list *old = &matcher->alike[OLD], *new = &matcher->alike[NEW];
     double agreement = 0;
     for (size_t i = 0, j = 0; i < old->count && j < new->count;) {
         int order = ht_order(old->items[i]->number + shift, (int64_t)new->items[j]->number);
         if (!order)
             agreement += 1 + (double)ht_min(old->items[i]->value, new->items[j]->value);
-        if (!order && (wish == PAIR_ALL || (wish == PAIR_CLOSE && are_close(old->items[i], new->items[j]))))
+        if (!order && (action == PAIR_ALL || (action == PAIR_CLOSE && are_close(old->items[i], new->items[j]))))
             pair(matcher, old->items[i], new->items[j]);
         i += order <= 0;
         j += order >= 0;

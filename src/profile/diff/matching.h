@@ -13,7 +13,7 @@ struct ht_line {
 // The texts are borrowed. The file's path is cut to what would be the same on another machine.
 struct ht_line ht_line_of(const struct ht_places *places, const struct ht_place *place);
 
-// Of its three texts.
+// Hashes the line's three texts.
 uint64_t ht_line_hash(const struct ht_line *line);
 
 #define HT_NO_MATCH UINT32_MAX

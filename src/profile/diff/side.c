@@ -1,7 +1,7 @@
 #include "profile/diff/side.h"
 
 #include "base/hash.h"
-#include "profile/grouper.h"
+#include "profile/groups.h"
 
 static const char *keep(struct ht_side *side, char *text) {
     uint32_t id = ht_dictionary_add(&side->texts, text);
@@ -36,31 +36,31 @@ static struct ht_line line_of_member(struct ht_side *side, uint32_t member) {
 }
 
 // Sampling may miss one of two lines that read the same, and then nothing would tell which one the other is.
-static uint64_t twin_key(const struct ht_line *line) {
+static uint64_t duplicate_key(const struct ht_line *line) {
     return ht_hash_mix(ht_line_hash(line) + (*line->source ? 0 : line->number));
 }
 
-static void add_group(struct ht_side *side, const struct ht_group *group, struct ht_map *twins) {
+static void add_group(struct ht_side *side, const struct ht_group *group, struct ht_map *duplicates) {
     struct ht_line line = line_of_member(side, group->member);
     line.value = ht_max(group->amount.tally.value, 0);
-    uint32_t none = 0, *id = twins ? ht_map_insert(twins, twin_key(&line)) : &none;
+    uint32_t none = 0, *id = duplicates ? ht_map_insert(duplicates, duplicate_key(&line)) : &none;
     if (!*id) {
         ht_vector_push(&side->owners, (struct ht_owner){group->amount, group->member});
         *id = (uint32_t)ht_vector_push(&side->lines, line) + 1;
         return;
     }
-    struct ht_line *twin = &side->lines.items[*id - 1];
+    struct ht_line *duplicate = &side->lines.items[*id - 1];
     struct ht_owner *owner = &side->owners.items[*id - 1];
-    if (line.value > twin->value) {
-        twin->number = line.number;
+    if (line.value > duplicate->value) {
+        duplicate->number = line.number;
         owner->member = group->member;
     }
     ht_amount_add(&owner->amount, group->amount);
-    twin->value = ht_max(owner->amount.tally.value, 0);
+    duplicate->value = ht_max(owner->amount.tally.value, 0);
 }
 
 void ht_side_init(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,
-                  enum ht_grouping by, bool keeps_twins) {
+                  enum ht_grouping by, bool keeps_duplicates) {
     const struct ht_capture *capture = profile->capture;
     *side = (struct ht_side){profile->view,   by, ht_capture_run(capture)->level, profile->total, profile->time_ns,
                              .stacks = stacks};
@@ -72,20 +72,20 @@ void ht_side_init(struct ht_side *side, const struct ht_profile *profile, const 
                            &ht_group_of_leader(&grouper, &groups, ht_leader_of_row(&grouper, row))->amount);
     // A peak's error allows for its running high. Both sides run as high, so that drops out of a difference.
     side->total.variance /= profile->variance_factor;
-    ht_auto_map struct ht_map twins = {0};
+    ht_auto_map struct ht_map duplicates = {0};
     ht_vector_reserve(&side->lines, groups.count);
     ht_vector_reserve(&side->owners, groups.count);
     ht_vector_each (group, &groups) {
         group->amount.variance /= profile->variance_factor;
-        add_group(side, group, keeps_twins ? NULL : &twins);
+        add_group(side, group, keeps_duplicates ? NULL : &duplicates);
     }
 }
 
 void ht_side_init_selected(struct ht_side *side, const struct ht_stacks *stacks, const struct ht_selection *selection,
-                           enum ht_grouping by, bool keeps_twins) {
+                           enum ht_grouping by, bool keeps_duplicates) {
     HT_AUTO_PROFILE struct ht_profile profile;
     ht_profile_init(&profile, stacks->places.capture, selection, selection->view);
-    ht_side_init(side, &profile, stacks, by, keeps_twins);
+    ht_side_init(side, &profile, stacks, by, keeps_duplicates);
 }
 
 void ht_side_deinit(struct ht_side *side) {

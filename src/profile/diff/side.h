@@ -22,17 +22,17 @@ struct ht_side {
     HT_VECTOR(struct ht_line) lines;
     HT_VECTOR(struct ht_owner) owners; // One for each line.
     const struct ht_stacks *stacks;    // NULL for a baseline.
-    struct ht_dictionary texts;        // Those of the lines that the stacks do not have.
+    struct ht_dictionary texts;        // Owns the lines' texts that the stacks do not have.
 };
 
 // Has a group for every row of the capture, however little it holds in the profile. Groups with equal texts are one,
-// unless `keeps_twins`. The stacks must outlive the side.
+// unless `keeps_duplicates`. The stacks must outlive the side.
 void ht_side_init(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,
-                  enum ht_grouping by, bool keeps_twins);
+                  enum ht_grouping by, bool keeps_duplicates);
 
-// The same, for a selection in its own view.
+// As ht_side_init, with the profile of a selection in its own view.
 void ht_side_init_selected(struct ht_side *side, const struct ht_stacks *stacks, const struct ht_selection *selection,
-                           enum ht_grouping by, bool keeps_twins);
+                           enum ht_grouping by, bool keeps_duplicates);
 void ht_side_deinit(struct ht_side *side);
 
 #define HT_AUTO_SIDE __attribute__((cleanup(ht_side_deinit)))

@@ -1,6 +1,6 @@
 #include "profile/leaks/leaks.h"
 
-#include "profile/grouper.h"
+#include "profile/groups.h"
 #include "profile/leaks/finder.h"
 
 // Rows that will make a site, if they turn out to be worth listing.

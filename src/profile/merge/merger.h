@@ -6,13 +6,10 @@
 
 struct ht_merger {
     struct ht_capture *merged;
-    // Those that are not left out, by their starts.
+    // The sources that are not left out, by their starts.
     HT_VECTOR(struct ht_merge_source) sources;
     struct ht_map known[HT_TABLE_NODES + 1]; // The records that sources may share, by their contents.
 };
-
-// Sets each source's `omission`, and puts those without one first, by their starts. Returns false if two overlap.
-bool ht_merge_choose(ht_merge_sources *sources, struct ht_error *error);
 
 // Moves the sources' times to the merged clock, and sets their `start_ns` and `end_ns`.
 void ht_merge_align(struct ht_merger *merger);

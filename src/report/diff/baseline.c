@@ -50,40 +50,40 @@ static const char *redacted_source(struct ht_side *side, const struct ht_line *l
 }
 
 void ht_redact_baseline(struct ht_side *side, bool keeps_source) {
-    ht_auto_map struct ht_map twins = {0};
+    ht_auto_map struct ht_map duplicates = {0};
     size_t kept = 0;
     for (size_t i = 0; i < side->lines.count; i++) {
         struct ht_line line = side->lines.items[i];
         line.source = redacted_source(side, &line, keeps_source);
         bool is_masked = *line.source && strcmp(line.source, side->lines.items[i].source) != 0;
         // Lines that differed only in their secrets are one row, as they are on a capture's side.
-        uint32_t none = 0, *twin = is_masked ? ht_map_insert(&twins, ht_line_hash(&line)) : &none;
-        if (*twin) {
-            struct ht_amount *amount = &side->owners.items[*twin - 1].amount;
+        uint32_t none = 0, *duplicate = is_masked ? ht_map_insert(&duplicates, ht_line_hash(&line)) : &none;
+        if (*duplicate) {
+            struct ht_amount *amount = &side->owners.items[*duplicate - 1].amount;
             ht_amount_add(amount, side->owners.items[i].amount);
-            side->lines.items[*twin - 1].value = amount->tally.value;
+            side->lines.items[*duplicate - 1].value = amount->tally.value;
         } else {
             side->lines.items[kept] = line;
             side->owners.items[kept] = side->owners.items[i];
-            *twin = (uint32_t)++kept;
+            *duplicate = (uint32_t)++kept;
         }
     }
     side->lines.count = side->owners.count = kept;
 }
 
 // To three digits, unless that would be off by more than `slack`.
-static struct ht_label figure_within(enum ht_view view, int64_t value, int64_t slack) {
-    struct ht_label figure = ht_value_label(view, value);
+static struct ht_label label_within(enum ht_view view, int64_t value, int64_t slack) {
+    struct ht_label label = ht_value_label(view, value);
     int64_t rounded;
-    if (!ht_parse_value(view, figure.text, &rounded, &(struct ht_error){0}) || llabs(rounded - value) > slack)
-        snprintf(figure.text, sizeof figure.text, "%" PRId64 " %s", value, ht_view_is_time(view) ? "ns" : "B");
-    return figure;
+    if (!ht_parse_value(view, label.text, &rounded, &(struct ht_error){0}) || llabs(rounded - value) > slack)
+        snprintf(label.text, sizeof label.text, "%" PRId64 " %s", value, ht_view_is_time(view) ? "ns" : "B");
+    return label;
 }
 
 static void write_amount(FILE *out, enum ht_view view, struct ht_amount amount) {
     int64_t error = ht_amount_error(amount);
-    fprintf(out, "%s | %s", figure_within(view, ht_max(amount.tally.value, 0), error / 8).text,
-            error ? figure_within(view, error, error / 8).text : "0");
+    fprintf(out, "%s | %s", label_within(view, ht_max(amount.tally.value, 0), error / 8).text,
+            error ? label_within(view, error, error / 8).text : "0");
 }
 
 static int alphabetically(const void *a, const void *b) {
@@ -126,7 +126,7 @@ void ht_write_baseline(FILE *out, const struct ht_side *side, const ht_baseline_
     fputs("\n# value | error | file | function | source\n", out);
     ht_vector_each (line, &listed)
         write_row(out, side, *line);
-    fprintf(out, "\nomitted below: %s\ntotal: ", figure_within(side->view, least, 0).text);
+    fprintf(out, "\nomitted below: %s\ntotal: ", label_within(side->view, least, 0).text);
     write_amount(out, side->view, side->total);
     fputc('\n', out);
 }

@@ -20,7 +20,8 @@ void ht_spell_for_baseline(struct ht_side *side);
 // The side has been respelled. The options are those beside its view and its grouping.
 void ht_write_baseline(FILE *out, const struct ht_side *side, const ht_baseline_options *options);
 
-// Both results borrow from the lines, and the caller frees them even after a failure. An error names the line.
+// The side and the options borrow from the lines, and the caller frees them even after a failure. An error names the
+// line.
 bool ht_read_baseline(struct ht_lines *lines, struct ht_side *side, ht_baseline_options *options,
                       struct ht_error *error);
 

@@ -68,11 +68,11 @@ bool ht_diff_report_check(const struct ht_diff_report *report, struct ht_error *
 }
 
 struct ht_label ht_change_label(enum ht_view view, int64_t change) {
-    struct ht_label figure = {"0"};
+    struct ht_label label = {"0"};
     if (change)
-        snprintf(figure.text, sizeof figure.text, "%c%.30s", change > 0 ? '+' : '-',
+        snprintf(label.text, sizeof label.text, "%c%.30s", change > 0 ? '+' : '-',
                  ht_value_label(view, llabs(change)).text);
-    return figure;
+    return label;
 }
 
 char *ht_diff_headline(const struct ht_diff *diff) {

@@ -55,10 +55,10 @@ static void show_total(struct ht_screen *screen, const char *which, const struct
 }
 
 static void show_rows(struct ht_screen *screen, const struct ht_diff *diff, size_t count) {
-    struct ht_text_table table = {.columns = {[CHANGE] = {"change", HT_TONE_STRONG, .is_figure = true},
+    struct ht_text_table table = {.columns = {[CHANGE] = {"change", HT_TONE_STRONG, .is_number = true},
                                               [REMARK] = {.tone = HT_TONE_FAINT, .is_close = true},
-                                              [OLD] = {"old", .is_figure = true},
-                                              [NEW] = {"new", .is_figure = true},
+                                              [OLD] = {"old", .is_number = true},
+                                              [NEW] = {"new", .is_number = true},
                                               [NAME] = {ht_grouping_names[diff->new->by], HT_TONE_ACCENT, .weight = 10},
                                               [SOURCE] = {.weight = 8}},
                                   .column_count = CELL_COUNT};

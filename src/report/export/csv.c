@@ -1,9 +1,8 @@
 // For spreadsheets: every row of the summary's table, or memory and time at each tick.
-#include "profile/row_series.h"
-#include "profile/usage_series.h"
+#include "profile/series.h"
 #include "report/encoding/fields.h"
 #include "report/export/writers.h"
-#include "report/group_rows.h"
+#include "report/json_parts.h"
 
 void ht_write_csv(FILE *out, const struct ht_query *query) {
     HT_AUTO_ANSWER struct ht_answer answer;

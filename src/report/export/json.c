@@ -1,5 +1,5 @@
 // Every stack and the timeline, for programs. docs/commands.md lists the keys.
-#include "profile/usage_series.h"
+#include "profile/series.h"
 #include "report/export/stack_list.h"
 #include "report/export/writers.h"
 #include "report/json_parts.h"

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/callers.h"
-#include "profile/row_series.h"
+#include "profile/series.h"
 #include "report/export/writers.h"
 #include "report/wording.h"
 

@@ -4,7 +4,7 @@
 
 void ht_stack_list_init(struct ht_stack_list *list, const struct ht_query *query) {
     ht_answer_init(&list->answer, query);
-    list->tree = ht_tree_of(&list->answer.profile, &list->answer.stacks);
+    list->tree = ht_tree_of(&list->answer.profile, &list->answer.stacks, NULL);
     list->places = (ht_ids){0};
     ht_auto_free uint32_t *numbers = ht_new(uint32_t, list->answer.stacks.places.all.count); // Indexes plus 1.
     for (size_t branch = 1; branch < list->tree.count; branch++) {

@@ -217,7 +217,7 @@ void ht_write_vmprof(FILE *out, const struct ht_query *query) {
     ht_answer_init(&answer, query);
     ht_auto_free uint32_t *branch_of_row = ht_new(uint32_t, query->capture->rows.count);
     ht_auto_free uint32_t *function_of_place = ht_new(uint32_t, answer.stacks.places.all.count);
-    ht_auto_vector ht_tree tree = ht_tree_with_rows(&answer.profile, &answer.stacks, branch_of_row);
+    ht_auto_vector ht_tree tree = ht_tree_of(&answer.profile, &answer.stacks, branch_of_row);
     struct writer writer = {out, query, &answer.stacks.places, tree, branch_of_row, function_of_place};
     double period_ns = choose_period_ns(&writer);
     write_header(&writer, period_ns);

@@ -146,7 +146,7 @@ static void show_others(struct ht_screen *screen, const struct ht_leak_report *r
         count--;
     struct ht_text_table table = {
         .columns = {{0},
-                    {"up to", HT_TONE_STRONG, .is_figure = true},
+                    {"up to", HT_TONE_STRONG, .is_number = true},
                     {.tone = HT_TONE_ACCENT},
                     [NAME] = {ht_grouping_names[report->query->by], HT_TONE_ACCENT, .weight = 20},
                     [REMARK] = {.weight = 6}},
@@ -233,8 +233,8 @@ static void show_unfreed_rows(struct ht_screen *screen, const struct ht_leak_rep
     // After sites that have been judged, this list says little that is new.
     bool is_brief = !query->top_rows && report->leaks.is_judged;
     size_t count = is_brief ? ht_min(report->unfreed_count, BRIEF_ROWS) : report->unfreed_count;
-    struct ht_text_table table = {.columns = {{"size", HT_TONE_STRONG, .is_figure = true},
-                                              {"blocks", .is_figure = true},
+    struct ht_text_table table = {.columns = {{"size", HT_TONE_STRONG, .is_number = true},
+                                              {"blocks", .is_number = true},
                                               {ht_grouping_names[query->by], HT_TONE_ACCENT, .weight = 20},
                                               {.weight = 8},
                                               {"mostly from", HT_TONE_FAINT, .weight = 8}},

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "profile/leaks/leaks.h"
+#include "profile/overview.h"
 #include "profile/resident.h"
-#include "profile/sizes.h"
 #include "report/encoding/json.h"
 #include "report/encoding/streams.h"
 #include "report/notes.h"
@@ -110,7 +110,7 @@ static void write_leak(struct ht_json *json, struct ht_labels *labels, const str
 }
 
 static void write_leaks(struct ht_json *json, struct ht_labels *labels, const struct ht_selection *selection) {
-    const struct ht_stacks *stacks = &labels->model->sides[HT_SIDE_NEW].stacks[labels->model->request->query->frames];
+    const struct ht_stacks *stacks = &labels->model->sides[HT_SIDE_NEW].stacks[labels->model->query->frames];
     HT_AUTO_LEAKS struct ht_leaks leaks;
     ht_leaks_init(&leaks, &(struct ht_leak_search){stacks, selection, HT_BY_LINE});
     ht_json_open(json, "leaks", '{');
@@ -143,7 +143,7 @@ static void write_scope(struct ht_json *json, struct ht_labels *labels, const ht
     HT_AUTO_PROFILE struct ht_profile peak;
     ht_profile_init(&peak, capture, &selection, HT_VIEW_PEAK);
     write_peak(json, &peak, &selection);
-    if (!pid || labels->model->examines_processes || pid == labels->model->request->query->selection.pid) {
+    if (!pid || labels->model->examines_processes || pid == labels->model->query->selection.pid) {
         write_overview(json, &peak, &selection);
         write_leaks(json, labels, &selection);
     }
@@ -200,9 +200,9 @@ static void write_run(struct ht_json *json, const char *key, const struct ht_cap
     ht_json_close(json, '}');
 }
 
-void ht_page_write_facts(struct ht_labels *labels, const ht_ids *moments, ht_bundle *bundle) {
+void ht_page_write_facts(const struct ht_page_request *request, struct ht_labels *labels, const ht_ids *moments,
+                         ht_bundle *bundle) {
     const struct ht_page_model *model = labels->model;
-    const struct ht_page_request *request = model->request;
     struct ht_json json = {ht_stream_into(&ht_bundle_add(bundle, "facts")->bytes)};
     ht_json_open(&json, NULL, '{');
     ht_json_string(&json, "version", HT_VERSION);

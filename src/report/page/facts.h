@@ -2,6 +2,8 @@
 #pragma once
 
 #include "report/page/labels.h"
+#include "report/page/page.h"
 
 // As JSON, which the type Facts in web/src/bundle.js describes.
-void ht_page_write_facts(struct ht_labels *labels, const ht_ids *moments, ht_bundle *bundle);
+void ht_page_write_facts(const struct ht_page_request *request, struct ht_labels *labels, const ht_ids *moments,
+                         ht_bundle *bundle);

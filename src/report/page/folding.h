@@ -18,7 +18,7 @@ struct ht_forest {
 void ht_forest_init(struct ht_forest *forest, const struct ht_page_model *model);
 void ht_forest_deinit(struct ht_forest *forest);
 
-// Both gather up to `most` cells, unless there are more processes and threads than that.
+// Each way of folding gathers up to `most` cells, unless there are more processes and threads than that.
 
 // Writes the trees, in which light branches end in HT_LABEL_FOLDED. A cell's key for each choice of frames is a branch.
 void ht_fold_stacks(const struct ht_forest *forest, struct ht_labels *labels, size_t most, struct ht_cells *cells,

@@ -1,7 +1,7 @@
 // The names that the page shows: of places, and of what stands for places that were folded.
 #pragma once
 
-#include "profile/grouper.h"
+#include "profile/groups.h"
 #include "report/page/bundle.h"
 #include "report/page/model.h"
 

@@ -68,7 +68,7 @@ static void side_init(struct ht_page_side *side, const struct ht_capture *captur
                                   .process_choices = ht_new(uint32_t, capture->images.count)};
     ht_stacks_init(&side->stacks[HT_FRAMES_USEFUL], capture, HT_FRAMES_USEFUL, own_code);
     ht_stacks_init(&side->stacks[HT_FRAMES_ALL], capture, HT_FRAMES_ALL, own_code);
-    // These two differ only in how they are read.
+    // The useful frames and the user's differ only in how they are read.
     side->stacks[HT_FRAMES_MINE] = side->stacks[HT_FRAMES_USEFUL];
     side->stacks[HT_FRAMES_MINE].frames = HT_FRAMES_MINE;
 
@@ -107,7 +107,7 @@ static void offer_processes(struct ht_page_model *model) {
     ht_vector_push(&model->pids, 0);
     for (size_t process = 1; process < capture->processes.count; process++) {
         uint32_t pid = capture->processes.items[process].pid;
-        if (pid && (is_heavy[process] || pid == model->request->query->selection.pid) && !ht_map_get(&choices, pid))
+        if (pid && (is_heavy[process] || pid == model->query->selection.pid) && !ht_map_get(&choices, pid))
             *ht_map_insert(&choices, pid) = (uint32_t)ht_vector_push(&model->pids, pid);
     }
     for (size_t image = 1; image < capture->images.count; image++)
@@ -126,7 +126,7 @@ static void offer_threads(struct ht_page_model *model, struct ht_page_side *side
         weights[name_ids[capture->rows.items[row].thread]] += side->weights[row];
     ht_auto_free bool *is_heavy = ht_mark_heaviest(weights, names.texts.count + 1, MOST_CHOICES);
 
-    const char *selected = model->request->query->selection.thread;
+    const char *selected = model->query->selection.thread;
     for (size_t thread = 1; thread < capture->threads.count; thread++) {
         const char *name = ht_dictionary_text(&names, name_ids[thread]);
         if (is_heavy[name_ids[thread]] || (selected && strcmp(name, selected) == 0))
@@ -188,10 +188,10 @@ static void share_places(struct ht_page_model *model, struct ht_page_side *side)
     model->shared_place_count += places->all.count;
 }
 
-void ht_page_model_init(struct ht_page_model *model, const struct ht_page_request *request) {
-    *model = (struct ht_page_model){request, .side_count = request->base ? 2 : 1};
+void ht_page_model_init(struct ht_page_model *model, const struct ht_query *query, const struct ht_capture *base) {
+    *model = (struct ht_page_model){query, .side_count = base ? 2 : 1};
     ht_each_side(side, model) {
-        side_init(side, side == model->sides ? request->query->capture : request->base, &request->query->own_code);
+        side_init(side, side == model->sides ? query->capture : base, &query->own_code);
         share_places(model, side);
         offer_threads(model, side);
     }

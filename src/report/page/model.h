@@ -5,7 +5,7 @@
 #pragma once
 
 #include "profile/dictionary.h"
-#include "report/page/page.h"
+#include "report/query.h"
 
 // Bits. A process has its own peak and end, and at the count level a thread's samples are scaled on their own.
 enum ht_narrowing { HT_TO_PROCESS = 1, HT_TO_THREAD = 2, HT_NARROWING_COUNT = 4 };
@@ -26,7 +26,7 @@ struct ht_page_side {
 enum { HT_SIDE_NEW, HT_SIDE_BASE, HT_MOST_SIDES };
 
 struct ht_page_model {
-    const struct ht_page_request *request;
+    const struct ht_query *query;
     struct ht_page_side sides[HT_MOST_SIDES];
     size_t side_count;
     ht_ids pids;                  // The processes that can be chosen, after a 0 for all. A lone one is not.
@@ -36,8 +36,8 @@ struct ht_page_model {
     size_t shared_place_count;
 };
 
-// The request must outlive the model.
-void ht_page_model_init(struct ht_page_model *model, const struct ht_page_request *request);
+// `base` is the capture to compare with, or NULL. Both captures and the query must outlive the model.
+void ht_page_model_init(struct ht_page_model *model, const struct ht_query *query, const struct ht_capture *base);
 void ht_page_model_deinit(struct ht_page_model *model);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

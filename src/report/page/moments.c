@@ -3,13 +3,13 @@
 #include "base/search.h"
 #include "capture/timeline.h"
 #include "profile/resident.h"
-#include "profile/usage_series.h"
+#include "profile/series.h"
 
-enum { SPANS_FOR_EACH_RSS_SCAN = 4 };
+enum { BINS_FOR_EACH_RSS_SCAN = 4 };
 
-static size_t span_of(const struct ht_capture *capture, int64_t time_ns, size_t spans) {
+static size_t bin_of(const struct ht_capture *capture, int64_t time_ns, size_t bins) {
     double progress = ht_share(time_ns, ht_tick_ns(capture, capture->ticks.count - 1));
-    return (size_t)(fmin(fmax(progress, 0), 1) * (double)spans);
+    return (size_t)(fmin(fmax(progress, 0), 1) * (double)bins);
 }
 
 ht_ids ht_moments_choose(const struct ht_query *query, size_t most) {
@@ -17,19 +17,19 @@ ht_ids ht_moments_choose(const struct ht_query *query, size_t most) {
     const struct ht_tick *ticks = capture->ticks.items;
     ht_auto_free uint32_t *fullest = ht_new(uint32_t, most + 1);
     for (uint32_t tick = 1; tick < capture->ticks.count; tick++) {
-        uint32_t *best = &fullest[span_of(capture, ht_tick_ns(capture, tick), most)];
+        uint32_t *best = &fullest[bin_of(capture, ht_tick_ns(capture, tick), most)];
         if (!*best || ticks[tick].usage.heap_bytes > ticks[*best].usage.heap_bytes)
             *best = tick;
     }
     ht_auto_free bool *is_chosen = ht_new(bool, capture->ticks.count);
-    for (size_t span = 0; span <= most; span++)
-        is_chosen[fullest[span]] = true;
+    for (size_t bin = 0; bin <= most; bin++)
+        is_chosen[fullest[bin]] = true;
 
-    size_t next_span = 0;
+    size_t next_bin = 0;
     ht_vector_each (scan, &capture->scans) {
-        size_t span = span_of(capture, scan->time_ns, most / SPANS_FOR_EACH_RSS_SCAN);
-        is_chosen[ht_tick_until(capture, scan->time_ns)] |= span >= next_span;
-        next_span = ht_max(next_span, span + 1);
+        size_t bin = bin_of(capture, scan->time_ns, most / BINS_FOR_EACH_RSS_SCAN);
+        is_chosen[ht_tick_until(capture, scan->time_ns)] |= bin >= next_bin;
+        next_bin = ht_max(next_bin, bin + 1);
     }
     const struct ht_selection *selection = &query->selection;
     const int64_t named[] = {selection->at_ns, selection->from_ns, selection->to_ns, INT64_MAX,
@@ -61,15 +61,15 @@ bool ht_moments_have(const ht_ids *moments, const struct ht_capture *capture, in
 
 enum usage_field { CHOICE, MOMENT, HEAP, HEAP_HIGH, RESIDENT, RESIDENT_HIGH, CPU, USAGE_FIELD_COUNT };
 
-static void write_history(const ht_ids *moments, const struct ht_capture *capture, size_t choice, uint32_t pid,
-                          struct ht_bundle_run **runs) {
-    ht_auto_vector ht_usage_series history = ht_usage_series_of(capture, &(struct ht_selection){.pid = pid});
-    for (size_t moment = 0, next = 0; moment < moments->count && next < history.count; moment++) {
+static void write_usage(const ht_ids *moments, const struct ht_capture *capture, size_t choice, uint32_t pid,
+                        struct ht_bundle_run **runs) {
+    ht_auto_vector ht_usage_series series = ht_usage_series_of(capture, &(struct ht_selection){.pid = pid});
+    for (size_t moment = 0, next = 0; moment < moments->count && next < series.count; moment++) {
         int64_t fields[USAGE_FIELD_COUNT] = {(int64_t)choice, (int64_t)moment};
         size_t first = next;
         int64_t until_ns = end_of_moment(moments, capture, moment);
-        for (; next < history.count && history.items[next].time_ns <= until_ns; next++) {
-            const struct ht_usage *usage = &history.items[next];
+        for (; next < series.count && series.items[next].time_ns <= until_ns; next++) {
+            const struct ht_usage *usage = &series.items[next];
             fields[HEAP] = usage->heap_bytes;
             fields[HEAP_HIGH] = ht_max(fields[HEAP_HIGH], usage->heap_high_bytes);
             fields[RESIDENT] = usage->resident_bytes;
@@ -91,7 +91,7 @@ void ht_moments_write_usage(const ht_ids *moments, const struct ht_page_model *m
     for (size_t field = 0; field < USAGE_FIELD_COUNT; field++)
         runs[field] = ht_bundle_add(bundle, "usage.%s", names[field]);
     for (size_t choice = 0; choice < model->pids.count; choice++)
-        write_history(moments, capture, choice, model->pids.items[choice], runs);
+        write_usage(moments, capture, choice, model->pids.items[choice], runs);
 }
 
 // The capture's series come first.

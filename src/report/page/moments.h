@@ -3,7 +3,7 @@
 
 #include "report/page/cells.h"
 
-// The ids of about `most` ticks, in order: the fullest of each span of time, some that have an RSS scan, the last, and
+// The ids of about `most` ticks, in order: the fullest of each bin of time, some that have an RSS scan, the last, and
 // those that the query names. The caller frees it.
 ht_ids ht_moments_choose(const struct ht_query *query, size_t most);
 

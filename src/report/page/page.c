@@ -22,6 +22,7 @@ enum {
 };
 
 struct builder {
+    const struct ht_page_request *request;
     struct ht_page_model model;
     struct ht_forest forest;
     ht_bundle bundle;
@@ -30,7 +31,7 @@ struct builder {
 // Where very much changes from tick to tick, fewer ticks are kept. Returns them.
 static ht_ids write_timeline(struct builder *builder, const struct ht_cells *stacks, const struct ht_cells *owners,
                              size_t most_changes) {
-    const struct ht_query *query = builder->model.request->query;
+    const struct ht_query *query = builder->model.query;
     size_t run_count = builder->bundle.count;
     for (size_t count = MOST_MOMENTS;; count /= 3) {
         ht_ids moments = ht_moments_choose(query, count);
@@ -54,7 +55,7 @@ static void write_profiles(struct builder *builder, size_t most_cells) {
     ht_cells_write(&stacks, &builder->model, "stacks", &builder->bundle);
     ht_cells_write(&owners, &builder->model, "owners", &builder->bundle);
     ht_auto_vector ht_ids moments = write_timeline(builder, &stacks, &owners, CHANGES_FOR_EACH_CELL * most_cells);
-    ht_page_write_facts(&labels, &moments, &builder->bundle);
+    ht_page_write_facts(builder->request, &labels, &moments, &builder->bundle);
     ht_labels_write(&labels, &builder->bundle);
     ht_cells_free(&stacks);
     ht_cells_free(&owners);
@@ -62,8 +63,8 @@ static void write_profiles(struct builder *builder, size_t most_cells) {
 }
 
 static ht_buffer pack_data(const struct ht_page_request *request) {
-    struct builder builder = {0};
-    ht_page_model_init(&builder.model, request);
+    struct builder builder = {request};
+    ht_page_model_init(&builder.model, request->query, request->base);
     ht_forest_init(&builder.forest, &builder.model);
     ht_buffer packed = {0};
     for (size_t most_cells = MOST_CELLS; most_cells >= LEAST_CELLS; most_cells /= 4) {

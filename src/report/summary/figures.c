@@ -5,13 +5,13 @@
 enum { SPARKLINE_COLUMNS = 20 };
 
 static void show_sparkline(struct ht_screen *screen, const struct ht_query *query) {
-    ht_auto_vector ht_usage_series history = ht_usage_series_of(query->capture, &query->selection);
+    ht_auto_vector ht_usage_series series = ht_usage_series_of(query->capture, &query->selection);
     int64_t highs[SPARKLINE_COLUMNS], highest = 0;
-    ht_usage_series_highs(&history, highs, SPARKLINE_COLUMNS);
+    ht_usage_series_highs(&series, highs, SPARKLINE_COLUMNS);
     for (size_t i = 0; i < SPARKLINE_COLUMNS; i++)
         highest = ht_max(highest, highs[i]);
-    // A few ticks have no shape, and a thread has no history of its own.
-    if (history.count < 4 || !highest || query->selection.thread)
+    // A few ticks have no shape, and a thread has no series of its own.
+    if (series.count < 4 || !highest || query->selection.thread)
         return;
     ht_auto_free char *line = ht_sparkline(screen->terminal, highs, SPARKLINE_COLUMNS);
     ht_screen_phrase(screen, HT_TONE_ACCENT, "%s", line);

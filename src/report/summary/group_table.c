@@ -32,7 +32,7 @@ struct ranking {
     ht_groups groups;
     size_t shown;
     struct ht_group_time *times; // For each that is shown, in a view of time.
-    struct ht_amount *heaps;     // The same in the resident view.
+    struct ht_amount *heaps;     // For each that is shown, in the resident view.
     bool has_extra[EXTRA_COUNT];
     HT_VECTOR(char *) names; // Until the table takes them.
 };
@@ -117,7 +117,7 @@ static void choose_names(struct ranking *ranking) {
 }
 
 // Empty for nothing, so that the figures that matter stand out.
-static struct ht_label extra_figure(const struct ranking *ranking, enum extra extra, size_t row) {
+static struct ht_label extra_label(const struct ranking *ranking, enum extra extra, size_t row) {
     const struct ht_group *group = &ranking->groups.items[row];
     struct ht_group_time time = ranking->times ? ranking->times[row] : (struct ht_group_time){0};
     int64_t values[EXTRA_COUNT] = {[TOTAL] = group->cumulative,
@@ -146,7 +146,7 @@ static void add_group(struct ht_text_table *table, const struct ranking *ranking
     add_amount(table, ranking->profile, group->amount.tally.value);
     for (enum extra extra = 0; extra < EXTRA_COUNT; extra++)
         if (ranking->has_extra[extra])
-            ht_text_table_add(table, extra_figure(ranking, extra, row).text);
+            ht_text_table_add(table, extra_label(ranking, extra, row).text);
     // The last column says so too, but a narrow screen has no room for that.
     bool is_starter = group->main_place && group->main_place == ranking->stacks->new_process;
     ht_auto_free char *name = ranking->names.items[row];
@@ -199,14 +199,14 @@ static void write_table(struct ht_screen *screen, const struct ranking *ranking)
     ht_auto_free char *names = name_heading(ranking);
     const char *origins = ht_origin_heading(query->by, query->selection.view);
     struct ht_text_table table = {0};
-    ht_text_table_column(&table, (struct ht_column){amounts, HT_TONE_STRONG, .is_figure = true});
-    ht_text_table_column(&table, (struct ht_column){.is_figure = true, .is_close = true});
+    ht_text_table_column(&table, (struct ht_column){amounts, HT_TONE_STRONG, .is_number = true});
+    ht_text_table_column(&table, (struct ht_column){.is_number = true, .is_close = true});
     static const unsigned spares[EXTRA_COUNT] = {SPARE_TOTAL, SPARE_SPLIT, SPARE_SPLIT, SPARE_SPLIT,
                                                  SPARE_PEAK,  SPARE_PEAK,  SPARE_PEAK};
     for (size_t extra = 0; extra < EXTRA_COUNT; extra++)
         if (ranking->has_extra[extra])
             ht_text_table_column(&table,
-                                 (struct ht_column){extra_headings[extra], .is_figure = true, .spare = spares[extra]});
+                                 (struct ht_column){extra_headings[extra], .is_number = true, .spare = spares[extra]});
     // What a thread waited in says more than the line's source does.
     bool is_wall = query->selection.view == HT_VIEW_WALL;
     ht_text_table_column(&table, (struct ht_column){names, HT_TONE_ACCENT, .weight = 8, .keeps = NAME_KEEPS});
@@ -225,8 +225,7 @@ void ht_show_groups(struct ht_screen *screen, const struct ht_query *query, cons
                     const struct ht_stacks *stacks, size_t usual_rows) {
     bool is_time = ht_view_is_time(profile->view);
     struct ranking ranking = {query, profile, stacks};
-    ranking.groups = (is_time ? ht_groups_with_totals : ht_groups_of)(profile, stacks, query->by,
-                                                                      ht_max(query->top_rows, usual_rows + 1));
+    ranking.groups = ht_groups_of(profile, stacks, query->by, ht_max(query->top_rows, usual_rows + 1));
     size_t caller_rows =
         is_time && !query->top_rows && query->by <= HT_BY_PACKAGE && usual_rows >= LEAST_ROWS + MOST_CALLERS
             ? MOST_CALLERS

@@ -1,6 +1,5 @@
 // The summary for programs. docs/commands.md lists the keys.
-#include "profile/sizes.h"
-#include "report/group_rows.h"
+#include "profile/overview.h"
 #include "report/json_parts.h"
 #include "report/summary/summary.h"
 #include "report/wording.h"

@@ -19,10 +19,6 @@ void ht_show_groups(struct ht_screen *screen, const struct ht_query *query, cons
 // dwarfs the others.
 uint32_t ht_show_processes(struct ht_screen *screen, const struct ht_capture *capture, size_t most_rows);
 
-// These start with an empty line, unless they have nothing to show.
+// The breakdowns start with an empty line, unless they have nothing to show.
 void ht_show_resident_parts(struct ht_screen *screen, const struct ht_overview *overview);
 void ht_show_churn(struct ht_screen *screen, const struct ht_query *query, const struct ht_overview *overview);
-
-// Adds a note for each reason to doubt that much of a table is under the right lines. The second may be zeroed.
-void ht_note_caveats(ht_notes *notes, const struct ht_profile *first, const struct ht_profile *second,
-                     const struct ht_stacks *stacks);

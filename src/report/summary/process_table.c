@@ -3,7 +3,7 @@
 #include "report/text/table.h"
 #include "report/wording.h"
 
-// Of the highest weight. Below the first are the likes of the shell scripts that launch a program.
+// Shares of the highest weight. Below the first are the likes of the shell scripts that launch a program.
 #define LEAST_SHARE 0.01
 #define LEAST_RIVAL_SHARE 0.1
 
@@ -40,10 +40,10 @@ static bool has_several_hosts(const struct ht_capture *capture) {
 
 static void show_rows(struct ht_screen *screen, const struct ht_capture *capture, const struct ranked_process *ranked,
                       size_t count) {
-    struct ht_text_table table = {.columns = {{"own peak", HT_TONE_STRONG, .is_figure = true},
-                                              {"resident", .is_figure = true},
-                                              {"CPU time", .is_figure = true},
-                                              {"pid", HT_TONE_ACCENT, .is_figure = true},
+    struct ht_text_table table = {.columns = {{"own peak", HT_TONE_STRONG, .is_number = true},
+                                              {"resident", .is_number = true},
+                                              {"CPU time", .is_number = true},
+                                              {"pid", HT_TONE_ACCENT, .is_number = true},
                                               {"host", .weight = 1},
                                               {"ending", .weight = 1},
                                               {"command", .weight = 1}},

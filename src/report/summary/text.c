@@ -57,17 +57,17 @@ static void gather_notes(struct summary *summary) {
 // What the heap has gained since the middle of the run, or -1 if it did not keep rising.
 static int64_t late_growth(const struct summary *summary) {
     enum { QUARTERS = 4 };
-    ht_auto_vector ht_usage_series history = ht_usage_series_of(summary->query.capture, &summary->query.selection);
+    ht_auto_vector ht_usage_series series = ht_usage_series_of(summary->query.capture, &summary->query.selection);
     int64_t highs[QUARTERS];
-    ht_usage_series_highs(&history, highs, QUARTERS);
+    ht_usage_series_highs(&series, highs, QUARTERS);
     if (highs[1] >= highs[2] || highs[2] >= highs[3])
         return -1;
     return ht_max(ht_minus(summary->overview.end.tally.bytes, ht_max(highs[0], highs[1])), 0);
 }
 
 static bool is_leaking(const struct summary *summary) {
-    // This is cheap, and spares most runs the search.
-    int64_t growth = summary->overview.span_ns < LEAST_SUSPECT_NS ? -1 : late_growth(summary);
+    // The late growth is cheap to find, and spares most runs the search.
+    int64_t growth = summary->overview.duration_ns < LEAST_SUSPECT_NS ? -1 : late_growth(summary);
     if (growth < 0)
         return false;
     struct ht_selection selection = summary->query.selection;

@@ -1,6 +1,6 @@
 #include "report/text/table.h"
 
-enum { GAP = 3, SPARE_FIGURE_GAP = 2, CLOSE_GAP = 1, LEAST_WIDTH = 8 };
+enum { GAP = 3, SPARE_NUMBER_GAP = 2, CLOSE_GAP = 1, LEAST_WIDTH = 8 };
 
 struct layout {
     size_t starts[HT_MOST_COLUMNS], widths[HT_MOST_COLUMNS]; // A width of 0 leaves the column out.
@@ -15,12 +15,12 @@ void ht_text_table_add(struct ht_text_table *table, const char *text) {
 }
 
 // Returns the width of the whole.
-static size_t place_columns(const struct ht_text_table *table, struct layout *layout) {
+static size_t position_columns(const struct ht_text_table *table, struct layout *layout) {
     size_t end = 0;
     for (size_t i = 0; i < table->column_count; i++) {
         if (layout->widths[i]) {
             const struct ht_column *column = &table->columns[i];
-            size_t gap = column->spare && column->is_figure ? SPARE_FIGURE_GAP : GAP;
+            size_t gap = column->spare && column->is_number ? SPARE_NUMBER_GAP : GAP;
             gap = column->is_close ? CLOSE_GAP : gap;
             layout->starts[i] = end ? end + gap : HT_MARGIN;
             end = layout->starts[i] + layout->widths[i];
@@ -42,7 +42,7 @@ static bool drop_spare(const struct ht_text_table *table, struct layout *layout,
             sparest = &layout->widths[i];
         }
     }
-    if (!sparest || place_columns(table, &least) <= columns)
+    if (!sparest || position_columns(table, &least) <= columns)
         return false;
     *sparest = 0;
     return true;
@@ -83,7 +83,7 @@ static struct layout lay_out(const struct ht_text_table *table, size_t columns) 
     }
     while (drop_spare(table, &layout, columns)) {
     }
-    while (place_columns(table, &layout) > columns && narrow(table, layout.widths)) {
+    while (position_columns(table, &layout) > columns && narrow(table, layout.widths)) {
     }
     return layout;
 }
@@ -94,7 +94,7 @@ static void write_headings(const struct ht_text_table *table, const struct layou
         if (!column->heading || !layout->widths[i])
             continue;
         size_t length = strlen(column->heading), end = layout->starts[i] + layout->widths[i];
-        size_t start = column->is_figure && length < layout->widths[i] ? end - length : layout->starts[i];
+        size_t start = column->is_number && length < layout->widths[i] ? end - length : layout->starts[i];
         size_t limit = screen->terminal.columns;
         for (size_t later = table->column_count - 1; later > i; later--)
             if (table->columns[later].heading && layout->widths[later])
@@ -111,13 +111,14 @@ static void write_row(const struct ht_text_table *table, const struct layout *la
         size_t width = ht_screen_width_of(cells[i]), room = layout->widths[i];
         if (!width || !room)
             continue;
-        ht_screen_move_to(screen, layout->starts[i] + (table->columns[i].is_figure && width < room ? room - width : 0));
+        ht_screen_move_to(screen, layout->starts[i] + (table->columns[i].is_number && width < room ? room - width : 0));
         ht_screen_put_cut(screen, table->columns[i].tone, cells[i], room);
     }
     ht_screen_new_line(screen);
 }
 
 void ht_text_table_finish(struct ht_text_table *table, struct ht_screen *screen) {
+    HT_ASSERT(table->cells.count % table->column_count == 0);
     struct layout layout = lay_out(table, screen->terminal.columns);
     write_headings(table, &layout, screen);
     for (size_t first = 0; first < table->cells.count; first += table->column_count)

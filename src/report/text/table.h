@@ -8,10 +8,10 @@ enum { HT_MOST_COLUMNS = 10 };
 struct ht_column {
     const char *heading; // May run on over following columns that have none.
     enum ht_tone tone;
-    bool is_figure;  // Set to the right.
+    bool is_number;  // Set to the right.
     bool is_close;   // Belongs with the column before, and stands nearer to it.
     unsigned weight; // Its claim to the room that there is. 0 if it must not be cut.
-    unsigned keeps;  // It is cut below this width only when nothing else can give.
+    unsigned keeps;  // The column is cut below this width only when nothing else can give.
     unsigned spare;  // If not 0, it is left out before any is cut below what it keeps, the highest first.
 };
 
@@ -22,6 +22,7 @@ struct ht_text_table {
 };
 
 static inline void ht_text_table_column(struct ht_text_table *table, struct ht_column column) {
+    HT_ASSERT(table->column_count < HT_MOST_COLUMNS);
     table->columns[table->column_count++] = column;
 }
 
