@@ -17,7 +17,7 @@
 #include "agent/process/thread_events.h"
 #include "agent/stacks/handoffs.h"
 #include "agent/stacks/modules.h"
-#include "agent/stacks/walker.h"
+#include "agent/stacks/row_cache.h"
 #include "agent/store/rows.h"
 #include "agent/store/slots.h"
 #include "agent/store/stack_table.h"
@@ -44,8 +44,9 @@ static bool make_tables(bool is_restartable, int32_t parent_pid) {
     ht_events_start();
     ht_measures_start();
     ht_reservoir_start();
+    ht_walkers_start();
     ht_thread_pools_start();
-    ht_agent.has_tables = ht_stack_table_start() && ht_rows_start() && ht_walkers_start() && ht_slots_start() &&
+    ht_agent.has_tables = ht_stack_table_start() && ht_rows_start() && ht_row_caches_start() && ht_slots_start() &&
                           ht_modules_start() && ht_thread_events_start() && ht_threads_start() &&
                           ht_interpreter_start();
     return ht_agent.has_tables;

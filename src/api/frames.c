@@ -35,7 +35,7 @@ static void copy_from_ledger(struct copy *copy, const struct ht_ledger_frame *so
     *frame =
         (struct heaptide_frame){sizeof *frame, source->kind, .function = "", .file = "", .module = "", .build_id = ""};
     copy_text(copy->name, source->name, source->kind == HT_FRAME_NATIVE);
-    copy_text(copy->place, source->kind < HT_FRAME_KIND_COUNT ? source->place : 0, false);
+    copy_text(copy->place, source->kind < HT_FRAME_KIND_COUNT ? source->file : 0, false);
     if (source->kind >= HT_FRAME_KIND_COUNT) {
         frame->kind = HEAPTIDE_FRAME_NATIVE;
         frame->module = HT_GENERATED_MODULE;

@@ -6,7 +6,7 @@
 // Kinds of frame that only a ledger has. The recorder makes native frames of them, or the marker if it finds no name.
 enum {
     HT_LEDGER_FRAME_SYMBOL = HT_FRAME_KIND_COUNT, // `name` is the function's symbol.
-    HT_LEDGER_FRAME_ADDRESS,                      // `place` and `position` are the halves of the call's address.
+    HT_LEDGER_FRAME_ADDRESS,                      // `file` and `position` are the halves of the call's address.
 };
 
 // `symbol` is a text, or 0.
@@ -17,5 +17,5 @@ static inline struct ht_ledger_frame ht_generated_frame(uint32_t symbol, uint64_
 }
 
 static inline uint64_t ht_generated_frame_address(const struct ht_ledger_frame *frame) {
-    return (uint64_t)frame->place << 32 | frame->position;
+    return (uint64_t)frame->file << 32 | frame->position;
 }

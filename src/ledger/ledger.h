@@ -52,7 +52,7 @@ struct ht_ledger_text {
 struct ht_ledger_frame {
     uint32_t kind;     // enum ht_frame_kind
     uint32_t name;     // Text: the Python function, the marker's words, or a module's build id.
-    uint32_t place;    // Text: the Python file or the module's path.
+    uint32_t file;     // Text: the Python file or the module's path.
     uint32_t position; // The line, or the address of the call within the module.
 };
 
@@ -91,7 +91,7 @@ struct ht_row_group {
 
 // All that the threads which used this record have allocated, by size.
 struct ht_ledger_sizes {
-    int64_t small_counts[HT_SMALL_SIZES]; // Blocks that stand for themselves, which is cheaper than finding their bins.
+    int64_t small_counts[HT_SMALL_SIZES]; // Unweighted blocks, for which this is cheaper than finding their bins.
     struct ht_tally bins[HT_SIZE_POWERS]; // All others.
     uint64_t next;                        // Another record, or 0.
 };
@@ -106,7 +106,7 @@ struct ht_ledger_large_block {
 // A process that is about to end asks for a last RSS scan, unless it is much as it was at the one before.
 struct ht_ledger_rss_scan {
     uint32_t is_wanted;                 // A futex. The recorder clears it.
-    int64_t resident_bytes, heap_bytes; // These three are the recorder's to write.
+    int64_t resident_bytes, heap_bytes; // The recorder writes the three sizes.
     int64_t slack_bytes;                // A change that is not worth asking about.
 };
 
@@ -176,7 +176,7 @@ struct ht_ledger_header {
     uint32_t may_have_earlier_blocks;                 // It was forked, or was running before it was recorded.
     uint32_t sizes;                                   // The newest struct ht_ledger_sizes.
     uint32_t cells;                                   // The newest struct ht_ledger_cell.
-    uint32_t large_block_tiers[HT_LARGE_BLOCK_TIERS]; // Arrays of spans, each twice as long as the one before.
+    uint32_t large_block_tiers[HT_LARGE_BLOCK_TIERS]; // Arrays of large blocks, each twice as long as the one before.
     struct ht_ledger_rss_scan scan;
     struct ht_ledger_termination termination;
 

@@ -5,14 +5,15 @@
 
 enum { HT_LEDGER_THREAD_EVENTS = 8192 };
 
-// A thread sends this when it begins, changes its slot and ends. So even one that no sample meets has its time counted.
+// A thread publishes an event when it begins, changes its slot and ends. So even one that no sample meets has its time
+// counted.
 struct ht_thread_event {
     int64_t time_ns, cpu_ns; // The second is the thread's own CPU clock.
     int32_t tid;             // As the process sees it.
     uint32_t origin;         // The node that its stacks hang from when they have no Python frames.
     uint16_t slot;
     uint16_t is_last;
-    uint32_t number; // Its place in the order of all news, from 1. Stored last.
+    uint32_t number; // Its position among all events, from 1. Stored last.
 };
 
 // The addresses are the process's.
@@ -29,6 +30,6 @@ struct ht_process_description {
 
 struct ht_ledger_waits {
     struct ht_process_description description;
-    uint32_t news_count;                                  // 0 until the description is there.
-    struct ht_thread_event news[HT_LEDGER_THREAD_EVENTS]; // A ring.
+    uint32_t event_count;                                   // 0 until the description is there.
+    struct ht_thread_event events[HT_LEDGER_THREAD_EVENTS]; // A ring.
 };

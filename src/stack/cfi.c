@@ -51,7 +51,7 @@ struct common_entry {
 struct machine {
     const struct common_entry *common;
     uintptr_t location, target;
-    struct ht_cfi_row state, initial, remembered[MAX_REMEMBERED];
+    struct ht_cfi_state state, initial, remembered[MAX_REMEMBERED];
     unsigned remembered_count;
 };
 
@@ -153,7 +153,7 @@ static bool read_common_entry(const uint8_t *next, struct common_entry *common) 
     return true;
 }
 
-static void save_at(struct ht_cfi_row *state, uint64_t number, int64_t offset) {
+static void save_at(struct ht_cfi_state *state, uint64_t number, int64_t offset) {
     if (number == HT_DWARF_FRAME_POINTER) {
         state->fp_offset = (int32_t)offset;
     } else if (number == HT_DWARF_BASE_POINTER) {
@@ -165,7 +165,7 @@ static void save_at(struct ht_cfi_row *state, uint64_t number, int64_t offset) {
 }
 
 static void restore(struct machine *machine, uint64_t number) {
-    const struct ht_cfi_row *initial = &machine->initial;
+    const struct ht_cfi_state *initial = &machine->initial;
     int32_t offset = number == HT_DWARF_BASE_POINTER ? initial->base_offset : initial->return_offset;
     save_at(&machine->state, number, number == HT_DWARF_FRAME_POINTER ? initial->fp_offset : offset);
 }
@@ -182,7 +182,7 @@ static bool is_plt_expression(const uint8_t *operation, size_t length) {
 
 // The other expression in use is "the word at a register plus a constant": GCC's for a realigned frame, and, with
 // a constant added, that of OpenSSL's assembly.
-static void define_cfa_by_expression(struct ht_cfi_row *state, const uint8_t **next, uintptr_t address) {
+static void define_cfa_by_expression(struct ht_cfi_state *state, const uint8_t **next, uintptr_t address) {
     size_t length = read_unsigned(next);
     const uint8_t *operation = *next;
     *next += length;
@@ -208,7 +208,7 @@ static void define_cfa_by_expression(struct ht_cfi_row *state, const uint8_t **n
 }
 
 static bool execute(struct machine *machine, const uint8_t **next) {
-    struct ht_cfi_row *state = &machine->state;
+    struct ht_cfi_state *state = &machine->state;
     int64_t scale = machine->common->data_alignment;
     uint8_t byte = read_byte(next), opcode = byte & 0xc0 ? byte & 0xc0 : byte;
     uint64_t operand = byte & 0x3f;
@@ -303,7 +303,7 @@ static bool run(struct machine *machine, const uint8_t *next, const uint8_t *end
     return true;
 }
 
-static union ht_rule rule_of_state(const struct ht_cfi_row *state) {
+static union ht_rule rule_of_state(const struct ht_cfi_state *state) {
     enum { MAX_CFA_WORDS = (1 << 22) - 1, MAX_FP_WORDS = (1 << 7) - 1 };
     int64_t cfa_offset = state->is_cfa_indirect ? -(int64_t)state->cfa_offset : state->cfa_offset;
     union ht_rule rule = {.kind = HT_RULE_UNUSUAL,
@@ -349,10 +349,10 @@ uintptr_t ht_cfi_function_start(const uint8_t *eh_frame_hdr, uintptr_t address) 
     return start_if_within(ht_cfi_extent(ht_cfi_description(eh_frame_hdr, address)), address);
 }
 
-enum finding { FOUND_NOTHING, FOUND_SIGNAL_FRAME, FOUND_ROW };
+enum finding { FOUND_NOTHING, FOUND_SIGNAL_FRAME, FOUND_STATE };
 
-// A row that is not understood has no register for its CFA.
-static enum finding find_row(const uint8_t *description, uintptr_t address, struct ht_cfi_row *row) {
+// A state that is not understood has no register for its CFA.
+static enum finding find_state(const uint8_t *description, uintptr_t address, struct ht_cfi_state *state) {
     struct common_entry common;
     const uint8_t *next = description, *end;
     uintptr_t start = start_if_within(read_description(&next, &end, &common), address);
@@ -368,18 +368,18 @@ static enum finding find_row(const uint8_t *description, uintptr_t address, stru
     machine.initial = machine.state;
     if (!understood || !run(&machine, next, end))
         machine.state.cfa_register = HT_NO_REGISTER;
-    *row = machine.state;
-    return FOUND_ROW;
+    *state = machine.state;
+    return FOUND_STATE;
 }
 
-bool ht_cfi_row(const uint8_t *description, uintptr_t address, struct ht_cfi_row *row) {
-    return find_row(description, address, row) == FOUND_ROW;
+bool ht_cfi_state(const uint8_t *description, uintptr_t address, struct ht_cfi_state *state) {
+    return find_state(description, address, state) == FOUND_STATE;
 }
 
 union ht_rule ht_cfi_rule_by(const uint8_t *description, uintptr_t address) {
-    struct ht_cfi_row row;
-    enum finding finding = find_row(description, address, &row);
-    if (finding == FOUND_ROW)
-        return rule_of_state(&row);
+    struct ht_cfi_state state;
+    enum finding finding = find_state(description, address, &state);
+    if (finding == FOUND_STATE)
+        return rule_of_state(&state);
     return finding == FOUND_NOTHING ? HT_RULE_FRAME_POINTER : (union ht_rule){.kind = HT_RULE_SIGNAL};
 }

@@ -11,7 +11,7 @@ enum ht_rule_kind {
     HT_RULE_FROM_FP,   // CFA = fp + cfa_words
     HT_RULE_REALIGNED, // CFA = *(fp - cfa_words), and the caller's fp is *fp: GCC's realigned frames.
     HT_RULE_SIGNAL,    // sp points at the interrupted code's registers.
-    HT_RULE_UNUSUAL,   // None of these. ht_cfi_row may say more.
+    HT_RULE_UNUSUAL,   // None of these. ht_cfi_state may say more.
 };
 
 union ht_rule {
@@ -46,7 +46,7 @@ static inline union ht_rule ht_cfi_rule(const uint8_t *eh_frame_hdr, uintptr_t a
 enum { HT_NO_REGISTER = 0xff };
 
 // All that the tables say of one instruction. A prologue, or code that was written by hand, may use any register.
-struct ht_cfi_row {
+struct ht_cfi_state {
     int32_t cfa_offset;
     int32_t fp_offset, base_offset, return_offset; // From the CFA; 0 if it is not saved in the frame.
     uint8_t cfa_register;
@@ -56,7 +56,7 @@ struct ht_cfi_row {
 };
 
 // Returns false where the description says nothing of the address.
-bool ht_cfi_row(const uint8_t *description, uintptr_t address, struct ht_cfi_row *row);
+bool ht_cfi_state(const uint8_t *description, uintptr_t address, struct ht_cfi_state *row);
 
 // 0 where the tables say nothing of the address.
 uintptr_t ht_cfi_function_start(const uint8_t *eh_frame_hdr, uintptr_t address);

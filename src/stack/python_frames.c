@@ -70,8 +70,8 @@ static int64_t instruction_index(const struct ht_python_layout *layout, const vo
     return (intptr_t)(ht_python_field(uintptr_t, frame, layout->frame_position) - (uintptr_t)bytecode) / CODE_UNIT;
 }
 
-bool ht_python_place(const struct ht_python_layout *layout, const void *frame, struct ht_python_bookmark *bookmark,
-                     struct ht_python_place *place) {
+bool ht_python_location(const struct ht_python_layout *layout, const void *frame, struct ht_python_bookmark *bookmark,
+                        struct ht_python_location *location) {
     const void *code = ht_python_code(layout, frame);
     int64_t index = instruction_index(layout, frame, code);
     if (layout->code_first_traceable && index < ht_python_field(int32_t, code, layout->code_first_traceable))
@@ -86,9 +86,9 @@ bool ht_python_place(const struct ht_python_layout *layout, const void *frame, s
     if (index >= 0)
         line =
             layout->minor == 10 ? line_from_pairs(table, index, bookmark) : line_from_entries(table, index, bookmark);
-    *place = (struct ht_python_place){.name = ht_python_pointer(code, layout->code_name),
-                                      .file = ht_python_pointer(code, layout->code_file),
-                                      .line = line > 0 ? (uint32_t)line : 0};
+    *location = (struct ht_python_location){.name = ht_python_pointer(code, layout->code_name),
+                                            .file = ht_python_pointer(code, layout->code_file),
+                                            .line = line > 0 ? (uint32_t)line : 0};
     return true;
 }
 

@@ -89,7 +89,7 @@ HT_INLINE const void *ht_python_code(const struct ht_python_layout *layout, cons
     return (const void *)(ht_python_field(uintptr_t, frame, layout->frame_code) & ~(uintptr_t)TAG_BITS);
 }
 
-struct ht_python_place {
+struct ht_python_location {
     const void *name, *file; // String objects.
     uint32_t line;           // 0 if the instruction has none.
 };
@@ -102,8 +102,8 @@ struct ht_python_bookmark {
 };
 
 // Returns false for a frame that has not begun to run, which Python's own tracebacks leave out too.
-bool ht_python_place(const struct ht_python_layout *layout, const void *frame, struct ht_python_bookmark *bookmark,
-                     struct ht_python_place *place);
+bool ht_python_location(const struct ht_python_layout *layout, const void *frame, struct ht_python_bookmark *bookmark,
+                        struct ht_python_location *location);
 
 struct ht_python_characters {
     const void *start;

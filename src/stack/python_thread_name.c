@@ -12,10 +12,10 @@ static bool is_method_of_thread(const struct ht_python_layout *layout, const voi
 
 size_t ht_python_thread_name(const struct ht_python_layout *layout, ht_python_dict_next *dict_next, const void *frame,
                              char *name, size_t capacity) {
-    struct ht_python_place place;
-    if (!ht_python_place(layout, frame, &(struct ht_python_bookmark){0}, &place) ||
-        !ht_python_matches(layout, place.file, HT_MATCH_ENDING, "/threading.py") ||
-        !is_method_of_thread(layout, place.name))
+    struct ht_python_location location;
+    if (!ht_python_location(layout, frame, &(struct ht_python_bookmark){0}, &location) ||
+        !ht_python_matches(layout, location.file, HT_MATCH_ENDING, "/threading.py") ||
+        !is_method_of_thread(layout, location.name))
         return 0;
     const void *thread = (const void *)(ht_python_field(uintptr_t, frame, layout->frame_locals) & ~(uintptr_t)3);
     const void *string = thread ? ht_python_attribute(layout, dict_next, thread, "_name") : NULL;

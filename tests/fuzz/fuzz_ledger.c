@@ -23,9 +23,9 @@ static void add_time(struct ht_ledger_header *header, uint32_t origin) {
     struct ht_time_row *rows = (struct ht_time_row *)(part + ht_time_rows_offset(PUPPET_TIME_BYTES));
     for (uint16_t i = 0; i < (uint16_t)ROWS; i++) {
         rows[i] = (struct ht_time_row){.key = {node, i ? origin : 0, first, i % 2, i / 2}, .ns = 100, .samples = 1};
-        header->waits.news[i] = (struct ht_thread_event){i, i, 1 + i % 2, origin, i % 2, i / 2, i + 1U};
+        header->waits.events[i] = (struct ht_thread_event){i, i, 1 + i % 2, origin, i % 2, i / 2, i + 1U};
     }
-    header->waits.news_count = ROWS;
+    header->waits.event_count = ROWS;
     ((struct ht_time_header *)part)->group_count = 1;
 }
 
@@ -63,7 +63,7 @@ static void apply(struct scribble scribble, struct ht_ledger_header *header, siz
         offsetof(struct ht_ledger_header, reaped) + scribble.offset % 64,
         offsetof(struct ht_ledger_header, slots) + scribble.offset % 128,
         ring + scribble.offset % (offsetof(struct ht_ledger_events, ring) + 8 * sizeof(struct ht_ledger_event)),
-        offsetof(struct ht_ledger_header, waits) + scribble.offset % offsetof(struct ht_ledger_waits, news[ROWS]),
+        offsetof(struct ht_ledger_header, waits) + scribble.offset % offsetof(struct ht_ledger_waits, events[ROWS]),
         TIME_PART + scribble.offset % 8,
         TIME_PART + ht_time_records_offset(PUPPET_TIME_BYTES) + scribble.offset % 64,
         TIME_PART + ht_time_rows_offset(PUPPET_TIME_BYTES) + scribble.offset % (ROWS * sizeof(struct ht_time_row)),

@@ -23,9 +23,9 @@ static size_t walk(struct ht_python_call calls[MAX_CALLS]) {
 // Writes "name:file:line\n" for each frame, innermost first.
 void describe_stack(char *text) {
     struct ht_python_call calls[MAX_CALLS];
-    struct ht_python_place place;
+    struct ht_python_location place;
     for (size_t i = 0, count = walk(calls); i < count; i++) {
-        if (!ht_python_place(layout, calls[i].frame, &(struct ht_python_bookmark){0}, &place))
+        if (!ht_python_location(layout, calls[i].frame, &(struct ht_python_bookmark){0}, &place))
             continue;
         text += ht_python_string(layout, place.name, text, MAX_TEXT_BYTES);
         *text++ = ':';

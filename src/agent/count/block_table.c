@@ -42,6 +42,7 @@ void ht_block_table_clear(void) {
 }
 
 static struct bucket *bucket_in(unsigned tier, uint64_t hash) {
+    // Acquire, with the exchange in add_tier.
     struct bucket *buckets = tier < TIERS ? ht_acquire(tiers[tier]) : NULL;
     // The low bits, so that the blocks that overflow one bucket spread over two in the next tier.
     return buckets ? buckets + hash % ((size_t)1 << (FIRST_TIER_BITS + tier)) : NULL;
@@ -62,6 +63,7 @@ static void count_in_filter(uintptr_t address, int change) {
 }
 
 void ht_block_table_put(uintptr_t address, uint32_t row, size_t size) {
+    HT_ASSERT(address && address <= ADDRESS_MASK && row);
     uint64_t hash = ht_hash_mix(address);
     uintptr_t word = (address & ADDRESS_MASK) | size >> 32 << ADDRESS_BITS;
     for (unsigned tier = 0; tier < TIERS; tier++) {

@@ -1,9 +1,39 @@
-// Counts a block under the caller's stack, and takes it off again when it is freed. The caller is inside the gate.
+// The general path: counts a block in its stack's row, the peak, the event log, the reservoir and the measures, and
+// takes it off again when it is freed. The caller is inside the gate.
 #pragma once
 
 #include "agent/core/rlimits.h"
 #include "agent/count/block_table.h"
-#include "agent/count/counting.h"
+#include "agent/count/measures.h"
+#include "agent/threads/sampler.h"
+
+struct ht_block {
+    uint32_t row; // 0 if the ledger does not have the block.
+    size_t size;
+    struct ht_measure_tag tag;
+};
+
+// Added to a custom allocator's addresses, which may equal those of the blocks that they are carved from.
+#define HT_CUSTOM_TAG HT_USER_ADDRESS_LIMIT
+
+HT_INLINE struct ht_tally ht_one_block(size_t size) {
+    return (struct ht_tally){(int64_t)size, HT_ONE_BLOCK};
+}
+
+HT_INLINE struct ht_tally ht_negated(struct ht_tally tally) {
+    return (struct ht_tally){-tally.bytes, -tally.blocks};
+}
+
+// Whether each block of the row counts as one, rather than as all that a sample stands for.
+HT_INLINE bool ht_is_unweighted(union ht_row_key key) {
+    return key.size_class == 0 || key.size_class == HT_SIZE_CLASS_UNSAMPLED;
+}
+
+// For mappings, which the caller remembers by itself. Restoring undoes a free, and splitting makes one mapping two.
+struct ht_block ht_count_mapping(uintptr_t address, size_t size, const void *hook_frame);
+void ht_count_free(uintptr_t address, const struct ht_block *block);
+void ht_count_restore(uintptr_t address, const struct ht_block *block);
+void ht_count_split(const struct ht_block *block);
 
 // All that a free costs when its block was not sampled. The caller need not be inside.
 HT_INLINE bool ht_block_may_be_recorded(const void *address) {
@@ -14,7 +44,7 @@ HT_INLINE bool ht_block_may_be_recorded(const void *address) {
 // Does nothing for a NULL address. Returns the address. `hook_frame` is from HT_CALLER.
 void *ht_block_record(void *address, size_t size, enum ht_allocator allocator, const void *hook_frame);
 
-// The same for one that stands for itself alone, and whose row is known.
+// For the fast path, when it has found an unweighted block's row but cannot store the block.
 void *ht_block_record_in_row_and_leave(void *address, size_t size, uint32_t row);
 
 // Call it before the allocator can hand the address to another thread.

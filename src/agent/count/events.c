@@ -8,7 +8,7 @@
 
 static uint32_t ring_id;
 
-// Ours are the true ones. A stray write may have changed the ledger's.
+// The agent's own counts, since a stray write may have changed the ledger's.
 static uint64_t written, known_taken;
 static bool is_closed;
 
@@ -21,7 +21,7 @@ void ht_events_start(void) {
 
 bool ht_events_open(void) {
     if (!ring_id && ht_lock()) {
-        ring_id = ht_ledger_take_record(sizeof(struct ht_ledger_events), HT_CLAIM_PROMISED);
+        ring_id = ht_ledger_take_record(sizeof(struct ht_ledger_events), HT_ROOM_GUARANTEED);
         ht_unlock();
     }
     if (!ring_id)
@@ -30,12 +30,14 @@ bool ht_events_open(void) {
     is_closed = stalled_socket_id && stalled_socket_id == ht_settings.socket_id;
     struct ht_ledger_events *events = memset(ht_ledger_record(ring_id), 0, offsetof(struct ht_ledger_events, ring));
     events->has_overflowed = is_closed;
+    // Release, with the acquire in recorder/ledger/events.c: the ring is empty.
     ht_release(ht_ledger.header->events, ring_id);
     return true;
 }
 
 // Threads wait before they take the lock, so the ring keeps room for one event from each.
 static bool has_room(void) {
+    // Acquire, with the release in wait_for_room.
     uint64_t taken = ht_acquire(known_taken);
     return ht_load(is_closed) || ht_load(written) - taken < HT_LEDGER_EVENTS - HT_LEDGER_SLOTS;
 }
@@ -46,6 +48,7 @@ static HT_NOINLINE void wait_for_room(void) {
     struct ht_ledger_events *events = ht_ledger_record(ring_id);
     struct ht_stopwatch stopwatch = {0};
     for (unsigned naps = 1;; naps++) {
+        // Acquire, with the recorder's release, and release, with has_room: the events that are taken have been copied.
         ht_release(known_taken, ht_acquire(events->taken));
         if (ht_load(events->is_closed) || (naps % NAPS_BETWEEN_CHECKS == 0 && !ht_recorder_is_there()))
             ht_store(is_closed, true);
@@ -63,7 +66,7 @@ static HT_NOINLINE void wait_for_room(void) {
 }
 
 // Every call takes this lock, so it is one that a plain store releases. Waiters therefore have to poll.
-// Its word is the holder's slot.
+// Its word is the holder's slot. The exchange here pairs with the releases in ht_events_end and ht_events_recover.
 static bool try_to_lock(void) {
     uint32_t nobody = 0;
     return !ht_load(ht_agent.events_lock) && ht_compare_exchange(ht_agent.events_lock, &nobody, ht_tls.thread->slot);
@@ -106,12 +109,14 @@ void ht_events_end(enum ht_event_kind kind, uintptr_t address, size_t size, uint
     enum { PREFETCH_AHEAD = 16 };
     if (!ht_events_are_logged())
         return;
+    HT_ASSERT(ht_load(ht_agent.events_lock) == ht_tls.thread->slot);
     if (!ht_load(is_closed)) {
         struct ht_ledger_events *events = ht_ledger_record(ring_id);
         __builtin_prefetch(&events->ring[(written + PREFETCH_AHEAD) % HT_LEDGER_EVENTS], 1);
         events->ring[written % HT_LEDGER_EVENTS] =
             (struct ht_ledger_event){event_time_ns(), address, size, row, ht_tls.thread->slot, (uint16_t)kind};
         ht_store(written, written + 1);
+        // Release, with the acquire in ht_ledger_ring_drain: the event is whole.
         ht_release(events->written, written);
     }
     ht_release(ht_agent.events_lock, 0);

@@ -20,5 +20,5 @@ bool ht_events_begin(void);
 // Logs the event with its time and its thread, and unlocks.
 void ht_events_end(enum ht_event_kind kind, uintptr_t address, size_t size, uint32_t row);
 
-// For a thread that jumps out of a hook: unlocks, if it is between the two.
+// For a thread that jumps out of a hook: unlocks, if it is between ht_events_begin and ht_events_end.
 void ht_events_recover(void);

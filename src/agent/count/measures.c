@@ -7,14 +7,14 @@
 
 struct measured_block {
     uint64_t address, size;
-    struct ht_birth birth;
+    struct ht_measure_tag tag;
 };
 
 // Under the measures' lock.
 static struct heaptide_measure *running;
 static struct ht_word_table blocks;
-static uint32_t era;
-static uint32_t native_measures; // How many of those that are running want native frames. Read without the lock.
+static uint32_t generation;
+static uint32_t native_measures; // How many running measures want native frames. Read without the lock.
 
 static bool lock(void) {
     return ht_lock_at(&ht_agent.measures_lock);
@@ -72,7 +72,7 @@ bool ht_measure_begin(struct heaptide_measure *measure) {
     if (!lock())
         return false;
     measure->pid = ht_agent.pid;
-    measure->era = ++era;
+    measure->generation = ++generation;
     measure->stacks.record_size = sizeof(struct ht_measured_stack);
     measure->is_running = true;
     measure->next = running;
@@ -102,65 +102,65 @@ bool ht_measure_end(struct heaptide_measure *measure) {
     return true;
 }
 
-static bool belongs_to(const struct heaptide_measure *measure, struct ht_birth birth) {
-    return birth.era >= measure->era && (!measure->thread || measure->thread == birth.thread) &&
-           !(measure->ignored_file && birth.node && ht_node_frame(birth.node)->place == measure->ignored_file);
+static bool belongs_to(const struct heaptide_measure *measure, struct ht_measure_tag tag) {
+    return tag.generation >= measure->generation && (!measure->thread || measure->thread == tag.thread) &&
+           !(measure->ignored_file && tag.node && ht_node_frame(tag.node)->file == measure->ignored_file);
 }
 
-static void count(struct ht_birth birth, struct ht_tally change, bool is_new) {
+static void count(struct ht_measure_tag tag, struct ht_tally change, bool is_new) {
     for (struct heaptide_measure *measure = running; measure; measure = measure->next)
-        if (belongs_to(measure, birth))
-            count_in(measure, measure->has_native_frames ? birth.native_node : birth.node, change, is_new);
+        if (belongs_to(measure, tag))
+            count_in(measure, measure->has_native_frames ? tag.native_node : tag.node, change, is_new);
 }
 
-static void remember(uintptr_t address, size_t size, struct ht_birth birth) {
+static void remember(uintptr_t address, size_t size, struct ht_measure_tag tag) {
     struct measured_block *block = running ? ht_word_table_insert(&blocks, address) : NULL;
     for (struct heaptide_measure *measure = running; !block && measure; measure = measure->next)
         measure->is_incomplete = true;
     if (block)
-        *block = (struct measured_block){address, size, birth};
+        *block = (struct measured_block){address, size, tag};
 }
 
-struct ht_birth ht_measures_add(uintptr_t address, size_t size, const void *hook_frame) {
+struct ht_measure_tag ht_measures_add(uintptr_t address, size_t size, const void *hook_frame) {
     struct ht_thread *thread = ht_tls.thread;
-    struct ht_birth birth = {thread->serial,
-                             .node = ht_walk(thread, hook_frame, thread->base, HT_NATIVE_WITHOUT_PYTHON)};
-    birth.native_node =
-        ht_load(native_measures) ? ht_walk(thread, hook_frame, thread->origin, HT_NATIVE_ALWAYS) : birth.node;
+    struct ht_measure_tag tag = {thread->serial,
+                                 .node = ht_walk(thread, hook_frame, thread->base, HT_NATIVE_WITHOUT_PYTHON)};
+    tag.native_node =
+        ht_load(native_measures) ? ht_walk(thread, hook_frame, thread->origin, HT_NATIVE_ALWAYS) : tag.node;
     if (!lock())
-        return birth;
-    birth.era = era;
-    count(birth, (struct ht_tally){(int64_t)size, HT_ONE_BLOCK}, true);
+        return tag;
+    tag.generation = generation;
+    count(tag, (struct ht_tally){(int64_t)size, HT_ONE_BLOCK}, true);
     if (address)
-        remember(address, size, birth);
+        remember(address, size, tag);
     unlock();
-    return birth;
+    return tag;
 }
 
-struct ht_birth ht_measures_take(uintptr_t address, size_t *size) {
-    struct ht_birth birth = {0};
+struct ht_measure_tag ht_measures_take(uintptr_t address, size_t *size) {
+    struct ht_measure_tag tag = {0};
     if (!lock())
-        return birth;
+        return tag;
     struct measured_block *block = ht_word_table_find(&blocks, address);
     if (block) {
-        birth = block->birth;
+        tag = block->tag;
         *size = block->size;
         ht_word_table_remove(&blocks, block);
     }
     unlock();
-    return birth;
+    return tag;
 }
 
-void ht_measures_remember(uintptr_t address, size_t size, struct ht_birth birth) {
+void ht_measures_remember(uintptr_t address, size_t size, struct ht_measure_tag tag) {
     if (lock()) {
-        remember(address, size, birth);
+        remember(address, size, tag);
         unlock();
     }
 }
 
-void ht_measures_change(struct ht_birth birth, struct ht_tally change) {
-    if (birth.era && lock()) {
-        count(birth, change, false);
+void ht_measures_change(struct ht_measure_tag tag, struct ht_tally change) {
+    if (tag.generation && lock()) {
+        count(tag, change, false);
         unlock();
     }
 }

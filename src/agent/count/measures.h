@@ -1,5 +1,5 @@
-// Measures: exact, private counts of the blocks that are born between a begin and an end. They share only the table of
-// stacks with a recording, and work under one lock of their own.
+// Measures: exact, private counts of the blocks that are allocated between a begin and an end. They share only the
+// table of stacks with a recording, and work under one lock of their own.
 #pragma once
 
 #include "agent/core/word_table.h"
@@ -7,9 +7,9 @@
 #include "ledger/pools.h"
 
 // What decides which measures a block belongs to.
-struct ht_birth {
-    uint64_t thread; // Its serial.
-    uint32_t era;    // How many measures had begun; 0 if none was running.
+struct ht_measure_tag {
+    uint64_t thread;     // Its serial.
+    uint32_t generation; // How many measures had begun; 0 if none was running.
     uint32_t node;
     uint32_t native_node; // With native frames among Python's, if any measure wants those.
 };
@@ -23,7 +23,7 @@ struct ht_measured_stack {
 
 struct heaptide_measure {
     int32_t pid;
-    uint32_t era;
+    uint32_t generation;
     uint64_t thread;       // 0 for all.
     uint32_t ignored_file; // Text, or 0.
     bool has_native_frames, is_running, is_incomplete;
@@ -35,7 +35,8 @@ struct heaptide_measure {
 
 void ht_measures_start(void);
 
-// These two need the session's lock, and then ht_session_apply. They return false if recording has been abandoned.
+// Beginning and ending need the session's lock, and then ht_session_apply. Both return false if recording has been
+// abandoned.
 bool ht_measure_begin(struct heaptide_measure *measure);
 bool ht_measure_end(struct heaptide_measure *measure);
 
@@ -45,12 +46,12 @@ void ht_measure_note_pools(struct heaptide_measure *measure);
 // The rest is for threads inside the gate.
 
 // Counts a new block under the caller's stack. With an `address`, it is also remembered for ht_measures_take.
-struct ht_birth ht_measures_add(uintptr_t address, size_t size, const void *hook_frame);
+struct ht_measure_tag ht_measures_add(uintptr_t address, size_t size, const void *hook_frame);
 
-// Forgets a block, without counting that. The era is 0 if it was not remembered.
-struct ht_birth ht_measures_take(uintptr_t address, size_t *size);
+// Forgets a block, without counting that. The generation is 0 if it was not remembered.
+struct ht_measure_tag ht_measures_take(uintptr_t address, size_t *size);
 
-void ht_measures_remember(uintptr_t address, size_t size, struct ht_birth birth);
+void ht_measures_remember(uintptr_t address, size_t size, struct ht_measure_tag tag);
 
 // Changes what is live.
-void ht_measures_change(struct ht_birth birth, struct ht_tally change);
+void ht_measures_change(struct ht_measure_tag tag, struct ht_tally change);

@@ -1,7 +1,7 @@
 // The program's anonymous mappings, as ranges of addresses that do not overlap. All of this needs ht_agent.ranges_lock.
 #pragma once
 
-#include "agent/count/counting.h"
+#include "agent/count/blocks.h"
 
 struct ht_range {
     uintptr_t start, end;

@@ -7,7 +7,7 @@
 
 void ht_reservoir_start(void);
 
-// Empties it and gives it a size, which may be 0. Needs the gate closed.
+// Empties the reservoir and gives it a size, which may be 0. Needs the gate closed.
 bool ht_reservoir_open(size_t capacity);
 
 // `node` is the allocation's stack if that is known; else 0.

@@ -4,25 +4,25 @@
 #include "agent/core/pages.h"
 #include "agent/core/state.h"
 
-_Static_assert(2 * HT_LEDGER_MAX_BYTES / sizeof(struct ht_ledger_row) <= (uint64_t)1 << (32 - HT_SHADOW_TAG_BITS),
-               "every row's id fits in a cell");
+_Static_assert(2 * HT_LEDGER_MAX_BYTES / sizeof(struct ht_ledger_row) <= (uint64_t)1 << (32 - HT_SHADOW_SIZE_BITS),
+               "every row's id fits in an entry");
 
 HT_HOT struct ht_shadow_leaf *ht_shadow_leaves;
 
 // Under the lock.
 static size_t leaf_count;
-static uint32_t *newest_cells;
+static uint32_t *newest_entries;
 
-// One spare cell, for the size of a block that starts in the last.
+// One spare entry, for the size of a block that starts in the last.
 #define LEAF_BYTES ((((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE + 1) * sizeof(uint32_t))
 
-// After a leaf's cells: those of the leaf that was made before it.
-static uint32_t **link_of(uint32_t *cells) {
-    return (uint32_t **)((char *)cells + ht_round_up(LEAF_BYTES, sizeof cells));
+// After a leaf's entries comes a pointer to the entries of the leaf that was made before it.
+static uint32_t **link_of(uint32_t *entries) {
+    return (uint32_t **)((char *)entries + ht_round_up(LEAF_BYTES, sizeof entries));
 }
 
 void ht_shadow_start(void) {
-    newest_cells = NULL;
+    newest_entries = NULL;
     leaf_count = 0;
     ht_shadow_leaves = NULL;
 }
@@ -34,11 +34,11 @@ bool ht_shadow_require(void) {
 }
 
 void ht_shadow_clear(void) {
-    for (uint32_t *cells = newest_cells; cells; cells = *link_of(cells))
-        ht_pages_clear(cells, LEAF_BYTES);
+    for (uint32_t *entries = newest_entries; entries; entries = *link_of(entries))
+        ht_pages_clear(entries, LEAF_BYTES);
 }
 
-// The leaf with this key, or the empty place where it belongs. Odd multiples of 8 keep out of the others' way.
+// The leaf with this key, or the empty slot where it belongs. Odd multiples of 8 keep out of the others' way.
 static struct ht_shadow_leaf *probe(uintptr_t key, bool *found) {
     for (size_t at = key + (key >> 63) * (HT_SHADOW_LEAVES / 2);; at += HT_SHADOW_LEAVES / 4 + 1) {
         struct ht_shadow_leaf *leaf = &ht_shadow_leaves[at % HT_SHADOW_LEAVES];
@@ -53,20 +53,20 @@ HT_NOINLINE uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create) {
     bool found;
     struct ht_shadow_leaf *leaf = probe(key, &found);
     if (found || !create || !ht_lock())
-        return found ? leaf->cells : NULL;
+        return found ? leaf->entries : NULL;
     leaf = probe(key, &found);
     if (!found && leaf_count == HT_SHADOW_LEAVES - 1) {
         ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
     } else if (!found) {
-        leaf->cells = ht_pages_take_returnable(LEAF_BYTES + 2 * sizeof leaf->cells);
-        if (leaf->cells) {
-            *link_of(leaf->cells) = newest_cells;
-            newest_cells = leaf->cells;
+        leaf->entries = ht_pages_take_returnable(LEAF_BYTES + 2 * sizeof leaf->entries);
+        if (leaf->entries) {
+            *link_of(leaf->entries) = newest_entries;
+            newest_entries = leaf->entries;
             leaf_count++;
             ht_release(leaf->key, key);
         }
     }
-    uint32_t *cells = leaf->cells;
+    uint32_t *entries = leaf->entries;
     ht_unlock();
-    return cells;
+    return entries;
 }

@@ -1,32 +1,32 @@
 // At the count and exact levels, maps a block's address to its row and size with two loads, no lock and no resizing.
 //
-// Each 16 bytes of address space have a 4-byte cell. The cell where a block starts holds its row and, up to 16 bytes,
-// its size; a larger block covers the next cell too, and keeps its size there. Addresses that are odd multiples of 8
-// have cells of their own. Whatever does not fit this scheme goes in the block table.
+// Each 16 bytes of address space have a 4-byte entry. The entry where a block starts holds its row and, up to 16 bytes,
+// its size; a larger block covers the next entry too, and keeps its size there. Addresses that are odd multiples of 8
+// have entries of their own. Whatever does not fit this scheme goes in the block table.
 #pragma once
 
 #include "base/compiler.h"
 
 enum {
-    HT_SHADOW_LEAF_BITS = 24, // A leaf has the cells of 16 MiB of address space.
+    HT_SHADOW_LEAF_BITS = 24, // A leaf has the entries of 16 MiB of address space.
     HT_SHADOW_LEAVES = 65536,
-    HT_SHADOW_TAG_BITS = 5, // 0 in a cell where no block starts; else the size plus 1, or HT_SHADOW_SIZE_FOLLOWS.
+    HT_SHADOW_SIZE_BITS = 5, // 0 in an entry where no block starts; else the size plus 1, or HT_SHADOW_SIZE_FOLLOWS.
     HT_SHADOW_SIZE_FOLLOWS = 31,
     HT_SHADOW_GRANULE = 16,
     HT_SHADOW_MAX_SIZE = 64 << 10,
 };
 
 struct ht_shadow_leaf {
-    uintptr_t key; // Stored last.
-    uint32_t *cells;
+    uintptr_t key; // Released last, in ht_shadow_find_leaf, and acquired by every probe: a match has its entries.
+    uint32_t *entries;
 };
 
-// An open hash table, in which the first place tried is nearly always right.
+// An open hash table, in which the first probe is nearly always right.
 extern HT_HIDDEN struct ht_shadow_leaf *ht_shadow_leaves;
 
 void ht_shadow_start(void);
 
-// These two need the gate closed.
+// Making and clearing the shadow need the gate closed.
 bool ht_shadow_require(void);
 void ht_shadow_clear(void);
 
@@ -40,44 +40,46 @@ HT_INLINE uintptr_t ht_shadow_key(uintptr_t address) {
     return (address >> HT_SHADOW_LEAF_BITS) + (address << 60) + 1;
 }
 
-HT_INLINE uint32_t *ht_shadow_cell_in(uint32_t *cells, uintptr_t address) {
-    return cells + address % ((uintptr_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE;
+HT_INLINE uint32_t *ht_shadow_entry_in(uint32_t *entries, uintptr_t address) {
+    return entries + address % ((uintptr_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE;
 }
 
-// NULL unless the address is a multiple of 16 and its leaf is at the first place tried.
-HT_INLINE uint32_t *ht_shadow_usual_cell(uintptr_t address) {
+// NULL unless the address is a multiple of 16 and its leaf is at the first probe.
+HT_INLINE uint32_t *ht_shadow_fast_entry(uintptr_t address) {
     uintptr_t key = ht_shadow_key(address);
     const struct ht_shadow_leaf *leaf = &ht_shadow_leaves[key % HT_SHADOW_LEAVES];
     if (ht_unlikely(ht_acquire(leaf->key) != key))
         return NULL;
-    uint32_t *cell = ht_shadow_cell_in(leaf->cells, address);
-    if (!cell)
+    uint32_t *entry = ht_shadow_entry_in(leaf->entries, address);
+    if (!entry)
         __builtin_unreachable();
-    return cell;
+    return entry;
 }
 
 // NULL if the leaf is missing and is not to be created, or cannot be.
-static inline uint32_t *ht_shadow_cell(uintptr_t address, bool create) {
-    uint32_t *cells = ht_shadow_find_leaf(ht_shadow_key(address), create);
-    return cells ? ht_shadow_cell_in(cells, address) : NULL;
+HT_INLINE uint32_t *ht_shadow_entry(uintptr_t address, bool create) {
+    uint32_t *entry = ht_shadow_fast_entry(address);
+    uint32_t *entries = entry ? NULL : ht_shadow_find_leaf(ht_shadow_key(address), create);
+    return entries ? ht_shadow_entry_in(entries, address) : entry;
 }
 
-HT_INLINE bool ht_shadow_holds_block(const uint32_t *cell) {
-    return *cell & HT_SHADOW_SIZE_FOLLOWS;
+HT_INLINE bool ht_shadow_holds_block(const uint32_t *entry) {
+    return *entry & HT_SHADOW_SIZE_FOLLOWS;
 }
 
-HT_INLINE void ht_shadow_put(uint32_t *cell, uint32_t row, size_t size) {
+HT_INLINE void ht_shadow_put(uint32_t *entry, uint32_t row, size_t size) {
+    HT_ASSERT(row && size <= HT_SHADOW_MAX_SIZE);
     if (size > HT_SHADOW_GRANULE) {
-        cell[0] = row << HT_SHADOW_TAG_BITS | HT_SHADOW_SIZE_FOLLOWS;
-        cell[1] = (uint32_t)size << HT_SHADOW_TAG_BITS;
+        entry[0] = row << HT_SHADOW_SIZE_BITS | HT_SHADOW_SIZE_FOLLOWS;
+        entry[1] = (uint32_t)size << HT_SHADOW_SIZE_BITS;
     } else {
-        cell[0] = row << HT_SHADOW_TAG_BITS | ((uint32_t)size + 1);
+        entry[0] = row << HT_SHADOW_SIZE_BITS | ((uint32_t)size + 1);
     }
 }
 
-// For a cell that holds a block. Returns the row.
-HT_INLINE uint32_t ht_shadow_get(const uint32_t *cell, size_t *size) {
-    uint32_t first = cell[0], tag = first & HT_SHADOW_SIZE_FOLLOWS;
-    *size = tag == HT_SHADOW_SIZE_FOLLOWS ? cell[1] >> HT_SHADOW_TAG_BITS : tag - 1;
-    return first >> HT_SHADOW_TAG_BITS;
+// For an entry that holds a block. Returns the row.
+HT_INLINE uint32_t ht_shadow_get(const uint32_t *entry, size_t *size) {
+    uint32_t first = entry[0], low_bits = first & HT_SHADOW_SIZE_FOLLOWS;
+    *size = low_bits == HT_SHADOW_SIZE_FOLLOWS ? entry[1] >> HT_SHADOW_SIZE_BITS : low_bits - 1;
+    return first >> HT_SHADOW_SIZE_BITS;
 }

@@ -64,9 +64,9 @@ static HT_NOINLINE void recount_slowly(void *block) {
         if (size && ht_sampler_picks(size))
             ht_block_record(block, size, HT_ALLOCATOR_PYTHON_OBJECT, HT_CALLER());
     } else { // The ledger keeps what it has: a new sample would not be padded, and its free might go unseen.
-        struct ht_birth birth = ht_measures_take((uintptr_t)block, &size);
-        ht_measures_change(birth, ht_negated(ht_one_block(size)));
-        if (birth.era)
+        struct ht_measure_tag tag = ht_measures_take((uintptr_t)block, &size);
+        ht_measures_change(tag, ht_negated(ht_one_block(size)));
+        if (tag.generation)
             ht_measures_add((uintptr_t)block, size, HT_CALLER());
     }
     ht_leave();
@@ -74,22 +74,24 @@ static HT_NOINLINE void recount_slowly(void *block) {
 
 static HT_NOINLINE void recount(void *block) {
     struct ht_thread *thread = ht_enter_fast_path();
-    uint32_t *cell = thread ? ht_shadow_usual_cell((uintptr_t)block) : NULL;
-    if (!cell || !ht_shadow_holds_block(cell)) {
+    uint32_t *entry = thread ? ht_shadow_fast_entry((uintptr_t)block) : NULL;
+    if (!entry || !ht_shadow_holds_block(entry)) {
         if (thread)
-            ht_leave_fast_path(thread);
+            ht_leave_quickly(thread);
         recount_slowly(block);
         return;
     }
     size_t size;
-    uint32_t old_row = ht_shadow_get(cell, &size);
-    uint32_t row = ht_usual_row(thread, size, HT_ALLOCATOR_PYTHON_OBJECT, HT_CALLER(), true);
+    uint32_t old_row = ht_shadow_get(entry, &size);
+    uint32_t row = ht_fast_row(thread, size, HT_ALLOCATOR_PYTHON_OBJECT, HT_CALLER(), true);
     if (row) {
-        ht_count_plain_free(thread, block, old_row, size);
-        ht_shadow_put(cell, row, size);
-        ht_count_plain_allocation(thread, block, row, size);
+        if (ht_churn_is_temporary(thread, (uintptr_t)block, old_row))
+            ht_churn_add_temporary(thread, old_row, ht_one_block(size));
+        ht_peak_subtract(&thread->counter, ht_one_block(size));
+        ht_row_change(thread->slot, old_row, ht_negated(ht_one_block(size)));
+        ht_count_in_entry(thread, block, size, row, entry);
     }
-    ht_leave_fast_path(thread);
+    ht_leave_quickly(thread);
 }
 
 static int trace(void *object, int event, __attribute__((unused)) void *data) {

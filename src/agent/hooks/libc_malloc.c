@@ -1,6 +1,6 @@
 // libc's own malloc, where the hooks in hooks/malloc.c do not lead to it. A library that is opened with RTLD_DEEPBIND
 // binds to libc even when the rest of the program uses another allocator, and its blocks must still come from libc.
-#include "agent/count/blocks.h"
+#include "agent/count/fast_path.h"
 #include "agent/hooks/parts.h"
 #include "agent/loader/next.h"
 

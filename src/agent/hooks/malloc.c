@@ -9,7 +9,7 @@ static HT_NOINLINE void *malloc_slowly(size_t size) {
     return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, ht_next.heap.malloc(size));
 }
 
-// Spares a second test of what malloc_usually has tested.
+// Spares a second test of what malloc_fast has tested.
 HT_INLINE void assume_small(size_t size) {
     if (size > HT_SHADOW_MAX_SIZE)
         __builtin_unreachable();
@@ -25,7 +25,7 @@ static HT_NOINLINE void *malloc_without_stack(size_t size, struct ht_thread *thr
     return ht_record_in_row(thread, ht_next.heap.malloc(size), size, row);
 }
 
-HT_INLINE void *malloc_usually(size_t size) {
+HT_INLINE void *malloc_fast(size_t size) {
     // A large request may have to be made again; see rlimits.h.
     struct ht_thread *thread = size <= HT_SHADOW_MAX_SIZE ? ht_enter_fast_path() : NULL;
     if (!thread)
@@ -35,7 +35,7 @@ HT_INLINE void *malloc_usually(size_t size) {
 }
 
 HT_EXPORT void *malloc(size_t size) {
-    return ht_likely(ht_sampler_skips(size)) ? ht_next.heap.malloc(size) : malloc_usually(size);
+    return ht_likely(ht_sampler_skips(size)) ? ht_next.heap.malloc(size) : malloc_fast(size);
 }
 
 static HT_NOINLINE void free_slowly(void *block) {
@@ -43,7 +43,7 @@ static HT_NOINLINE void free_slowly(void *block) {
     ht_next.heap.free(block);
 }
 
-static HT_NOINLINE void free_usually(void *block) {
+static HT_NOINLINE void free_fast(void *block) {
     if (ht_free_fast(block))
         ht_next.heap.free(block);
     else
@@ -52,7 +52,7 @@ static HT_NOINLINE void free_usually(void *block) {
 
 HT_INLINE void release(void *block) {
     if (ht_unlikely(ht_block_may_be_recorded(block)))
-        free_usually(block);
+        free_fast(block);
     else
         ht_next.heap.free(block);
 }

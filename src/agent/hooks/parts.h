@@ -18,7 +18,7 @@ HT_EXPORT int execveat(int folder, const char *path, char *const arguments[], ch
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define HT_DEFINE_ALLOCATING_HOOK(linkage, prefix, family, name, parameters, arguments, size)                          \
     static HT_NOINLINE void *name##_slowly parameters {                                                                \
-        return HT_ALLOCATE(size, HT_ALLOCATOR_MALLOC, family.name arguments);                                          \
+        return HT_ALLOCATE_FAST(size, HT_ALLOCATOR_MALLOC, family.name arguments);                                     \
     }                                                                                                                  \
     linkage void *prefix##name parameters {                                                                            \
         return ht_likely(ht_sampler_skips(size)) ? family.name arguments : name##_slowly arguments;                    \

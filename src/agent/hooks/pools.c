@@ -9,6 +9,7 @@
 #include "agent/loader/object_file.h"
 #include "agent/loader/objects.h"
 #include "agent/stacks/python.h"
+#include "agent/stacks/walker.h"
 #include "base/proc_text.h"
 #include "base/text.h"
 

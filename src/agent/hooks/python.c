@@ -40,7 +40,7 @@ static HT_NOINLINE void *allocate_slowly(void *context, size_t size, enum domain
     return HT_WITH_ROOM(size, false, allocate_once(context, size, domain, zeroed));
 }
 
-HT_INLINE void *allocate_usually(void *context, size_t size, enum domain domain, bool zeroed) {
+HT_INLINE void *allocate_fast(void *context, size_t size, enum domain domain, bool zeroed) {
     struct ht_thread *thread = ht_load(ht_python_domains.hooks_free) ? ht_enter_fast_path() : NULL;
     if (!thread)
         return allocate_slowly(context, size, domain, zeroed);
@@ -49,12 +49,12 @@ HT_INLINE void *allocate_usually(void *context, size_t size, enum domain domain,
 }
 
 // Most requests are for objects, and a copy that knows that has fewer registers to save.
-static HT_NOINLINE void *malloc_object_usually(void *context, size_t size) {
-    return allocate_usually(context, size, OBJECT, false);
+static HT_NOINLINE void *malloc_object_fast(void *context, size_t size) {
+    return allocate_fast(context, size, OBJECT, false);
 }
 
-static HT_NOINLINE void *allocate_other_usually(void *context, size_t size, enum domain domain, bool zeroed) {
-    return allocate_usually(context, size, domain, zeroed);
+static HT_NOINLINE void *allocate_other_fast(void *context, size_t size, enum domain domain, bool zeroed) {
+    return allocate_fast(context, size, domain, zeroed);
 }
 
 HT_INLINE void note_request(enum domain domain) {
@@ -64,8 +64,8 @@ HT_INLINE void note_request(enum domain domain) {
 
 HT_INLINE void *allocate_unskipped(enum domain domain, void *context, size_t size, bool zeroed) {
     note_request(domain);
-    return domain == OBJECT && !zeroed ? malloc_object_usually(context, size)
-                                       : allocate_other_usually(context, size, domain, zeroed);
+    return domain == OBJECT && !zeroed ? malloc_object_fast(context, size)
+                                       : allocate_other_fast(context, size, domain, zeroed);
 }
 
 HT_INLINE void *small_allocate(enum domain domain, void *context, size_t size, bool zeroed) {
@@ -106,28 +106,28 @@ static HT_NOINLINE void free_slowly(void *context, void *block, enum domain doma
     ht_python_domains.beneath[domain].free(context, block);
 }
 
-HT_INLINE void free_usually(void *context, void *block, enum domain domain) {
+HT_INLINE void free_fast(void *context, void *block, enum domain domain) {
     if (ht_free_fast(block))
         ht_python_domains.beneath[domain].free(context, block);
     else
         free_slowly(context, block, domain);
 }
 
-static HT_NOINLINE void free_object_usually(void *context, void *block) {
-    free_usually(context, block, OBJECT);
+static HT_NOINLINE void free_object_fast(void *context, void *block) {
+    free_fast(context, block, OBJECT);
 }
 
-static HT_NOINLINE void free_other_usually(void *context, void *block, enum domain domain) {
-    free_usually(context, block, domain);
+static HT_NOINLINE void free_other_fast(void *context, void *block, enum domain domain) {
+    free_fast(context, block, domain);
 }
 
 HT_INLINE void any_free(enum domain domain, void *context, void *block) {
     if (ht_likely(!ht_block_may_be_recorded(block)))
         ht_python_domains.beneath[domain].free(context, block);
     else if (domain == OBJECT)
-        free_object_usually(context, block);
+        free_object_fast(context, block);
     else
-        free_other_usually(context, block, domain);
+        free_other_fast(context, block, domain);
 }
 
 // Python has checked that calloc's product does not overflow.

@@ -26,7 +26,7 @@ static void write_exit(int status) {
     // A recorder that the process has started takes a last RSS scan when it is asked to stop.
     if (ht_session.ownership != HT_OWNED_WITH_RECORDER)
         ht_rss_scan_ask((int64_t)header->exit_resident_bytes);
-    ht_timers_settle();
+    ht_timers_flush();
     header->exit_cpu_ns = ht_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     header->exit_status = status & 0xff;
     ht_waits_publish(HT_THREAD_ENDS);

@@ -37,8 +37,8 @@ struct ht_handoff {
 // What a thread keeps once it has made a handoff.
 struct ht_handoffs {
     struct ht_handoff *first;
-    struct ht_python_prefix trunk;
-    struct ht_cache nodes; // From the prints of its Python stacks.
+    struct ht_python_prefix prefix;
+    struct ht_cache nodes; // From the fingerprints of its Python stacks.
     struct ht_cache_entry entries[HT_CACHE_WAYS << NODE_CACHE_SET_BITS];
 };
 
@@ -106,7 +106,7 @@ static enum waiters find_waiter(const struct ht_thread_pool *pool, const struct 
 uint32_t ht_handoff_base(struct ht_thread_pool *pool, const struct ht_thread *thread) {
     bool is_installed = pool->traits & HT_POOL_IS_INSTALLED;
     uint32_t origin = thread ? thread->origin : 0;
-    // A thread of the user's own code is a plain one, and keeps its starter, until it has waited for work.
+    // A thread of the user's own code is in no pool, and keeps its starter, until it has waited for work.
     if (!is_installed && origin && !thread->member.has_waited)
         return origin;
     ht_thread_pool_note_activity(pool);
@@ -226,6 +226,7 @@ static struct ht_handoff *handoff_of(struct ht_handoffs *handoffs, struct ht_thr
     struct ht_handoff *handoff = ht_pages_take(sizeof *handoff);
     if (!handoff)
         return NULL;
+    // The acquire and the exchange pair with those of other threads here, and with find_waiter.
     *handoff = (struct ht_handoff){
         .pool = pool, .next_of_pool = ht_acquire(pool->handoffs), .next_of_thread = handoffs->first};
     while (!ht_compare_exchange(pool->handoffs, &handoff->next_of_pool, handoff))
@@ -274,26 +275,27 @@ static bool describe_own_call(struct ht_thread *thread, const struct ht_thread_p
     const void *state = layout ? ht_python.thread_state() : NULL;
     const void *top = state ? ht_python_top_frame(layout, state) : NULL;
     struct ht_handoffs *handoffs = top ? handoffs_of(thread) : NULL;
-    uint64_t generation = ht_acquire(ht_python.frames.generation), print = 0, node;
+    uint64_t generation = ht_python_generation(), fingerprint = 0, node;
     if (handoffs) {
         watch_words(call, layout, state, top);
-        handoffs->trunk.limit = 2 * ht_settings.depth;
-        print = ht_python_fingerprint(layout, &handoffs->trunk, top, ht_pair(ht_agent.recording_number, pool->frame));
+        handoffs->prefix.limit = 2 * ht_settings.depth;
+        fingerprint =
+            ht_python_fingerprint(layout, &handoffs->prefix, top, ht_pair(ht_agent.recording_number, pool->frame));
     }
     ht_python_end_reading(thread);
     if (!handoffs)
         return false;
-    if (!print || !ht_cache_get(&handoffs->nodes, generation, print, &node)) {
+    if (!fingerprint || !ht_cache_get(&handoffs->nodes, generation, fingerprint, &node)) {
         node = ht_node_child(ht_walk(thread, hook_frame, 0, HT_NATIVE_NEVER), pool->frame);
-        if (print)
-            ht_cache_put(&handoffs->nodes, generation, print, node);
+        if (fingerprint)
+            ht_cache_put(&handoffs->nodes, generation, fingerprint, node);
     }
     call->node = (uint32_t)node;
     return true;
 }
 
 // A thread of one pool may pass its waiter's work on to another, as OpenMP's threads do to OpenBLAS.
-static bool describe_borrowed_call(struct ht_thread *thread, const struct ht_thread_pool *pool, struct call *call) {
+static bool describe_inherited_call(struct ht_thread *thread, const struct ht_thread_pool *pool, struct call *call) {
     if (!thread->member.pool || find_waiter(thread->member.pool, thread, call) != ONE)
         return false;
     call->node = ht_node_child(ht_node_parent(call->node), pool->frame);
@@ -303,7 +305,7 @@ static bool describe_borrowed_call(struct ht_thread *thread, const struct ht_thr
 void ht_handoff_publish(struct ht_thread *thread, struct ht_thread_pool *pool, bool submits, const void *hook_frame) {
     ht_python_watch();
     struct call call = {0};
-    if (!describe_own_call(thread, pool, hook_frame, &call) && !describe_borrowed_call(thread, pool, &call))
+    if (!describe_own_call(thread, pool, hook_frame, &call) && !describe_inherited_call(thread, pool, &call))
         return;
     if (pool->traits & HT_POOL_READS_AHEAD)
         update_leftovers(pool, call.node, submits);

@@ -3,9 +3,9 @@
 #include "agent/core/lock.h"
 #include "agent/core/pages.h"
 #include "agent/core/state.h"
+#include "agent/loader/next.h"
 #include "agent/loader/objects.h"
 #include "agent/loader/registered_code.h"
-#include "agent/stacks/interpreter_code.h"
 #include "agent/stacks/python.h"
 #include "agent/stacks/python_jit.h"
 #include "agent/store/stack_table.h"
@@ -22,7 +22,7 @@ struct module {
     uint32_t path, build_id; // Texts.
     uintptr_t base;
     const void *dynamic;
-    bool is_fleeting, is_own;
+    bool is_transient, is_own;
     uint64_t generation;
 };
 
@@ -33,10 +33,17 @@ static struct known {
     struct module modules[REMEMBERED_MODULES]; // A ring.
 } *known;
 
+static struct ht_object libc;
+
+bool ht_is_foreign_code(uintptr_t address) {
+    return !ht_object_holds(&ht_python.object, address) && !ht_object_holds(&libc, address) &&
+           !ht_object_holds(&ht_next.allocator, address);
+}
+
 bool ht_modules_start(void) {
     unsigned set_bits = ht_settings.level != HT_LEVEL_SAMPLE ? 14 : 11;
     ht_objects_start();
-    ht_interpreter_code_start();
+    ht_object_describe(ht_libc_from(_r_debug.r_map), &libc);
     ht_python_jit_start();
     ht_objects.closing = ht_modules.python_jit = 0;
     ht_cache_init(&ht_objects.sites, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
@@ -75,7 +82,7 @@ static const struct module *module_at(uint64_t generation, uintptr_t address) {
                               .build_id = build_id ? ht_text_intern(build_id, id_length) : 0,
                               .base = object.map->l_addr,
                               .dynamic = object.map->l_ld,
-                              .is_fleeting = ht_object_is_transient(&object),
+                              .is_transient = ht_object_is_transient(&object),
                               .is_own = ht_object_is_own(&object),
                               .generation = generation};
     if (HT_IS_OWN_LIBRARY)
@@ -90,8 +97,7 @@ static union ht_code_site site_in(const struct module *module, uintptr_t call) {
 }
 
 static uint32_t python_jit_marker(void) {
-    uint32_t words = ht_text_intern(HT_PYTHON_JIT, strlen(HT_PYTHON_JIT));
-    uint32_t frame = words ? ht_frame_intern((struct ht_ledger_frame){HT_FRAME_MARKER, words}) : ht_markers.full;
+    uint32_t frame = ht_marker_intern(HT_PYTHON_JIT);
     if (frame != ht_markers.full)
         ht_store(ht_modules.python_jit, frame);
     return frame;
@@ -117,7 +123,7 @@ HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t ret
     const struct module *module = module_at(generation, return_address - 1);
     union ht_code_site site = module ? site_in(module, return_address - 1)
                                      : generated_site((struct ht_registers){.pc = return_address, .sp = sp, .fp = fp});
-    if (!module || !module->is_fleeting)
+    if (!module || !module->is_transient)
         ht_cache_put(&ht_objects.sites, generation, return_address, site.word);
     ht_unlock();
     return site;
@@ -126,7 +132,7 @@ HT_COLD union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t ret
 uintptr_t ht_frame_address(const struct ht_ledger_frame *frame) {
     for (size_t i = 0; i < ht_min(known->count, (size_t)REMEMBERED_MODULES); i++) {
         const struct module *module = &known->modules[i];
-        if (module->path == frame->place && module->build_id == frame->name &&
+        if (module->path == frame->file && module->build_id == frame->name &&
             module->generation == ht_load(ht_objects.sites.generation))
             return module->base + frame->position;
     }

@@ -26,7 +26,7 @@ bool ht_modules_start(void);
 HT_INLINE uint64_t ht_modules_generation(void) {
     if (ht_unlikely(ht_load(ht_objects.closing)))
         ht_cache_drop_all(&ht_objects.sites);
-    return ht_acquire(ht_objects.sites.generation);
+    return ht_acquire(ht_objects.sites.generation); // With the addition in ht_cache_drop_all.
 }
 
 union ht_code_site ht_code_site_learn(uint64_t generation, uintptr_t return_address, uintptr_t sp, uintptr_t fp);
@@ -41,3 +41,7 @@ HT_INLINE union ht_code_site ht_code_site(uint64_t generation, struct ht_registe
 
 // Where a native frame is in memory, or 0 if its module may have gone. Needs the lock.
 uintptr_t ht_frame_address(const struct ht_ledger_frame *frame);
+
+// Whether the code is an extension's or its libraries'. The interpreter cannot work without libc and the allocator, so
+// those are not foreign to it. Signals: safe.
+bool ht_is_foreign_code(uintptr_t address);

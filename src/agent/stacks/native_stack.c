@@ -12,71 +12,71 @@ bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
     return true;
 }
 
-// Returns how many of the first `count` proofs hold before one fails. The loads do not depend on each other, so this
+// Returns how many of the first `count` checks pass before one fails. The loads do not depend on each other, so this
 // is several times faster than unwinding.
-HT_INLINE size_t count_proven(const struct ht_stack_proof *proofs, size_t count) {
-    const struct ht_stack_proof *next = proofs, *end = proofs + count;
-    while (next + 4 <= end &&
-           !(ht_proof_doubt(next) | ht_proof_doubt(next + 1) | ht_proof_doubt(next + 2) | ht_proof_doubt(next + 3)))
+HT_INLINE size_t count_passing(const struct ht_stack_check *checks, size_t count) {
+    const struct ht_stack_check *next = checks, *end = checks + count;
+    while (next + 4 <= end && !(ht_check_mismatch(next) | ht_check_mismatch(next + 1) | ht_check_mismatch(next + 2) |
+                                ht_check_mismatch(next + 3)))
         next += 4;
-    while (next < end && !ht_proof_doubt(next))
+    while (next < end && !ht_check_mismatch(next))
         next++;
-    return (size_t)(next - proofs);
+    return (size_t)(next - checks);
 }
 
-// Whether the caller at `registers` is one of the `*standing` outermost calls of the last stack, which it narrows down.
-HT_INLINE bool still_stands(const struct ht_native_stack *stack, size_t *standing, struct ht_registers registers) {
-    while (*standing && stack->calls[*standing - 1].registers.sp < registers.sp)
-        --*standing;
-    if (!*standing)
+// Whether the caller at `registers` is one of the `*common` outermost calls of the last stack, which it narrows down.
+HT_INLINE bool joins_last_stack(const struct ht_native_stack *stack, size_t *common, struct ht_registers registers) {
+    while (*common && stack->calls[*common - 1].registers.sp < registers.sp)
+        --*common;
+    if (!*common)
         return false;
-    const struct ht_native_call *call = &stack->calls[*standing - 1];
+    const struct ht_native_call *call = &stack->calls[*common - 1];
     if (call->registers.sp != registers.sp || call->registers.pc != registers.pc ||
         (call->fp_matters && call->registers.fp != registers.fp))
         return false;
-    size_t proven = count_proven(stack->proofs, call->proof_count);
-    if (proven == call->proof_count)
+    size_t passing = count_passing(stack->checks, call->check_count);
+    if (passing == call->check_count)
         return true;
-    while (stack->calls[*standing - 1].proof_count > proven)
-        --*standing;
+    while (stack->calls[*common - 1].check_count > passing)
+        --*common;
     return false;
 }
 
-// Notes the words that the step from `call` to its caller read. Returns false for a step that cannot be proven.
-HT_INLINE bool add_proofs(struct ht_stack_proof *proofs, struct ht_native_call *call,
+// Notes the words that the step from `call` to its caller read. Returns false for a step that cannot be checked.
+HT_INLINE bool add_checks(struct ht_stack_check *checks, struct ht_native_call *call,
                           const struct ht_native_call *caller) {
     const uintptr_t word = sizeof(uintptr_t);
     const union ht_rule rule = call->site.rule;
     const struct ht_registers *outer = &caller->registers;
-    uint32_t count = caller->proof_count;
-    proofs[count++] = (struct ht_stack_proof){outer->sp - word, outer->pc};
+    uint32_t count = caller->check_count;
+    checks[count++] = (struct ht_stack_check){outer->sp - word, outer->pc};
     if (ht_unlikely(rule.kind == HT_RULE_REALIGNED)) {
-        proofs[count++] = (struct ht_stack_proof){call->registers.fp - rule.cfa_words * word, outer->sp};
-        proofs[count++] = (struct ht_stack_proof){call->registers.fp, outer->fp};
+        checks[count++] = (struct ht_stack_check){call->registers.fp - rule.cfa_words * word, outer->sp};
+        checks[count++] = (struct ht_stack_check){call->registers.fp, outer->fp};
     } else if (caller->fp_matters && rule.fp_words) {
-        proofs[count++] = (struct ht_stack_proof){outer->sp - rule.fp_words * word, outer->fp};
+        checks[count++] = (struct ht_stack_check){outer->sp - rule.fp_words * word, outer->fp};
     }
-    call->proof_count = count;
+    call->check_count = count;
     call->fp_matters = rule.kind != HT_RULE_FROM_SP || (caller->fp_matters && !rule.fp_words);
     return rule.kind != HT_RULE_SIGNAL;
 }
 
-// Puts the fresh calls after the first `kept`. Returns whether all of them can be proven later.
+// Puts the fresh calls after the first `kept`. Returns whether all of them can be checked later.
 HT_INLINE bool adopt(struct ht_native_stack *stack, size_t kept, size_t fresh_count, bool is_truncated) {
     struct ht_path *path = &stack->path;
     size_t count = kept + fresh_count;
     uint64_t hash = ht_path_hash_at(path, kept);
-    bool is_provable = true;
+    bool is_checkable = true;
     for (size_t at = kept; at < count; at++) {
         struct ht_native_call *call = &stack->calls[at];
         const struct ht_native_call *fresh = &stack->fresh[count - 1 - at];
         *call = (struct ht_native_call){fresh->registers, fresh->site};
         if (ht_likely(at))
-            is_provable &= add_proofs(stack->proofs, call, call - 1);
-        hash = ht_path_step_set(&path->steps[at], hash, call->site.frame);
+            is_checkable &= add_checks(stack->checks, call, call - 1);
+        hash = ht_path_entry_set(&path->entries[at], hash, call->site.frame);
     }
     ht_path_change(path, kept, count, is_truncated);
-    return is_provable;
+    return is_checkable;
 }
 
 void ht_native_stack_update(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame) {
@@ -87,12 +87,12 @@ void ht_native_stack_update(struct ht_native_stack *stack, struct ht_thread *thr
     const struct ht_stack_window own = {registers.sp, is_own ? thread->stack_top : registers.sp};
     struct ht_stack_window window = own;
 
-    bool may_stand = is_own && stack->standing_for == thread->serial && stack->generation == generation;
-    size_t standing = may_stand ? stack->path.count : 0, count = 0, depth = ht_settings.depth;
-    bool stands = false, goes_on = true;
+    bool may_share = is_own && stack->valid_for == thread->serial && stack->generation == generation;
+    size_t common = may_share ? stack->path.count : 0, count = 0, depth = ht_settings.depth;
+    bool has_joined = false, goes_on = true;
     while (goes_on && count < depth) {
-        stands = still_stands(stack, &standing, registers) && standing + count <= depth;
-        if (stands)
+        has_joined = joins_last_stack(stack, &common, registers) && common + count <= depth;
+        if (has_joined)
             break;
         union ht_code_site site = ht_code_site(generation, registers);
         stack->fresh[count].registers = registers;
@@ -100,37 +100,37 @@ void ht_native_stack_update(struct ht_native_stack *stack, struct ht_thread *thr
         goes_on = ht_unwind_step(&registers, site.rule, &window);
     }
 
-    bool is_truncated = goes_on && !stands;
-    bool is_provable = adopt(stack, stands ? standing : 0, count, is_truncated);
+    bool is_truncated = goes_on && !has_joined;
+    bool is_checkable = adopt(stack, has_joined ? common : 0, count, is_truncated);
     bool stayed_on_own_stack = is_own && window.high == own.high && window.low == own.low;
-    stack->standing_for = is_provable && stayed_on_own_stack && !is_truncated ? thread->serial : 0;
+    stack->valid_for = is_checkable && stayed_on_own_stack && !is_truncated ? thread->serial : 0;
     stack->generation = generation;
 }
 
 // Only so many walkers get a table of known stacks, which bounds the memory.
-enum { BUSY_AFTER_UNWINDINGS = 2000, MOST_BUSY_WALKERS = 16 };
+enum { HOT_AFTER_UNWINDINGS = 2000, MOST_HOT_WALKERS = 16 };
 
-static unsigned busy_walkers;
+static unsigned hot_walkers;
 
 void ht_native_stacks_start(void) {
-    busy_walkers = 0;
+    hot_walkers = 0;
 }
 
 static HT_NOINLINE uint64_t learn(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame) {
     ht_native_stack_update(stack, thread, hook_frame);
     uint64_t hash = ht_path_hash(&stack->path);
-    if (thread->holds_walker && ++stack->unwindings == BUSY_AFTER_UNWINDINGS &&
-        ht_add(busy_walkers, 1) <= MOST_BUSY_WALKERS)
+    if (thread->holds_walker && ++stack->unwindings == HOT_AFTER_UNWINDINGS &&
+        ht_add(hot_walkers, 1) <= MOST_HOT_WALKERS)
         stack->known = ht_pages_take(sizeof *stack->known);
-    if (!stack->known || !stack->standing_for || !thread->holds_walker)
+    if (!stack->known || !stack->valid_for || !thread->holds_walker)
         return hash;
     if (stack->known_for != thread->serial || stack->known_generation != stack->generation)
         ht_known_stacks_clear(stack->known);
     stack->known_for = thread->serial;
     stack->known_generation = stack->generation;
     const struct ht_native_call *call = &stack->calls[stack->path.count - 1];
-    ht_known_stacks_add(stack->known, ht_registers_of_caller(hook_frame), call->fp_matters, stack->proofs,
-                        call->proof_count, hash);
+    ht_known_stacks_add(stack->known, ht_registers_of_caller(hook_frame), call->fp_matters, stack->checks,
+                        call->check_count, hash);
     return hash;
 }
 

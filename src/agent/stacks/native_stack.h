@@ -1,4 +1,4 @@
-// The calling thread's native stack. Unwinding stops where the stack that was seen last still stands.
+// The calling thread's native stack. Unwinding stops at the outer calls that it has in common with the last one.
 #pragma once
 
 #include "agent/stacks/known_stacks.h"
@@ -10,24 +10,24 @@
 struct ht_native_call {
     struct ht_registers registers;
     union ht_code_site site;
-    uint32_t proof_count; // The callers are unchanged if this many proofs hold,
+    uint32_t check_count; // The callers are unchanged if this many checks pass,
     bool fp_matters;      // and, if this is set, the frame pointer is the same.
 };
 
 struct ht_native_stack {
     struct ht_path path;
-    struct ht_native_call *calls;  // Root first, one for each step of the path.
+    struct ht_native_call *calls;  // Root first, one for each entry of the path.
     struct ht_native_call *fresh;  // Innermost first.
-    struct ht_stack_proof *proofs; // Root first.
+    struct ht_stack_check *checks; // Root first.
     uint64_t generation;
-    uint64_t standing_for; // The serial of the thread whose whole stack `calls` was; else 0.
+    uint64_t valid_for; // The serial of the thread whose whole stack `calls` was; else 0.
 
-    struct ht_known_stacks *known; // NULL until the walker has proved busy.
+    struct ht_known_stacks *known; // NULL until the walker has unwound many stacks.
     uint64_t known_for, known_generation;
     uint64_t unwindings;
 };
 
-enum { HT_PROOFS_PER_CALL = 3 };
+enum { HT_CHECKS_PER_CALL = 3 };
 
 // `hook_frame` is from HT_CALLER.
 void ht_native_stack_update(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame);

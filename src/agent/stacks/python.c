@@ -47,14 +47,14 @@ HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout
     struct reading *reading = &readings[code / 16 % HT_COUNT(readings)];
     if (reading->code != code || reading->generation != generation)
         *reading = (struct reading){code, generation};
-    struct ht_python_place place;
+    struct ht_python_location location;
     uint32_t frame = 0;
-    if (ht_python_place(layout, call->frame, &reading->bookmark, &place))
-        frame = ht_frame_intern((struct ht_ledger_frame){HT_FRAME_PYTHON, intern_string(layout, place.name),
-                                                         intern_string(layout, place.file), place.line});
+    if (ht_python_location(layout, call->frame, &reading->bookmark, &location))
+        frame = ht_frame_intern((struct ht_ledger_frame){HT_FRAME_PYTHON, intern_string(layout, location.name),
+                                                         intern_string(layout, location.file), location.line});
     ht_cache_put(&ht_python.frames, generation, call->key, frame);
     ht_unlock();
     if (frame)
-        ht_python_cells_note_file(layout, place.file);
+        ht_python_cells_note_file(layout, location.file);
     return frame;
 }

@@ -47,16 +47,26 @@ HT_INLINE void ht_python_watch(void) {
         ht_upcall_interpreter_changed();
 }
 
+// NULL unless frames may be walked now.
+HT_INLINE const struct ht_python_layout *ht_python_current_layout(void) {
+    return ht_acquire(ht_python.layout); // With the releases in process/interpreter.c: the rest of ht_python is set.
+}
+
+// Changes whenever any code object dies.
+HT_INLINE uint64_t ht_python_generation(void) {
+    return ht_acquire(ht_python.frames.generation); // With the addition in on_code_death.
+}
+
 // Returns NULL unless frames may be walked. They then stay until ht_python_end_reading, which must follow either way.
 // The barrier between the store and the load is that of wait_for_readers, in process/interpreter.c.
 HT_INLINE const struct ht_python_layout *ht_python_begin_reading(struct ht_thread *thread) {
     ht_store(thread->is_reading_python, true);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    return ht_acquire(ht_python.layout);
+    return ht_python_current_layout();
 }
 
 HT_INLINE void ht_python_end_reading(struct ht_thread *thread) {
-    ht_release(thread->is_reading_python, false);
+    ht_release(thread->is_reading_python, false); // With the acquire in wait_for_readers.
 }
 
 HT_INLINE uint64_t *ht_python_generation_of(uintptr_t code) {
@@ -68,6 +78,7 @@ uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t g
 
 // The ledger's frame, or 0 for a call that has not begun to run.
 HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, const struct ht_python_call *call) {
+    // Acquire, with the addition in on_code_death.
     uint64_t generation =
         ht_acquire(*ht_python_generation_of(ht_python_field(uintptr_t, call->frame, layout->frame_code)));
     uint64_t frame;

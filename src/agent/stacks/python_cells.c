@@ -64,7 +64,7 @@ void ht_python_cells_reset(void) {
     if (copied.header != ht_ledger.header || ht_ledger.header->cells != copied.newest)
         ht_store(is_due, true);
     copied.header = ht_ledger.header;
-    ht_release(ht_ledger.header->cells, copied.newest);
+    ht_release(ht_ledger.header->cells, copied.newest); // With the acquire in recorder/ledger/notebook.c.
     ht_unlock();
 }
 
@@ -94,7 +94,7 @@ static void copy_cell(const struct ht_python_layout *layout, const void *cache, 
     uint32_t name = text_of(layout, file, HT_LEDGER_TEXT_BYTES);
     for (uint32_t i = 0; i < count; i++)
         copied.room->lines[i] = text_of(layout, python.list_item(lines, i), HT_CELL_LINE_BYTES);
-    uint32_t id = ht_ledger_take_record(sizeof(struct ht_ledger_cell) + count * sizeof(uint32_t), HT_CLAIM_NEW_STACK);
+    uint32_t id = ht_ledger_take_record(sizeof(struct ht_ledger_cell) + count * sizeof(uint32_t), HT_ROOM_NEW_STACK);
     if (!id)
         return;
     struct ht_ledger_cell *cell = ht_ledger_record(id);
@@ -169,12 +169,12 @@ void ht_python_cells_note_file(const struct ht_python_layout *layout, const void
 }
 
 void ht_python_cells_note_dead_code(const void *code) {
-    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    const struct ht_python_layout *layout = ht_python_current_layout();
     const void *file = layout && ht_load(ht_agent.level) ? ht_python_pointer(code, layout->code_file) : NULL;
     if (!file || !may_be_cell(layout, file) || !ht_enter())
         return;
     ht_python_watch();
-    if (ht_acquire(ht_python.layout)) // Unless finalization has begun.
+    if (ht_python_current_layout()) // Unless finalization has begun.
         look(layout);
     ht_leave();
 }

@@ -27,7 +27,7 @@ void ht_python_jit_start(void) {
 }
 
 void ht_python_jit_note_new_code(uintptr_t caller) {
-    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    const struct ht_python_layout *layout = ht_python_current_layout();
     if (!layout || layout->minor < FIRST_MINOR || !ht_object_holds(&ht_python.object, caller))
         return;
     ht_store(ht_python_jit_is_on, true);

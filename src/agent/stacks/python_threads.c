@@ -35,12 +35,12 @@ static void read_thread_name(const struct ht_python_layout *layout, const void *
 }
 
 void ht_python_name_new_thread(char *name, size_t capacity) {
-    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    const struct ht_python_layout *layout = ht_python_current_layout();
     read_thread_name(layout, state_with_gil(layout), name, capacity, false);
 }
 
 void ht_python_name_own_thread(char *name, size_t capacity) {
-    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    const struct ht_python_layout *layout = ht_python_current_layout();
     if (interpreter.owns_main_thread && ht_syscall(SYS_gettid) == ht_agent.pid)
         memcpy(name, HT_PYTHON_MAIN_THREAD, sizeof HT_PYTHON_MAIN_THREAD);
     else
@@ -48,7 +48,7 @@ void ht_python_name_own_thread(char *name, size_t capacity) {
 }
 
 void ht_python_name_threads(void take_name(pthread_t handle, const char *name)) {
-    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    const struct ht_python_layout *layout = ht_python_current_layout();
     const void *own = layout && !layout->free_threaded && !ht_thread_is_injected() ? state_with_gil(layout) : NULL;
     // PyGILState_Check says yes to every thread once there has been a subinterpreter.
     if (!own || ht_python.current_state() != own)

@@ -9,7 +9,7 @@
 // The calling thread's Python stack, or zeros if it has none. Safe in a child of vfork.
 struct ht_starter ht_starter_here(void);
 
-// The same, if the thread is in a Python function of this name.
+// As ht_starter_here, but only if the thread is in a Python function of this name.
 struct ht_starter ht_starter_within(const char *function);
 
 // The thread's next fork is made for this starter, unless it is zeros.

@@ -69,8 +69,7 @@ static void describe(struct ht_thread_pool *pool, const struct link_map *map) {
 }
 
 static void add_marker(struct ht_thread_pool *pool) {
-    uint32_t words = ht_text_intern(pool->words, strlen(pool->words));
-    pool->frame = words ? ht_frame_intern((struct ht_ledger_frame){HT_FRAME_MARKER, .name = words}) : ht_markers.full;
+    pool->frame = ht_marker_intern(pool->words);
     pool->node = ht_node_intern(0, pool->frame);
 }
 
@@ -141,6 +140,7 @@ bool ht_library_of_new_thread(uintptr_t routine, const void *argument, struct ht
 }
 
 struct ht_thread_pool *ht_thread_pool_at(uintptr_t address) {
+    // Acquire, with the release in ht_thread_pool_of.
     for (struct ht_thread_pool *pool = pools, *end = pool + ht_acquire(ht_thread_pool_count); pool < end; pool++)
         if (address >= ht_load(pool->start) && address < ht_load(pool->end))
             return pool;

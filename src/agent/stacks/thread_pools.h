@@ -25,7 +25,7 @@ struct ht_thread_pool {
     uint32_t early_calls_left;
     int64_t spins_until_ns;
 
-    // These are part of the tables.
+    // The rest is made again with the agent's tables.
     uint32_t frame, node; // The marker, and the stack that is the marker alone.
     struct ht_handoff *handoffs;
     uint64_t stamp;     // Changes with every handoff.

@@ -1,37 +1,22 @@
 #include "agent/stacks/walker.h"
 
-#include "agent/core/hash_cache.h"
 #include "agent/core/lock.h"
 #include "agent/core/pages.h"
-#include "agent/stacks/interpreter_code.h"
-#include "agent/stacks/native_stack.h"
-#include "agent/stacks/python_stack.h"
-#include "agent/stacks/row_cache.h"
-#include "agent/store/rows.h"
+#include "stack/merge.h"
 
-struct ht_walker {
-    const struct ht_thread *taker;
-    struct ht_recent_rows *recent; // NULL until a thread holds it.
-    struct ht_python_stack python;
-    struct ht_native_stack native;
-    struct ht_path merged;
-    struct ht_walker *next;
-};
-
+// Only added to, by the exchange in create_walker, which pairs with each acquire of the list.
 static struct ht_walker *walkers;
 static size_t walker_depth;
-static struct ht_hash_cache rows_by_lines;
 
 static void make_room_for_depth(void) {
     for (walker_depth = ht_max(walker_depth, 64); walker_depth < ht_settings.depth; walker_depth *= 2)
         walkers = NULL;
 }
 
-bool ht_walkers_start(void) {
+void ht_walkers_start(void) {
     ht_native_stacks_start();
     walkers = NULL;
     make_room_for_depth();
-    return ht_hash_cache_init(&rows_by_lines, 512 << 10) && ht_recent_rows_start();
 }
 
 void ht_walkers_reset(void) {
@@ -47,18 +32,18 @@ static struct ht_walker *create_walker(const struct ht_thread *thread) {
     struct ht_walker *walker = ht_pages_take(sizeof *walker);
     if (!walker)
         return NULL;
-    TAKE(walker->python.path.steps, depth);
+    TAKE(walker->python.path.entries, depth);
     TAKE(walker->python.keys, depth);
     TAKE(walker->python.fresh, depth);
-    TAKE(walker->native.path.steps, depth);
+    TAKE(walker->native.path.entries, depth);
     TAKE(walker->native.calls, depth);
     TAKE(walker->native.fresh, depth);
-    TAKE(walker->native.proofs, HT_PROOFS_PER_CALL * depth);
-    TAKE(walker->merged.steps, 2 * depth);
+    TAKE(walker->native.checks, HT_CHECKS_PER_CALL * depth);
+    TAKE(walker->merged.entries, 2 * depth);
     if (ht_load(ht_agent.is_abandoned))
         return NULL;
-    walker->python.path.steps++;
-    walker->native.path.steps++;
+    walker->python.path.entries++;
+    walker->native.path.entries++;
     walker->taker = thread;
     walker->next = ht_acquire(walkers);
     while (!ht_compare_exchange(walkers, &walker->next, walker))
@@ -82,9 +67,9 @@ static HT_NOINLINE struct ht_walker *take_walker(const struct ht_thread *thread)
 
 void ht_upcall_release_walker(struct ht_thread *thread) {
     if (thread->holds_walker)
-        ht_release(thread->walker->taker, NULL);
+        ht_release(thread->walker->taker, NULL); // With the exchange in try_to_take.
     thread->holds_walker = false;
-    thread->recent = NULL;
+    thread->row_cache = NULL;
     thread->walker = NULL;
 }
 
@@ -92,11 +77,9 @@ static void forget_stacks(struct ht_walker *walker) {
     ht_path_change(&walker->python.path, 0, 0, false);
     ht_path_change(&walker->native.path, 0, 0, false);
     ht_path_change(&walker->merged, 0, 0, false);
-    walker->native.standing_for = walker->native.known_for = 0;
+    walker->native.valid_for = walker->native.known_for = 0;
     if (walker->native.known)
         memset(walker->native.known->sets, 0, sizeof walker->native.known->sets);
-    if (walker->recent)
-        memset(&walker->recent->trunk, 0, sizeof walker->recent->trunk);
 }
 
 void ht_walker_recover(struct ht_thread *thread) {
@@ -111,14 +94,37 @@ void ht_walker_recover(struct ht_thread *thread) {
     }
 }
 
-struct merger {
-    struct ht_path_step *steps;
-    size_t count, same;
-};
+// Only the frames that differ from the last stack are looked up.
+// Returns how many calls are in `fresh`, which is one more than the path has if the stack is too deep.
+HT_INLINE size_t read_python(struct ht_python_stack *stack, const struct ht_python_layout *layout, bool with_anchors) {
+    const void *state = ht_python.thread_state();
+    if (!state)
+        return 0;
+    struct ht_python_cursor cursor = ht_python_cursor(layout, state);
+    ht_python_cursor_open(layout, &cursor);
+    uint64_t generation = ht_python_generation();
+    size_t found = ht_python_walk(layout, cursor, stack->fresh, ht_settings.depth + 1, with_anchors);
+    size_t count = ht_min(found, ht_settings.depth), same = 0;
+    size_t comparable = stack->generation == generation ? ht_min(count, stack->path.count) : 0;
+    const struct ht_python_call *call = stack->fresh + count;
+    for (; same < comparable && stack->keys[same] == call[-1].key; call--)
+        same++;
+    uint64_t hash = ht_path_hash_at(&stack->path, same);
+    for (size_t at = same; at < count; at++) {
+        stack->keys[at] = (--call)->key;
+        hash = ht_path_entry_set(&stack->path.entries[at], hash, ht_python_frame(layout, call));
+    }
+    ht_path_change(&stack->path, same, count, found > count);
+    stack->generation = generation;
+    return found;
+}
 
-HT_INLINE void merge_frame(struct merger *merger, uint32_t frame) {
-    merger->same += merger->same == merger->count && merger->steps[merger->count].frame == frame;
-    merger->steps[merger->count++].frame = frame;
+bool ht_walker_read_python(struct ht_thread *thread, bool with_anchors) {
+    struct ht_python_stack *stack = &thread->walker->python;
+    const struct ht_python_layout *layout = ht_python_begin_reading(thread);
+    bool has_frames = layout && (with_anchors ? read_python(stack, layout, true) : read_python(stack, layout, false));
+    ht_python_end_reading(thread);
+    return has_frames;
 }
 
 // Whether Python's JIT runs the innermost Python frame, and has not kept its line. It has for a call to an extension.
@@ -128,7 +134,7 @@ static bool has_stale_line(const struct ht_walker *walker) {
     for (size_t at = marker ? native->path.count : 0; at--;) {
         if (native->calls[at].registers.sp >= walker->python.fresh->anchor)
             break;
-        uint32_t frame = native->path.steps[at].frame;
+        uint32_t frame = native->path.entries[at].frame;
         if (frame == marker || (frame && ht_is_foreign_code(native->calls[at].registers.pc)))
             return frame == marker;
     }
@@ -145,53 +151,47 @@ static uint32_t without_line(uint32_t frame) {
     return frame;
 }
 
-// Each run of Python frames takes the place of the native frame of the evaluator that runs it.
 static uint32_t merged_node(struct ht_walker *walker, bool shows_native) {
     const struct ht_path *python = &walker->python.path, *native = &walker->native.path;
-    const struct ht_python_call *call = walker->python.fresh + python->count;
-    const struct ht_path_step *step = python->steps, *end = step + python->count;
-    const uint32_t jit = ht_load(ht_modules.python_jit);
-    bool is_stale = end[-1].frame && has_stale_line(walker);
-    uint32_t innermost = is_stale ? without_line(end[-1].frame) : end[-1].frame;
-    struct merger merger = {walker->merged.steps};
-    for (size_t at = 0; at < native->count; at++) {
-        const struct ht_path_step *first = step;
-        for (; step < end && call[-1].anchor >= walker->native.calls[at].registers.sp; step++, call--)
-            merge_frame(&merger, step + 1 == end ? innermost : step->frame);
-        uint32_t frame = native->steps[at].frame;
-        if (frame == jit ? is_stale && step == end : shows_native && (step == first || !at))
-            merge_frame(&merger, frame);
+    const uint32_t jit = ht_load(ht_modules.python_jit), innermost = python->entries[python->count - 1].frame;
+    bool is_stale = innermost && has_stale_line(walker);
+    struct ht_path_entry *entries = walker->merged.entries;
+    struct ht_merge merge = {walker->python.fresh, python->count, native->count};
+    size_t count = 0, same = 0;
+    for (;;) {
+        size_t at = native->count - merge.native_left;
+        enum ht_merged next = ht_merge_next(&merge, merge.native_left ? walker->native.calls[at].registers.sp : 0);
+        if (next == HT_MERGED_END)
+            break;
+        uint32_t frame;
+        if (next == HT_MERGED_PYTHON) {
+            frame = python->entries[python->count - 1 - merge.python_left].frame;
+            frame = is_stale && !merge.python_left ? without_line(frame) : frame;
+        } else {
+            frame = native->entries[at].frame;
+            if (frame == jit ? !is_stale || merge.python_left : !shows_native || next == HT_MERGED_EVALUATOR)
+                continue;
+        }
+        same += same == count && entries[count].frame == frame;
+        entries[count++].frame = frame;
     }
-    for (; step < end; step++)
-        merge_frame(&merger, step->frame);
-    ht_path_change(&walker->merged, merger.same, merger.count,
-                   python->is_truncated || (shows_native && native->is_truncated));
+    ht_path_change(&walker->merged, same, count, python->is_truncated || (shows_native && native->is_truncated));
     return ht_path_node(&walker->merged, 0);
 }
 
-// What a look at the stack has found.
-struct sight {
-    bool has_python, has_native, shows_native;
-};
-
-HT_INLINE struct sight look(struct ht_thread *thread, uint64_t native_frames) {
-    struct sight sight = {.has_python = ht_python_stack_update(&thread->walker->python, thread, false)};
-    sight.has_native = ht_wants_native_frames(native_frames, sight.has_python);
-    sight.shows_native = native_frames == HT_NATIVE_ALWAYS;
-    return sight;
-}
-
-static uint32_t node_of(struct ht_thread *thread, const void *hook_frame, struct sight sight, uint32_t origin) {
+uint32_t ht_walker_node(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames,
+                        bool has_python) {
     struct ht_walker *walker = thread->walker;
-    if (!sight.has_native)
-        return sight.has_python ? ht_path_node(&walker->python.path, 0) : origin;
+    HT_ASSERT(ht_load(walker->taker) == thread);
+    if (!ht_wants_native_frames(native_frames, has_python))
+        return has_python ? ht_path_node(&walker->python.path, 0) : origin;
     ht_native_stack_update(&walker->native, thread, hook_frame);
-    if (sight.has_python && ht_python_stack_update(&walker->python, thread, true))
-        return merged_node(walker, sight.shows_native);
+    if (has_python && ht_walker_read_python(thread, true))
+        return merged_node(walker, native_frames == HT_NATIVE_ALWAYS);
     return ht_path_node(&walker->native.path, origin);
 }
 
-HT_INLINE struct ht_walker *begin_walk(struct ht_thread *thread) {
+struct ht_walker *ht_walker_begin(struct ht_thread *thread) {
     if (ht_unlikely(!thread->holds_walker)) {
         thread->walker = take_walker(thread);
         thread->holds_walker = thread->walker && ht_agent.level == HT_LEVEL_EXACT;
@@ -199,53 +199,10 @@ HT_INLINE struct ht_walker *begin_walk(struct ht_thread *thread) {
     return thread->walker;
 }
 
-HT_INLINE void end_walk(const struct ht_thread *thread) {
-    if (ht_unlikely(!thread->holds_walker))
-        ht_release(thread->walker->taker, NULL);
-}
-
 uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames) {
-    struct ht_walker *walker = begin_walk(thread);
-    if (!walker)
+    if (!ht_walker_begin(thread))
         return 0;
-    uint32_t node = node_of(thread, hook_frame, look(thread, native_frames), origin);
-    end_walk(thread);
+    uint32_t node = ht_walker_node(thread, hook_frame, origin, native_frames, ht_walker_read_python(thread, false));
+    ht_walker_end(thread);
     return node;
-}
-
-static HT_NOINLINE uint32_t learn_row(struct ht_thread *thread, const void *hook_frame, struct sight sight,
-                                      union ht_row_key key, uint64_t hash) {
-    key.node = node_of(thread, hook_frame, sight, thread->base);
-    uint32_t row = ht_row_for(key);
-    ht_hash_cache_put(&rows_by_lines, hash, row);
-    return row;
-}
-
-static HT_COLD void take_recent_rows(struct ht_thread *thread) {
-    struct ht_walker *walker = thread->walker;
-    walker->recent = walker->recent ? walker->recent : ht_pages_take(sizeof *walker->recent);
-    if (!walker->recent || !ht_lock())
-        return;
-    ht_recent_rows_reset(walker->recent, thread, &walker->native);
-    ht_store(thread->recent, thread->has_right_slot ? walker->recent : NULL);
-    ht_unlock();
-}
-
-uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key, uint64_t native_hash) {
-    struct ht_walker *walker = begin_walk(thread);
-    if (ht_unlikely(!walker))
-        return 0;
-    if (ht_unlikely(!ht_load(thread->recent)) && thread->holds_walker && ht_load(thread->has_right_slot))
-        take_recent_rows(thread);
-    struct sight sight = look(thread, ht_settings.native_frames);
-    if (sight.has_native && !native_hash)
-        native_hash = ht_native_stack_hash(&walker->native, thread, hook_frame);
-    uint64_t hash = ht_hash_word(key.word + (sight.has_python ? ht_path_hash(&walker->python.path) : thread->base));
-    hash = ht_hash_word((hash ^ hash >> 32) + native_hash);
-    hash ^= hash >> 32;
-    uint32_t row = ht_hash_cache_get(&rows_by_lines, hash);
-    if (ht_unlikely(!row))
-        row = learn_row(thread, hook_frame, sight, key, hash);
-    end_walk(thread);
-    return row;
 }

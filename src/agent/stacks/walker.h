@@ -4,9 +4,24 @@
 // thread keeps its walker. Samples are rare, so there threads share a few, and a thousand threads cost little memory.
 #pragma once
 
-#include "agent/threads/thread.h"
+#include "agent/stacks/native_stack.h"
+#include "agent/stacks/python.h"
 
-bool ht_walkers_start(void);
+struct ht_walker {
+    const struct ht_thread *taker;
+    struct ht_row_cache *row_cache; // NULL until a thread keeps the walker.
+    struct ht_python_stack {
+        struct ht_path path;
+        uint64_t *keys;               // Root first, one for each entry of the path.
+        struct ht_python_call *fresh; // Innermost first.
+        uint64_t generation;
+    } python;
+    struct ht_native_stack native;
+    struct ht_path merged;
+    struct ht_walker *next;
+};
+
+void ht_walkers_start(void);
 
 // For a new recording, with its own depth. Needs the gate closed, and the lock.
 void ht_walkers_reset(void);
@@ -15,9 +30,22 @@ void ht_walkers_reset(void);
 // `native_frames` is an enum ht_native_frames.
 uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames);
 
-// The same as ht_settings says, and on to the row that has this node and the rest of `key`. Returns 0 if recording has
-// been abandoned. `native_hash` is from ht_native_stack_hash, or 0.
-uint32_t ht_walk_to_row(struct ht_thread *thread, const void *hook_frame, union ht_row_key key, uint64_t native_hash);
+// The next four are ht_walk's steps, for a caller that may not need the node.
+
+// Returns NULL if recording has been abandoned.
+struct ht_walker *ht_walker_begin(struct ht_thread *thread);
+
+// Updates the walker's Python stack. Returns false, and may leave that as it was, if there are no Python frames.
+bool ht_walker_read_python(struct ht_thread *thread, bool with_anchors);
+
+uint32_t ht_walker_node(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames,
+                        bool has_python);
+
+HT_INLINE void ht_walker_end(const struct ht_thread *thread) {
+    // Release, with the exchange in try_to_take: the next taker sees the stacks as this one left them.
+    if (ht_unlikely(!thread->holds_walker))
+        ht_release(thread->walker->taker, NULL);
+}
 
 // For a thread that jumps out of a hook: gives up its walker, whose stacks may be half written.
 void ht_walker_recover(struct ht_thread *thread);

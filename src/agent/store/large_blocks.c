@@ -7,6 +7,7 @@
 
 enum { WAYS = 8 };
 
+// Released in add_tier, and acquired in bucket_in.
 static uint32_t tiers[HT_LARGE_BLOCK_TIERS];
 
 static size_t tier_bytes(unsigned tier) {
@@ -20,7 +21,7 @@ void ht_large_blocks_start(void) {
 void ht_large_blocks_reset(void) {
     for (unsigned tier = 0; tier < HT_LARGE_BLOCK_TIERS && tiers[tier]; tier++) {
         memset(ht_ledger_record(tiers[tier]), 0, tier_bytes(tier));
-        ht_release(ht_ledger.header->large_block_tiers[tier], tiers[tier]);
+        ht_release(ht_ledger.header->large_block_tiers[tier], tiers[tier]); // As in add_tier.
     }
 }
 
@@ -36,7 +37,8 @@ static bool add_tier(unsigned tier) {
     if (!ht_lock())
         return false;
     if (!tiers[tier]) {
-        ht_release(tiers[tier], ht_ledger_take_record(tier_bytes(tier), HT_CLAIM_NEW_STACK));
+        ht_release(tiers[tier], ht_ledger_take_record(tier_bytes(tier), HT_ROOM_NEW_STACK));
+        // Release, with the acquire in recorder/resident/scan.c: the ledger's size covers the tier.
         ht_release(ht_ledger.header->large_block_tiers[tier], tiers[tier]);
     }
     ht_unlock();
@@ -48,11 +50,11 @@ void ht_large_block_publish(uintptr_t address, size_t size, uint32_t row) {
         if (!ht_load(tiers[tier]) && !add_tier(tier))
             return;
         struct ht_ledger_large_block *bucket = bucket_in(tier, address);
-        for (struct ht_ledger_large_block *span = bucket; span < bucket + WAYS; span++) {
+        for (struct ht_ledger_large_block *entry = bucket; entry < bucket + WAYS; entry++) {
             uint64_t empty = 0;
-            if (!ht_load(span->address) && ht_compare_exchange(span->address, &empty, address)) {
-                ht_store(span->row, row);
-                ht_release(span->size, size);
+            if (!ht_load(entry->address) && ht_compare_exchange(entry->address, &empty, address)) {
+                ht_store(entry->row, row);
+                ht_release(entry->size, size); // The recorder takes an entry with a size for whole.
                 return;
             }
         }
@@ -63,10 +65,10 @@ void ht_large_block_publish(uintptr_t address, size_t size, uint32_t row) {
 void ht_large_block_withdraw(uintptr_t address) {
     for (unsigned tier = 0; ht_agent.level && bucket_in(tier, address); tier++) {
         struct ht_ledger_large_block *bucket = bucket_in(tier, address);
-        for (struct ht_ledger_large_block *span = bucket; span < bucket + WAYS; span++) {
-            if (ht_load(span->address) == address) {
-                ht_store(span->size, 0);
-                ht_release(span->address, 0);
+        for (struct ht_ledger_large_block *entry = bucket; entry < bucket + WAYS; entry++) {
+            if (ht_load(entry->address) == address) {
+                ht_store(entry->size, 0);
+                ht_release(entry->address, 0); // With the exchange in ht_large_block_publish.
                 return;
             }
         }

@@ -1,7 +1,7 @@
 // Tells the recorder where the large blocks, the mappings and Python's arenas lie. The caller is inside the gate.
 //
-// The ledger has a series of ever larger tables of spans, and a span goes in the first that has room near its hash.
-// Only adding a table takes the lock. A span that a full ledger has no room for is left out.
+// The ledger has a series of ever larger tables, and a block goes in the first that has room near its hash.
+// Only adding a table takes the lock. A block that a full ledger has no room for is left out.
 #pragma once
 
 #include "base/compiler.h"

@@ -43,7 +43,7 @@ static long map_again(long address, uint64_t size) {
     return ht_syscall(SYS_mremap, address, 0, size, MREMAP_MAYMOVE);
 }
 
-// Emulators such as valgrind cannot, so there the whole file is mapped at once.
+// Emulators such as valgrind cannot map a second view, so there the whole file is mapped at once.
 static bool can_map_again(long address) {
     long view = map_again(address, HT_PAGE_SIZE);
     return view >= 0 && !ht_syscall(SYS_munmap, view, HT_PAGE_SIZE);
@@ -67,8 +67,8 @@ static struct ht_ledger_header *map_ledger(int fd) {
     return (struct ht_ledger_header *)address;
 }
 
-// The records stay clear of it, since it comes out of their budget. It is mapped whole, here and in the recorder, so
-// under RLIMIT_AS it gets only a small share of the limit.
+// The records stay clear of the part for time, since that comes out of their budget. It is mapped whole, here and in
+// the recorder, so under RLIMIT_AS it gets only a small share of the limit.
 static struct view map_time_part(int fd, uint64_t budget_bytes) {
     uint64_t left = room.capacity_bytes - ht_min(room.charged_bytes, room.capacity_bytes);
     uint64_t size = ht_settings.cpu_rate ? ht_time_part_bytes(ht_min(budget_bytes, left)) : 0;
@@ -140,6 +140,7 @@ static bool create(bool is_late, int32_t parent_pid) {
     }
     if (room.view_count)
         copy_records(header);
+    // Release, with the acquire in recorder/ledger/map.c: the copied records are there.
     ht_release(header->used_bytes, room.used_bytes);
     ht_ledger = (struct ht_ledger_view){header, (char *)header, time.start, time.size};
     room.views[0] = (struct view){header, room.mapped_bytes};
@@ -200,7 +201,7 @@ static bool map_through(uint64_t end) {
         return false;
     }
     char *old = ht_ledger.base;
-    ht_release(ht_ledger.base, (char *)address);
+    ht_release(ht_ledger.base, (char *)address); // With the acquire in ht_ledger_base.
     // A page that is mapped twice would count twice in the program's resident size.
     ht_syscall(SYS_madvise, old, room.mapped_bytes, MADV_DONTNEED);
     room.mapped_bytes = size;
@@ -208,11 +209,11 @@ static bool map_through(uint64_t end) {
     return true;
 }
 
-static bool charge(size_t size, enum ht_claim claim) {
-    if (claim == HT_CLAIM_PROMISED || claim == HT_CLAIM_NOTHING)
-        return claim == HT_CLAIM_PROMISED;
-    uint64_t limit = room.budget_bytes - (claim == HT_CLAIM_NEW_STACK ? room.budget_bytes / 8 : 0);
-    if (room.charged_bytes + size > limit || (claim == HT_CLAIM_NEW_STACK && room.is_full)) {
+static bool charge(size_t size, enum ht_room kind) {
+    if (kind == HT_ROOM_GUARANTEED || kind == HT_ROOM_NONE)
+        return kind == HT_ROOM_GUARANTEED;
+    uint64_t limit = room.budget_bytes - (kind == HT_ROOM_NEW_STACK ? room.budget_bytes / 8 : 0);
+    if (room.charged_bytes + size > limit || (kind == HT_ROOM_NEW_STACK && room.is_full)) {
         ht_store(room.is_full, true);
         ht_ledger_note(HT_NOTE_FULL);
         return false;
@@ -229,17 +230,18 @@ static uint64_t take(size_t size, size_t alignment) {
     room.ends_with_node = false;
     room.charged_bytes += start - room.used_bytes;
     room.used_bytes = end;
+    // Release, with the acquire in recorder/ledger/map.c, which maps this much before it follows an id.
     ht_release(ht_ledger.header->used_bytes, end);
     return start;
 }
 
-uint32_t ht_ledger_take_record(size_t size, enum ht_claim claim) {
+uint32_t ht_ledger_take_record(size_t size, enum ht_room kind) {
     size = ht_round_up(size, HT_LEDGER_WORD);
-    return charge(size, claim) ? (uint32_t)(take(size, HT_LEDGER_WORD) / HT_LEDGER_WORD) : 0;
+    return charge(size, kind) ? (uint32_t)(take(size, HT_LEDGER_WORD) / HT_LEDGER_WORD) : 0;
 }
 
-uint32_t ht_ledger_take_node(enum ht_claim claim) {
-    if (!charge(sizeof(struct ht_ledger_node), claim))
+uint32_t ht_ledger_take_node(enum ht_room kind) {
+    if (!charge(sizeof(struct ht_ledger_node), kind))
         return 0;
     room.ends_with_node = false;
     uint64_t start = take(sizeof(struct ht_ledger_node), HT_LEDGER_WORD);
@@ -247,9 +249,9 @@ uint32_t ht_ledger_take_node(enum ht_claim claim) {
     return (uint32_t)(start / HT_LEDGER_WORD);
 }
 
-uint32_t ht_ledger_take_row(uint16_t slot, enum ht_claim claim) {
+uint32_t ht_ledger_take_row(uint16_t slot, enum ht_room kind) {
     // A row pays in advance for its remote row and its end entry, which must never be refused.
-    if (!charge(2 * HT_ROW_GROUP_BYTES / HT_ROWS_PER_GROUP + sizeof(struct ht_ledger_end_entry), claim))
+    if (!charge(2 * HT_ROW_GROUP_BYTES / HT_ROWS_PER_GROUP + sizeof(struct ht_ledger_end_entry), kind))
         return 0;
     uint32_t *next = &room.next_rows[slot % OPEN_GROUPS];
     if (!*next || *next % HT_IDS_PER_GROUP == HT_ROWS_PER_GROUP)

@@ -1,29 +1,29 @@
-// A stack as a list of frames, root first. Each step has a hash of the stack so far and, once asked for, its node.
+// A stack as a list of frames, root first. Each entry has a hash of the stack so far and, once asked for, its node.
 #pragma once
 
 #include "agent/store/stack_table.h"
 
 struct ht_path {
     uint32_t count;
-    uint32_t unchanged; // This many steps still have the right node.
-    uint32_t base;      // The node that those hang from.
+    uint32_t unchanged; // This many entries still have the right node.
+    uint32_t base;      // The node that the unchanged entries hang from.
     bool is_truncated;
-    struct ht_path_step {
+    struct ht_path_entry {
         uint32_t frame; // 0 for one that is left out.
         uint32_t node;
         uint64_t hash;
-    } *steps; // steps[-1] exists, and is zero.
+    } *entries; // entries[-1] exists, and is zero.
 };
 
-// Stores a step after the one whose hash is given, and returns its own.
-HT_INLINE uint64_t ht_path_step_set(struct ht_path_step *step, uint64_t hash, uint32_t frame) {
+// Stores an entry after the one whose hash is given, and returns its own.
+HT_INLINE uint64_t ht_path_entry_set(struct ht_path_entry *entry, uint64_t hash, uint32_t frame) {
     hash = ht_hash_word(hash + frame);
-    step->frame = frame;
-    return step->hash = hash ^ hash >> 29;
+    entry->frame = frame;
+    return entry->hash = hash ^ hash >> 29;
 }
 
 HT_INLINE uint64_t ht_path_hash_at(const struct ht_path *path, size_t count) {
-    return (path->steps + count)[-1].hash;
+    return (path->entries + count)[-1].hash;
 }
 
 HT_INLINE uint64_t ht_path_hash(const struct ht_path *path) {

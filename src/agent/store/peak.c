@@ -6,15 +6,16 @@
 
 HT_HOT struct ht_peak ht_peak;
 
-enum { PATIENCE = 512, QUICK_HANDOVER_NS = 20000, QUICK_HANDOVERS = 32, UNTIMED_HANDOVERS = 128 };
+enum { CALLS_PER_POLL = 512, QUICK_HANDOVER_NS = 20000, QUICK_HANDOVERS = 32, UNTIMED_HANDOVERS = 128 };
 
-// Relaxed throughout: these only steer when shares are settled, and a lost update costs one more or one fewer.
+// Relaxed throughout: the statistics only steer when counters are flushed, and a lost update costs one more or one
+// fewer.
 static struct turns {
-    _Alignas(64) struct ht_share *shares;
+    _Alignas(64) struct ht_peak_counter *counters;
     int64_t tick_ns, last_handover_ns;
     uint32_t handovers_in_tick, quick_handovers;
     int64_t dated_peak_bytes;
-    uint32_t visits; // Raised by each thread that runs out of patience.
+    uint32_t polls; // Raised by each thread that polls, to tell the others that it is running.
 } turns;
 
 void ht_peak_start(void) {
@@ -25,28 +26,29 @@ void ht_peak_start(void) {
 void ht_peak_reset(void) {
     ht_peak = (struct ht_peak){0};
     turns.dated_peak_bytes = 0;
-    for (struct ht_share *share = turns.shares; share; share = share->next)
-        *share = (struct ht_share){.next = share->next};
+    for (struct ht_peak_counter *counter = turns.counters; counter; counter = counter->next)
+        *counter = (struct ht_peak_counter){.next = counter->next};
 }
 
-void ht_peak_register(struct ht_share *share) {
-    share->next = turns.shares;
-    ht_release(turns.shares, share);
+void ht_peak_register(struct ht_peak_counter *counter) {
+    counter->next = turns.counters;
+    ht_release(turns.counters, counter); // With the acquire in move_all_into_total.
 }
 
-// Invariant: the total is the sum of all `settled`, whichever threads race here.
-static void move_into_total(struct ht_share *share) {
-    int64_t live = ht_load(share->live);
-    if (live != ht_load(share->settled))
-        ht_add(ht_peak.total, live - ht_exchange(share->settled, live));
-    int64_t blocks = ht_load(share->live_blocks);
-    if (blocks != ht_load(share->settled_blocks))
-        ht_add(ht_peak.total_blocks, blocks - ht_exchange(share->settled_blocks, blocks));
+// Invariant: the total is the sum of all `flushed`, whichever threads race here.
+static void move_into_total(struct ht_peak_counter *counter) {
+    int64_t live = ht_load(counter->live);
+    if (live != ht_load(counter->flushed))
+        ht_add(ht_peak.total, live - ht_exchange(counter->flushed, live));
+    int64_t blocks = ht_load(counter->live_blocks);
+    if (blocks != ht_load(counter->flushed_blocks))
+        ht_add(ht_peak.total_blocks, blocks - ht_exchange(counter->flushed_blocks, blocks));
 }
 
 static void move_all_into_total(void) {
-    for (struct ht_share *share = ht_acquire(turns.shares); share; share = share->next)
-        move_into_total(share);
+    // Acquire, with the release in ht_peak_register: the list is whole.
+    for (struct ht_peak_counter *counter = ht_acquire(turns.counters); counter; counter = counter->next)
+        move_into_total(counter);
 }
 
 void ht_peak_restart_high(void) {
@@ -54,8 +56,8 @@ void ht_peak_restart_high(void) {
     ht_peak_raise((struct ht_tally){ht_load(ht_peak.total), ht_load(ht_peak.total_blocks)});
 }
 
-static void hand_baton_to(struct ht_share *share) {
-    struct ht_share *last = ht_exchange(ht_peak.baton, share);
+static void hand_token_to(struct ht_peak_counter *counter) {
+    struct ht_peak_counter *last = ht_exchange(ht_peak.token, counter);
     if (last == HT_PEAK_PARALLEL)
         move_all_into_total();
     else if (last)
@@ -81,52 +83,52 @@ static bool handovers_are_quick(void) {
     return quick == QUICK_HANDOVERS;
 }
 
-static bool is_alone_again(struct ht_share *share) {
-    if (share->patience >= 0)
+static bool is_alone_again(struct ht_peak_counter *counter) {
+    if (counter->calls_until_poll >= 0)
         return false;
-    share->patience = PATIENCE;
-    uint32_t last_visit = share->last_visit;
-    share->last_visit = ht_add(turns.visits, 1);
-    return share->last_visit == last_visit + 1;
+    counter->calls_until_poll = CALLS_PER_POLL;
+    uint32_t last_poll = counter->last_poll;
+    counter->last_poll = ht_add(turns.polls, 1);
+    return counter->last_poll == last_poll + 1;
 }
 
 static void check_peak(void) {
     int64_t total = ht_load(ht_peak.total);
     if (total > ht_load(ht_peak.high.bytes))
         ht_peak_raise((struct ht_tally){total, ht_load(ht_peak.total_blocks)});
-    // The holder of the baton may have raised the peak to this already, without stopping to read the clock.
+    // The holder of the token may have raised the peak to this already, without stopping to read the clock.
     if (total == ht_peak_epoch() && total != ht_load(turns.dated_peak_bytes)) {
         ht_store(turns.dated_peak_bytes, total);
         ht_store(ht_ledger.header->peak_time_ns, ht_precise_now_ns());
     }
 }
 
-void ht_peak_settle(struct ht_share *share) {
-    struct ht_share *baton = ht_load(ht_peak.baton);
-    if (baton == HT_PEAK_PARALLEL) {
-        if (is_alone_again(share))
-            hand_baton_to(share);
-    } else if (baton != share) {
+void ht_peak_flush(struct ht_peak_counter *counter) {
+    struct ht_peak_counter *token = ht_load(ht_peak.token);
+    if (token == HT_PEAK_PARALLEL) {
+        if (is_alone_again(counter))
+            hand_token_to(counter);
+    } else if (token != counter) {
         // The event log has threads take turns under its lock, so the peak can stay exact.
-        hand_baton_to(!ht_settings.logs_events && handovers_are_quick() ? HT_PEAK_PARALLEL : share);
+        hand_token_to(!ht_settings.logs_events && handovers_are_quick() ? HT_PEAK_PARALLEL : counter);
     }
-    int64_t grown_bytes = share->live - ht_load(share->settled);
-    move_into_total(share);
+    int64_t grown_bytes = counter->live - ht_load(counter->flushed);
+    move_into_total(counter);
     check_peak();
     if (grown_bytes > 0)
         ht_rlimits_watch((size_t)grown_bytes);
 }
 
-void ht_peak_settle_and_subtract(struct ht_share *share, struct ht_tally weight) {
-    ht_peak_settle(share);
-    ht_store(share->live, share->live - weight.bytes);
-    ht_add_alone(&share->live_blocks, -weight.blocks);
+void ht_peak_flush_and_subtract(struct ht_peak_counter *counter, struct ht_tally weight) {
+    ht_peak_flush(counter);
+    ht_store(counter->live, counter->live - weight.bytes);
+    ht_add_alone(&counter->live_blocks, -weight.blocks);
     if (weight.bytes > HT_PEAK_SLACK)
-        move_into_total(share);
+        move_into_total(counter);
 }
 
-void ht_peak_retire(struct ht_share *share) {
-    hand_baton_to(NULL);
-    move_into_total(share);
+void ht_peak_retire(struct ht_peak_counter *counter) {
+    hand_token_to(NULL);
+    move_into_total(counter);
     check_peak();
 }

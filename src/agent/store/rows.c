@@ -37,12 +37,13 @@ void ht_rows_visit(void visit(void *context, union ht_row_key key, const struct 
     }
 }
 
-static uint32_t find_or_add(union ht_row_key key, enum ht_claim claim) {
+static uint32_t find_or_add(union ht_row_key key, enum ht_room kind) {
     uint32_t id = ht_index_find(&ht_row_index, ht_hash_word(key.word), ht_row_matches, &key.word);
     if (id)
         return id;
-    id = ht_ledger_take_row(key.slot, claim);
+    id = ht_ledger_take_row(key.slot, kind);
     if (id) {
+        // Release, with the acquires in recorder/ledger/rows.c: the node is there.
         ht_release(ht_ledger_row(id)->key.word, key.word);
         ht_row_mark_dirty(id); // So the recorder knows the row even if the process dies while counting in it.
         ht_index_add(&ht_row_index, id, row_hash);
@@ -56,23 +57,23 @@ static uint32_t row_in_full_ledger(union ht_row_key key) {
     for (uint32_t node = key.node; node; node = ht_node_parent(node))
         depth++;
     size_t affordable_depth = 1 + (size_t)(2 * ht_ledger_reserve_left() * (double)depth);
-    uint32_t id = affordable_depth > depth ? find_or_add(key, HT_CLAIM_FULL_STACK) : 0;
+    uint32_t id = affordable_depth > depth ? find_or_add(key, HT_ROOM_FULL_STACK) : 0;
     for (uint32_t caller = key.node; !id && caller; caller = ht_node_parent(caller), depth--) {
-        enum ht_claim claim = depth <= affordable_depth ? HT_CLAIM_FULL_STACK : HT_CLAIM_NOTHING;
-        key.node = ht_node_full_under(caller, claim);
-        id = key.node ? find_or_add(key, claim) : 0;
+        enum ht_room kind = depth <= affordable_depth ? HT_ROOM_FULL_STACK : HT_ROOM_NONE;
+        key.node = ht_node_full_under(caller, kind);
+        id = key.node ? find_or_add(key, kind) : 0;
     }
     key = (union ht_row_key){.node = ht_markers.full_node, .slot = key.slot, .size_class = key.size_class != 0};
-    return id ? id : find_or_add(key, HT_CLAIM_PROMISED);
+    return id ? id : find_or_add(key, HT_ROOM_GUARANTEED);
 }
 
 HT_NOINLINE uint32_t ht_row_create(union ht_row_key key) {
     if (!ht_lock())
         return 0;
-    bool is_promised =
+    bool is_guaranteed =
         key.slot == HT_SLOT_REMOTE || key.node == ht_markers.unsampled_node || key.node == ht_markers.off_node;
-    uint32_t id = find_or_add(key, is_promised ? HT_CLAIM_PROMISED : HT_CLAIM_NEW_STACK);
-    if (!id && !is_promised)
+    uint32_t id = find_or_add(key, is_guaranteed ? HT_ROOM_GUARANTEED : HT_ROOM_NEW_STACK);
+    if (!id && !is_guaranteed)
         id = row_in_full_ledger(key);
     ht_unlock();
     return id;
@@ -80,7 +81,8 @@ HT_NOINLINE uint32_t ht_row_create(union ht_row_key key) {
 
 // Any number of threads may do this at once, and any of them may be frozen midway, so each does all of it. Nobody adds
 // to `live` until the epoch is current. A thread that comes late fails its exchanges, or stores what is there already.
-static void save_share_of_peak(struct ht_ledger_row *row, int64_t epoch) {
+// Each acquire pairs with the exchanges here.
+static void save_part_of_peak(struct ht_ledger_row *row, int64_t epoch) {
     for (int64_t seen = ht_acquire(row->epoch); seen < epoch; seen = ht_acquire(row->epoch)) {
         struct ht_tally saved = {ht_acquire(row->saved.bytes), ht_acquire(row->saved.blocks)};
         // Acquire, with the additions below: whoever sees one that followed a newer epoch sees that epoch too.
@@ -98,14 +100,14 @@ void ht_row_change_remotely(uint32_t id, struct ht_tally change) {
     if (!remote_id)
         return;
     struct ht_ledger_row *row = ht_ledger_row(remote_id);
-    save_share_of_peak(row, ht_peak_epoch());
+    save_part_of_peak(row, ht_peak_epoch());
     ht_add(row->live.bytes, change.bytes);
     ht_add(row->live.blocks, change.blocks);
     ht_row_mark_dirty(remote_id);
 }
 
 static void write_end_entries(void) {
-    uint32_t first = ht_ledger_take_record(ht_row_index.count * sizeof(struct ht_ledger_end_entry), HT_CLAIM_PROMISED);
+    uint32_t first = ht_ledger_take_record(ht_row_index.count * sizeof(struct ht_ledger_end_entry), HT_ROOM_GUARANTEED);
     if (!first)
         return;
     struct ht_ledger_end_entry *entries = ht_ledger_record(first);
@@ -117,13 +119,14 @@ static void write_end_entries(void) {
             entries[count++] = (struct ht_ledger_end_entry){*id, live};
     }
     ht_ledger.header->end_entry_count = count;
+    // Release, with the acquire in recorder/ledger/rows.c: the entries and their count are there.
     ht_release(ht_ledger.header->end_entries, first);
 }
 
 void ht_rows_mark_end(void) {
     if (!ht_lock())
         return;
-    // Room is promised for one set of entries. A program that finalizes Python again evidently outlives it.
+    // Room is guaranteed for one set of entries. A program that finalizes Python again evidently outlives it.
     if (!end_was_marked)
         write_end_entries();
     end_was_marked = true;
@@ -131,5 +134,5 @@ void ht_rows_mark_end(void) {
 }
 
 void ht_rows_unmark_end(void) {
-    ht_release(ht_ledger.header->end_entries, 0);
+    ht_store(ht_ledger.header->end_entries, 0);
 }

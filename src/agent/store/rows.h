@@ -38,7 +38,7 @@ HT_INLINE void ht_row_mark_dirty(uint32_t id) {
     // byte, in case this load overtook the stores to the row.
     uint8_t *dirty = &ht_ledger.header->dirty[id / HT_IDS_PER_GROUP];
     if (ht_unlikely(!ht_load(*dirty)))
-        ht_release(*dirty, 1);
+        ht_release(*dirty, 1); // With the recorder's acquires in recorder/ledger/rows.c.
 }
 
 // The stores keep the order that the recorder relies on, even if the process dies between any two of them.
@@ -46,7 +46,7 @@ HT_INLINE void ht_row_change_live(struct ht_ledger_row *row, int64_t bytes, int6
     int64_t epoch = ht_peak_epoch();
     if (row->epoch != epoch) {
         row->saved = row->live;
-        ht_release(row->epoch, epoch);
+        ht_release(row->epoch, epoch); // With the recorder's acquire of the epoch: `saved` belongs to it.
     }
     ht_add_alone(&row->live.bytes, bytes);
     ht_add_alone(&row->live.blocks, blocks);

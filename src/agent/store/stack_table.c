@@ -29,7 +29,7 @@ uint32_t ht_text_intern(const void *bytes, size_t length) {
     uint32_t id = ht_index_find(&text_index, ht_hash_bytes(bytes, key.length), text_matches, &key);
     if (id)
         return id;
-    id = ht_ledger_take_record(sizeof(struct ht_ledger_text) + key.length, HT_CLAIM_NEW_STACK);
+    id = ht_ledger_take_record(sizeof(struct ht_ledger_text) + key.length, HT_ROOM_NEW_STACK);
     if (id) {
         struct ht_ledger_text *text = ht_ledger_record(id);
         text->length = (uint32_t)key.length;
@@ -51,7 +51,7 @@ uint32_t ht_frame_intern(struct ht_ledger_frame frame) {
     uint32_t id = ht_index_find(&frame_index, ht_hash_bytes(&frame, sizeof frame), frame_matches, &frame);
     if (id)
         return id;
-    id = ht_ledger_take_record(sizeof frame, HT_CLAIM_NEW_STACK);
+    id = ht_ledger_take_record(sizeof frame, HT_ROOM_NEW_STACK);
     if (!id)
         return ht_markers.full;
     *(struct ht_ledger_frame *)ht_ledger_record(id) = frame;
@@ -63,16 +63,17 @@ static uint64_t node_hash(uint32_t id) {
     return ht_hash_word(ht_node_key(id));
 }
 
-static uint32_t find_or_add_node(uint32_t parent, uint32_t frame, enum ht_claim claim) {
+static uint32_t find_or_add_node(uint32_t parent, uint32_t frame, enum ht_room kind) {
     // The newest node has no children.
     uint32_t id = parent && parent == newest_node ? 0 : ht_node_find(parent, frame);
     if (id)
         return id;
-    id = ht_ledger_take_node(claim);
+    id = ht_ledger_take_node(kind);
     if (!id)
         return 0;
+    HT_ASSERT(parent < id);
     newest_node = id;
-    ht_release(*(uint64_t *)ht_ledger_record(id), ht_pair(frame, parent));
+    ht_release(*(uint64_t *)ht_ledger_record(id), ht_pair(frame, parent)); // With the acquire in ht_node_key.
     if (id != parent + 1)
         ht_index_add(&ht_node_index, id, node_hash);
     return id;
@@ -85,16 +86,16 @@ static bool is_full_node(uint32_t id) {
     return id && ht_node_key(id) >> 32 == ht_markers.full;
 }
 
-uint32_t ht_node_full_under(uint32_t caller, enum ht_claim claim) {
-    return is_full_node(caller) ? caller : find_or_add_node(caller, ht_markers.full, claim);
+uint32_t ht_node_full_under(uint32_t caller, enum ht_room kind) {
+    return is_full_node(caller) ? caller : find_or_add_node(caller, ht_markers.full, kind);
 }
 
 uint32_t ht_node_intern(uint32_t parent, uint32_t frame) {
     if (is_full_node(parent))
         return parent;
-    uint32_t node = find_or_add_node(parent, frame, HT_CLAIM_NEW_STACK);
+    uint32_t node = find_or_add_node(parent, frame, HT_ROOM_NEW_STACK);
     for (; !node && parent; parent = ht_node_parent(parent))
-        node = ht_node_full_under(parent, HT_CLAIM_FULL_STACK);
+        node = ht_node_full_under(parent, HT_ROOM_FULL_STACK);
     return node ? node : ht_markers.full_node;
 }
 
@@ -128,8 +129,8 @@ bool ht_stack_table_start(void) {
                                      .truncated = ht_marker_intern("[truncated]"),
                                      .thread_start = ht_marker_intern("[new thread]"),
                                      .unknown_code = ht_marker_intern("[unknown code]")};
-    ht_markers.full_node = find_or_add_node(0, ht_markers.full, HT_CLAIM_PROMISED);
-    ht_markers.unsampled_node = find_or_add_node(0, ht_marker_intern("[not sampled]"), HT_CLAIM_PROMISED);
-    ht_markers.off_node = find_or_add_node(0, ht_marker_intern("[stacks off]"), HT_CLAIM_PROMISED);
+    ht_markers.full_node = find_or_add_node(0, ht_markers.full, HT_ROOM_GUARANTEED);
+    ht_markers.unsampled_node = find_or_add_node(0, ht_marker_intern("[not sampled]"), HT_ROOM_GUARANTEED);
+    ht_markers.off_node = find_or_add_node(0, ht_marker_intern("[stacks off]"), HT_ROOM_GUARANTEED);
     return true;
 }

@@ -19,13 +19,13 @@ extern HT_HIDDEN struct ht_index ht_node_index;
 
 bool ht_stack_table_start(void);
 
-// These need the lock. When the ledger is full a text is 0, and a frame is ht_markers.full.
+// Interning needs the lock. When the ledger is full a text is 0, and a frame is ht_markers.full.
 uint32_t ht_text_intern(const void *bytes, size_t length);
 uint32_t ht_frame_intern(struct ht_ledger_frame frame);
 uint32_t ht_marker_intern(const char *words);
 
 HT_INLINE uint64_t ht_node_key(uint32_t id) {
-    return ht_acquire(*(const uint64_t *)ht_ledger_record(id));
+    return ht_acquire(*(const uint64_t *)ht_ledger_record(id)); // With the release in find_or_add_node.
 }
 
 HT_INLINE uint32_t ht_node_parent(uint32_t id) {
@@ -52,11 +52,11 @@ HT_INLINE uint32_t ht_node_find(uint32_t parent, uint32_t frame) {
 // [ledger full] node under the deepest known caller, and everything called from that node is that node.
 uint32_t ht_node_intern(uint32_t parent, uint32_t frame);
 
-// The same without the lock.
+// As ht_node_intern, for a caller without the lock.
 uint32_t ht_node_child(uint32_t parent, uint32_t frame);
 
 // Needs the lock. The [ledger full] node under `caller`, or 0.
-uint32_t ht_node_full_under(uint32_t caller, enum ht_claim claim);
+uint32_t ht_node_full_under(uint32_t caller, enum ht_room kind);
 
 // Whether any number is a node's id. Needs the lock.
 bool ht_node_exists(uint32_t id);

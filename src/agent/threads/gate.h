@@ -12,12 +12,19 @@ HT_INLINE bool ht_is_inside(void) {
     return ht_agent.has_tables && ht_tls.thread && ht_tls.thread->is_inside;
 }
 
+// For a thread that ht_enter_quickly has returned, which therefore has not exited.
+HT_INLINE void ht_leave_quickly(struct ht_thread *thread) {
+    HT_ASSERT(ht_tls.is_guarded && thread->is_inside);
+    ht_release(thread->is_inside, false); // With the acquire in are_others_inside.
+    ht_set_guard(false);
+}
+
 HT_INLINE void ht_leave(void) {
-    HT_ASSERT(ht_tls.is_guarded && ht_tls.thread->is_inside);
-    if (ht_unlikely(ht_tls.exited)) // The thread has no other chance to return its record.
-        ht_thread_detach();
-    else // Release, with the acquire in are_others_inside.
-        ht_release(ht_tls.thread->is_inside, false);
+    if (ht_likely(!ht_tls.exited)) {
+        ht_leave_quickly(ht_tls.thread);
+        return;
+    }
+    ht_thread_detach(); // The thread has no other chance to return its record.
     ht_set_guard(false);
 }
 

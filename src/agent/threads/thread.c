@@ -26,7 +26,7 @@ struct ht_thread *ht_thread_create(void) {
     } else if ((thread = ht_pages_take(sizeof *thread))) { // NOLINT(bugprone-assignment-in-if-condition)
         thread->next = threads;
         ht_release(threads, thread); // With the acquire in ht_threads.
-        ht_peak_register(&thread->share);
+        ht_peak_register(&thread->counter);
     }
     if (thread) {
         thread->serial = ++serials;
@@ -43,10 +43,10 @@ struct ht_thread *ht_thread_create(void) {
 // may be set again only under the lock, and only while the slot is right.
 static void forget_slot(struct ht_thread *thread) {
     ht_store(thread->has_right_slot, false);
-    ht_store(thread->recent, NULL);
+    ht_store(thread->row_cache, NULL);
     for (size_t i = 0; i < HT_ALLOCATOR_COUNT; i++) {
-        ht_store(thread->plain_rows[false][i], 0);
-        ht_store(thread->plain_rows[true][i], 0);
+        ht_store(thread->stackless_rows[false][i], 0);
+        ht_store(thread->stackless_rows[true][i], 0);
     }
 }
 
@@ -99,7 +99,7 @@ void ht_thread_detach(void) {
     struct ht_thread *thread = ht_tls.thread;
     ht_tls.thread = NULL;
     if (thread->is_inside)
-        ht_peak_retire(&thread->share);
+        ht_peak_retire(&thread->counter);
     ht_thread_discard(thread);
 }
 
@@ -111,7 +111,7 @@ bool ht_threads_start(void) {
 
 void ht_threads_reset(void) {
     for (struct ht_thread *thread = threads; thread; thread = thread->next)
-        memset(thread->plain_rows, 0, sizeof thread->plain_rows);
+        memset(thread->stackless_rows, 0, sizeof thread->stackless_rows);
 }
 
 struct ht_thread *ht_threads(void) {

@@ -21,11 +21,12 @@ struct ht_thread_pool_member {
 };
 
 struct ht_thread {
-    _Alignas(64) struct ht_share share;
-    struct ht_walker *walker;      // The one it used last; see walker.h.
-    struct ht_recent_rows *recent; // See recent_rows.h. NULL unless it holds a walker and has the right slot.
-    uintptr_t last_block;          // See churn.h, for `sizes` and `last_countdown` too.
-    uint32_t plain_rows[2][HT_ALLOCATOR_COUNT]; // For blocks without a stack, with stacks on and off; 0 until needed.
+    _Alignas(64) struct ht_peak_counter counter;
+    struct ht_walker *walker;       // The one it used last; see walker.h.
+    struct ht_row_cache *row_cache; // See row_cache.h. NULL unless it holds a walker and has the right slot.
+    uintptr_t last_block;           // See churn.h, for `sizes` and `last_countdown` too.
+    uint32_t stackless_rows[2]
+                           [HT_ALLOCATOR_COUNT]; // For blocks without a stack, with stacks on and off; 0 until needed.
     uint32_t sizes;
     uint64_t allocations; // For the reservoir, by all the threads that have had the record.
     bool holds_walker, is_reading_python;

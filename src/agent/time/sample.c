@@ -5,6 +5,7 @@
 #include "agent/core/pages.h"
 #include "agent/core/state.h"
 #include "agent/stacks/python.h"
+#include "stack/merge.h"
 
 // As many as there may be threads in the handler at once. One that finds none leaves its time to its next sample.
 enum { SAMPLES = 64, CACHE_SET_BITS = 10, MOST_MARKERS = 3 };
@@ -12,6 +13,7 @@ enum { SAMPLES = 64, CACHE_SET_BITS = 10, MOST_MARKERS = 3 };
 static struct ht_time_sample *samples;
 static char *rooms; // For their arrays.
 static size_t room_depth, room_bytes, openings;
+// Each release pairs with the exchange in ht_time_sample_take, and with the acquire in ht_time_samples_wait.
 static bool are_taken[SAMPLES];
 
 static bool make_room_for_depth(void) {
@@ -20,7 +22,7 @@ static bool make_room_for_depth(void) {
     for (room_depth = 64; room_depth < ht_settings.depth;)
         room_depth *= 2;
     room_bytes = room_depth * sizeof(struct ht_sampled_call) + (room_depth + 1) * sizeof(struct ht_python_call) +
-                 (2 * room_depth + MOST_MARKERS) * sizeof(struct ht_time_step);
+                 (2 * room_depth + MOST_MARKERS) * sizeof(struct ht_time_path_entry);
     rooms = ht_pages_take_returnable(SAMPLES * room_bytes);
     return rooms;
 }
@@ -33,8 +35,8 @@ static struct ht_time_sample *prepare(size_t index) {
         sample->index = index;
         sample->native = (struct ht_sampled_call *)(rooms + index * room_bytes);
         sample->python = (struct ht_python_call *)(sample->native + room_depth);
-        sample->steps = (struct ht_time_step *)(sample->python + room_depth + 1);
-        sample->step_count = 0;
+        sample->entries = (struct ht_time_path_entry *)(sample->python + room_depth + 1);
+        sample->entry_count = 0;
     }
     return sample;
 }
@@ -56,7 +58,7 @@ bool ht_time_samples_open(bool has_tables) {
 }
 
 struct ht_time_sample *ht_time_sample_take(void) {
-    if (!ht_acquire(ht_agent.is_timing))
+    if (!ht_acquire(ht_agent.is_timing)) // With the release in ht_timers_start.
         return NULL;
     for (size_t i = 0; i < SAMPLES; i++) {
         // Sequentially consistent, with the fence in ht_time_samples_wait: one side sees what the other has stored.
@@ -76,7 +78,7 @@ void ht_time_sample_give_back(struct ht_time_sample *sample) {
 
 bool ht_time_samples_wait(void) {
     enum { NAP_US = 100, MOST_NAPS = 30000 };
-    if (!ht_acquire(ht_agent.has_time_tables))
+    if (!ht_acquire(ht_agent.has_time_tables)) // With the release in ht_timers_start.
         return true;
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     unsigned naps = 0;
@@ -98,12 +100,12 @@ static void extend(struct path *path, uint32_t frame) {
     if (!frame)
         return;
     struct ht_time_sample *sample = path->sample;
-    struct ht_time_step *step = &sample->steps[path->count++];
-    if (path->count > sample->step_count || step->frame != frame) {
-        *step = (struct ht_time_step){frame, ht_time_node(path->node, frame)};
-        sample->step_count = path->count;
+    struct ht_time_path_entry *entry = &sample->entries[path->count++];
+    if (path->count > sample->entry_count || entry->frame != frame) {
+        *entry = (struct ht_time_path_entry){frame, ht_time_node(path->node, frame)};
+        sample->entry_count = path->count;
     }
-    path->node = step->node;
+    path->node = entry->node;
 }
 
 // The index plus 1 of the call in which Python's JIT runs the innermost Python frame, or 0.
@@ -114,36 +116,34 @@ static size_t innermost_trace(const struct ht_time_sample *sample) {
     return 0;
 }
 
-// Each run of Python frames takes the place of the native frame of the evaluator that runs it. `callees` becomes the
-// number of native frames that follow the last run.
+// `callees` becomes the number of native frames that follow the last Python frame.
 static uint32_t merged_node(struct ht_time_sample *sample, size_t *callees) {
     bool shows_native = ht_settings.native_frames != HT_NATIVE_NEVER;
     struct path path = {sample};
     extend(&path, sample->is_truncated ? ht_time_markers.truncated : 0);
     extend(&path, sample->is_python_broken ? ht_time_markers.broken : 0);
-    size_t left = sample->python_count, trace = innermost_trace(sample);
+    size_t trace = innermost_trace(sample);
     bool is_line_stale = trace && sample->native[trace - 1].frame && sample->python[0].key;
     for (size_t at = 0; is_line_stale && at + 1 < trace; at++)
         is_line_stale = !ht_call_is_foreign(&sample->native[at]);
     if (is_line_stale)
         sample->python[0].key = ht_time_frame_without_line((uint32_t)sample->python[0].key);
-    for (size_t at = sample->native_count; at--;) {
-        const struct ht_sampled_call *call = &sample->native[at];
-        size_t before = left;
-        for (; left && sample->python[left - 1].anchor >= call->sp; left--)
-            extend(&path, (uint32_t)sample->python[left - 1].key);
-        bool is_outermost = at + 1 == sample->native_count;
-        if (left != before)
-            *callees = at + is_outermost;
-        if (shows_native && is_outermost && sample->is_native_broken)
+    struct ht_merge merge = {sample->python, sample->python_count, sample->native_count};
+    for (enum ht_merged next;
+         (next = ht_merge_next(&merge, merge.native_left ? sample->native[merge.native_left - 1].sp : 0));) {
+        size_t at = merge.native_left;
+        if (next == HT_MERGED_PYTHON) {
+            extend(&path, (uint32_t)sample->python[merge.python_left].key);
+            *callees = at - (at && merge.is_past_root);
+            continue;
+        }
+        if (shows_native && at + 1 == sample->native_count && sample->is_native_broken)
             extend(&path, ht_time_markers.broken);
-        if (call->is_trace ? is_line_stale && at + 1 == trace : shows_native && (left == before || is_outermost))
-            extend(&path, call->frame);
+        if (sample->native[at].is_trace ? is_line_stale && at + 1 == trace : shows_native && next == HT_MERGED_NATIVE)
+            extend(&path, sample->native[at].frame);
         if (at + 1 == trace)
             *callees = at;
     }
-    for (; left; left--, *callees = 0)
-        extend(&path, (uint32_t)sample->python[left - 1].key);
     return path.node;
 }
 
@@ -164,7 +164,7 @@ bool ht_time_sample_begin(struct ht_time_sample *sample, bool may_run_python) {
     sample->is_truncated = sample->is_native_broken = sample->is_python_broken = false;
     sample->python_count = 0;
     // Before finalization frees the frames of daemon threads, it clears `layout` and waits for us.
-    sample->layout = may_run_python ? ht_acquire(ht_python.layout) : NULL;
+    sample->layout = may_run_python ? ht_python_current_layout() : NULL;
     if (sample->layout && ht_python_is_as_last_seen())
         ht_time_walk_python(sample, sample->layout);
     return !sample->is_python_broken;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "agent/core/probe.h"
-#include "agent/stacks/interpreter_code.h"
+#include "agent/stacks/modules.h"
 #include "agent/time/table.h"
 #include "stack/python_frames.h"
 
@@ -19,7 +19,7 @@ static inline bool ht_call_is_foreign(const struct ht_sampled_call *call) {
     return call->frame && ht_is_foreign_code(call->address);
 }
 
-struct ht_time_step {
+struct ht_time_path_entry {
     uint32_t frame, node;
 };
 
@@ -30,9 +30,9 @@ struct ht_time_sample {
     const struct ht_python_layout *layout;
     size_t native_count, python_count;
     struct ht_sampled_call *native;
-    struct ht_python_call *python; // Each `key` becomes the call's frame, or 0 if it is left out.
-    struct ht_time_step *steps;    // Of the last stack that was built here, root first.
-    size_t step_count;
+    struct ht_python_call *python;      // Each `key` becomes the call's frame, or 0 if it is left out.
+    struct ht_time_path_entry *entries; // Of the last stack that was built here, root first.
+    size_t entry_count;
     struct ht_probe probe;
     struct ht_time_text text;
     char maps_line[2 * HT_LEDGER_TEXT_BYTES];
@@ -58,14 +58,12 @@ bool ht_time_sample_begin(struct ht_time_sample *sample, bool may_run_python);
 // Sets the key's `node` and `is_python`, and clears its `origin` if the stack has Python frames.
 void ht_time_sample_finish(struct ht_time_sample *sample, const ucontext_t *context, struct ht_time_key *key);
 
-// The parts of that, in sample_native.c, sample_python.c and sample_split.c.
+// The parts of a sample, in sample_native.c, sample_python.c and sample_split.c.
 
 void ht_time_unwind(struct ht_time_sample *sample, const ucontext_t *context);
 uint32_t ht_time_native_frame(struct ht_time_sample *sample, uintptr_t address);
 
 void ht_time_walk_python(struct ht_time_sample *sample, const struct ht_python_layout *layout);
-
-bool ht_time_is_interpreter_code(uintptr_t address);
 
 // Whether the time is the interpreter's, if the innermost Python frame has called this many native ones.
 bool ht_time_is_python(const struct ht_time_sample *sample, const struct ht_python_layout *layout, size_t callees);

@@ -10,7 +10,7 @@
 #include "ledger/generated.h"
 #include "stack/unwind.h"
 
-// These keep the cache's keys apart. No address has either bit.
+// Bits that keep the cache's kinds of key apart. No address has either bit.
 #define MODULE_KEY ((uint64_t)1 << 63)
 #define SITE_KEY ((uint64_t)1 << 62)
 
@@ -83,20 +83,20 @@ uint32_t ht_time_native_frame(struct ht_time_sample *sample, uintptr_t address) 
                                                                       : ht_time_frame(ht_generated_frame(0, address));
 }
 
-static bool find_row(uintptr_t address, struct ht_cfi_row *row) {
+static bool find_state(uintptr_t address, struct ht_cfi_state *state) {
     struct ht_object object;
-    return ht_cfi_row(ht_object_at(address, &object) ? ht_cfi_description(ht_object_unwind_tables(&object), address)
-                                                     : ht_registered_function_at(address).description,
-                      address, row);
+    return ht_cfi_state(ht_object_at(address, &object) ? ht_cfi_description(ht_object_unwind_tables(&object), address)
+                                                       : ht_registered_function_at(address).description,
+                        address, state);
 }
 
 // So few frames need this register that it is not followed from step to step. The nearest callee to save it has it.
-static uintptr_t place_of_base_pointer(const struct unwinder *unwinder) {
+static uintptr_t base_pointer_address(const struct unwinder *unwinder) {
     const struct ht_sampled_call *calls = unwinder->sample->native;
-    struct ht_cfi_row row;
+    struct ht_cfi_state state;
     for (size_t at = unwinder->sample->native_count - 1; at > unwinder->interrupted; at--)
-        if (find_row(calls[at - 1].address, &row) && row.base_offset)
-            return calls[at].sp + (uintptr_t)row.base_offset;
+        if (find_state(calls[at - 1].address, &state) && state.base_offset)
+            return calls[at].sp + (uintptr_t)state.base_offset;
     return unwinder->context + ht_signal_frame_register(HT_DWARF_BASE_POINTER);
 }
 
@@ -106,23 +106,23 @@ static bool read_register(struct unwinder *unwinder, unsigned number, uintptr_t 
         return true;
     }
     if (number == HT_DWARF_BASE_POINTER)
-        return ht_stack_read(&unwinder->window, place_of_base_pointer(unwinder), value);
+        return ht_stack_read(&unwinder->window, base_pointer_address(unwinder), value);
     size_t offset = ht_signal_frame_register(number);
     return is_interrupted(unwinder) && offset && ht_stack_read(&unwinder->window, unwinder->context + offset, value);
 }
 
-static bool step_by_row(struct unwinder *unwinder, const struct ht_cfi_row *row) {
+static bool step_by_state(struct unwinder *unwinder, const struct ht_cfi_state *state) {
     struct ht_stack_window *window = &unwinder->window;
     struct ht_registers caller = unwinder->registers;
-    if (!read_register(unwinder, row->cfa_register, &caller.sp))
+    if (!read_register(unwinder, state->cfa_register, &caller.sp))
         return false;
-    caller.sp += (uintptr_t)row->cfa_offset;
-    if (row->is_cfa_indirect && !ht_stack_read(window, caller.sp, &caller.sp))
+    caller.sp += (uintptr_t)state->cfa_offset;
+    if (state->is_cfa_indirect && !ht_stack_read(window, caller.sp, &caller.sp))
         return false;
-    caller.sp += row->is_cfa_indirect ? row->cfa_addend : 0;
-    bool has_pc = row->return_offset ? ht_stack_read(window, caller.sp + (uintptr_t)row->return_offset, &caller.pc)
-                                     : read_register(unwinder, row->return_register, &caller.pc);
-    if (!has_pc || (row->fp_offset && !ht_stack_read(window, caller.sp + (uintptr_t)row->fp_offset, &caller.fp)))
+    caller.sp += state->is_cfa_indirect ? state->cfa_addend : 0;
+    bool has_pc = state->return_offset ? ht_stack_read(window, caller.sp + (uintptr_t)state->return_offset, &caller.pc)
+                                       : read_register(unwinder, state->return_register, &caller.pc);
+    if (!has_pc || (state->fp_offset && !ht_stack_read(window, caller.sp + (uintptr_t)state->fp_offset, &caller.fp)))
         return false;
     unwinder->registers = caller;
     return true;
@@ -153,12 +153,12 @@ static union ht_rule guess_rule(struct unwinder *unwinder) {
 // Moves on to the caller. Returns false if there is none, having noted whether there should have been.
 static bool step(struct unwinder *unwinder, union ht_rule rule) {
     uintptr_t address = unwinder->registers.pc - 1, sp = unwinder->registers.sp;
-    struct ht_cfi_row row;
-    bool has_row = rule.kind == HT_RULE_UNUSUAL && find_row(address, &row);
-    if (rule.kind == HT_RULE_UNUSUAL && !has_row)
+    struct ht_cfi_state state;
+    bool has_state = rule.kind == HT_RULE_UNUSUAL && find_state(address, &state);
+    if (rule.kind == HT_RULE_UNUSUAL && !has_state)
         rule = guess_rule(unwinder);
-    bool has_caller = has_row ? step_by_row(unwinder, &row) && unwinder->registers.pc
-                              : ht_unwind_step(&unwinder->registers, rule, &unwinder->window);
+    bool has_caller = has_state ? step_by_state(unwinder, &state) && unwinder->registers.pc
+                                : ht_unwind_step(&unwinder->registers, rule, &unwinder->window);
     if (rule.kind == HT_RULE_SIGNAL) {
         unwinder->context = sp;
         unwinder->interrupted = unwinder->sample->native_count;

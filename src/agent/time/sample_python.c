@@ -71,7 +71,7 @@ static bool reads_string(struct ht_probe *probe, const struct ht_python_layout *
            ht_probe_reads(probe, start, ht_min(characters.count, (size_t)HT_LEDGER_TEXT_BYTES) * characters.width);
 }
 
-// Whether ht_python_place would read only what is readable.
+// Whether ht_python_location would read only what is readable.
 static bool reads_code(struct ht_probe *probe, const struct ht_python_layout *layout, const void *frame) {
     const void *code = ht_python_code(layout, frame);
     if (!reads_object(probe, code, layout->code_size) ||
@@ -96,19 +96,21 @@ static uint32_t text_of(struct ht_time_sample *sample, const struct ht_python_la
 // Replaces the call's key with its frame. The names are copied at once, so they outlive the code.
 static bool name_call(struct ht_time_sample *sample, const struct ht_python_layout *layout,
                       struct ht_python_call *call) {
+    // Acquire, with the addition in on_code_death.
     uint64_t generation = ht_acquire(*ht_python_generation_of((uintptr_t)ht_python_code(layout, call->frame)));
     uint64_t key = ht_hash_mix(call->key + 1);
     if (ht_cache_get(&ht_time_cache, generation, key, &call->key))
         return true;
     if (!reads_code(&sample->probe, layout, call->frame))
         return false;
-    struct ht_python_place place;
+    struct ht_python_location location;
     call->key = 0;
-    if (ht_python_place(layout, call->frame, &(struct ht_python_bookmark){0}, &place)) {
-        if (!reads_string(&sample->probe, layout, place.name) || !reads_string(&sample->probe, layout, place.file))
+    if (ht_python_location(layout, call->frame, &(struct ht_python_bookmark){0}, &location)) {
+        if (!reads_string(&sample->probe, layout, location.name) ||
+            !reads_string(&sample->probe, layout, location.file))
             return false;
-        uint32_t name = text_of(sample, layout, place.name), file = text_of(sample, layout, place.file);
-        call->key = ht_time_frame((struct ht_ledger_frame){HT_FRAME_PYTHON, file ? name : 0, file, place.line});
+        uint32_t name = text_of(sample, layout, location.name), file = text_of(sample, layout, location.file);
+        call->key = ht_time_frame((struct ht_ledger_frame){HT_FRAME_PYTHON, file ? name : 0, file, location.line});
     }
     ht_cache_put(&ht_time_cache, generation, key, call->key);
     return true;

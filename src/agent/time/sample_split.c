@@ -16,10 +16,6 @@ struct callees {
     size_t count;
 };
 
-bool ht_time_is_interpreter_code(uintptr_t address) {
-    return ht_object_holds(&ht_python.object, address);
-}
-
 // A dead slot may point into memory that another thread is just unmapping.
 static uintptr_t word_at(uintptr_t object, size_t offset) {
     uintptr_t word = 0;
@@ -111,7 +107,8 @@ static bool calls_extension(const struct ht_python_layout *layout, const struct 
 static bool is_in_extension(const struct ht_time_sample *sample, const struct ht_python_layout *layout, size_t count) {
     const uint8_t *tables = ht_object_unwind_tables(&ht_python.object);
     struct callees callees = {0};
-    while (count && callees.count < ENTRY_DEPTH && ht_time_is_interpreter_code(sample->native[count - 1].address))
+    while (count && callees.count < ENTRY_DEPTH &&
+           ht_object_holds(&ht_python.object, sample->native[count - 1].address))
         callees.functions[callees.count++] = ht_cfi_function_start(tables, sample->native[--count].address);
     uint64_t key = ht_hash_bytes(&callees, sizeof callees), answer = false;
     if (callees.count && !ht_cache_get(&ht_time_cache, 0, key, &answer)) {

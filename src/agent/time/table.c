@@ -81,7 +81,7 @@ static uint32_t intern(struct set *set, const void *key, size_t key_bytes, size_
     copy(at(id), key, key_bytes);
     link->key_bytes = (uint32_t)key_bytes;
     uint32_t next = ht_load(*bucket);
-    // Release, with the acquire above: whoever finds the id sees the record.
+    // Release, with the acquires of the buckets above: whoever finds the id sees the record.
     do
         link->next = next;
     while (!ht_compare_exchange(*bucket, &next, id));
@@ -100,7 +100,7 @@ uint32_t ht_time_text_copy(struct ht_time_text *scratch, const void *bytes, size
 }
 
 uint32_t ht_time_frame(struct ht_ledger_frame frame) {
-    bool has_texts = frame.kind == HT_FRAME_NATIVE ? frame.place : frame.name || frame.kind == HT_LEDGER_FRAME_ADDRESS;
+    bool has_texts = frame.kind == HT_FRAME_NATIVE ? frame.file : frame.name || frame.kind == HT_LEDGER_FRAME_ADDRESS;
     uint32_t id = has_texts ? intern(&records, &frame, sizeof frame, 0, false) : 0;
     return id ? id : ht_time_markers.full;
 }
@@ -138,7 +138,7 @@ void ht_time_add(struct ht_time_key key, int64_t ns, int64_t samples) {
     uint32_t count = ht_load(header->group_count);
     while (count <= group && !ht_compare_exchange(header->group_count, &count, group + 1))
         continue;
-    ht_release(header->dirty[group], 1);
+    ht_release(header->dirty[group], 1); // With the acquires in recorder/ledger/time.c.
 }
 
 bool ht_time_table_start(void) {

@@ -8,7 +8,7 @@
 
 enum { HT_CLOCK_KIND_BITS = 3 };
 
-// It moves only on the scheduler's ticks that meet the thread, and so is only roughly right.
+// The tick clock moves only on the scheduler's ticks that meet the thread, and so is only roughly right.
 static inline clockid_t ht_thread_tick_clock(int tid) {
     enum { PER_THREAD = 4 };
     return (clockid_t)(~(unsigned)tid << HT_CLOCK_KIND_BITS) | PER_THREAD;

@@ -33,7 +33,7 @@ int64_t ht_timer_period_ns(void) {
 }
 
 size_t ht_timer_count(void) {
-    return ht_acquire(table->count);
+    return ht_acquire(table->count); // With the release in ht_timer_add.
 }
 
 struct ht_timer *ht_timer_at(size_t index) {
@@ -56,6 +56,7 @@ struct ht_timer *ht_timer_add(int tid, bool is_new, bool is_adopted) {
     if (timer->charged_ns < 0)
         return NULL;
     size_t index = (size_t)(timer - table->timers);
+    // Release, with the acquires in ht_timer_take_ns, on_timer and ht_timer_count: the timer is filled in.
     ht_release(timer->tid, tid);
     ht_release(table->count, ht_max(table->count, index + 1));
     table->living++;
@@ -66,7 +67,7 @@ struct ht_timer *ht_timer_add(int tid, bool is_new, bool is_adopted) {
 void ht_timer_remove(struct ht_timer *timer) {
     if (timer->id >= 0)
         ht_syscall(SYS_timer_delete, timer->id);
-    ht_release(timer->tid, 0);
+    ht_release(timer->tid, 0); // With the acquires in ht_timer_take_ns and on_timer.
     table->living--;
 }
 
@@ -76,7 +77,9 @@ void ht_timer_table_clear(void) {
             ht_timer_remove(timer);
 }
 
-int64_t ht_timer_claim_ns(struct ht_timer *timer) {
+int64_t ht_timer_take_ns(struct ht_timer *timer) {
+    // Acquire, with the releases of `tid` above and the exchange below: the time was read while the timer was this
+    // thread's.
     int tid = ht_acquire(timer->tid);
     int64_t charged_ns = ht_acquire(timer->charged_ns), now_ns = tid ? ht_thread_cpu_ns(tid) : -1;
     bool is_ours = now_ns > charged_ns && ht_acquire(timer->tid) == tid &&
@@ -90,7 +93,7 @@ static void remove_gone(bool only_adopted) {
             ht_timer_remove(timer);
 }
 
-// None of them is taken for new: one that is just ending has been charged already.
+// No listed thread is taken for new: one that is just ending has been charged already.
 static void adopt_listed_threads(void) {
     long fd = ht_syscall(SYS_openat, AT_FDCWD, THREADS_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC), length;
     while ((length = ht_syscall(SYS_getdents64, fd, table->folder_entries, sizeof table->folder_entries)) > 0) {

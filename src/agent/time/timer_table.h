@@ -1,12 +1,12 @@
 // The threads whose CPU time is sampled, each with its timer and with how much of its time has been charged.
-// All of it may be called in a signal handler. It needs ht_agent.timers_lock unless it says otherwise.
+// Every function may be called in a signal handler, and needs ht_agent.timers_lock unless it says otherwise.
 #pragma once
 
 #include "ledger/ledger.h"
 #include "ledger/time.h"
 
 struct ht_timer {
-    int tid;            // 0 if this is unused.
+    int tid;            // 0 if the timer is unused.
     int id;             // Negative if the system refused it.
     bool is_adopted;    // The thread may not tell us of its end.
     int64_t charged_ns; // By the thread's clock.
@@ -24,7 +24,7 @@ bool ht_timer_table_start(void);
 
 int64_t ht_timer_period_ns(void);
 
-// These two need no lock. A timer's signal carries its index, and any number gives some timer.
+// Counting and indexing need no lock. A timer's signal carries its index, and any number gives some timer.
 size_t ht_timer_count(void);
 struct ht_timer *ht_timer_at(size_t index);
 
@@ -37,7 +37,7 @@ void ht_timer_remove(struct ht_timer *timer);
 void ht_timer_table_clear(void);
 
 // Returns the time that has not been charged yet, which the caller then must charge. Any thread, no lock.
-int64_t ht_timer_claim_ns(struct ht_timer *timer);
+int64_t ht_timer_take_ns(struct ht_timer *timer);
 
 // Adopts the threads that no hook has seen start, and forgets those that have gone unseen.
 void ht_timer_table_update(void);

@@ -6,6 +6,7 @@
 #include "agent/core/attachment.h"
 #include "agent/core/lock.h"
 #include "agent/stacks/handoffs.h"
+#include "agent/stacks/python.h"
 #include "agent/stacks/python_threads.h"
 #include "agent/store/ledger_file.h"
 #include "agent/time/sample.h"
@@ -13,8 +14,8 @@
 #include "agent/time/thread_clock.h"
 #include "agent/time/timer_table.h"
 
-static void settle(struct ht_time_sample *sample, struct ht_timer *timer) {
-    int64_t ns = ht_timer_claim_ns(timer);
+static void flush(struct ht_time_sample *sample, struct ht_timer *timer) {
+    int64_t ns = ht_timer_take_ns(timer);
     if (!ns)
         return;
     struct ht_time_key key = timer->key;
@@ -74,7 +75,7 @@ static void take_sample(struct ht_time_sample *sample, struct ht_timer *timer, c
     timer->key.origin = base_of(thread);
     context = ht_time_sample_context(sample, context);
     if (blocks_every_signal(context)) {
-        settle(sample, timer);
+        flush(sample, timer);
         return;
     }
     // Python's frames are half linked for a few instructions only, so the time is left to the next sample.
@@ -86,7 +87,7 @@ static void take_sample(struct ht_time_sample *sample, struct ht_timer *timer, c
     timer->key.is_python = key.is_python;
     if (!key.origin && !sample->python_count && !sample->is_python_broken && timer->tid != ht_agent.pid)
         key.origin = timer->key.origin = base_by_stack(sample, thread);
-    int64_t ns = ht_timer_claim_ns(timer);
+    int64_t ns = ht_timer_take_ns(timer);
     if (ns)
         ht_time_add(key, ns, 1);
 }
@@ -97,7 +98,7 @@ static void remove_all_timers(void) {
 }
 
 // Recording may end without ht_timers_stop: when it is abandoned, or when whoever attached has gone.
-static void keep_house(void) {
+static void do_housekeeping(void) {
     if (!ht_load(ht_agent.is_timing))
         return;
     if (ht_load(ht_agent.is_abandoned) || ht_attachment_has_lost_recorder())
@@ -112,10 +113,10 @@ static void on_timer(uint32_t index, const ucontext_t *context) {
         return;
     // An older kernel still delivers the signal of a timer that has been deleted.
     struct ht_timer *timer = ht_timer_at(index);
-    if (ht_acquire(timer->tid) == ht_own_tid())
+    if (ht_acquire(timer->tid) == ht_own_tid()) // With the release in ht_timer_add.
         take_sample(sample, timer, context);
     if (ht_timer_table_is_due() && ht_try_lock_at(&ht_agent.timers_lock)) {
-        keep_house();
+        do_housekeeping();
         ht_unlock_at(&ht_agent.timers_lock);
     }
     ht_time_sample_give_back(sample);
@@ -137,7 +138,7 @@ static void describe_own(struct ht_timer *timer, bool is_ending) {
     identify(sample, timer, ht_tls.thread);
     // What a thread has used since its last sample was most likely for the same call.
     if (is_ending)
-        settle(sample, timer);
+        flush(sample, timer);
     else
         timer->key.origin = base_of(ht_tls.thread);
     ht_time_sample_give_back(sample);
@@ -161,7 +162,7 @@ void ht_timers_begin_thread(bool is_new) {
         ht_thread_rename(pthread_self(), timer->python_name);
     ht_thread_for_allocation();
     if (timer) {
-        timer->key.is_python |= is_new && ht_time_is_interpreter_code((uintptr_t)thread->routine);
+        timer->key.is_python |= is_new && ht_object_holds(&ht_python.object, (uintptr_t)thread->routine);
         describe_own(timer, false);
     }
     ht_unlock_at(&ht_agent.timers_lock);
@@ -224,12 +225,12 @@ void ht_timers_after_creating(void) {
         ht_time_signal_reclaim();
 }
 
-void ht_timers_settle(void) {
+void ht_timers_flush(void) {
     struct ht_time_sample *sample = ht_time_sample_take();
     if (!sample)
         return;
     for (size_t i = 0; i < ht_timer_count(); i++)
-        settle(sample, ht_timer_at(i));
+        flush(sample, ht_timer_at(i));
     ht_time_sample_give_back(sample);
 }
 
@@ -242,10 +243,10 @@ bool ht_timers_start(void) {
     if (!(has_tables || ht_timer_table_start()) || !ht_time_samples_open(has_tables) || !ht_thread_require() ||
         !ht_lock_at(&ht_agent.timers_lock))
         return false;
-    ht_release(ht_agent.has_time_tables, true);
+    ht_release(ht_agent.has_time_tables, true); // With the acquire in ht_time_samples_wait.
     ht_time_signal_start(on_timer, ht_timer_period_ns());
     ht_timer_add(ht_own_tid(), false, false);
-    ht_release(ht_agent.is_timing, true);
+    ht_release(ht_agent.is_timing, true); // With the acquire in ht_time_sample_take.
     ht_timer_table_update();
     ht_unlock_at(&ht_agent.timers_lock);
     return true;
@@ -254,7 +255,7 @@ bool ht_timers_start(void) {
 void ht_timers_stop(void) {
     if (!hold_timers())
         return;
-    ht_timers_settle();
+    ht_timers_flush();
     ht_store(ht_agent.is_timing, false);
     remove_all_timers();
     ht_unlock_at(&ht_agent.timers_lock);

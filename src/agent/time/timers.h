@@ -30,4 +30,4 @@ void ht_timers_adopt(int tid);
 void ht_timers_after_creating(void);
 
 // Charges what every thread has used since its last sample. It may be called in a signal handler.
-void ht_timers_settle(void);
+void ht_timers_flush(void);

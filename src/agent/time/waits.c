@@ -16,38 +16,38 @@ static void publish(void) {
     struct ht_process_description *published = &ht_ledger.header->waits.description, without_python = description;
     without_python.python_minor = 0;
     *published = without_python;
-    ht_release(published->python_minor, description.python_minor);
+    ht_release(published->python_minor, description.python_minor); // With ht_remote_stack_describe.
 }
 
 static bool is_wanted(void) {
     return ht_settings.samples_waits && !ht_load(ht_is_sandboxed);
 }
 
-static void send_news(const struct ht_thread *thread, pthread_t handle, enum ht_thread_moment moment) {
+static void publish_event(const struct ht_thread *thread, pthread_t handle, enum ht_thread_moment moment) {
     int tid = ht_tid_of(handle);
     int64_t cpu_ns = tid ? ht_thread_cpu_ns(tid) : -1;
     if (cpu_ns < 0)
         return;
-    struct ht_thread_event news = {.time_ns = ht_precise_now_ns(),
-                                   .cpu_ns = cpu_ns,
-                                   .tid = tid,
-                                   .origin = thread->origin,
-                                   .slot = thread->slot,
-                                   .is_last = moment == HT_THREAD_ENDS};
+    struct ht_thread_event event = {.time_ns = ht_precise_now_ns(),
+                                    .cpu_ns = cpu_ns,
+                                    .tid = tid,
+                                    .origin = thread->origin,
+                                    .slot = thread->slot,
+                                    .is_last = moment == HT_THREAD_ENDS};
     struct ht_ledger_waits *waits = &ht_ledger.header->waits;
-    uint32_t number = ht_add(waits->news_count, 1);
-    struct ht_thread_event *entry = &waits->news[(number - 1) % HT_LEDGER_THREAD_EVENTS];
-    *entry = news;
-    ht_release(entry->number, number);
+    uint32_t number = ht_add(waits->event_count, 1);
+    struct ht_thread_event *entry = &waits->events[(number - 1) % HT_LEDGER_THREAD_EVENTS];
+    *entry = event;
+    ht_release(entry->number, number); // With the acquire in recorder/waits/waiters.c.
 }
 
-// Those that an earlier recording has met have their names already, and so would not speak up.
-static void announce_known_threads(void) {
+// A thread that has a slot from an earlier recording will not be prepared again, and so would publish no event.
+static void publish_known_threads(void) {
     if (!ht_lock())
         return;
     for (const struct ht_thread *thread = ht_threads(); thread; thread = thread->next)
         if (thread != ht_tls.thread && thread->slot && ht_is_readable(thread->handle))
-            send_news(thread, thread->handle, HT_THREAD_GOES_ON);
+            publish_event(thread, thread->handle, HT_THREAD_GOES_ON);
     ht_unlock();
 }
 
@@ -61,7 +61,7 @@ void ht_waits_start(void) {
     description.native_frames = (uint32_t)ht_settings.native_frames;
     description.depth = (uint32_t)ht_settings.depth;
     publish();
-    announce_known_threads();
+    publish_known_threads();
     if (ht_thread_require())
         ht_waits_publish(HT_THREAD_GOES_ON);
 }
@@ -82,5 +82,5 @@ void ht_waits_publish(enum ht_thread_moment moment) {
     if (!ht_tls.thread->slot && moment == HT_THREAD_GOES_ON && !ht_thread_is_injected())
         ht_upcall_prepare_thread(); // Which comes back here.
     else
-        send_news(ht_tls.thread, pthread_self(), moment);
+        publish_event(ht_tls.thread, pthread_self(), moment);
 }

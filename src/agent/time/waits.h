@@ -5,7 +5,7 @@
 #include "agent/threads/thread.h"
 #include "stack/python_layout.h"
 
-// Once a recording has its ledger. Announces the calling thread too.
+// Once a recording has its ledger. Publishes an event for the calling thread too.
 void ht_waits_start(void);
 
 // `runtime` is _PyRuntime.

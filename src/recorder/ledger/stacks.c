@@ -74,7 +74,7 @@ static uint32_t frame_of(struct ht_ledger_stacks *stacks, uint32_t id) {
         return *ht_map_insert(&stacks->frames, id) = frame;
     }
     uint32_t name = string_of(stacks, found.name, found.kind == HT_FRAME_NATIVE),
-             place = string_of(stacks, found.place, false);
+             place = string_of(stacks, found.file, false);
     if (found.kind == HT_FRAME_NATIVE) {
         struct ht_frame native = {HT_FRAME_NATIVE, .module = place, .build_id = name, .address = found.position};
         frame = ht_interner_native_frame(stacks->interner, native, stacks->pid);

@@ -63,9 +63,9 @@ static size_t read_name(struct ht_remote_interpreter *interpreter, const void *s
 }
 
 static void read_place(struct ht_remote_interpreter *interpreter, const struct ht_python_call *call) {
-    struct ht_python_place found;
+    struct ht_python_location found;
     struct ht_remote_place place = {call->key};
-    place.has_begun = ht_python_place(interpreter->layout, call->frame, &(struct ht_python_bookmark){0}, &found);
+    place.has_begun = ht_python_location(interpreter->layout, call->frame, &(struct ht_python_bookmark){0}, &found);
     if (place.has_begun) {
         place.line = found.line;
         place.name_length = read_name(interpreter, found.name);

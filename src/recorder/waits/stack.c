@@ -3,6 +3,7 @@
 #include "ledger/handshake.h"
 #include "recorder/remote/memory.h"
 #include "recorder/waits/frame_pointer.h"
+#include "stack/merge.h"
 #include "stack/unwind.h"
 
 void ht_remote_stack_init(struct ht_remote_stack *stack, struct ht_interner *interner, int pid) {
@@ -111,23 +112,20 @@ uint32_t ht_remote_stack_node(struct ht_remote_stack *stack, uint32_t origin) {
     struct ht_interner *interner = stack->code.interner;
     const struct ht_remote_interpreter *python = &stack->interpreter;
     ht_remote_interpreter_accept(&stack->interpreter);
-    size_t left = ht_min(python->calls.count, (size_t)stack->description.depth);
-    uint32_t node = left ? 0 : origin;
-    if (stack->is_truncated || left < python->calls.count)
+    size_t python_count = ht_min(python->calls.count, (size_t)stack->description.depth);
+    uint32_t node = python_count ? 0 : origin;
+    if (stack->is_truncated || python_count < python->calls.count)
         node = ht_interner_marker_under(interner, node, "[truncated]");
-    // Each run of Python frames takes the place of the native frame of the evaluator that runs it.
-    for (size_t at = stack->calls.count; at--;) {
-        const struct ht_remote_call *call = &stack->calls.items[at];
-        size_t before = left;
-        while (left && python->calls.items[left - 1].anchor >= call->sp)
-            node = under(interner, node, ht_remote_interpreter_frame(python, &python->calls.items[--left]));
-        bool is_outermost = at + 1 == stack->calls.count;
-        if (is_outermost && stack->is_broken)
+    const struct ht_remote_call *calls = stack->calls.items;
+    struct ht_merge merge = {python->calls.items, python_count, stack->calls.count};
+    for (enum ht_merged next;
+         (next = ht_merge_next(&merge, merge.native_left ? calls[merge.native_left - 1].sp : 0));) {
+        if (next == HT_MERGED_PYTHON)
+            node = under(interner, node, ht_remote_interpreter_frame(python, &merge.python[merge.python_left]));
+        if (next == HT_MERGED_NATIVE && merge.native_left + 1 == stack->calls.count && stack->is_broken)
             node = ht_interner_marker_under(interner, node, "[broken stack]");
-        if (left == before || is_outermost)
-            node = under(interner, node, ht_remote_code_frame(&stack->code, call->site));
+        if (next == HT_MERGED_NATIVE)
+            node = under(interner, node, ht_remote_code_frame(&stack->code, calls[merge.native_left].site));
     }
-    while (left)
-        node = under(interner, node, ht_remote_interpreter_frame(python, &python->calls.items[--left]));
     return waits_for_gil(stack) ? ht_interner_marker_under(interner, node, "[waiting for the GIL]") : node;
 }

@@ -177,7 +177,7 @@ static void warn_of_refusal(struct ht_waits *waits, struct ht_waiting_process *p
 
 // NULL until the process has asked for its waits to be sampled.
 static struct ht_waiting_process *process_of(const struct ht_waits *waits, struct ht_ledger_reader *reader) {
-    if (!reader->waiting && ht_acquire(reader->map.memory.header->waits.news_count)) {
+    if (!reader->waiting && ht_acquire(reader->map.memory.header->waits.event_count)) {
         reader->waiting = ht_new(struct ht_waiting_process, 1);
         reader->waiting->waiters = (struct ht_waiters){reader, .read_ns = reader->start_ns};
         ht_remote_stack_init(&reader->waiting->stack, waits->interner, reader->pid);
