@@ -1,6 +1,3 @@
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/hash.h"
 #include "profile/merge/merger.h"
 
@@ -82,15 +79,6 @@ static bool choose_sources(ht_merge_sources *sources, struct ht_error *error) {
 }
 
 enum { MOST_SOURCE_WARNINGS = 50 };
-
-void ht_merge_warn(struct ht_merger *merger, const char *format, ...) {
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    ht_vector_push(&merger->merged->warnings, (struct ht_warning){ht_merge_string(merger, text)});
-}
 
 static bool has_failed(const struct ht_capture *capture) {
     return ht_process_has_failed(&capture->processes.items[ht_capture_run(capture)->first_process]);

@@ -1,4 +1,7 @@
 // Copies the sources' tables, with the ids that their shapes declare translated.
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/hash.h"
 #include "profile/merge/merger.h"
 
@@ -28,6 +31,15 @@ uint32_t ht_merge_string(struct ht_merger *merger, const char *text) {
     if (!*id)
         *id = ht_capture_add_string(merger->merged, text, strlen(text));
     return *id;
+}
+
+void ht_merge_warn(struct ht_merger *merger, const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    ht_vector_push(&merger->merged->warnings, (struct ht_warning){ht_merge_string(merger, text)});
 }
 
 static uint32_t copy_record(struct ht_merger *merger, const struct ht_merge_source *source, enum ht_table table,
