@@ -89,7 +89,7 @@ fn frames_of(stack: u32) -> Vec<Frame> {
 unsafe fn push_named(raw: &ffi::Frame, frames: &mut Vec<Frame>) {
     let known = frames.len();
     if !raw.address.is_null() {
-        // It expects a return address, and steps back by one byte.
+        // The resolver expects a return address, and steps back by one byte.
         backtrace::resolve(raw.address.wrapping_byte_add(1), |symbol| {
             frames.extend(symbol.name().map(|name| Frame {
                 function: format!("{name:#}"),

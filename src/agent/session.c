@@ -83,7 +83,7 @@ void ht_session_apply(void) {
     ht_release(ht_agent.has_fast_path, sees_all && !ht_agent.slow_flags);
     bool is_open = !is_abandoned && (is_measuring || ht_agent.level);
     if (!(is_open && ht_blocks_are_wanted()) && ht_gate_close() && ht_agent.has_tables)
-        ht_ranges_forget(); // They would go out of date.
+        ht_ranges_forget(); // The ranges would go out of date.
     if (!is_open || ht_load(ht_agent.is_abandoned))
         return;
     if (ht_load(ht_agent.gate) == HT_GATE_CLOSED && ht_agent.has_tables)

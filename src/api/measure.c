@@ -127,7 +127,8 @@ void heaptide_measure_destroy(struct heaptide_measure *measure) {
     HT_DEFER(heaptide_measure_destroy, measure);
     heaptide_measure_end(measure, NULL);
     HT_OUTSIDE_CALL();
-    if (is_ours(measure) && measure->is_running) // It could not be ended, and a frozen thread may yet use it.
+    // A measure that could not be ended may yet be used by a frozen thread.
+    if (is_ours(measure) && measure->is_running)
         return;
     if (is_ours(measure))
         ht_word_table_clear(&measure->stacks);

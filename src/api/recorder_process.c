@@ -185,7 +185,7 @@ static int launch_and_listen(struct launch *launch, struct ht_reply *reply, ssiz
     int failure = run_launch(launch);
     close(ends[1]);
     if (!failure && !ht_recorder_await(ends[0], launch->recorder_pid)) {
-        // Its end of the socket is still open, so the pid is still its own.
+        // The recorder's end of the socket is still open, so the pid is still its own.
         if (launch->recorder_pid > 0)
             kill(launch->recorder_pid, SIGKILL);
         failure = ETIMEDOUT;

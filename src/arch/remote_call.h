@@ -1,4 +1,4 @@
-// What borrowing a thread of another process takes on this processor. A port adds one header with the same names.
+// What injecting a call into another process takes on this processor. A port adds one header with the same names.
 #pragma once
 
 #ifdef __x86_64__

@@ -26,7 +26,7 @@ typedef struct user_regs_struct ht_thread_registers;
 #define ht_register_call_argument_3(registers) ((registers)->rdx)
 #define ht_register_call_argument_4(registers) ((registers)->r10)
 
-// These take milliseconds as their fourth argument, and the kernel forgets how many have passed.
+// These calls take milliseconds as their fourth argument, and the kernel forgets how many have passed.
 static inline bool ht_is_epoll_wait(long number) {
     return number == SYS_epoll_wait || number == SYS_epoll_pwait;
 }

@@ -16,12 +16,17 @@ static inline char *ht_entry_value(char *entry, const char *name) {
     return strncmp(entry, name, length) == 0 && entry[length] == '=' ? entry + length + 1 : NULL;
 }
 
-// The value of the last entry for `name`, which is the one that the loader obeys; or NULL.
-static inline char *ht_last_value(char *const *environment, const char *name) {
-    char *last = NULL;
+// The last entry for `name`, which is the one that the loader uses; or NULL.
+static inline char **ht_last_entry(char *const *environment, const char *name) {
+    char *const *last = NULL;
     for (; environment && *environment; environment++)
-        last = ht_entry_value(*environment, name) ? ht_entry_value(*environment, name) : last;
-    return last;
+        last = ht_entry_value(*environment, name) ? environment : last;
+    return (char **)last;
+}
+
+static inline char *ht_last_value(char *const *environment, const char *name) {
+    char **last = ht_last_entry(environment, name);
+    return last ? ht_entry_value(*last, name) : NULL;
 }
 
 static inline size_t ht_entry_count(char *const *environment) {

@@ -1,19 +1,19 @@
 // Tells from a program's file whether the agent can be preloaded into it.
 //
 // The agent's exec hooks use this in children of vfork, so it allocates nothing and is no cancellation point.
-// It changes errno.
+// Every function changes errno.
 #pragma once
 
 #include "base/compiler.h"
 
 enum ht_executable {
-    HT_EXECUTABLE_UNKNOWN, // It is missing, or cannot be read.
+    HT_EXECUTABLE_UNKNOWN, // The file is missing, or cannot be read.
     HT_EXECUTABLE_GLIBC,
     HT_EXECUTABLE_GLIBC_LOADER, // ld.so itself, which runs or lists the program that its arguments name.
-    // These two ignore LD_PRELOAD.
+    // Static and set-id programs ignore LD_PRELOAD.
     HT_EXECUTABLE_STATIC,
     HT_EXECUTABLE_SET_ID,
-    // The loaders of these two complain of the agent, or fail on it.
+    // Foreign programs' loaders complain of the agent, or fail on it.
     HT_EXECUTABLE_OTHER_LIBC,
     HT_EXECUTABLE_OTHER_MACHINE,
 };

@@ -7,7 +7,7 @@
 #include "ledger/handshake.h"
 
 // glibc lets no program block this signal, its own for cancelling threads. An injected call has it blocked.
-#define HT_BORROWED_THREAD_SIGNAL __SIGRTMIN
+#define HT_INJECTED_CALL_SIGNAL __SIGRTMIN
 
 enum ht_attach_action { HT_ATTACH_START, HT_ATTACH_STOP };
 

@@ -34,5 +34,5 @@ HT_NOINLINE void ht_attachment_check_recorder(void) {
 bool ht_thread_is_injected(void) {
     uint64_t blocked = 0;
     ht_syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked);
-    return blocked >> (HT_BORROWED_THREAD_SIGNAL - 1) & 1;
+    return blocked >> (HT_INJECTED_CALL_SIGNAL - 1) & 1;
 }

@@ -44,7 +44,7 @@ HT_INLINE bool ht_cache_get(const struct ht_cache *cache, uint64_t generation, u
     return false;
 }
 
-// Its releases pair with the acquires of a value, here and in ht_cache_get.
+// The releases here pair with the acquires of a value, here and in ht_cache_get.
 static inline void ht_cache_put(const struct ht_cache *cache, uint64_t generation, uint64_t key, uint64_t value) {
     struct ht_cache_entry *set = ht_cache_set(cache, key);
     for (size_t way = HT_CACHE_WAYS - 1; way; way--) {

@@ -149,10 +149,9 @@ void ht_pages_give_back(void) {
         shorten((struct mapping *)last - 1, sizeof *last + ht_exchange(last->used, CHUNK_BYTES));
 }
 
-static void advise_whole_pages(void *table, size_t size, int advice) {
+static bool advise_whole_pages(void *table, size_t size, int advice) {
     uintptr_t start = ht_round_up((uintptr_t)table, HT_PAGE_SIZE), end = ((uintptr_t)table + size) & -HT_PAGE_SIZE;
-    if (start < end)
-        ht_syscall(SYS_madvise, start, end - start, advice);
+    return start < end && !ht_syscall(SYS_madvise, start, end - start, advice);
 }
 
 void *ht_pages_take_dense(size_t size) {
@@ -168,12 +167,9 @@ void ht_pages_discard(void *table, size_t size) {
 }
 
 void ht_pages_clear(void *table, size_t size) {
-    uintptr_t start = ht_round_up((uintptr_t)table, HT_PAGE_SIZE), end = ((uintptr_t)table + size) & -HT_PAGE_SIZE;
     // The kernel refuses to discard locked memory.
-    if (start >= end || ht_syscall(SYS_madvise, start, end - start, MADV_DONTNEED)) {
-        memset(table, 0, size);
-        return;
-    }
-    memset(table, 0, start - (uintptr_t)table);
-    memset((void *)end, 0, (uintptr_t)table + size - end);
+    bool is_discarded = advise_whole_pages(table, size, MADV_DONTNEED);
+    size_t tail = is_discarded ? ((uintptr_t)table + size) % HT_PAGE_SIZE : size;
+    memset(table, 0, is_discarded ? -(uintptr_t)table % HT_PAGE_SIZE : 0);
+    memset((char *)table + size - tail, 0, tail);
 }

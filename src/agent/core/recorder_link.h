@@ -1,5 +1,5 @@
 // The agent's messages to the recorder that ht_settings names. Each has a connection of its own, closed at once.
-// These make only system calls, so a hook or a signal handler may use them.
+// The functions here make only system calls, so a hook or a signal handler may use them.
 // Every wait for the recorder has an end, since it may be stopped, or stuck in a write.
 #pragma once
 

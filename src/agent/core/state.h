@@ -56,7 +56,7 @@ struct ht_tls {
 // Who may stop a recording, and who finishes its capture.
 enum ht_ownership {
     HT_OWNED_BY_LAUNCHER, // The process was started to be recorded, and cannot stop.
-    HT_OWNED_BY_PROGRAM,  // It has no capture, or one that another process will finish.
+    HT_OWNED_BY_PROGRAM,  // The recording has no capture, or one that another process will finish.
     HT_OWNED_WITH_RECORDER,
 };
 

@@ -10,9 +10,6 @@
 static struct ht_pool pools[HT_MOST_POOLS];
 static struct ht_ledger_pools known;
 
-#define each_range(range) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                             \
-    for (struct ht_ledger_pool_range *range = known.ranges; (range) < known.ranges + known.range_count; (range)++)
-
 static bool lock(void) {
     return ht_lock_at(&ht_agent.ranges_lock);
 }
@@ -33,8 +30,8 @@ static void publish(void) {
 }
 
 // Outside the gate the ledger may be replaced at any moment, and the next recording takes a copy of its own.
-static void publish_and_unlock(void) {
-    if (ht_is_inside() && ht_agent.level)
+static void unlock(bool has_changed) {
+    if (has_changed && ht_is_inside() && ht_agent.level)
         publish();
     ht_unlock_at(&ht_agent.ranges_lock);
 }
@@ -57,7 +54,7 @@ struct ht_pool *ht_pool_require(const struct ht_object *object, const struct ht_
         pool = &pools[i];
         *pool = (struct ht_pool){*object, .takes_all_mappings = description->is_runtime};
         known.all[i] = *description;
-        ht_release(pool->is_in_use, true);
+        ht_release(pool->is_in_use, true); // With the acquires in ht_pool_at and is_unseen.
     }
     ht_unlock_at(&ht_agent.ranges_lock);
     return pool;
@@ -97,7 +94,7 @@ void ht_pools_forget_unloaded(void forget(const struct ht_pool *pool)) {
                 drop(&known.ranges[i]);
         forget(pool);
         ht_store(pool->is_in_use, false);
-        publish_and_unlock();
+        unlock(true);
     }
 }
 
@@ -122,26 +119,19 @@ void ht_pool_add_range(const struct ht_pool *pool, struct ht_ledger_pool_range r
         }
     }
     append(range);
-    publish_and_unlock();
-}
-
-static bool overlaps(uintptr_t start, uintptr_t end) {
-    each_range(range) if (range->start < end && start < range->end) return true;
-    return false;
+    unlock(true);
 }
 
 void ht_pools_remove_range(uintptr_t start, uintptr_t end) {
     if (!lock())
         return;
-    if (!overlaps(start, end)) {
-        ht_unlock_at(&ht_agent.ranges_lock);
-        return;
-    }
+    bool has_changed = false;
     for (size_t i = known.range_count; i--;) {
         struct ht_ledger_pool_range lower = known.ranges[i], upper = lower;
         if (lower.start >= end || start >= lower.end)
             continue;
         drop(&known.ranges[i]);
+        has_changed = true;
         lower.end = start;
         upper.start = end;
         if (lower.start < lower.end)
@@ -149,7 +139,7 @@ void ht_pools_remove_range(uintptr_t start, uintptr_t end) {
         if (upper.start < upper.end)
             append(upper);
     }
-    publish_and_unlock();
+    unlock(has_changed);
 }
 
 bool ht_pools_have_ranges(void) {
@@ -157,6 +147,7 @@ bool ht_pools_have_ranges(void) {
 }
 
 static bool is_unseen(size_t index) {
+    // Acquire, with the release in ht_pool_require: the description has been stored.
     return ht_acquire(pools[index].is_in_use) && !ht_load(known.all[index].has_adapter);
 }
 
@@ -167,14 +158,6 @@ bool ht_pools_have_unseen(void) {
     return false;
 }
 
-bool ht_pools_overlap(uintptr_t start, uintptr_t end) {
-    if (!lock())
-        return true;
-    bool is_found = overlaps(start, end);
-    ht_unlock_at(&ht_agent.ranges_lock);
-    return is_found;
-}
-
 static bool copy_range(size_t index, struct ht_ledger_pool_range *range) {
     if (!lock())
         return false;
@@ -183,6 +166,14 @@ static bool copy_range(size_t index, struct ht_ledger_pool_range *range) {
         *range = known.ranges[index];
     ht_unlock_at(&ht_agent.ranges_lock);
     return is_there;
+}
+
+bool ht_pools_overlap(uintptr_t start, uintptr_t end) {
+    struct ht_ledger_pool_range range;
+    for (size_t i = 0; copy_range(i, &range); i++)
+        if (range.start < end && start < range.end)
+            return true;
+    return false;
 }
 
 int64_t ht_pool_unseen_bytes(size_t index) {
@@ -200,7 +191,8 @@ void ht_pools_reset(bool is_forked) {
         ht_store(known.all[i].earlier_bytes, is_forked ? 0 : ht_pool_unseen_bytes(i));
     if (!lock())
         return;
-    each_range(range) range->node = 0;
+    for (size_t i = 0; i < known.range_count; i++)
+        known.ranges[i].node = 0;
     publish();
     ht_unlock_at(&ht_agent.ranges_lock);
 }

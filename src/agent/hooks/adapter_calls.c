@@ -111,6 +111,7 @@ DEFINE_ALLOCATE(allocate_array, (a * b), result)
 DEFINE_ALLOCATE(allocate_words, (a * sizeof a), result)
 DEFINE_ALLOCATE(allocate_in_place, c, (int)result ? 0 : *(const uintptr_t *)a)
 
+// The releases pair with the library's loads of the pointers, so that frees are hooked first.
 static uintptr_t call_on_earlier_object(PARAMETERS, const struct hook *hook) {
     enum { POINTERS = 3 };
     uintptr_t *pointers = (uintptr_t *)a;
@@ -118,9 +119,7 @@ static uintptr_t call_on_earlier_object(PARAMETERS, const struct hook *hook) {
         for (const struct hook *each = hook - POINTERS; each < hook; each++)
             for (size_t i = 0; i < POINTERS; i++)
                 if (ht_load(pointers[i]) == (uintptr_t)each->original)
-                    ht_release(
-                        pointers[i],
-                        (uintptr_t)thunks[each - hooks]); // With the loads of callers, so that frees are hooked first.
+                    ht_release(pointers[i], (uintptr_t)thunks[each - hooks]);
     return hook->original(ARGUMENTS);
 }
 

@@ -170,7 +170,7 @@ static void consider_export(void *context, const char *name, uintptr_t address) 
         add_to_plan(&search->plan, (struct found){name, address, .call = function->call});
 }
 
-// Its functions call each other, and must not pass a hook twice for one block.
+// Such a library's functions call each other, and must not pass a hook twice for one block.
 static bool is_allocators_own_library(const struct link_map *map) {
     return ht_symbol_in(map, "malloc") || strstr(ht_base_name(map->l_name), "malloc");
 }

@@ -47,7 +47,7 @@ void ht_adapter_record(struct ht_hooked_allocator allocator, void *block, size_t
 void ht_adapter_end_resizing(struct ht_hooked_allocator allocator, struct ht_resizing *resizing, void *block,
                              size_t size, const void *hook_frame);
 
-// These do nothing for an object that has no such allocator, and need ht_agent.adapters_lock.
+// Each adapter does nothing for an object that lacks its allocator, and needs ht_agent.adapters_lock.
 void ht_adapt_arrow(const struct ht_object *object);
 void ht_adapt_slots(const struct ht_object *object);
 void ht_adapt_exports(const struct ht_object *object); // No other thread may be loading a library.

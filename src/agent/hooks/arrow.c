@@ -67,7 +67,8 @@ static void release(void *pool, void *block, size_t size, size_t alignment) {
 static bool has_known_methods(const struct link_map *map) {
     const struct vtable *proxy = ht_address_in(map, "_ZTVN5arrow15ProxyMemoryPoolE");
     const struct link_map *definer = ht_definer_of(_r_debug.r_map, "_ZTVN5arrow15ProxyMemoryPoolE");
-    for (size_t i = 0; proxy && i < 2; i++, map = definer) // Its methods may be bound to an earlier copy's.
+    // The proxy's methods may be bound to an earlier copy's.
+    for (size_t i = 0; proxy && i < 2; i++, map = definer)
         if ((void *)proxy->methods.allocate == ht_address_in(map, "_ZN5arrow15ProxyMemoryPool8AllocateEllPPh") &&
             (void *)proxy->methods.reallocate == ht_address_in(map, "_ZN5arrow15ProxyMemoryPool10ReallocateElllPPh") &&
             (void *)proxy->methods.free == ht_address_in(map, "_ZN5arrow15ProxyMemoryPool4FreeEPhll"))

@@ -52,8 +52,8 @@ void ht_redirect_operators(const struct link_map *allocator, bool on);
 // What libc's own malloc is to the program.
 enum ht_libc_malloc_role {
     HT_LIBC_MALLOC_USED,     // The hooks on the malloc family call it directly.
-    HT_LIBC_MALLOC_WRAPPED,  // They may reach it through a wrapper, and a request must not be counted again there.
-    HT_LIBC_MALLOC_REPLACED, // They never reach it.
+    HT_LIBC_MALLOC_WRAPPED,  // The hooks may reach it through a wrapper, and must not count a request twice.
+    HT_LIBC_MALLOC_REPLACED, // The hooks never reach it.
 };
 
 // Hooks the ways into libc's malloc that the hooks on the malloc family do not cover, or undoes that.

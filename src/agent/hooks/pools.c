@@ -212,7 +212,7 @@ bool ht_pools_take_mapping(uintptr_t caller, uintptr_t start, uintptr_t end, int
         pool = discover_pool(caller, flags);
     if (!pool || !(pool->takes_all_mappings || looks_like_allocators(flags)))
         return false;
-    if (flags & MAP_FIXED) // It opens or closes part of a reservation.
+    if (flags & MAP_FIXED) // The call opens or closes part of a reservation.
         return true;
     struct ht_ledger_pool_range range = {start, end};
     if (hook_frame && ht_agent.level && is_named_by_stack(pool))

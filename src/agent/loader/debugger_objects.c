@@ -4,7 +4,7 @@
 
 #include "agent/core/probe.h"
 
-// These two are laid out as GDB's manual says.
+// Both structs are laid out as GDB's manual says.
 struct code_entry {
     const struct code_entry *next, *previous;
     struct ht_debugger_object object;

@@ -1,6 +1,6 @@
 // Sends the calls of a library's function to one of ours, without exporting its name.
 //
-// It rewrites the calls that are bound already, in every object's GOT, and the library's own symbol table, so that the
+// Redirecting rewrites the bound calls, in every object's GOT, and the library's own symbol table, so that the
 // loader binds all later ones to us too. So dlopen needs no hook, and finds libraries as it always did.
 #pragma once
 

@@ -6,6 +6,6 @@
 // Has ht_note_exit called at exit, from the first call on.
 void ht_watch_for_exit(void);
 
-// These two may be called in a signal handler. If the process has started a recorder, the first waits for its capture.
+// Signals: both are safe. If the process has started a recorder, ht_note_exit waits for its capture.
 void ht_note_exit(int status);
 void ht_note_reaped(int pid, int wait_status);

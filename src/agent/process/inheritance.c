@@ -45,13 +45,6 @@ bool ht_inherited_settings(struct ht_settings *settings, struct ht_starter *star
     return true;
 }
 
-static char **last_entry(const char *name) {
-    char **last = NULL;
-    for (char **entry = environ; entry && *entry; entry++)
-        last = ht_entry_value(*entry, name) ? entry : last;
-    return last;
-}
-
 // The text is cleared too, for /proc/self/environ. Returns the place of the NULL that now ends the environment.
 static char **remove_entry(char **entry) {
     memset(*entry, 0, strlen(*entry));
@@ -95,12 +88,12 @@ static void trim_kernels_view(void) {
 }
 
 void ht_inheritance_hide(void) {
-    char **inherited = last_entry(HT_INHERITED_VARIABLE);
+    char **inherited = ht_last_entry(environ, HT_INHERITED_VARIABLE);
     if (!inherited)
         return;
     char change = *ht_entry_value(*inherited, HT_INHERITED_VARIABLE);
     remove_entry(inherited);
-    char **preload = last_entry(HT_PRELOAD_VARIABLE);
+    char **preload = ht_last_entry(environ, HT_PRELOAD_VARIABLE);
     if (preload && change == PRELOAD_PREFIXED)
         remove_first_path(ht_entry_value(*preload, HT_PRELOAD_VARIABLE));
     // Go looks for the auxiliary vector just past the environment, so the two spare words become an entry of that.

@@ -1,7 +1,7 @@
 // Passes the recording on to a program whose environment lacks it, or that has a starter to be told of, without that
 // program seeing so.
 //
-// The exec hooks append two entries: HT_INHERITED_VARIABLE, and an LD_PRELOAD, of which the loader obeys the last.
+// The exec hooks append two entries: HT_INHERITED_VARIABLE, and an LD_PRELOAD, of which the loader uses the last.
 // The new program's agent removes both before main.
 #pragma once
 

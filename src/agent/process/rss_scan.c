@@ -40,10 +40,12 @@ void ht_rss_scan_ask(int64_t resident_bytes) {
     resident_bytes = resident_bytes ? resident_bytes : own_resident_bytes();
     if (!has_changed(scan, resident_bytes))
         return;
+    // Release, with the recorder's acquire of this flag: the scan sees the final rows.
     ht_release(scan->is_wanted, true);
-    // Calling wakes the recorder. It needs about 7 ms a GiB, and may have been stopped.
+    // A connection wakes the recorder, which needs about 7 ms a GiB, and may have been stopped.
     int64_t left_ns = ht_recorder_is_there() ? 250 * HT_MILLISECOND + resident_bytes / 64 : 0;
     left_ns = ht_min(left_ns, HT_SECOND - 1);
+    // Acquire, with the exchange in ht_rss_scan_dismiss.
     for (int64_t deadline_ns = ht_precise_now_ns() + left_ns; left_ns > 0 && ht_acquire(scan->is_wanted);
          left_ns = deadline_ns - ht_precise_now_ns())
         if (ht_syscall(SYS_futex, &scan->is_wanted, FUTEX_WAIT, true, &(struct timespec){.tv_nsec = left_ns}) != -EINTR)

@@ -17,7 +17,7 @@ static uint64_t bit_of(int signal_number) {
 // the sender holds a lock that dlopen needs. Later it must not: the agent's timers use it, and the end of any handler
 // wipes what the kernel keeps of an interrupted sleep.
 static uint64_t signals_to_block(bool is_agent_loaded) {
-    enum { SET_IDS_SIGNAL = HT_BORROWED_THREAD_SIGNAL + 1 };
+    enum { SET_IDS_SIGNAL = HT_INJECTED_CALL_SIGNAL + 1 };
     return ~(bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGILL) | bit_of(SIGFPE) | bit_of(SIGTRAP) | bit_of(SIGSYS) |
              bit_of(HT_REMOTE_CALL_PAUSE_SIGNAL) | (is_agent_loaded ? 0 : bit_of(SET_IDS_SIGNAL)));
 }
