@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/compiler.h"
 #include "base/file.h"
-#include "base/proc_text.h"
 
 static bool shows_our_namespace(void) {
     static enum { UNKNOWN, OURS, OTHER } proc;

@@ -42,7 +42,7 @@ enum ht_ending {
     HT_ENDING_UNKNOWN,
     HT_ENDING_EXITED,
     HT_ENDING_KILLED,
-    HT_ENDING_STOPPED, // It stopped recording, and went on.
+    HT_ENDING_STOPPED, // The process stopped recording, and went on.
     HT_ENDING_COUNT
 };
 
@@ -72,7 +72,7 @@ struct ht_image {
     uint32_t process;
     uint32_t command;
     uint32_t has_end;    // Its rows have their `end`. Otherwise their `live` stands for it.
-    uint32_t left_early; // It was gone before the run's end, and so is no part of the tree's end.
+    uint32_t left_early; // The image was gone before the run's end, and so is no part of the tree's end.
     int64_t start_ns, end_ns;
     int64_t peak_bytes, peak_ns;  // The sum of its rows' `peak`, and when that was.
     int64_t earlier_bytes;        // What it held when it was attached to, or began to record itself. No row has that.
@@ -140,7 +140,7 @@ struct ht_step {
 enum ht_part {
     HT_PART_HEAP,      // The resident part of the live heap.
     HT_PART_ALLOCATOR, // Pages of malloc's that hold no live block.
-    HT_PART_ARENAS,    // The same in Python's arenas.
+    HT_PART_ARENAS,    // Pages of Python's arenas that hold no live block.
     HT_PART_FILES,
     HT_PART_STACKS,
     HT_PART_SHARED,
@@ -183,7 +183,7 @@ struct ht_warning {
 enum ht_log {
     HT_LOG_NONE,
     HT_LOG_WHOLE, // So far, if the run is not complete.
-    HT_LOG_CUT,   // It ends before the run does, and a warning says why.
+    HT_LOG_CUT,   // The log ends before the run does, and a warning says why.
 };
 
 // There is one, with the id 1.

@@ -197,9 +197,9 @@ static char *save_anywhere(const char *lost_path, struct ht_writer *writer, stru
 
 bool ht_rescue_capture(struct ht_destination *output, struct ht_writer *writer, bool is_written,
                        struct ht_error *error) {
-    if (!output->real_path || ht_path_leads_to(output->real_path, ht_writer_fd(writer)))
+    if (!output->real_path || ht_path_leads_to(output->real_path, writer->fd))
         return is_written;
-    char *path = ht_present_path(ht_writer_fd(writer));
+    char *path = ht_present_path(writer->fd);
     if (path) {
         output->notice = ht_format("%s was moved; the capture is now %s", output->path, path);
     } else {

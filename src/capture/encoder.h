@@ -31,7 +31,7 @@ void ht_encode_table(struct ht_encoder *encoder, const struct ht_capture *captur
 // Moves all that has been encoded to `out`.
 void ht_encode_end_chunk(struct ht_encoder *encoder);
 
-// The same, for sections that are not of a data chunk and have been kept from filling one.
+// ht_encode_end_chunk for sections that are not of a data chunk and have been kept from filling one.
 void ht_encode_end_chunk_as(struct ht_encoder *encoder, enum ht_chunk_type type);
 
 // Ends the data chunk, and adds a chunk without a payload.

@@ -130,7 +130,7 @@ static enum ht_feed_outcome gather(struct ht_feed *feed, size_t length, struct h
         else if (!feed->is_file || may_grow(feed))
             return HT_FEED_NOT_YET;
         else
-            is_abandoned = true; // Its last words may have come since the read.
+            is_abandoned = true; // The writer's last bytes may have come since the read.
     }
     return HT_FEED_CHUNK;
 }

@@ -30,7 +30,7 @@ struct ht_feed {
     struct ht_chunk_header header; // Of the latest chunk.
     const uint8_t *payload;        // It follows its header, and is valid until the next call.
     uint64_t offset;               // In a regular file, of what comes next.
-    bool is_damaged;               // It ended at a wrong checksum.
+    bool is_damaged;               // The input ended at a wrong checksum.
 
     ht_buffer bytes;
     size_t used;

@@ -141,8 +141,8 @@ static uint32_t fold_of_image(const struct folding *folding, uint32_t id) {
     uint32_t process = folding->capture->images.items[id].process;
     if (id >= folding->image_count)
         return 0;
-    return folding->fold_of_process[process] || !folding->is_old[id] ? folding->fold_of_process[process]
-                                                                     : folding->fold_of_old[process];
+    uint32_t fold = folding->fold_of_process[process];
+    return fold || !folding->is_old[id] ? fold : folding->fold_of_old[process];
 }
 
 // 0 is "still running".
@@ -289,12 +289,15 @@ static void drop_members(const struct folding *folding, struct ht_renumbering *r
 void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t most_folds, const struct ht_pins *pins,
                        struct ht_renumbering *renumbering) {
     ht_add_life_curves(capture, INT64_MAX);
-    struct folding folding = {capture, capture->processes.count, capture->images.count, ht_last_images(capture),
-                              .fold_of_process = ht_new(uint32_t, capture->processes.count)};
+    ht_auto_free uint32_t *last_images = ht_last_images(capture),
+                          *fold_of_process = ht_new(uint32_t, capture->processes.count),
+                          *fold_of_old = ht_new(uint32_t, capture->processes.count);
+    ht_auto_free bool *is_old = ht_new(bool, capture->images.count);
+    struct folding folding = {capture,        capture->processes.count, capture->images.count,
+                              last_images,    .is_old = is_old,         fold_of_old,
+                              fold_of_process};
     ht_vector_resize(&folding.groups, 1);
-    folding.is_old = ht_new(bool, capture->images.count);
-    folding.fold_of_old = ht_new(uint32_t, capture->processes.count);
-    ht_mark_old_images(capture, most_folds, pins, folding.is_old);
+    ht_mark_old_images(capture, most_folds, pins, is_old);
     choose_folds(&folding, is_marked, most_folds);
     add_folds_of_old_images(&folding);
     folding.new_images = ht_new(uint32_t, capture->images.count);
@@ -316,10 +319,7 @@ void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t
         free(group->command);
     ht_vector_free(&folding.groups);
     ht_map_free(&folding.group_ids);
-    free(folding.last_images);
-    free(folding.is_old);
-    free(folding.fold_of_old);
-    free(folding.fold_of_process);
+
     free(folding.new_images);
     free(folding.largest);
 }

@@ -20,7 +20,7 @@ enum ht_chunk_type {
     HT_CHUNK_COMMIT = 2,   // The chunks so far describe one consistent moment.
     HT_CHUNK_REPLACED = 3, // The capture goes on in a new file under the same name.
     HT_CHUNK_EVENTS = 4,   // A batch of the event log.
-    // These two are in a compact file, for a reader that finds it cut short.
+    // The digest and the sums are in a compact file, for a reader that finds it cut short.
     HT_CHUNK_DIGEST = 5,        // The sections of a small capture of its own, with the run and the largest rows.
     HT_CHUNK_SUMS = 6,          // The sections of the timeline as one tick. All other tables precede it.
     HT_CHUNK_OUT_OF_MEMORY = 7, // The recorder could not go on.

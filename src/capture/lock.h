@@ -1,4 +1,4 @@
-// A recorder holds a lock on the file that it writes, and so a follower can tell one that has died from a slow one,
+// A recorder holds a lock on the file that it writes, and so a reader can tell one that has died from a slow one,
 // and nobody overwrites a live capture. The locked byte lies beyond any file's end, since some file systems enforce
 // locks against readers.
 #pragma once

@@ -6,8 +6,7 @@
 #include "capture/tables.h"
 #include "capture/timeline.h"
 
-// First, the salvage of a compact file that was cut short before its commit. See compact.h.
-// The best that some chunks hold.
+// The best that can be salvaged of a compact file that was cut short before its commit. See compact.h.
 enum remains { REMAINS_NOTHING, REMAINS_DIGEST, REMAINS_ROWS };
 
 // Returns the payload, or NULL.

@@ -22,8 +22,8 @@ struct ht_reader {
 
     struct ht_redaction redaction;
     ht_buffer uncommitted;      // Chunks.
-    bool is_replaced;           // They belong to a new file, which takes over at its first commit.
-    bool ran_out_of_memory;     // The recorder did.
+    bool is_replaced;           // The uncommitted chunks belong to a new file, which takes over at its first commit.
+    bool ran_out_of_memory;     // The recorder ran out.
     uint64_t next_start, start; // Of the first chunk of that file, and of the one that `capture` came from.
 };
 

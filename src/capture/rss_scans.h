@@ -5,8 +5,8 @@
 
 int64_t ht_rss_scan_bytes(const struct ht_rss_scan *scan);
 
-// For ranking them. Pages often stay resident after their blocks are freed, and of two RSS scans that are nearly level,
-// the one with more heap shows who needed them.
+// For ranking RSS scans. Pages often stay resident after their blocks are freed, and of two RSS scans that are nearly
+// level, the one with more heap shows who needed them.
 int64_t ht_rss_scan_fullness(const struct ht_rss_scan *scan);
 
 struct ht_rss_scan_sweep {

@@ -11,7 +11,7 @@ enum { LEAST_BUCKETS_IN_LIFE = 2 * HT_LIFE_PARTS };
 
 struct buckets {
     int64_t length_ns;
-    int64_t recent_ns, recent_length_ns; // Buckets after the first have the second, unless that is 0.
+    int64_t recent_ns, recent_length_ns; // Buckets after recent_ns have this length, unless it is 0.
     int64_t kept_ns[MOST_KEPT_MOMENTS];  // A bucket also ends at each of these.
     const uint32_t *fullest;             // For each image, its fullest RSS scan or 0.
 };
@@ -180,7 +180,7 @@ void ht_timeline_thin(struct ht_capture *capture, size_t count, bool is_on_grid)
     ht_auto_free uint32_t *fullest = fullest_rss_scans(capture);
     struct buckets buckets = {bucket_length_ns(end_ns, count, is_on_grid), .fullest = fullest};
     ht_add_life_curves(capture, ht_min(buckets.length_ns, INT64_MAX / LEAST_BUCKETS_IN_LIFE) * LEAST_BUCKETS_IN_LIFE);
-    // Those moments take their room from the others', and give way when next to nothing may be kept.
+    // The fullest moments take their room from the others', and give way when next to nothing may be kept.
     if (count > 2 * MOST_KEPT_MOMENTS) {
         count -= spare_young_processes(capture, end_ns, count, &buckets);
         buckets.length_ns = bucket_length_ns(end_ns, count - MOST_KEPT_MOMENTS, is_on_grid);

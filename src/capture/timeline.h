@@ -51,7 +51,7 @@ size_t ht_timeline_bytes(const struct ht_capture *capture);
 // Appends a tick whose changes are encoded already, as in a file. Returns false if they are malformed.
 bool ht_timeline_restore_tick(struct ht_capture *capture, struct ht_usage usage, struct ht_cursor changes);
 
-// These two are the parts of adding a tick that thinning needs too. `sums` may be `steps`, or lie before it, and the
-// second returns how many there are.
+// The parts of adding a tick that thinning needs too. `sums` may be `steps`, or lie before it, and ht_sum_steps returns
+// how many there are.
 void ht_put_changes(ht_buffer *out, ht_changes *changes);
 size_t ht_sum_steps(struct ht_step *steps, size_t count, int64_t time_ns, struct ht_step *sums);

@@ -12,34 +12,6 @@
 #include "capture/lock.h"
 #include "capture/timeline.h"
 
-struct extent {
-    uint64_t start, end;
-};
-
-struct ht_writer {
-    struct ht_capture *capture;
-    struct ht_encoder encoder;
-    int fd;
-    char *path;
-    uint64_t max_bytes, file_bytes; // Without the event log.
-    uint64_t max_log_bytes, log_bytes;
-    HT_VECTOR(struct extent) log_extents; // Where the log is in the file, for copying it to the next.
-    uint64_t most_pinned_bytes;
-    struct ht_pins pins;
-    uint64_t memory_limit_bytes; // For the timeline.
-    bool spares_memory;
-    bool is_behind; // The file's ids are not the capture's, or it lacks records, so nothing can be appended.
-    bool is_abridged;
-    int64_t due_ns; // Of the next abridged file.
-    bool has_failed;
-    struct ht_error failure;
-    struct progress {
-        size_t written;
-        ht_ids touched;
-        ht_buffer is_touched;
-    } tables[HT_TABLE_COUNT];
-};
-
 // A timeline above this size gives up the ticks that the finished file would not keep. Every fold goes through all of
 // it.
 #define MODEST_TIMELINE_BYTES (12 * HT_MIB)
@@ -84,7 +56,7 @@ void ht_writer_destroy(struct ht_writer *writer) {
 void ht_writer_touch(struct ht_writer *writer, enum ht_table table, uint32_t id) {
     if (!writer || id >= writer->tables[table].written)
         return;
-    struct progress *progress = &writer->tables[table];
+    struct ht_table_progress *progress = &writer->tables[table];
     if (id >= progress->is_touched.count)
         ht_vector_resize(&progress->is_touched, progress->written);
     if (!progress->is_touched.items[id])
@@ -94,7 +66,7 @@ void ht_writer_touch(struct ht_writer *writer, enum ht_table table, uint32_t id)
 
 static void mark_written(struct ht_writer *writer) {
     for (enum ht_table table = 0; table < HT_TABLE_COUNT; table++) {
-        struct progress *progress = &writer->tables[table];
+        struct ht_table_progress *progress = &writer->tables[table];
         ht_vector_each (id, &progress->touched)
             progress->is_touched.items[*id] = false;
         progress->touched.count = 0;
@@ -107,7 +79,7 @@ static int by_id(const void *a, const void *b) {
 }
 
 // Where many records were touched, as all rows are at the end, their flags give the order faster than sorting does.
-static void order_touched(struct progress *progress) {
+static void order_touched(struct ht_table_progress *progress) {
     if (progress->touched.count < progress->is_touched.count / 32) {
         ht_vector_sort(&progress->touched, by_id);
         return;
@@ -124,7 +96,7 @@ static void encode_changes(struct ht_writer *writer) {
         ht_encode_file_header(&writer->encoder);
     ht_writer_touch(writer, HT_TABLE_RUNS, 1);
     for (enum ht_table table = 0; table < HT_TABLE_COUNT; table++) {
-        struct progress *progress = &writer->tables[table];
+        struct ht_table_progress *progress = &writer->tables[table];
         order_touched(progress);
         ht_encode_table(&writer->encoder, writer->capture, table, &progress->touched, progress->written);
     }
@@ -150,7 +122,7 @@ static void note_extent(struct ht_writer *writer, uint64_t start, uint64_t lengt
     if (count && writer->log_extents.items[count - 1].end == start)
         writer->log_extents.items[count - 1].end += length;
     else if (writer->path)
-        ht_vector_push(&writer->log_extents, (struct extent){start, start + length});
+        ht_vector_push(&writer->log_extents, (struct ht_extent){start, start + length});
 }
 
 static bool copy_log(const struct ht_writer *writer, int fd) {
@@ -305,30 +277,14 @@ void ht_writer_start_afresh(struct ht_writer *writer) {
     mark_written(writer);
 }
 
-void ht_writer_spare_memory(struct ht_writer *writer) {
-    writer->spares_memory = true;
-}
-
-bool ht_writer_is_abridged(const struct ht_writer *writer) {
-    return writer->is_abridged;
-}
-
 struct ht_pins ht_writer_pins(const struct ht_writer *writer) {
     // The log of a pipe cannot be sent again, and so neither can the rest.
     bool is_stuck = !writer->path && ht_capture_run(writer->capture)->log;
     return is_stuck ? (struct ht_pins){SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX} : writer->pins;
 }
 
-uint64_t ht_writer_max_bytes(const struct ht_writer *writer) {
-    return writer->max_bytes;
-}
-
 void ht_writer_note_out_of_memory(const struct ht_writer *writer) {
     (void)write_mark(writer->fd, HT_CHUNK_OUT_OF_MEMORY);
-}
-
-int ht_writer_fd(const struct ht_writer *writer) {
-    return writer->fd;
 }
 
 void ht_writer_start_log(struct ht_writer *writer) {

@@ -1,11 +1,36 @@
 // Keeps a file in step with a growing capture, within a cap on its size.
 #pragma once
 
-#include "base/error.h"
-#include "capture/events.h"
+#include "capture/encoder.h"
 #include "capture/renumbering.h"
 
-struct ht_writer;
+struct ht_extent {
+    uint64_t start, end;
+};
+
+struct ht_writer {
+    struct ht_capture *capture;
+    struct ht_encoder encoder;
+    int fd; // Changes when the file is replaced.
+    char *path;
+    uint64_t max_bytes, file_bytes; // The cap and the size, both without the event log.
+    uint64_t max_log_bytes, log_bytes;
+    HT_VECTOR(struct ht_extent) log_extents; // Where the log is in the file, for copying it to the next.
+    uint64_t most_pinned_bytes;
+    struct ht_pins pins;
+    uint64_t memory_limit_bytes; // For the timeline.
+    bool spares_memory;          // Set it to have a large timeline thinned in memory well before the cap demands it.
+    bool is_behind;   // The file's ids are not the capture's, or it lacks records, so nothing can be appended.
+    bool is_abridged; // The file has less detail than the capture.
+    int64_t due_ns;   // Of the next abridged file.
+    bool has_failed;
+    struct ht_error failure;
+    struct ht_table_progress {
+        size_t written;
+        ht_ids touched;
+        ht_buffer is_touched;
+    } tables[HT_TABLE_COUNT];
+};
 
 // Takes over `fd`, which is empty and open at `path` for reading and writing. With a NULL path, as for a pipe, the file
 // is only appended to: only its event log is capped. Writes nothing yet.
@@ -25,16 +50,7 @@ bool ht_writer_tick(struct ht_writer *writer, struct ht_error *error);
 // Makes the next flush write the whole capture, as it must after records have been renumbered.
 void ht_writer_start_afresh(struct ht_writer *writer);
 
-// Lets a large timeline be thinned in memory well before the cap demands it.
-void ht_writer_spare_memory(struct ht_writer *writer);
-
-// Whether the file has less detail than the capture.
-bool ht_writer_is_abridged(const struct ht_writer *writer);
-
 struct ht_pins ht_writer_pins(const struct ht_writer *writer);
-
-// The cap, less the event log's share.
-uint64_t ht_writer_max_bytes(const struct ht_writer *writer);
 
 // Ends the file with the cause. It allocates nothing, and any thread may call it.
 void ht_writer_note_out_of_memory(const struct ht_writer *writer);
@@ -42,11 +58,8 @@ void ht_writer_note_out_of_memory(const struct ht_writer *writer);
 // Replaces the file, atomically, with the capture in its most compact form.
 bool ht_writer_rewrite(struct ht_writer *writer, struct ht_error *error);
 
-// The same, at another path, which the writer keeps from then on.
+// ht_writer_rewrite at another path, which the writer keeps from then on.
 bool ht_writer_save_as(struct ht_writer *writer, const char *path, struct ht_error *error);
-
-// The file that it is writing now.
-int ht_writer_fd(const struct ht_writer *writer);
 
 // Sets most of the cap aside for an event log. Call it before the first flush.
 void ht_writer_start_log(struct ht_writer *writer);

@@ -19,7 +19,7 @@ void ht_interner_deinit(struct ht_interner *interner) {
     ht_vector_free(&interner->links);
     ht_vector_free(&interner->asked_loads);
     ht_scripts_free(&interner->scripts);
-    ht_vector_free(&interner->modules);
+
     ht_notebook_free(&interner->notebook);
 }
 
@@ -159,7 +159,8 @@ static uint32_t intern_frame(struct ht_interner *interner, struct ht_frame frame
 }
 
 uint32_t ht_interner_named_frame(struct ht_interner *interner, enum ht_frame_kind kind, struct ht_symbol symbol) {
-    symbol.file = ht_notebook_file(&interner->notebook, symbol.file);
+    uint32_t cell = ht_notebook_name(&interner->notebook, symbol.file);
+    symbol.file = cell ? cell : symbol.file;
     bool may_add = !is_full(interner);
     return intern_frame(interner, (struct ht_frame){kind, intern_symbol(interner, symbol, may_add)}, may_add);
 }
@@ -170,7 +171,8 @@ static void ask_for_source(struct ht_interner *interner, uint32_t id, int64_t lo
     const char *file = ht_capture_string(interner->capture, symbol->file);
     ht_vector_resize(&interner->asked_loads, interner->capture->symbols.count);
     int64_t *asked_ns = &interner->asked_loads.items[id];
-    if (*asked_ns == loaded_ns || !symbol->line || *file == '<' || ht_notebook_has(&interner->notebook, symbol->file) ||
+    if (*asked_ns == loaded_ns || !symbol->line || *file == '<' ||
+        ht_notebook_name(&interner->notebook, symbol->file) ||
         !ht_is_python_source(&interner->scripts, file, ht_capture_string(interner->capture, symbol->function)))
         return;
     struct ht_lookup lookup = {.subject = id, .loaded_ns = loaded_ns, .is_repeated = *asked_ns};
@@ -189,7 +191,7 @@ uint32_t ht_interner_python_frame(struct ht_interner *interner, struct ht_symbol
 // NULL for one too many. Each holds a descriptor or a mapping, and a program may compile and load them without end.
 static struct ht_resolver_module *module_of(struct ht_interner *interner, struct ht_frame frame, int pid) {
     enum { MOST_MODULES = 4096 };
-    if (interner->modules.count == MOST_MODULES &&
+    if (interner->resolver->modules.count == MOST_MODULES &&
         !ht_map_get(&interner->module_ids, ht_pair(frame.module, frame.build_id))) {
         if (!interner->modules_warning)
             interner->modules_warning = ht_interner_warn(
@@ -202,12 +204,10 @@ static struct ht_resolver_module *module_of(struct ht_interner *interner, struct
         ht_auto_free char *as_seen = ht_format("/proc/%d/root%s", pid, path);
         struct stat status;
         int fd = ht_open_regular(as_seen, &status);
-        struct ht_resolver_module *module =
-            ht_resolver_add_module(interner->resolver, fd < 0 ? ht_open_regular(path, &status) : fd, path,
-                                   ht_capture_string(interner->capture, frame.build_id));
-        *id = (uint32_t)ht_vector_push(&interner->modules, module) + 1;
+        *id = 1 + ht_resolver_add_module(interner->resolver, fd < 0 ? ht_open_regular(path, &status) : fd, path,
+                                         ht_capture_string(interner->capture, frame.build_id));
     }
-    return interner->modules.items[*id - 1];
+    return interner->resolver->modules.items[*id - 1];
 }
 
 uint32_t ht_interner_native_frame(struct ht_interner *interner, struct ht_frame frame, int pid) {
@@ -253,14 +253,23 @@ uint32_t ht_interner_node(struct ht_interner *interner, uint32_t parent, uint32_
     return node ? node : find_node(interner, parent, interner->full_frame, true);
 }
 
+ht_ids ht_frames_of_node(const struct ht_capture *capture, uint32_t node) {
+    size_t depth = 0;
+    for (uint32_t each = node; each; each = capture->nodes.items[each].parent)
+        depth++;
+    ht_ids frames = {0};
+    ht_vector_resize(&frames, depth);
+    for (; node; node = capture->nodes.items[node].parent)
+        frames.items[--depth] = capture->nodes.items[node].frame;
+    return frames;
+}
+
 uint32_t ht_interner_hang(struct ht_interner *interner, uint32_t origin, uint32_t node) {
     if (!origin)
         return node;
-    ht_auto_vector ht_ids frames = {0};
-    for (; node; node = interner->capture->nodes.items[node].parent)
-        ht_vector_push(&frames, interner->capture->nodes.items[node].frame);
-    while (frames.count)
-        origin = ht_interner_node(interner, origin, frames.items[--frames.count]);
+    ht_auto_vector ht_ids frames = ht_frames_of_node(interner->capture, node);
+    ht_vector_each (frame, &frames)
+        origin = ht_interner_node(interner, origin, *frame);
     return origin;
 }
 
@@ -277,7 +286,7 @@ uint32_t ht_interner_marker_under(struct ht_interner *interner, uint32_t parent,
 static void set_source(struct ht_interner *interner, uint32_t id, const char *source, bool is_repeated) {
     const struct ht_symbol *symbol = &interner->capture->symbols.items[id];
     if (!source || strcmp(source, ht_capture_string(interner->capture, symbol->source)) == 0 ||
-        (is_repeated && !symbol->source) || ht_notebook_has(&interner->notebook, symbol->file))
+        (is_repeated && !symbol->source) || ht_notebook_name(&interner->notebook, symbol->file))
         return;
     interner->capture->symbols.items[id].source = is_repeated ? 0 : ht_interner_string(interner, source);
     ht_writer_touch(interner->writer, HT_TABLE_SYMBOLS, id);

@@ -12,9 +12,10 @@ struct ht_interner {
     struct ht_capture *capture;
     struct ht_writer *writer;     // NULL if the capture is not saved.
     struct ht_resolver *resolver; // NULL to leave frames as they are.
-    struct ht_map strings, symbols, frames, nodes, module_ids;
+    struct ht_map strings, symbols, frames, nodes;
+    struct ht_map module_ids;              // To indexes plus 1 in the resolver's `modules`.
     HT_VECTOR(struct ht_node_links) links; // For each node. `nodes` has only the children that are not linked here.
-    HT_VECTOR(struct ht_resolver_module *) modules;
+
     struct ht_notebook notebook;
     struct ht_scripts scripts;
     HT_VECTOR(int64_t) asked_loads; // For each symbol, the load time with which its source was last asked for, or 0.
@@ -61,6 +62,9 @@ uint32_t ht_interner_native_frame(struct ht_interner *interner, struct ht_frame 
 
 // Returns `parent` if the stack would be deeper than a capture may be.
 uint32_t ht_interner_node(struct ht_interner *interner, uint32_t parent, uint32_t frame);
+
+// A stack's frames, outermost first. The caller frees them.
+ht_ids ht_frames_of_node(const struct ht_capture *capture, uint32_t node);
 
 // The frames of `node` under those of `origin`.
 uint32_t ht_interner_hang(struct ht_interner *interner, uint32_t origin, uint32_t node);

@@ -57,13 +57,9 @@ static const struct ht_notebook_cell *cell_of(const struct ht_notebook *notebook
     return index ? &notebook->cells.items[index - 1] : NULL;
 }
 
-bool ht_notebook_has(const struct ht_notebook *notebook, uint32_t file) {
-    return cell_of(notebook, file);
-}
-
-uint32_t ht_notebook_file(const struct ht_notebook *notebook, uint32_t file) {
+uint32_t ht_notebook_name(const struct ht_notebook *notebook, uint32_t file) {
     const struct ht_notebook_cell *cell = cell_of(notebook, file);
-    return cell ? cell->name : file;
+    return cell ? cell->name : 0;
 }
 
 static uint32_t source_of(struct ht_interner *interner, const struct ht_notebook_cell *cell, uint32_t line) {

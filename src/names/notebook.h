@@ -20,11 +20,8 @@ void ht_notebook_free(struct ht_notebook *notebook);
 bool ht_notebook_add_cell(struct ht_interner *interner, const char *path, uint32_t number);
 bool ht_notebook_add_line(struct ht_notebook *notebook, const char *line);
 
-// Whether this file is a cell, whose source comes from here and not from the disk.
-bool ht_notebook_has(const struct ht_notebook *notebook, uint32_t file);
-
-// The string that stands for this file: the cell's name, or else the file itself.
-uint32_t ht_notebook_file(const struct ht_notebook *notebook, uint32_t file);
+// The name of the cell that this file is, or 0. A cell's source comes from here, and not from the disk.
+uint32_t ht_notebook_name(const struct ht_notebook *notebook, uint32_t file);
 
 // Brings the capture's symbols up to date with the cells.
 void ht_notebook_name_symbols(struct ht_interner *interner);

@@ -27,14 +27,12 @@ void ht_resolver_use_root(struct ht_resolver *resolver, int root) {
         ht_source_lines_use_root(resolver->lines, root);
 }
 
-struct ht_resolver_module *ht_resolver_add_module(struct ht_resolver *resolver, int fd, const char *path,
-                                                  const char *build_id) {
+uint32_t ht_resolver_add_module(struct ht_resolver *resolver, int fd, const char *path, const char *build_id) {
     struct ht_resolver_module *module = ht_new(struct ht_resolver_module, 1);
     struct stat status;
     int64_t built_ns = fstat(fd, &status) ? resolver->start_unix_ns : ht_timespec_ns(status.st_ctim);
     *module = (struct ht_resolver_module){fd, ht_copy_text(path), ht_copy_text(build_id), built_ns};
-    ht_vector_push(&resolver->modules, module);
-    return module;
+    return (uint32_t)ht_vector_push(&resolver->modules, module);
 }
 
 void ht_lookup_deinit(struct ht_lookup *lookup) {

@@ -15,11 +15,11 @@ struct ht_resolved_place {
 };
 
 struct ht_lookup {
-    uint32_t subject;                  // The asker's own id.
+    uint32_t subject;                  // The caller's id for what is looked up.
     struct ht_resolver_module *module; // NULL to ask for the source of the one place that is given.
     uint32_t address;
     int64_t loaded_ns;                          // Without a module: see ht_proc_load_time.
-    bool is_repeated;                           // The asker's own note.
+    bool is_repeated;                           // The caller has looked this source up before.
     HT_VECTOR(struct ht_resolved_place) places; // Outermost first. The strings are owned.
 };
 
@@ -47,9 +47,8 @@ void ht_resolver_destroy(struct ht_resolver *resolver);
 // For a program in a container: `root` is its "/", and stays open. Call it before asking anything.
 void ht_resolver_use_root(struct ht_resolver *resolver, int root);
 
-// Takes over `fd`, which may be -1.
-struct ht_resolver_module *ht_resolver_add_module(struct ht_resolver *resolver, int fd, const char *path,
-                                                  const char *build_id);
+// Takes over `fd`, which may be -1. Returns the index in `modules`.
+uint32_t ht_resolver_add_module(struct ht_resolver *resolver, int fd, const char *path, const char *build_id);
 
 // Takes the lookups that are in `lookups`, and leaves those that have been answered there instead.
 void ht_resolver_exchange(struct ht_resolver *resolver, ht_lookups *lookups, bool waits_for_all);

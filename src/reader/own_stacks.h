@@ -14,7 +14,7 @@ typedef __typeof__(heaptide_stack_frames) ht_stack_frames_function;
 typedef __typeof__(heaptide_wrap_alloc) ht_wrap_alloc_function;
 // NOLINTEND(readability-redundant-parentheses)
 
-// It is handed the agent's functions, as the library that has them may have been loaded privately. It lasts as long as
+// The agent's functions are passed in, as its library may have been loaded privately. The result lasts as long as
 // the process. Python files whose paths start with `hidden_prefix` are heaptide's own.
 HEAPTIDE_API struct ht_own_stacks *heaptide_reader_own_stacks(ht_stack_frames_function *stack_frames,
                                                               ht_wrap_alloc_function *wrap_alloc,

@@ -5,10 +5,8 @@
 #include "base/background.h"
 #include "base/clock.h"
 #include "capture/compact.h"
-#include "capture/destination.h"
 #include "recorder/resident/cgroup.h"
 #include "recorder/tree/folds.h"
-#include "recorder/tree/pace.h"
 #include <pthread.h>
 
 // When an allocation of the recorder's fails, nothing that was under way can be finished. So the capture stays as of
@@ -30,6 +28,7 @@ __attribute__((noreturn)) static void halt(void) {
 
 // The main_thread wakes at least once a second, unless it is waiting for this very thread.
 static void wait_for_main_thread(void) {
+    // Acquire, with the release in halt.
     for (int naps = 0; naps < 200 && !ht_acquire(state.has_main_thread_halted); naps++)
         nanosleep(&(struct timespec){.tv_nsec = 10 * HT_MILLISECOND}, NULL);
 }
@@ -80,6 +79,7 @@ bool ht_session_init(struct ht_session *session, const struct ht_record_options 
 
 void ht_session_deinit(struct ht_session *session) {
     ht_listener_deinit(&session->listener);
+    ht_destination_deinit(&session->output);
     if (!session->writer)
         return;
     prepare_for_out_of_memory(NULL);
@@ -128,10 +128,11 @@ static void allow_many_ledgers(void) {
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, const struct ht_destination *output,
-                      const struct ht_first_process *first, struct ht_error *error) {
+bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, const struct ht_first_process *first,
+                      struct ht_error *error) {
     allow_many_ledgers();
-    session->writer = ht_writer_create(capture, output->fd, output->real_path, session->options->max_capture_bytes);
+    session->writer =
+        ht_writer_create(capture, session->output.fd, session->output.real_path, session->options->max_capture_bytes);
     session->resolver = ht_resolver_create(session->options->store_source);
     if (session->options->wants_runtime_lines)
         ht_symbolizer_want_runtime_lines(session->resolver->symbolizer);
@@ -141,22 +142,20 @@ bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, co
     session->settings.only_pid = session->options->follow_children ? 0 : (uint64_t)first->pid;
     if (session->options->logs_events)
         ht_writer_start_log(session->writer);
-    if (!session->options->interval_ns)
-        ht_writer_spare_memory(session->writer);
-    ht_interner_limit(&session->recorder.interner, ht_writer_max_bytes(session->writer));
+    session->writer->spares_memory = !session->options->interval_ns;
+    ht_interner_limit(&session->recorder.interner, session->writer->max_bytes);
     prepare_for_out_of_memory(session);
     return ht_writer_flush(session->writer, error);
 }
 
-bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capture,
-                             const struct ht_destination *output, int pid, int tid, const char *exec_cause,
-                             struct ht_error *error) {
+bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capture, int pid, int tid,
+                             const char *exec_cause, struct ht_error *error) {
     struct ht_proc_status status;
     ht_proc_status(tid, &status);
     char arguments[HT_LEDGER_COMMAND_BYTES];
     size_t length = ht_proc_read(tid, "cmdline", arguments, sizeof arguments);
     struct ht_first_process first = {pid, status.parent, {(uint8_t *)arguments, length}};
-    if (!ht_session_begin(session, capture, output, &first, error))
+    if (!ht_session_begin(session, capture, &first, error))
         return false;
     struct ht_recorder *recorder = &session->recorder;
     recorder->resident.earlier = status;
@@ -168,6 +167,40 @@ bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capt
 void ht_session_admit(struct ht_session *session) {
     ht_listener_receive(&session->listener, &session->recorder.backlog);
     ht_recorder_admit_some(&session->recorder, ht_session_elapsed_ns(session));
+}
+
+// Ticks grow apart as a run goes on, and take about a twentieth of a core at most.
+#define FINEST_TICK_NS (10 * HT_MILLISECOND)
+
+struct pace {
+    const struct ht_record_options *options;
+    int64_t wanted_ns, affordable_ns; // When the next tick is due by the run's age, and by the cost of the last.
+    int64_t spent_ns;
+};
+
+enum { REST_PER_TICK = 20 };
+#define HEAD_START_NS (200 * HT_MILLISECOND)
+
+// Time alone has no peak to catch, and few samples in a short tick.
+static int64_t aged_interval_ns(const struct pace *pace, int64_t now_ns) {
+    int64_t least_ns = pace->options->skips_memory ? ht_min(now_ns / 4, 5 * FINEST_TICK_NS) : 0;
+    return ht_max(ht_max(least_ns, FINEST_TICK_NS), ht_min(now_ns / 500, HT_SECOND));
+}
+
+// `cost_ns` is the processor time of the tick that has just ended.
+static void pace_note_tick(struct pace *pace, int64_t now_ns, int64_t cost_ns) {
+    int64_t interval_ns = pace->options->interval_ns ? pace->options->interval_ns : aged_interval_ns(pace, now_ns);
+    pace->wanted_ns = now_ns + ht_max(interval_ns - cost_ns, cost_ns);
+    pace->affordable_ns = now_ns + ht_min(REST_PER_TICK * cost_ns, ht_max(HT_SECOND, 4 * cost_ns));
+    pace->spent_ns += cost_ns;
+}
+
+// One process's peak needs no tick, but a tree's is only as good as its ticks. So a tree may run ahead of the budget,
+// as it must while its processes start and all their stacks are new.
+static int64_t pace_due_ns(const struct pace *pace, size_t image_count) {
+    int64_t within_budget_ns = REST_PER_TICK * (pace->spent_ns - HEAD_START_NS);
+    return ht_max(pace->wanted_ns,
+                  image_count > 1 ? ht_min(pace->affordable_ns, within_budget_ns) : pace->affordable_ns);
 }
 
 // Returns whether that added a warning.
@@ -197,13 +230,13 @@ static void clear_backlog(struct ht_session *session, int64_t now_ns) {
     }
 }
 
-static void tick(struct ht_session *session, struct ht_pace *pace) {
+static void tick(struct ht_session *session, struct pace *pace) {
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct ht_error ignored; // The capture goes on in memory, and is written again at the end.
     ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
     fold_if_due(session);
     ht_writer_tick(session->writer, &ignored);
-    ht_pace_note_tick(pace, ht_session_elapsed_ns(session), ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns);
+    pace_note_tick(pace, ht_session_elapsed_ns(session), ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns);
     tell_observer(session, false);
 }
 
@@ -212,7 +245,7 @@ static int64_t drain_events(struct ht_session *session, int64_t last_rest_ns) {
     size_t most = ht_recorder_drain_events(&session->recorder, ht_session_elapsed_ns(session));
     if (most)
         return most > HT_LEDGER_EVENTS / 4 ? 0 : HT_MILLISECOND;
-    return ht_min(last_rest_ns + HT_MILLISECOND, HT_FINEST_TICK_NS);
+    return ht_min(last_rest_ns + HT_MILLISECOND, FINEST_TICK_NS);
 }
 
 static bool take_stop_request(struct ht_session *session) {
@@ -252,14 +285,16 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
     const ht_arrivals *backlog = &session->recorder.backlog;
     const ht_ledger_readers *readers = &session->recorder.readers;
     ht_auto_vector ht_pollfds fds = {0};
-    struct ht_pace pace = ht_pace_start(session->options->interval_ns, session->options->skips_memory);
+    struct pace pace = {
+        session->options,
+        ht_min(session->options->interval_ns ? session->options->interval_ns : FINEST_TICK_NS, FINEST_TICK_NS)};
     int64_t drain_rest_ns = HT_MILLISECOND;
     for (size_t ledgers_at_tick = 0;;) {
         int64_t drain_due_ns =
             session->options->logs_events ? ht_session_elapsed_ns(session) + drain_rest_ns : INT64_MAX;
         int64_t waits_due_ns = session->options->samples_waits ? session->recorder.waits.due_ns : INT64_MAX;
         int64_t chore_due_ns = backlog->count ? 0 : ht_min(drain_due_ns, waits_due_ns);
-        bool has_input = sleep_until(session, watch, ht_min(ht_pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
+        bool has_input = sleep_until(session, watch, ht_min(pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
         halt_if_out_of_memory();
         if (has_input || backlog->count)
             ht_session_admit(session);
@@ -273,7 +308,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
         if (session->listener.clients.count)
             flush_for_clients(session);
         // The ledgers of processes that have gone are let go only at a tick.
-        if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, readers->count) || backlog->count ||
+        if (ht_session_elapsed_ns(session) >= pace_due_ns(&pace, readers->count) || backlog->count ||
             readers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(readers)) {
             tick(session, &pace);
             ledgers_at_tick = readers->count;
@@ -285,10 +320,9 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
 // the listener closed would wait for longer than we do.
 static void wait_for_helpers(const struct ht_recorder *recorder) {
     int naps = 0;
-    ht_vector_each (reader, &recorder->readers)
-        ht_rss_scan_dismiss(*reader);
-    ht_vector_each (each, &recorder->readers) {
-        const struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, &recorder->readers)
+        ht_rss_scan_dismiss(reader);
+    ht_each_reader (reader, &recorder->readers) {
         while (!ht_ledger_reader_is_first(reader) && !ht_ledger_map_is_final(&reader->map, reader->pid) && naps++ < 100)
             nanosleep(&(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
     }
@@ -297,10 +331,10 @@ static void wait_for_helpers(const struct ht_recorder *recorder) {
 static void warn_of_survivors(struct ht_recorder *recorder, const char *advice) {
     size_t count = 0;
     int pid = 0;
-    ht_vector_each (reader, &recorder->readers) {
-        if (!ht_ledger_reader_is_first(*reader)) {
+    ht_each_reader (reader, &recorder->readers) {
+        if (!ht_ledger_reader_is_first(reader)) {
             count++;
-            pid = (*reader)->pid;
+            pid = reader->pid;
         }
     }
     if (count == 1)
@@ -335,7 +369,7 @@ static void *give_back_memory(void *context) {
     return NULL;
 }
 
-bool ht_session_save(struct ht_session *session, struct ht_destination *output, struct ht_error *error) {
+bool ht_session_save(struct ht_session *session, struct ht_error *error) {
     struct ht_capture *capture = session->recorder.capture;
     struct ht_run *run = ht_capture_run(capture);
     // The figures are saved before the slow part, in case whatever ended the program is about to end us.
@@ -354,18 +388,18 @@ bool ht_session_save(struct ht_session *session, struct ht_destination *output, 
         ht_timeline_thin(capture, kept_ticks, false);
     bool is_saved = ht_writer_rewrite(session->writer, error) || is_appended;
     if (!session->options->output.is_scratch)
-        is_saved = ht_rescue_capture(output, session->writer, is_saved, error);
+        is_saved = ht_rescue_capture(&session->output, session->writer, is_saved, error);
     ht_listener_answer_all(&session->listener, is_saved ? NULL : error);
     if (tell_observer(session, true))
         ht_writer_flush(session->writer, &(struct ht_error){0});
-    if (ht_writer_is_abridged(session->writer))
+    if (session->writer->is_abridged)
         ht_capture_warn(capture, ht_abridged_warning); // For the summary, which has not read the file.
     ht_background_finish(&task);
     return is_saved;
 }
 
-void ht_save_result(struct ht_run_result *result, struct ht_session *session, struct ht_destination *output) {
-    result->saved = ht_session_save(session, output, &result->save_error);
-    result->path = ht_copy_text(output->path);
-    result->notice = output->notice ? ht_copy_text(output->notice) : NULL;
+void ht_save_result(struct ht_run_result *result, struct ht_session *session) {
+    result->saved = ht_session_save(session, &result->save_error);
+    result->path = ht_copy_text(session->output.path);
+    result->notice = session->output.notice ? ht_copy_text(session->output.notice) : NULL;
 }

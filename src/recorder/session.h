@@ -5,7 +5,7 @@
 #include "capture/destination.h"
 #include "recorder/tree/recorder.h"
 
-// Hears of the capture on the recorder's thread, after each tick has been saved. It must not keep the recorder waiting
+// Is shown the capture on the recorder's thread, after each tick has been saved. It must not keep the recorder waiting
 // until the last call, which comes when every name is known. It returns a warning for the capture, or NULL.
 struct ht_observer {
     const char *(*see)(void *context, const struct ht_capture *capture, bool awaits_names, bool is_last); // Optional.
@@ -47,7 +47,8 @@ struct ht_session {
     const struct ht_record_options *options;
     struct ht_settings settings; // For the agents. It has `only_pid` once the session has begun.
     struct ht_listener listener;
-    struct ht_writer *writer; // NULL until it has begun.
+    struct ht_destination output; // The caller creates it before beginning.
+    struct ht_writer *writer;     // NULL until it has begun.
     struct ht_resolver *resolver;
     struct ht_recorder recorder;
     int cgroup_pid; // A process in the cgroup to report on; 0 for the recorder's own. Set it before beginning.
@@ -56,7 +57,7 @@ struct ht_session {
     int stop_connection; // Where that process waits for the outcome; -1 until it has asked.
     // Called once the capture has been ended for lack of memory, on any thread. It must not allocate. Optional.
     void (*after_out_of_memory)(struct ht_session *session);
-    bool is_cancelled; // It has asked with HT_REQUEST_CANCEL.
+    bool is_cancelled; // The owner has asked with HT_REQUEST_CANCEL.
 };
 
 // Call ht_session_deinit even after a failure.
@@ -68,14 +69,13 @@ struct ht_first_process {
 };
 
 // Takes over the output's descriptor, and writes the start of the capture. `capture` is empty, and stays the caller's.
-bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, const struct ht_destination *output,
-                      const struct ht_first_process *first, struct ht_error *error);
+bool ht_session_begin(struct ht_session *session, struct ht_capture *capture, const struct ht_first_process *first,
+                      struct ht_error *error);
 
-// In place of that, for a process that is running already. `tid` is any of its threads that is alive, and
+// In place of ht_session_begin, for a process that is running already. `tid` is any of its threads that is alive, and
 // `exec_cause` says why the programs that it starts are not recorded, unless its agent passes the recording on.
-bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capture,
-                             const struct ht_destination *output, int pid, int tid, const char *exec_cause,
-                             struct ht_error *error);
+bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capture, int pid, int tid,
+                             const char *exec_cause, struct ht_error *error);
 
 // The caller's part in the loop. `is_over` is asked at every waking, before any tick.
 struct ht_session_watch {
@@ -85,7 +85,7 @@ struct ht_session_watch {
     int64_t until_ns; // A time of the run at which to stop, or 0.
 };
 
-// Records until that says so, or the owner asks to stop.
+// Records until the watch says so, or the owner asks to stop.
 void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch);
 
 // Takes in the ledgers that have come. For `is_over`, before it tells the recorder of a process.
@@ -96,7 +96,7 @@ int64_t ht_session_elapsed_ns(const struct ht_session *session);
 void ht_session_end(struct ht_session *session, const char *survivor_advice);
 
 // Waits for names, and completes the file, under another name if it has lost its own: see ht_rescue_capture.
-bool ht_session_save(struct ht_session *session, struct ht_destination *output, struct ht_error *error);
+bool ht_session_save(struct ht_session *session, struct ht_error *error);
 
 struct ht_run_result {
     struct ht_capture capture;
@@ -108,7 +108,7 @@ struct ht_run_result {
 };
 
 // Calls ht_session_save, and fills in the result's `path`, `notice`, `saved` and `save_error`.
-void ht_save_result(struct ht_run_result *result, struct ht_session *session, struct ht_destination *output);
+void ht_save_result(struct ht_run_result *result, struct ht_session *session);
 
 // Closes the file. It leaves `stop_connection` to the caller.
 void ht_session_deinit(struct ht_session *session);

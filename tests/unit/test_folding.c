@@ -39,7 +39,7 @@ static struct ht_error error;
 static void start_server(struct server *server, uint64_t max_bytes, bool folds) {
     *server = (struct server){.path = "/tmp/heaptide-folds-XXXXXX", .folds = folds};
     stage_init(&server->stage, mkstemp(server->path), server->path, max_bytes);
-    ht_writer_spare_memory(server->stage.writer);
+    server->stage.writer->spares_memory = true;
     ht_capture_run(&server->stage.capture)->has_details = true;
     server->master = puppet_start(&server->stage.recorder, PUPPET_PID, 0);
 }

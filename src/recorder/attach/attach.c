@@ -19,7 +19,7 @@ struct attachment {
     struct ht_target target;
     struct ht_exit_watcher exit_watcher;
     int signal_fd;
-    struct ht_destination output;
+
     struct ht_session session;
 
     bool has_target_gone;
@@ -50,7 +50,7 @@ static bool create_output(struct attachment *attachment, struct ht_error *error)
             *letter = '_';
     struct ht_destination_options options = attachment->session.options->output;
     options.name = options.name ? options.name : name;
-    return ht_destination_create(&attachment->output, &options, attachment->target.pid, error);
+    return ht_destination_create(&attachment->session.output, &options, attachment->target.pid, error);
 }
 
 static bool begin_capture(struct attachment *attachment, struct ht_capture *capture, struct ht_error *error) {
@@ -58,7 +58,7 @@ static bool begin_capture(struct attachment *attachment, struct ht_capture *capt
     struct ht_session *session = &attachment->session;
     session->cgroup_pid = target->pid;
     if (!ht_session_begin_midway(
-            session, capture, &attachment->output, target->pid, target->live_tid,
+            session, capture, target->pid, target->live_tid,
             "an attach follows forks, but not the programs that they start; attach to it, or use `heaptide run`",
             error))
         return false;
@@ -138,10 +138,10 @@ static void note_how_it_ended(struct attachment *attachment) {
 
 // The target's agent stops by itself once it finds us gone.
 static void leave_for_lack_of_memory(struct ht_session *session) {
-    const struct attachment *attachment = (void *)((char *)session - offsetof(struct attachment, session));
+
     (void)fprintf(stderr,
                   "heaptide: the recorder ran out of memory; the capture %s ends here, and the process goes on\n",
-                  attachment->output.path);
+                  session->output.path);
     _exit(ht_failure_status);
 }
 
@@ -150,12 +150,13 @@ static void record_to_the_end(struct attachment *attachment, struct ht_run_resul
     struct ht_session *session = &attachment->session;
     int64_t took_ns = ht_now_ns() - attachment->began_ns;
     int64_t until_ns = request->duration_ns ? ht_session_elapsed_ns(session) + request->duration_ns : 0;
-    ht_destination_keep(&attachment->output, &(struct ht_error){0}); // After a failure it is rescued at the end.
+    ht_destination_keep(&attachment->session.output,
+                        &(struct ht_error){0}); // After a failure it is rescued at the end.
     session->after_out_of_memory = leave_for_lack_of_memory;
     if (request->on_start)
         request->on_start(request, took_ns, held_ns);
     if (request->viewer && request->viewer->begin)
-        request->viewer->begin(request->viewer->context, attachment->output.real_path);
+        request->viewer->begin(request->viewer->context, attachment->session.output.real_path);
 
     struct pollfd end = {attachment->signal_fd, POLLIN}, death = {attachment->exit_watcher.fd, POLLIN};
     ht_session_follow(session, &(struct ht_session_watch){{end, death}, is_target_over, attachment, until_ns});
@@ -165,7 +166,7 @@ static void record_to_the_end(struct attachment *attachment, struct ht_run_resul
         ht_session_follow(session, &(struct ht_session_watch){{end, {-1}}, are_daemons_over, attachment, until_ns});
     ht_session_end(session, "");
     note_how_it_ended(attachment);
-    ht_save_result(result, session, &attachment->output);
+    ht_save_result(result, session);
 }
 
 static bool record(struct attachment *attachment, struct ht_run_result *result, struct ht_error *error) {
@@ -176,7 +177,7 @@ static bool record(struct attachment *attachment, struct ht_run_result *result, 
     if (has_begun)
         record_to_the_end(attachment, result, held_ns);
     else
-        ht_destination_discard(&attachment->output);
+        ht_destination_discard(&attachment->session.output);
     return has_begun;
 }
 
@@ -194,7 +195,7 @@ bool ht_attach(const struct ht_attach_request *request, const struct ht_record_o
                      ht_listen_for_target(&attachment.target, &session->listener, &session->settings, error) &&
                      record(&attachment, result, error);
     ht_session_deinit(session);
-    ht_destination_deinit(&attachment.output);
+
     ht_target_deinit(&attachment.target);
     ht_close_at(&attachment.exit_watcher.fd);
     ht_close_at(&attachment.signal_fd);

@@ -21,7 +21,7 @@ struct loading {
     const struct ht_target *target;
     struct ht_runtime *runtime;
     const struct ht_remote_call *call;
-    char loader_error[512]; // The loader's last.
+    char loader_error[512]; //
 };
 
 static uintptr_t function_named(const struct ht_runtime *runtime, const char *name) {
@@ -126,7 +126,7 @@ struct search {
     const struct ht_agent_request *request;
     struct ht_runtime runtime;
     struct ht_safety_check *check;
-    const char *hazard; // To the last thread that was tried.
+    const char *hazard; // Of the last thread that was tried.
     size_t threads_seen;
     struct report report;
 };

@@ -1,4 +1,5 @@
-// Takes one request to the target's agent: finds a thread at a safe point, borrows it, and loads the agent if need be.
+// Takes one request to the target's agent: stops a thread at a safe point, has it load the agent if need be, and has it
+// call the agent.
 //
 // A child process is the tracer, in a session of its own. So it finishes even if heaptide is killed or suspended, the
 // recorder can go on ticking, and giving up on it lets go of the target in every state.
@@ -16,5 +17,5 @@ struct ht_injection {
 void ht_injection_start(struct ht_injection *injection, struct ht_target *target,
                         const struct ht_agent_request *request);
 
-// Waits for it. `*held_ns` is the longest that a thread was kept from its own work.
+// Waits for the tracer. `*held_ns` is the longest that a thread was kept from its own work.
 bool ht_injection_finish(struct ht_injection *injection, int64_t *held_ns, struct ht_error *error);

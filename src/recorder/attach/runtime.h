@@ -22,5 +22,5 @@ bool ht_runtime_is_loading(const struct ht_runtime *runtime);
 // The N of the newest symbol version GLIBC_2.N that some bytes name, or 0.
 unsigned ht_newest_glibc_named(const void *bytes, size_t length);
 
-// The same for the versions that its libc has.
+// ht_newest_glibc_named for the versions that the process's libc has.
 unsigned ht_runtime_newest_glibc(const struct ht_runtime *runtime);

@@ -88,7 +88,8 @@ static bool any_starts_in(const ht_address_ranges *ranges, struct ht_address_ran
     return false;
 }
 
-// These have no names. None touches the stack, so one row of the unwinding table covers the whole of each.
+// glibc's string functions have no names. None touches the stack, so one row of the unwinding table covers the whole of
+// each.
 static bool is_in_string_function(const struct ht_safety_check *check, uintptr_t address) {
     Dwarf_Addr bias, start, end;
     Dwfl_Module *module = dwfl_addrmodule(check->modules, address);

@@ -1,8 +1,8 @@
-// Judges by its stack whether a stopped thread may call malloc and dlopen.
+// Checks by its stack whether a stopped thread may call malloc and dlopen.
 //
-// It may if it is in the program's own code, or waits in a system call, or is in a function of libc's that is known to
-// hold nothing; and if it got there through neither the loader, nor the allocator, nor a signal, nor a callback from
-// libc. Whatever is not known to be safe is not.
+// A thread may if it is in the program's own code, or waits in a system call, or is in a function of libc's that is
+// known to hold nothing; and if it got there through neither the loader, nor the allocator, nor a signal, nor a
+// callback from libc. Whatever is not known to be safe is not.
 #pragma once
 
 #include "recorder/attach/stop.h"

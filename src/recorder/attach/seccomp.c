@@ -11,13 +11,13 @@
 
 enum need {
     MAY_FAIL,
-    FOR_TIME, // The same, and made only to sample time.
+    FOR_TIME, // May fail, and is made only to sample time.
     MUST_WORK // The stub cannot do without it.
 };
 
 #define CALL(name, need) {#name, SYS_##name, need}
 
-// Those of the stub, of dlopen and malloc, and of the agent.
+// The system calls of the stub, of dlopen and malloc, and of the agent.
 // clang-format off
 static const struct call {
     const char *name;

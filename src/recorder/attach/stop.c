@@ -46,7 +46,7 @@ static bool has_epoll_timeout(struct ht_blocked_call call) {
 enum ht_disturbance ht_disturbance_of(int tid) {
     struct ht_proc_stat stat = ht_proc_stat(tid);
     char state = ht_stat_state(stat.text);
-    if ((state != 'R' && state != 'S') || strstr(stat.text, " (iou-")) // Those are the kernel's workers for io_uring.
+    if ((state != 'R' && state != 'S') || strstr(stat.text, " (iou-")) // The kernel's workers for io_uring.
         return HT_DISTURBS_TOO_MUCH;
     struct ht_blocked_call call = call_of(tid);
     if (may_be_halfway(call))

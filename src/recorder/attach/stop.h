@@ -5,7 +5,7 @@
 
 struct ht_stop {
     int tid;
-    int signal; // One that it was about to take, and will when it is released; or 0.
+    int signal; // The signal that the thread takes when it is released, or 0.
     bool is_job_stop;
     int64_t since_ns;
     ht_thread_registers registers; // What it goes on with.
@@ -18,7 +18,7 @@ struct ht_stop {
 // How much stopping a thread would disturb it now, from least to most.
 enum ht_disturbance {
     HT_DISTURBS_WAITING,
-    HT_DISTURBS_RUNNING, // It may hold what other threads need, such as Python's GIL.
+    HT_DISTURBS_RUNNING, // The thread may hold what other threads need, such as Python's GIL.
     HT_DISTURBS_TIMEOUT, // The kernel would begin its timeout again.
     HT_DISTURBS_TOO_MUCH // A transfer would be cut short, or the thread cannot be stopped.
 };
@@ -38,7 +38,7 @@ bool ht_stop_release(const struct ht_stop *stop);
 long ht_stop_restarted_call(const struct ht_stop *stop);
 
 // No program can block glibc's own two signals. They are blocked in their handlers, which the agent's timers use, in a
-// borrowed thread, and while glibc starts a thread or a process.
+// thread during a remote call, and while glibc starts a thread or a process.
 bool ht_stop_blocks_libc_signals(const struct ht_stop *stop);
 
 // Such code must not be resumed in its middle once the thread has run anything else.

@@ -56,7 +56,7 @@ bool ht_target_check_state(struct ht_target *target, struct ht_error *error) {
         return ht_fail(error, "it is already traced by process %d (%.*s); end that, or detach it, first", tracer,
                        (int)strcspn(name, "\n"), name);
     }
-    // Its other threads could be holding locks for as long as they are stopped.
+    // The threads of a stopped process could be holding locks for as long as that lasts.
     if (ht_proc_state(target->live_tid) == 'T')
         return ht_fail(error, "it is stopped; let it go on first, with kill -CONT %d", target->pid);
     return true;
@@ -170,7 +170,7 @@ static bool check_loaded_agent(const struct ht_target *target, const struct ht_l
 
 static bool check_program(const struct ht_target *target, struct ht_error *error) {
     struct ht_runtime runtime = ht_target_runtime(target);
-    // It may have been started a moment ago.
+    // The process may have been started a moment ago.
     for (int naps = 0; runtime.loader.hashes && !runtime.libc.hashes && naps < 1000; naps++) {
         nanosleep(&(struct timespec){.tv_nsec = HT_MILLISECOND}, NULL);
         runtime = ht_target_runtime(target);

@@ -11,13 +11,12 @@
 #include "base/error.h"
 #include "base/signals.h"
 #include "ledger/ledger.h"
-#include "recorder/launch/sentinel.h"
 
 struct ht_relay {
     int fd;      // Readable when a signal has come: `event_fd`, or `signal_fd` if the thread could not be started.
     int program; // 0 unless it is running. Changed under the lock.
     int signal_fd, event_fd;
-    struct ht_sentinel sentinel;
+    int sentinel_pid, sentinel_fd;   // -1 if there is no sentinel.
     struct ht_ledger_header *ledger; // A view of the first page of the program's, or zeros; or NULL.
     int64_t termination_ns;          // Of the last SIGTERM there that has stood for one of ours.
     pthread_t thread;
@@ -46,4 +45,4 @@ void ht_relay_end(struct ht_relay *relay);
 bool ht_relay_forward(struct ht_relay *relay);
 
 // Stops as the program has stopped, so that a shell sees it. Returns when either has been continued.
-void ht_relay_stop_like_program(const struct ht_relay *relay, int signal_number);
+void ht_relay_stop_like_program(struct ht_relay *relay, int signal_number);

@@ -100,7 +100,7 @@ struct launch {
     bool is_out_of_memory; // The session must not be touched.
 };
 
-static void stop_like_program(const struct launch *launch, int signal_number) {
+static void stop_like_program(struct launch *launch, int signal_number) {
     const struct ht_viewer *viewer = launch->viewer;
     if (viewer)
         viewer->suspend(viewer->context);
@@ -137,8 +137,7 @@ static bool reap_children(struct launch *launch) {
 }
 
 static void show_ledger_to_relay(struct launch *launch) {
-    ht_vector_each (each, &launch->session.recorder.readers) {
-        const struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, &launch->session.recorder.readers) {
         if (reader->pid == launch->program.pid && reader->start_ns + 1 > launch->relayed_image_ns) {
             launch->relayed_image_ns = reader->start_ns + 1;
             ht_relay_watch_ledger(&launch->relay, reader->map.memory.header);
@@ -202,17 +201,18 @@ static int start_program(struct launch *launch, struct ht_error *error) {
     return failure == ENOENT ? HT_EXIT_NOT_FOUND : HT_EXIT_CANNOT_EXECUTE;
 }
 
-static bool begin(struct launch *launch, const struct ht_destination *output, struct ht_error *error) {
+static bool begin(struct launch *launch, struct ht_error *error) {
     struct ht_first_process first = {launch->program.pid, getpid()};
     for (char *const *word = launch->command; *word; word++)
         ht_put_bytes(&first.arguments, *word, strlen(*word) + 1);
-    bool has_begun = ht_session_begin(&launch->session, &launch->result->capture, output, &first, error);
+    bool has_begun = ht_session_begin(&launch->session, &launch->result->capture, &first, error);
     ht_vector_free(&first.arguments);
     launch->session.recorder.unrecorded.newest_pid = launch->session.options->follow_children ? first.pid : 0;
     return has_begun;
 }
 
-static void record_to_the_end(struct launch *launch, struct ht_destination *output) {
+static void record_to_the_end(struct launch *launch) {
+    struct ht_destination *output = &launch->session.output;
     launch->session.after_out_of_memory = wait_without_recording;
     ht_destination_keep(output, &(struct ht_error){0}); // After a failure the capture is rescued at the end.
     if (launch->viewer)
@@ -221,7 +221,7 @@ static void record_to_the_end(struct launch *launch, struct ht_destination *outp
                       &(struct ht_session_watch){{{launch->relay.fd, POLLIN}, {-1}}, is_over, launch});
     ht_session_end(&launch->session, "; --wait waits for such processes");
     take_in_kernel_figures(launch);
-    ht_save_result(launch->result, &launch->session, output);
+    ht_save_result(launch->result, &launch->session);
 }
 
 // What the program writes there would be lost with the file that the capture replaces.
@@ -237,18 +237,18 @@ static bool check_is_apart_from_streams(const struct ht_destination *output, str
 }
 
 static int record(struct launch *launch, struct ht_error *error) {
-    struct ht_destination output;
+    struct ht_destination *output = &launch->session.output;
     int status = HT_EXIT_RUN_FAILED;
-    bool is_created = ht_destination_create(&output, &launch->session.options->output, launch->program.pid, error);
-    if (is_created && check_is_apart_from_streams(&output, error) && begin(launch, &output, error))
+    bool is_created = ht_destination_create(output, &launch->session.options->output, launch->program.pid, error);
+    if (is_created && check_is_apart_from_streams(output, error) && begin(launch, error))
         status = start_program(launch, error);
     else
         spawn_cancel(&launch->program);
     if (!status)
-        record_to_the_end(launch, &output);
+        record_to_the_end(launch);
     else if (is_created)
-        ht_destination_discard(&output);
-    ht_destination_deinit(&output);
+        ht_destination_discard(output);
+
     return status;
 }
 

@@ -24,6 +24,7 @@ static struct ht_ledger_events *shared_part(const struct ht_ledger_ring *ring) {
 
 static bool find(struct ht_ledger_ring *ring) {
     const struct ht_ledger_memory *memory = &ring->map->memory;
+    // Acquire, with the release of `events` in the agent's events.c: the ring is set up.
     uint64_t offset = ring->offset ? 0 : (uint64_t)ht_acquire(memory->header->events) * HT_LEDGER_WORD;
     if (offset >= memory->records_offset) {
         ht_ledger_map_refresh(ring->map);
@@ -34,7 +35,7 @@ static bool find(struct ht_ledger_ring *ring) {
 
 static void close_ring(struct ht_ledger_ring *ring) {
     if (!ring->is_closed && find(ring)) {
-        ht_release(shared_part(ring)->is_closed, 1);
+        ht_store(shared_part(ring)->is_closed, 1); // Relaxed: the flag publishes nothing.
         ring->is_closed = true;
     }
 }
@@ -98,7 +99,8 @@ static void take_until(struct ht_ledger_ring *ring, uint64_t written, int64_t no
         ht_vector_reserve(&ring->batch, ring->batch.count + count);
         for (; count; count--)
             take(ring, shared->ring[ring->taken++ % HT_LEDGER_EVENTS], now_ns + CLOCK_SLACK_NS);
-        // Release, with the agent's acquire: we have copied the events before it overwrites them.
+        // Release, with the acquire of `taken` in the agent's events.c: we have copied the events before it overwrites
+        // them.
         ht_release(shared->taken, ring->taken);
         if (ring->batch.count == batch_events)
             write_batch(ring);
@@ -108,6 +110,8 @@ static void take_until(struct ht_ledger_ring *ring, uint64_t written, int64_t no
 size_t ht_ledger_ring_drain(struct ht_ledger_ring *ring, int64_t now_ns) {
     if (!ht_capture_run(interner_of(ring)->capture)->log || !find(ring))
         return 0;
+    // Acquires, with the releases in the agent's events.c: all events before the overflow, and up to `written`, are
+    // whole.
     bool has_overflowed = ht_acquire(shared_part(ring)->has_overflowed);
     uint64_t written = ht_acquire(shared_part(ring)->written), count = written - ring->taken;
     if (count > HT_LEDGER_EVENTS) {

@@ -70,7 +70,7 @@ static bool receive_from(struct ht_listener *listener, int connection, ht_arriva
     if (length == sizeof arrival.greeting && !((token[0] ^ listener->token[0]) | (token[1] ^ listener->token[1])) &&
         arrival.greeting.version == HT_LEDGER_VERSION &&
         !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_length)) {
-        // Older gVisor answers with the client's own credentials.
+        // Older gVisor answers with the recorder's own credentials.
         arrival.pid = peer.pid == getpid() ? arrival.greeting.pid : peer.pid;
         if (arrival.greeting.request == HT_REQUEST_FOLLOW) {
             ht_vector_push(arrivals, arrival);

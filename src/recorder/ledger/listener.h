@@ -46,7 +46,7 @@ void ht_listener_close(struct ht_listener *listener);
 void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds);
 
 // Never waits, and takes only what came with the run's token. Requests go to `clients`, and ledgers to `arrivals`,
-// whose descriptors are then the client's to close.
+// whose descriptors are then the caller's to close.
 void ht_listener_receive(struct ht_listener *listener, ht_arrivals *arrivals);
 
 // `failure` is NULL for success. These close the connections.

@@ -45,6 +45,7 @@ void ht_ledger_map_deinit(struct ht_ledger_map *map) {
 }
 
 bool ht_ledger_map_refresh(struct ht_ledger_map *map) {
+    // Acquire, with the release of used_bytes in the agent's ledger_file.c: those bytes may be read.
     uint64_t claimed = ht_acquire(map->memory.header->used_bytes), used = ht_min(claimed, map->file_bytes);
     uint64_t size = ht_min(ht_round_up(used + used / 2, HT_MIB), map->file_bytes);
     if (used > map->mapped_bytes) {

@@ -39,7 +39,7 @@ static void start_from(struct ht_ledger_reader *reader, struct ht_ledger_reader 
     uint32_t origin = ht_ledger_stacks_node(stacks, starter.thread_origin);
     reader->rows.start.root = ht_start_root(&parent->rows.start, stacks->interner, origin, node);
     if (reader->is_forked)
-        ht_start_inherit(&reader->rows.start, stacks->interner->capture, node);
+        reader->rows.start.inherited = ht_frames_of_node(stacks->interner->capture, node);
 }
 
 // See ht_proc_load_time. A forked image runs the code that its parent, among the `others`, loaded.
@@ -64,9 +64,9 @@ void ht_ledger_reader_find_start(struct ht_ledger_reader *reader, const struct h
         uint32_t parent = ht_map_get(&processes->by_pid, (uint32_t)reader->parent_pid);
         reader->rows.start.root = *root ? *root : states[parent].start_root;
     }
-    ht_vector_each (other, others)
-        if (greeting->starter.node && (*other)->ledger_id == greeting->starter.ledger_id)
-            start_from(reader, *other, greeting->starter);
+    ht_each_reader (other, others)
+        if (greeting->starter.node && other->ledger_id == greeting->starter.ledger_id)
+            start_from(reader, other, greeting->starter);
     *root = reader->rows.start.root;
 }
 
@@ -74,6 +74,7 @@ void ht_ledger_reader_find_start(struct ht_ledger_reader *reader, const struct h
 static void read_sizes(struct ht_ledger_reader *reader) {
     const struct ht_ledger_rows *rows = &reader->rows;
     const struct ht_ledger_memory *memory = rows->stacks.memory;
+    // Acquire, with the release of `sizes` in the agent's churn.c: the list's links are set.
     struct ht_ledger_sizes sum = memory->header->spare_sizes, part = {.next = ht_acquire(memory->header->sizes)};
     for (size_t read = 0; part.next; read++) {
         // A record that is newer than our view of the ledger leads to all the others, so this tick goes without.
@@ -127,11 +128,12 @@ static void read_notes(struct ht_ledger_reader *reader, uint32_t notes) {
 
 static void read_reaped(struct ht_ledger_reader *reader, struct ht_processes *processes, bool is_gone) {
     const struct ht_ledger_header *header = reader->map.memory.header;
-    uint32_t count = ht_acquire(header->reaped_count);
+    uint32_t count = ht_load(header->reaped_count);
     if (count - reader->reaped_count > HT_LEDGER_REAPED)
         reader->reaped_count = count - HT_LEDGER_REAPED;
     for (; reader->reaped_count != count; reader->reaped_count++) {
         const struct ht_ledger_reaped *entry = &header->reaped[reader->reaped_count % HT_LEDGER_REAPED];
+        // Acquire, with the release of time_ns in the agent's ending.c: the entry is whole.
         int64_t time_ns = ht_acquire(entry->time_ns);
         if (time_ns)
             ht_vector_push(&processes->reapings, (struct ht_reaping){reader->process, entry->pid, entry->wait_status,
@@ -147,7 +149,7 @@ static void read_cpu(struct ht_ledger_reader *reader, struct ht_processes *proce
     *charged_ns = ht_plus(*charged_ns, ht_ledger_time_read(&reader->time, is_final));
     if (reader->successor_ns)
         return;
-    int64_t clock_ns = ht_acquire(header->exit_time_ns) ? header->exit_cpu_ns : ht_proc_cpu_ns(reader->pid);
+    int64_t clock_ns = ht_ledger_map_has_exited(&reader->map) ? header->exit_cpu_ns : ht_proc_cpu_ns(reader->pid);
     reader->cpu_ns = ht_processes_note_cpu(processes, reader->process, clock_ns);
 }
 
@@ -155,7 +157,7 @@ static int64_t end_of(const struct ht_ledger_reader *reader, int64_t now_ns) {
     const struct ht_ledger_header *header = reader->map.memory.header;
     if (reader->successor_ns)
         return reader->successor_ns;
-    int64_t exit_ns = ht_acquire(header->exit_time_ns), end_ns = exit_ns ? exit_ns : ht_acquire(header->stop_time_ns);
+    int64_t exit_ns = ht_load(header->exit_time_ns), end_ns = exit_ns ? exit_ns : ht_load(header->stop_time_ns);
     return end_ns ? ht_run_time(reader->origin_ns, end_ns, reader->start_ns, now_ns) : now_ns;
 }
 
@@ -171,6 +173,7 @@ void ht_ledger_reader_date_peak(struct ht_ledger_reader *reader, int64_t now_ns)
 
 void ht_ledger_reader_read(struct ht_ledger_reader *reader, struct ht_processes *processes, int64_t now_ns,
                            bool is_gone, bool is_last_tick) {
+    // Acquire, with the release in the agent's rss_scan.c: the rows read below are as the process left them to wait.
     reader->scan.is_wanted = ht_acquire(reader->map.memory.header->scan.is_wanted);
     ht_ledger_ring_flush(&reader->ring, now_ns);
     bool is_whole = ht_ledger_map_refresh(&reader->map);

@@ -14,11 +14,11 @@ typedef HT_VECTOR(struct ht_untouched) ht_untouched_rows;
 
 // See resident/scan_rounds.h.
 struct ht_rss_scan_state {
-    int64_t time_ns, resident_bytes, heap_bytes; // At the last one.
-    int64_t most_resident_bytes;                 // At any.
+    int64_t time_ns, resident_bytes, heap_bytes; // At the last scan.
+    int64_t most_resident_bytes;                 // At any scan.
     ht_untouched_rows untouched;
-    bool is_wanted;  // The process had asked for one before its rows were read.
-    bool was_wanted; // The same of the last one. The process is then on its way out.
+    bool is_wanted;  // The process had asked for a scan before its rows were read.
+    bool was_wanted; // The process asked for the last scan, and so is on its way out.
 };
 
 struct ht_ledger_reader {
@@ -57,6 +57,12 @@ struct ht_ledger_reader {
 
 typedef HT_VECTOR(struct ht_ledger_reader *) ht_ledger_readers;
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ht_each_reader(reader, readers)                                                                                \
+    for (struct ht_ledger_reader **reader##_at = (readers)->items, *reader;                                            \
+         reader##_at && reader##_at < (readers)->items + (readers)->count && (reader = *reader##_at); reader##_at++)
+// NOLINTEND(bugprone-macro-parentheses)
+
 // Takes over `map`. The capture has the image already.
 struct ht_ledger_reader *ht_ledger_reader_create(struct ht_ledger_map map, struct ht_interner *interner,
                                                  struct ht_pending *pending, uint32_t image, int64_t origin_ns);
@@ -75,7 +81,7 @@ void ht_ledger_reader_read(struct ht_ledger_reader *reader, struct ht_processes 
 // After its peak has risen in this tick.
 void ht_ledger_reader_date_peak(struct ht_ledger_reader *reader, int64_t now_ns);
 
-// At its end: adds the image's usage to the capture, if that has changed.
+// At the end of a tick: adds the image's usage to the capture, if that has changed.
 void ht_ledger_reader_add_reading(struct ht_ledger_reader *reader, struct ht_processes *processes, int64_t now_ns);
 
 // A time that an agent gave, as one of the run and within bounds. A program's clock may be faked, or in a time

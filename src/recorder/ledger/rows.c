@@ -53,6 +53,7 @@ static struct ht_row_state *state_of(struct ht_ledger_rows *rows, uint32_t id) {
 
 static uint32_t recognise_own(struct ht_ledger_rows *rows, uint32_t id) {
     const struct ht_ledger_row *found = ledger_row(rows, id);
+    // Acquire, with the release of the key in the agent's rows.c: the row's stack and slot are whole.
     union ht_row_key key = {.word = found ? ht_acquire(found->key.word) : 0};
     if (!key.slot || key.slot >= HT_LEDGER_SLOTS || key.allocator >= HT_ALLOCATOR_COUNT)
         return 0;
@@ -79,6 +80,7 @@ uint32_t ht_ledger_rows_find(struct ht_ledger_rows *rows, uint32_t id) {
 }
 
 static void recognise(struct ht_ledger_rows *rows, uint32_t id) {
+    // Acquire, with the release of the key in the agent's rows.c: a remote row's owner has its key.
     union ht_row_key key = {.word = ht_acquire(ledger_row(rows, id)->key.word)};
     bool is_remote = key.slot == HT_SLOT_REMOTE;
     uint32_t row = recognise_own(rows, is_remote ? key.node : id);
@@ -86,6 +88,7 @@ static void recognise(struct ht_ledger_rows *rows, uint32_t id) {
         *state_of(rows, id) = (struct ht_row_state){.row = row, .owner = key.node};
 }
 
+// Acquires, with the agent's release of `epoch` in rows.h: a count that follows a new epoch is never seen before it.
 static struct ht_tally load_tally(const struct ht_tally *tally) {
     return (struct ht_tally){ht_acquire(tally->bytes), ht_acquire(tally->blocks)};
 }
@@ -110,6 +113,7 @@ static void read_counts(struct ht_ledger_rows *rows, uint32_t id) {
         return;
     struct ht_row_state *state = state_of(rows, id);
     struct ht_tally live = load_tally(&found->live);
+    // Acquire, with the release of `epoch` in the agent's rows.h: `saved` is that epoch's.
     int64_t epoch = ht_acquire(found->epoch);
     struct ht_tally saved = load_tally(&found->saved), total = load_tally(&found->total);
     struct ht_tally temporary = load_tally(ht_row_temporary(rows->stacks.memory->header, id));
@@ -186,6 +190,7 @@ static void take_peak_if_now(struct ht_ledger_rows *rows) {
 }
 
 static void follow_peak(struct ht_ledger_rows *rows) {
+    // Acquire, with the agent's raising of peak_bytes in peak.h: the blocks of that peak are in their rows.
     int64_t epoch = ht_acquire(rows->stacks.memory->header->peak_bytes), bytes = ht_plus(epoch, rows->pool_bytes);
     if (epoch != rows->epoch) {
         rows->epoch = epoch;
@@ -206,7 +211,7 @@ void ht_ledger_rows_read(struct ht_ledger_rows *rows, bool is_final) {
             if (!ht_tally_is_zero(state->live))
                 ht_pending_change(rows->pending, state->row);
     follow_peak(rows);
-    // The program died between counting a block and raising the peak, or its threads had not settled their parts.
+    // The program died between counting a block and raising the peak, or its threads had not flushed their counters.
     if (is_final && rows->live_bytes > rows->pending->capture->images.items[rows->image].peak_bytes) {
         rows->peak_bytes = ht_max(rows->peak_bytes, rows->live_bytes);
         derive_peaks(rows, true);
@@ -249,6 +254,7 @@ void ht_ledger_rows_set_pools(struct ht_ledger_rows *rows, const ht_pool_parts *
 
 static bool read_end_entries(struct ht_ledger_rows *rows) {
     const struct ht_ledger_memory *memory = rows->stacks.memory;
+    // Acquire, with the release of end_entries in the agent's rows.c: the entries and their count are whole.
     uint64_t offset = (uint64_t)ht_acquire(memory->header->end_entries) * HT_LEDGER_WORD;
     struct ht_ledger_end_entry entry;
     for (uint32_t left = ht_load(memory->header->end_entry_count), i = 0; i < left; i++) {

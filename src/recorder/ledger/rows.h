@@ -16,7 +16,7 @@ struct ht_ledger_rows {
     int64_t pool_bytes; // The part of that which is in unseen pools, and which the agent does not count.
     int64_t epoch;      // The agent's peak, which no race can spoil.
     int64_t peak_bytes; // The agent's peak with the pools as they were then, or a higher sum at some tick.
-    bool has_own_peak;  // It is such a sum.
+    bool has_own_peak;  // peak_bytes is a sum at a tick, and not the agent's.
 
     ht_ids members;      // The image's rows in the capture.
     ht_ids group_states; // For each group of the ledger, the index of its first state plus 1.

@@ -122,6 +122,7 @@ uint32_t ht_ledger_stacks_node(struct ht_ledger_stacks *stacks, uint32_t ledger_
 static void read_name(struct ht_ledger_stacks *stacks, size_t slot) {
     struct ht_known_slot *known = &stacks->slots.items[slot];
     const struct ht_ledger_slot *entry = &stacks->memory->header->slots[slot];
+    // Acquire, with the agent's raising of `version` after it writes a name: the name is at least that new.
     known->version = ht_acquire(entry->version);
     char name[HT_THREAD_NAME_BYTES];
     memcpy(name, entry->name, sizeof name);
@@ -144,7 +145,7 @@ uint32_t ht_ledger_stacks_thread(struct ht_ledger_stacks *stacks, uint16_t slot)
 void ht_ledger_stacks_renumber(struct ht_ledger_stacks *stacks, const struct ht_renumbering *renumbering) {
     ht_vector_each (slot, &stacks->slots)
         ht_renumber(renumbering, HT_TABLE_THREADS, &slot->thread);
-    // One that no frame has may have been dropped.
+    // A string that no frame has may have been dropped.
     ht_map_free(&stacks->strings);
     stacks->text_bytes = 0;
 }

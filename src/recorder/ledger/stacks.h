@@ -22,7 +22,7 @@ struct ht_ledger_stacks {
     int pid;
     int64_t loaded_ns;             // See ht_proc_load_time.
     struct ht_map strings, frames; // From the ledger's ids to the capture's.
-    HT_VECTOR(uint32_t *) nodes;   // The same, plus 1, in pages that are made as needed.
+    HT_VECTOR(uint32_t *) nodes;   // From the ledger's ids to the capture's plus 1, in pages that are made as needed.
     uint64_t text_bytes;
     uint32_t newest_cell;
     HT_VECTOR(struct ht_ledger_link) unknown;

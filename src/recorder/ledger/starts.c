@@ -8,27 +8,11 @@ void ht_start_deinit(struct ht_start *start) {
     ht_map_free(&start->nodes);
 }
 
-// Outermost first. The caller frees them.
-static ht_ids frames_of(const struct ht_capture *capture, uint32_t node) {
-    size_t depth = 0;
-    for (uint32_t each = node; each; each = capture->nodes.items[each].parent)
-        depth++;
-    ht_ids frames = {0};
-    ht_vector_resize(&frames, depth);
-    for (; node; node = capture->nodes.items[node].parent)
-        frames.items[--depth] = capture->nodes.items[node].frame;
-    return frames;
-}
-
 uint32_t ht_start_root(struct ht_start *parent, struct ht_interner *interner, uint32_t thread_origin, uint32_t node) {
-    ht_auto_vector ht_ids above = frames_of(interner->capture, parent->root);
+    ht_auto_vector ht_ids above = ht_frames_of_node(interner->capture, parent->root);
     node = ht_interner_hang(interner, thread_origin, node);
     node = above.count < MOST_ROOT_DEPTH ? ht_start_node(parent, interner, node) : node;
     return ht_interner_marker_under(interner, node, "[new process]");
-}
-
-void ht_start_inherit(struct ht_start *start, const struct ht_capture *capture, uint32_t node) {
-    start->inherited = frames_of(capture, node);
 }
 
 uint32_t ht_start_node(struct ht_start *start, struct ht_interner *interner, uint32_t node) {

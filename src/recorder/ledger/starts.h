@@ -4,8 +4,10 @@
 #include "names/interner.h"
 
 struct ht_start {
-    uint32_t root;       // The marker's node, or 0 if no starter is known.
-    ht_ids inherited;    // The starter's frames, outermost first, if the process was forked within them.
+    uint32_t root; // The marker's node, or 0 if no starter is known.
+    // The starter's frames, outermost first, if the process was forked within them. They are above the root already, so
+    // they are left out below it.
+    ht_ids inherited;
     struct ht_map nodes; // From a stack as the process has it to the one under `root`.
 };
 
@@ -14,9 +16,6 @@ void ht_start_deinit(struct ht_start *start);
 // The root for a process that `parent` started from the stack `node`, on a thread that `thread_origin` had started.
 // Both are as the parent has them.
 uint32_t ht_start_root(struct ht_start *parent, struct ht_interner *interner, uint32_t thread_origin, uint32_t node);
-
-// A forked process goes on in the frames of `node`. They are above its root already, so they are left out below it.
-void ht_start_inherit(struct ht_start *start, const struct ht_capture *capture, uint32_t node);
 
 // The stack to show for one of the process's. One that begins with a marker, such as [not sampled] or [truncated], may
 // have had a line of the user's, so it is not put down to the starter. One that is under the root already stays as it

@@ -110,6 +110,7 @@ int64_t ht_ledger_time_read(struct ht_ledger_time *time, bool is_final) {
     if (!header)
         return 0;
     int64_t ns = 0;
+    // Acquire, with the agent's raising of group_count in time/table.c: those groups are in use.
     size_t claimed = (size_t)ht_acquire(header->group_count) * HT_TIME_ROWS_PER_GROUP;
     size_t count = ht_min(claimed, ht_time_most_rows(time->part_bytes));
     for (size_t first = 0; first < count; first += HT_TIME_ROWS_PER_GROUP) {

@@ -35,12 +35,6 @@ static enum ht_region_kind kind_by_name(struct ht_regions *regions, const char *
     return strcmp(name, "[stack]") == 0 ? HT_REGION_STACK : HT_REGION_ANONYMOUS;
 }
 
-static void read_heading(struct ht_regions *regions, const char *line) {
-    struct ht_mapping mapping = ht_mapping_parse(line);
-    enum ht_region_kind kind = kind_by_name(regions, mapping.name, mapping.is_shared);
-    ht_vector_push(&regions->all, (struct ht_region){mapping.start, mapping.end, kind, mapping.is_accessible});
-}
-
 // The agent's tables reserve no swap, take no huge pages and are not inherited, and its state is wiped in a child.
 static enum ht_region_kind kind_by_flags(const struct ht_region *region, const struct ht_region *below,
                                          const char *flags) {
@@ -98,10 +92,13 @@ bool ht_regions_init(struct ht_regions *regions, int pid) {
     *regions =
         (struct ht_regions){.pagemap = ht_proc_open(pid, "pagemap"), .pages_left = MOST_BYTES_LOOKED_UP / HT_PAGE_SIZE};
     for (char *rest = (char *)text.items, *line = strsep(&rest, "\n"); rest; line = strsep(&rest, "\n")) {
-        if (*line < 'A' || *line > 'Z')
-            read_heading(regions, line);
-        else if (regions->all.count)
+        if (*line < 'A' || *line > 'Z') {
+            struct ht_mapping mapping = ht_mapping_parse(line);
+            enum ht_region_kind kind = kind_by_name(regions, mapping.name, mapping.is_shared);
+            ht_vector_push(&regions->all, (struct ht_region){mapping.start, mapping.end, kind, mapping.is_accessible});
+        } else if (regions->all.count) {
             read_detail(regions, line);
+        }
     }
     return true;
 }

@@ -2,7 +2,6 @@
 
 #include "arch/arch.h"
 #include "base/clock.h"
-#include "base/proc.h"
 
 enum { REST_PER_ROUND = 40, REST_WHILE_STILL = 200 };
 
@@ -12,7 +11,7 @@ enum { REST_PER_ROUND = 40, REST_WHILE_STILL = 200 };
 static struct ht_proc_status status_of(const struct ht_ledger_reader *reader) {
     const struct ht_ledger_header *header = reader->map.memory.header;
     struct ht_proc_status status = {0};
-    if (ht_acquire(header->exit_time_ns)) {
+    if (ht_ledger_map_has_exited(&reader->map)) {
         status.resident_bytes = (int64_t)(header->exit_resident_bytes % IMPOSSIBLE_BYTES);
         status.peak_resident_bytes = (int64_t)(header->exit_peak_resident_bytes % IMPOSSIBLE_BYTES);
     } else if (!ht_ledger_reader_has_gone(reader) || ht_ledger_map_is_stopped(&reader->map)) {
@@ -33,9 +32,9 @@ static void measure(const struct ht_resident *resident, struct ht_ledger_reader 
 
     // Until the next round, a forked child's first pages are taken to be its parent's. Parents come first in the list.
     if (!reader->has_been_measured && reader->is_forked)
-        ht_vector_each (other, readers)
-            if ((*other)->pid == reader->parent_pid)
-                reader->shared_bytes = ht_min(reader->resident_bytes, (*other)->resident_bytes);
+        ht_each_reader (other, readers)
+            if (other->pid == reader->parent_pid)
+                reader->shared_bytes = ht_min(reader->resident_bytes, other->resident_bytes);
     reader->has_been_measured = true;
 }
 
@@ -43,8 +42,7 @@ static void measure(const struct ht_resident *resident, struct ht_ledger_reader 
 // leaves the resident size as it was, but is a page fault.
 static bool have_pages_moved(const ht_ledger_readers *readers) {
     int64_t moved_bytes = 0, own_bytes = 0;
-    ht_vector_each (each, readers) {
-        const struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, readers) {
         if (ht_ledger_reader_has_gone(reader))
             continue;
         int64_t faults = ht_proc_page_faults(reader->pid) - reader->round_page_faults;
@@ -63,7 +61,7 @@ static void measure_sharing(struct ht_ledger_reader *reader) {
         reader->shared_bytes = ht_max(reader->resident_bytes - proportional_bytes, 0);
 }
 
-// One that ends during a round leaves its share to those that are read after it, so it must not keep it too.
+// A process that ends during a round leaves its share to those that are read after it, so it must not keep it too.
 static void drop_share_if_ended(struct ht_ledger_reader *reader) {
     struct ht_proc_status status;
     ht_proc_status(reader->pid, &status);
@@ -79,12 +77,12 @@ static void hold_round_if_due(struct ht_resident *resident, const ht_ledger_read
     if (running != resident->round_running ||
         now_ns >= resident->round_ns + REST_WHILE_STILL * resident->round_cost_ns || have_pages_moved(readers)) {
         int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        ht_vector_each (reader, readers)
-            if (!ht_ledger_reader_has_gone(*reader))
-                measure_sharing(*reader);
-        ht_vector_each (reader, readers)
-            if (!ht_ledger_reader_has_gone(*reader))
-                drop_share_if_ended(*reader);
+        ht_each_reader (reader, readers)
+            if (!ht_ledger_reader_has_gone(reader))
+                measure_sharing(reader);
+        ht_each_reader (reader, readers)
+            if (!ht_ledger_reader_has_gone(reader))
+                drop_share_if_ended(reader);
         resident->round_cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
         resident->round_ns = now_ns;
         resident->round_running = running;
@@ -94,17 +92,16 @@ static void hold_round_if_due(struct ht_resident *resident, const ht_ledger_read
 
 void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *readers, struct ht_usage *usage) {
     size_t running = 0;
-    ht_vector_each (reader, readers) {
-        measure(resident, *reader, readers);
-        running += !ht_ledger_reader_has_gone(*reader);
+    ht_each_reader (reader, readers) {
+        measure(resident, reader, readers);
+        running += !ht_ledger_reader_has_gone(reader);
     }
     if (running > 1)
         hold_round_if_due(resident, readers, running, usage->time_ns);
 
     // The tree never has less than one of its processes.
     int64_t sum = 0, largest = 0, highest = 0;
-    ht_vector_each (each, readers) {
-        const struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, readers) {
         highest = ht_max(highest, reader->resident_high_bytes);
         if (running && ht_ledger_reader_has_gone(reader))
             continue;

@@ -20,10 +20,10 @@ struct scanner {
     struct ht_rss_scan scan;
     ht_untouched_rows untouched;
     struct ht_map large_rows;       // To an index in `large_bytes`, plus 1.
-    HT_VECTOR(int64_t) large_bytes; // How much of a row lies in large_blocks.
-    int64_t *claimed;               // For each region, the resident bytes that lie in large_blocks.
+    HT_VECTOR(int64_t) large_bytes; // How much of a row lies in large blocks.
+    int64_t *claimed;               // For each region, the resident bytes that lie in large blocks.
     int64_t unknown_bytes, inherited_bytes;
-    bool has_arenas;
+    bool has_arenas, is_forked;
     ht_pool_parts unseen_pools;
     struct ht_ledger_large_block emptiest; // The block with the most bytes that were not resident.
     int64_t emptiest_bytes;
@@ -39,6 +39,7 @@ static large_blocks read_large_blocks(struct ht_ledger_rows *rows) {
     const struct ht_ledger_memory *memory = rows->stacks.memory;
     large_blocks found = {0};
     for (unsigned tier = 0; tier < HT_LARGE_BLOCK_TIERS; tier++) {
+        // Acquire, with the release in the agent's large_blocks.c: the tier lies within used_bytes.
         uint64_t offset = (uint64_t)ht_acquire(memory->header->large_block_tiers[tier]) * HT_LEDGER_WORD;
         struct ht_ledger_large_block block;
         for (size_t i = 0; i < (size_t)HT_FIRST_TIER_LARGE_BLOCKS << tier; i++) {
@@ -97,7 +98,7 @@ static void count_large_block(struct scanner *scanner, struct ht_ledger_large_bl
         ht_vector_push(&scanner->untouched, (struct ht_untouched){(uint32_t)block.row, (int64_t)block.size - resident});
 }
 
-// The resident bytes of a part of a region, outside the large_blocks.
+// The resident bytes of a part of a region, outside the large blocks.
 static int64_t resident_between_blocks(struct scanner *scanner, const large_blocks *found, uint64_t start,
                                        uint64_t end) {
     int64_t sum = 0;
@@ -111,15 +112,14 @@ static int64_t resident_between_blocks(struct scanner *scanner, const large_bloc
 }
 
 // What a forked child still shares is its parent's.
-static int64_t claim_for_pool(struct scanner *scanner, const large_blocks *found, struct ht_ledger_pool_range range,
-                              bool is_forked) {
+static int64_t claim_for_pool(struct scanner *scanner, const large_blocks *found, struct ht_ledger_pool_range range) {
     int64_t sum = 0;
     for (size_t i = first_region_above(&scanner->regions, range.start); i < scanner->regions.all.count; i++) {
         const struct ht_region *region = &scanner->regions.all.items[i];
         uint64_t start = ht_max(range.start, region->start), end = ht_min(range.end, region->end);
         if (region->start >= range.end)
             break;
-        int64_t left = region->resident_bytes - scanner->claimed[i] - (is_forked ? region->shared_bytes : 0);
+        int64_t left = region->resident_bytes - scanner->claimed[i] - (scanner->is_forked ? region->shared_bytes : 0);
         if (left <= 0 || region->kind == HT_REGION_FILE)
             continue;
         bool is_whole = end - start == region->end - region->start;
@@ -130,9 +130,9 @@ static int64_t claim_for_pool(struct scanner *scanner, const large_blocks *found
     return sum;
 }
 
-static void count_pools(struct scanner *scanner, const large_blocks *found, struct ht_pools *pools, bool is_forked) {
+static void count_pools(struct scanner *scanner, const large_blocks *found, struct ht_pools *pools) {
     for (size_t i = 0; i < pools->ranges.count; i++)
-        pools->resident_bytes[i] = claim_for_pool(scanner, found, pools->ranges.items[i], is_forked);
+        pools->resident_bytes[i] = claim_for_pool(scanner, found, pools->ranges.items[i]);
     struct ht_pool_totals parts = ht_pools_divide(pools, &scanner->rows->stacks);
     scanner->scan.parts[HT_PART_HEAP] += parts.unseen_bytes;
     scanner->scan.parts[HT_PART_ALLOCATOR] += parts.capacity_bytes;
@@ -140,7 +140,7 @@ static void count_pools(struct scanner *scanner, const large_blocks *found, stru
     scanner->unseen_pools = parts.unseen;
 }
 
-static void count_region(struct scanner *scanner, const struct ht_region *region, int64_t bytes, bool is_forked) {
+static void count_region(struct scanner *scanner, const struct ht_region *region, int64_t bytes) {
     static const enum ht_part parts[HT_REGION_KIND_COUNT] = {[HT_REGION_MALLOC] = HT_PART_ALLOCATOR,
                                                              [HT_REGION_STACK] = HT_PART_STACKS,
                                                              [HT_REGION_FILE] = HT_PART_FILES,
@@ -153,7 +153,7 @@ static void count_region(struct scanner *scanner, const struct ht_region *region
         // Static data that has been written.
         scan->parts[HT_PART_REST] += ht_take_up_to(&bytes, region->anonymous_bytes);
         scan->shared_file_bytes += ht_min(others_bytes, bytes);
-    } else if (is_forked && (region->kind == HT_REGION_ANONYMOUS || region->kind == HT_REGION_MALLOC)) {
+    } else if (scanner->is_forked && (region->kind == HT_REGION_ANONYMOUS || region->kind == HT_REGION_MALLOC)) {
         scanner->inherited_bytes += ht_take_up_to(&bytes, region->shared_bytes);
     }
     // The ledger is shared with the recorder, which is no part of the tree.
@@ -161,7 +161,7 @@ static void count_region(struct scanner *scanner, const struct ht_region *region
     *(region->kind == HT_REGION_ANONYMOUS ? &scanner->unknown_bytes : &scan->parts[parts[region->kind]]) += bytes;
 }
 
-// What is live in a row and lies in no block.
+// What is live in a row and is not in a large block.
 static struct ht_tally small_blocks_in(const struct scanner *scanner, uint32_t row) {
     if (scanner->rows->pending->capture->rows.items[row].allocator == HT_ALLOCATOR_CUSTOM)
         return (struct ht_tally){0};
@@ -221,11 +221,6 @@ static void count_small_blocks(struct scanner *scanner) {
     parts[HT_PART_REST] += scanner->unknown_bytes;
 }
 
-static void add_steps(struct ht_pending *pending, const ht_untouched_rows *untouched, int sign) {
-    ht_vector_each (each, untouched)
-        ht_pending_step(pending, HT_SERIES_UNTOUCHED, each->row, (struct ht_tally){sign * each->bytes});
-}
-
 static void commit(struct scanner *scanner, ht_untouched_rows *untouched) {
     struct ht_pending *pending = scanner->rows->pending;
     ht_vector_each (each, &scanner->untouched)
@@ -233,11 +228,13 @@ static void commit(struct scanner *scanner, ht_untouched_rows *untouched) {
             scanner->scan.untouched_bytes = ht_plus(scanner->scan.untouched_bytes, each->bytes);
     ht_vector_push(&pending->capture->scans, scanner->scan);
     ht_ledger_rows_set_pools(scanner->rows, &scanner->unseen_pools);
-    add_steps(pending, untouched, -1);
-    add_steps(pending, &scanner->untouched, 1);
-    ht_untouched_rows earlier = *untouched;
+    ht_vector_each (each, untouched)
+        ht_pending_step(pending, HT_SERIES_UNTOUCHED, each->row, (struct ht_tally){-each->bytes});
+    ht_vector_each (each, &scanner->untouched)
+        ht_pending_step(pending, HT_SERIES_UNTOUCHED, each->row, (struct ht_tally){each->bytes});
+    ht_vector_free(untouched);
     *untouched = scanner->untouched;
-    scanner->untouched = earlier;
+    scanner->untouched = (ht_untouched_rows){0};
 }
 
 // A block that is freed after smaps was read and before pagemap is seems untouched, and its pages seem to be nobody's.
@@ -255,10 +252,10 @@ static bool has_lost_a_block(const struct scanner *scanner) {
     return true;
 }
 
-void ht_rss_scan_take(struct ht_ledger_rows *rows, const struct ht_ledger_map *map, bool is_forked, int64_t now_ns,
-                      ht_untouched_rows *untouched) {
+void ht_rss_scan_take(struct ht_ledger_reader *reader, int64_t now_ns) {
+    struct ht_ledger_rows *rows = &reader->rows;
     ht_auto_vector large_blocks found = read_large_blocks(rows);
-    struct scanner scanner = {rows, .scan = {rows->image, now_ns}};
+    struct scanner scanner = {rows, .scan = {rows->image, now_ns}, .is_forked = reader->is_forked};
     struct ht_pools pools;
     if (!ht_pools_init(&pools, rows->stacks.memory))
         return;
@@ -269,16 +266,16 @@ void ht_rss_scan_take(struct ht_ledger_rows *rows, const struct ht_ledger_map *m
     scanner.claimed = ht_new(int64_t, scanner.regions.all.count);
     ht_vector_each (block, &found)
         count_large_block(&scanner, *block);
-    count_pools(&scanner, &found, &pools, is_forked);
+    count_pools(&scanner, &found, &pools);
     for (size_t i = 0; i < scanner.regions.all.count; i++) {
         const struct ht_region *region = &scanner.regions.all.items[i];
-        count_region(&scanner, region, region->resident_bytes - scanner.claimed[i], is_forked);
+        count_region(&scanner, region, region->resident_bytes - scanner.claimed[i]);
     }
     count_small_blocks(&scanner);
     // Of a process that ended meanwhile, only some mappings were seen.
-    if ((ht_ledger_map_is_stopped(map) || !ht_ledger_map_is_final(map, rows->stacks.pid)) &&
+    if ((ht_ledger_map_is_stopped(&reader->map) || !ht_ledger_map_is_final(&reader->map, reader->pid)) &&
         !has_lost_a_block(&scanner))
-        commit(&scanner, untouched);
+        commit(&scanner, &reader->scan.untouched);
 
     ht_pools_deinit(&pools);
     ht_vector_free(&scanner.unseen_pools);

@@ -29,8 +29,8 @@ void ht_rss_scan_set_slack(const struct ht_ledger_reader *reader, int64_t now_ns
 }
 
 bool ht_rss_scan_is_awaited(const ht_ledger_readers *readers) {
-    ht_vector_each (reader, readers)
-        if (ht_load(exchange_with(*reader)->is_wanted))
+    ht_each_reader (reader, readers)
+        if (ht_load(exchange_with(reader)->is_wanted))
             return true;
     return false;
 }
@@ -62,7 +62,7 @@ static bool is_well_above_fullest(const struct ht_ledger_reader *reader) {
     return reader->resident_bytes - most_bytes > ht_max(most_bytes / (is_climbing ? 6 : 32), (int64_t)(8 * HT_MIB));
 }
 
-// Its pages are its parent's, and it may be one of very many.
+// A fresh fork's pages are its parent's, and it may be one of very many.
 static bool is_fresh_copy(const struct ht_ledger_reader *reader, int64_t now_ns) {
     return reader->is_forked && is_brief_child(reader, now_ns) && reader->rows.live_bytes < SLACK_OF_BRIEF_CHILDREN;
 }
@@ -78,7 +78,7 @@ static bool has_memory_of_interest(const struct ht_ledger_reader *reader) {
 static void take(struct ht_ledger_reader *reader, int64_t now_ns) {
     struct ht_rss_scan_state *state = &reader->scan;
     int64_t peak_bytes = reader->rows.peak_bytes;
-    ht_rss_scan_take(&reader->rows, &reader->map, reader->is_forked, now_ns, &state->untouched);
+    ht_rss_scan_take(reader, now_ns);
     if (reader->rows.peak_bytes > peak_bytes)
         ht_ledger_reader_date_peak(reader, now_ns);
     state->was_wanted = state->is_wanted;
@@ -93,8 +93,7 @@ static void take(struct ht_ledger_reader *reader, int64_t now_ns) {
 // An RSS scan from before a fork has the parent alone in the pages that they now share, which would then count twice.
 static void renew_parents(const ht_ledger_readers *readers, const struct ht_ledger_reader *child, int64_t now_ns) {
     const struct ht_process *processes = child->rows.pending->capture->processes.items;
-    ht_vector_each (each, readers) {
-        struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, readers) {
         if (processes[reader->process].pid == processes[child->process].parent_pid &&
             reader->scan.time_ns < child->start_ns && has_memory_of_interest(reader))
             take(reader, now_ns);
@@ -106,8 +105,7 @@ void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_reader
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool is_due = now_ns >= rounds->next_ns, has_worked = false;
     bool may_run_ahead = rounds->spent_ns < HEAD_START_NS + now_ns / REST_WHILE_CLIMBING;
-    ht_vector_each (each, readers) {
-        struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, readers) {
         bool is_wanted = reader->scan.is_wanted;
         ht_rss_scan_set_slack(reader, now_ns);
         bool has_changed = (is_due && is_stale(reader, now_ns)) ||

@@ -12,7 +12,7 @@ static const struct quota {
 
 enum { MOST_FOLDS = 24 };
 
-// Until then its parent may yet say how it ended.
+// For this long after a process has ended, its parent may yet say how.
 #define REAPING_NS (2 * HT_SECOND)
 
 static bool is_within(const struct quota *quota, size_t processes, size_t rows) {
@@ -29,8 +29,8 @@ static bool *ended_processes(const struct ht_recorder *recorder, const struct ht
         has_ended[id] = process->end_ns && (process->ending || run->duration_ns - process->end_ns > REAPING_NS);
     }
     has_ended[run->first_process] = false;
-    ht_vector_each (reader, &recorder->readers)
-        has_ended[(*reader)->process] = false;
+    ht_each_reader (reader, &recorder->readers)
+        has_ended[reader->process] = false;
     ht_vector_each (reaping, &recorder->processes.reapings)
         has_ended[reaping->reaper] = false;
     return has_ended;
@@ -89,9 +89,9 @@ bool ht_fold_if_due(struct ht_recorder *recorder, struct ht_renumbering *renumbe
     ht_processes_renumber(&recorder->processes, renumbering);
     ht_pending_renumber(&recorder->pending, renumbering);
     ht_renumber(renumbering, HT_TABLE_IMAGES, &recorder->peak.leader);
-    ht_vector_each (reader, &recorder->readers) {
-        ht_ledger_reader_renumber(*reader, renumbering);
-        ht_waits_renumber(*reader, renumbering);
+    ht_each_reader (reader, &recorder->readers) {
+        ht_ledger_reader_renumber(reader, renumbering);
+        ht_waits_renumber(reader, renumbering);
     }
     ht_writer_start_afresh(recorder->interner.writer);
     return true;

@@ -14,9 +14,9 @@ void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, 
 }
 
 static void free_readers(ht_ledger_readers *readers) {
-    ht_vector_each (reader, readers) {
-        ht_waits_forget(*reader);
-        ht_ledger_reader_destroy(*reader);
+    ht_each_reader (reader, readers) {
+        ht_waits_forget(reader);
+        ht_ledger_reader_destroy(reader);
     }
     ht_vector_free(readers);
 }
@@ -57,8 +57,7 @@ static uint32_t add_image(struct ht_recorder *recorder, uint32_t process, uint32
 }
 
 static void note_successor(const ht_ledger_readers *readers, const struct ht_ledger_reader *successor, int64_t now_ns) {
-    ht_vector_each (each, readers) {
-        struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, readers) {
         if (reader->process == successor->process && !reader->successor_ns) {
             reader->successor_ns = ht_max(successor->start_ns, 1);
             ht_ledger_ring_flush(&reader->ring, now_ns); // Before any event of the new program.
@@ -132,19 +131,18 @@ static void end_image(struct ht_recorder *recorder, struct ht_ledger_reader *rea
     struct ht_process *process = ht_processes_edit(&recorder->processes, reader->process);
     process->end_ns = process->end_ns ? process->end_ns : reader->end_ns;
     const struct ht_ledger_header *header = reader->map.memory.header;
-    if (ht_acquire(header->exit_time_ns))
+    if (ht_ledger_map_has_exited(&reader->map))
         ht_processes_note_exit(&recorder->processes, reader->process, header->exit_status);
     else if (ht_ledger_map_is_stopped(&reader->map))
         process->ending = process->ending ? process->ending : HT_ENDING_STOPPED;
     else
-        ht_unrecorded_watch(&recorder->unrecorded, reader->pid); // It was killed, or is starting another program.
+        ht_unrecorded_watch(&recorder->unrecorded, reader->pid); // Killed, or is starting another program.
 }
 
 // Of the images that have gone by the last tick, the one whose end is the run's: the first process's if it is there.
 static const struct ht_ledger_reader *last_to_go(const struct ht_recorder *recorder) {
     const struct ht_ledger_reader *last = NULL;
-    ht_vector_each (each, &recorder->readers) {
-        const struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, &recorder->readers) {
         if (reader->successor_ns || !ht_ledger_reader_has_gone(reader))
             continue;
         if (ht_ledger_reader_is_first(reader))
@@ -156,8 +154,8 @@ static const struct ht_ledger_reader *last_to_go(const struct ht_recorder *recor
 
 static bool has_ledger(const void *context, int pid) {
     const struct ht_recorder *recorder = context;
-    ht_vector_each (reader, &recorder->readers)
-        if ((*reader)->pid == pid)
+    ht_each_reader (reader, &recorder->readers)
+        if (reader->pid == pid)
             return true;
     ht_vector_each (arrival, &recorder->backlog)
         if (arrival->pid == pid)
@@ -171,8 +169,8 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
     ht_processes_settle_reapings(
         &recorder->processes,
         backlog->count ? ht_minus(backlog->items[0].greeting.time_ns, recorder->origin_ns) : INT64_MAX, now_ns);
-    ht_vector_each (reader, &recorder->readers)
-        ht_ledger_reader_read(*reader, &recorder->processes, now_ns, has_gone(recorder, *reader, is_last), is_last);
+    ht_each_reader (reader, &recorder->readers)
+        ht_ledger_reader_read(reader, &recorder->processes, now_ns, has_gone(recorder, reader, is_last), is_last);
     ht_waits_tick(&recorder->waits, &recorder->readers, now_ns, is_last);
 
     struct ht_usage usage = {.time_ns = now_ns, .cpu_ns = recorder->processes.cpu_ns};
@@ -182,8 +180,7 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
     usage.heap_high_bytes =
         ht_tree_peak_update(&recorder->peak, &recorder->pending, &recorder->readers, run->duration_ns, now_ns);
     const struct ht_ledger_reader *last = is_last ? last_to_go(recorder) : NULL;
-    ht_vector_each (each, &recorder->readers) {
-        struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, &recorder->readers) {
         if (is_last || ht_ledger_reader_has_gone(reader))
             end_image(recorder, reader, ht_ledger_reader_has_gone(reader) && reader != last);
         ht_ledger_reader_add_reading(reader, &recorder->processes, now_ns);
@@ -194,20 +191,20 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
     run->duration_ns = now_ns;
     run->peak_resident_bytes = ht_max(run->peak_resident_bytes, usage.resident_high_bytes);
 
-    ht_vector_each (reader, &recorder->readers)
-        if ((*reader)->notes & HT_NOTE_PASSES_ON)
+    ht_each_reader (reader, &recorder->readers)
+        if (reader->notes & HT_NOTE_PASSES_ON)
             recorder->unrecorded.exec_cause = NULL;
     ht_unrecorded_look(&recorder->unrecorded, has_ledger, recorder);
-    ht_vector_each (reader, &recorder->readers)
-        if (ht_ledger_reader_has_gone(*reader))
-            ht_vector_push(&recorder->ended, *reader);
+    ht_each_reader (reader, &recorder->readers)
+        if (ht_ledger_reader_has_gone(reader))
+            ht_vector_push(&recorder->ended, reader);
     ht_vector_keep(reader, &recorder->readers, !ht_ledger_reader_has_gone(*reader));
 }
 
 size_t ht_recorder_drain_events(struct ht_recorder *recorder, int64_t now_ns) {
     size_t most = 0;
-    ht_vector_each (reader, &recorder->readers) {
-        size_t count = ht_ledger_ring_drain(&(*reader)->ring, now_ns);
+    ht_each_reader (reader, &recorder->readers) {
+        size_t count = ht_ledger_ring_drain(&reader->ring, now_ns);
         most = ht_max(most, count);
     }
     return most;

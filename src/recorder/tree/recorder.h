@@ -23,7 +23,7 @@ struct ht_recorder {
     struct ht_waits waits;
     ht_arrivals backlog;       // See ht_recorder_admit_some.
     ht_ledger_readers readers; // In the order of their arrival.
-    ht_ledger_readers ended;   // Those that have gone, and are yet to be freed.
+    ht_ledger_readers ended;   // Readers whose images have gone, and that are yet to be freed.
 };
 
 // `resolver` may be NULL. The recorder must not be moved afterwards, and owns none of its arguments.

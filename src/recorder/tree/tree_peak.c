@@ -23,8 +23,7 @@ static bool is_taken_at_last_tick(const struct moment *moment, const struct ht_l
 
 static int64_t bytes_at(const struct moment *moment, const ht_ledger_readers *readers) {
     int64_t bytes = 0;
-    ht_vector_each (each, readers) {
-        const struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, readers) {
         if (reader->rows.image == moment->leader)
             bytes = ht_plus(bytes, reader->rows.peak_bytes);
         else if (was_running(reader, moment->time_ns))
@@ -47,10 +46,10 @@ static void set_tree_peak(struct ht_pending *pending, uint32_t id, struct ht_tal
 static void mark(struct ht_pending *pending, const ht_ledger_readers *readers, const struct moment *moment) {
     enum { AT_LAST_TICK = 1, AT_THIS_TICK };
     ht_auto_map struct ht_map running = {0};
-    ht_vector_each (reader, readers)
-        if (was_running(*reader, moment->time_ns))
-            *ht_map_insert(&running, (*reader)->rows.image) =
-                is_taken_at_last_tick(moment, *reader) ? AT_LAST_TICK : AT_THIS_TICK;
+    ht_each_reader (reader, readers)
+        if (was_running(reader, moment->time_ns))
+            *ht_map_insert(&running, reader->rows.image) =
+                is_taken_at_last_tick(moment, reader) ? AT_LAST_TICK : AT_THIS_TICK;
 
     ht_vector_each (id, &pending->unsettled) {
         const struct ht_row *row = &pending->capture->rows.items[*id];
@@ -78,8 +77,7 @@ int64_t ht_tree_peak_update(struct ht_tree_peak *peak, struct ht_pending *pendin
                             int64_t last_tick_ns, int64_t now_ns) {
     struct moment best = {.time_ns = now_ns};
     best.bytes = bytes_at(&best, readers);
-    ht_vector_each (each, readers) {
-        const struct ht_ledger_reader *reader = *each;
+    ht_each_reader (reader, readers) {
         if (reader->rows.peak_bytes <= reader->last_peak_bytes)
             continue;
         if (reader->rows.image == peak->leader)

@@ -147,7 +147,7 @@ void ht_unrecorded_warn(struct ht_unrecorded *unrecorded, int pid, uint32_t comm
 }
 
 static void conclude(struct ht_unrecorded *unrecorded, struct ht_candidate *candidate) {
-    // More than a capture has warnings for. The commands of endless unrecorded would fill the interner.
+    // More than a capture has warnings for. The commands of endless processes would fill the interner.
     enum { MOST_WARNED_OF = 100 };
     if (!candidate->cause || (!candidate->warning && unrecorded->warned_count++ >= MOST_WARNED_OF))
         return;
@@ -157,7 +157,7 @@ static void conclude(struct ht_unrecorded *unrecorded, struct ht_candidate *cand
     candidate->warned_bytes = candidate->peak_resident_bytes;
 }
 
-// It may be the one that has the recorder killed. But a program that is slow to load has no ledger yet either.
+// A large process may be what has the recorder killed. But a program that is slow to load has no ledger yet either.
 static bool is_due_a_warning(const struct ht_candidate *candidate) {
     bool is_past_loading = candidate->sightings > 200 || candidate->peak_resident_bytes > (int64_t)(128 * HT_MIB);
     return is_past_loading && candidate->peak_resident_bytes > candidate->warned_bytes + candidate->warned_bytes / 8;
@@ -211,7 +211,7 @@ void ht_unrecorded_look(struct ht_unrecorded *unrecorded, bool has_ledger(const 
         look_for_new(unrecorded, has_ledger, context);
     size_t kept = 0;
     ht_vector_each (candidate, &unrecorded->candidates) {
-        // One that has ended is kept until the next look, since its ledger may be waiting to be admitted.
+        // A process that has ended is kept until the next look, since its ledger may be waiting to be admitted.
         if (candidate->has_ended) {
             conclude(unrecorded, candidate);
             continue;

@@ -1,4 +1,4 @@
-// Shares out the time that one thread spent off the processors. How much that is comes from the kernel's clocks, so
+// Divides up the time that one thread spent off the processors. How much that is comes from the kernel's clocks, so
 // that waiting and running add up to the thread's life. Samples only say where it belongs.
 #pragma once
 

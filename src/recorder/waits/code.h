@@ -3,6 +3,7 @@
 // All but ht_remote_code_frame and ht_remote_code_forget work inside ht_remote_try.
 #pragma once
 
+#include "arch/arch.h"
 #include "names/interner.h"
 #include "stack/cfi.h"
 #include "symbols/elf_file.h"
@@ -53,3 +54,8 @@ uint32_t ht_remote_code_site(struct ht_remote_code *code, uintptr_t return_addre
 
 // 0 within the agent itself.
 uint32_t ht_remote_code_frame(struct ht_remote_code *code, uint32_t site);
+
+// Searches the stack for the return address of the function at `registers`, and returns the frame pointer that goes
+// with it, or 0. That is below the stack pointer for code without tables that has no frame at all, such as glibc's
+// clone. Works inside ht_remote_try.
+uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers registers);

@@ -25,14 +25,14 @@ struct ht_remote_interpreter {
 
 void ht_remote_interpreter_deinit(struct ht_remote_interpreter *interpreter);
 
-// These two work inside ht_remote_try. The second fills `calls` with at most `limit` of the open thread's.
+// Both work inside ht_remote_try. Reading fills `calls` with at most `limit` of the open thread's.
 void ht_remote_interpreter_list_states(struct ht_remote_interpreter *interpreter);
 void ht_remote_interpreter_read(struct ht_remote_interpreter *interpreter, size_t limit);
 
 // Adds the last reading's new frames to the capture.
 void ht_remote_interpreter_accept(struct ht_remote_interpreter *interpreter);
 
-// After that. 0 for a call that has not begun to run.
+// After accepting. 0 for a call that has not begun to run.
 static inline uint32_t ht_remote_interpreter_frame(const struct ht_remote_interpreter *interpreter,
                                                    const struct ht_python_call *call) {
     return ht_map_get(&interpreter->frames, call->key) - 1;

@@ -2,7 +2,6 @@
 
 #include "ledger/handshake.h"
 #include "recorder/remote/memory.h"
-#include "recorder/waits/frame_pointer.h"
 #include "stack/merge.h"
 #include "stack/unwind.h"
 

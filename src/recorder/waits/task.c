@@ -1,7 +1,5 @@
 #include "recorder/waits/task.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -11,10 +9,11 @@
 #include "base/proc.h"
 #include "base/text.h"
 
-static int open_file(const struct ht_task *task, const char *name) {
-    char path[64];
-    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/%s", task->pid, task->tid, name);
-    return open(path, O_RDONLY | O_CLOEXEC);
+// The name of one of the thread's files, under its process's folder.
+static struct ht_proc_path name_of(const struct ht_task *task, const char *file) {
+    struct ht_proc_path name;
+    (void)snprintf(name.text, sizeof name.text, "task/%d/%s", task->tid, file);
+    return name;
 }
 
 // Leaves the cause of a failure in errno.
@@ -27,7 +26,7 @@ static bool read_text(int fd, char *text, size_t capacity) {
 int ht_task_blocking(const struct ht_task *task, struct ht_blocking *blocking) {
     *blocking = (struct ht_blocking){0};
     char text[256];
-    ht_auto_close int fd = open_file(task, "syscall");
+    ht_auto_close int fd = ht_proc_open(task->pid, name_of(task, "syscall").text);
     if (!read_text(fd, text, sizeof text))
         return errno;
     if (ht_starts_with(text, "running"))
@@ -39,15 +38,9 @@ int ht_task_blocking(const struct ht_task *task, struct ht_blocking *blocking) {
     return blocking->sp ? 0 : ESRCH;
 }
 
-static bool read_status(const struct ht_task *task, char *text, size_t capacity) {
-    char name[32];
-    (void)snprintf(name, sizeof name, "task/%d/status", task->tid);
-    return ht_proc_read(task->pid, name, text, capacity);
-}
-
 bool ht_task_status(const struct ht_task *task, struct ht_task_status *status) {
     char text[8192];
-    if (!read_status(task, text, sizeof text))
+    if (!ht_proc_read(task->pid, name_of(task, "status").text, text, sizeof text))
         return false;
     *status = (struct ht_task_status){.own_tid = ht_innermost_pid(text, task->tid),
                                       .sleeps = ht_labelled_number(text, "\nvoluntary_ctxt_switches:"),
@@ -62,8 +55,9 @@ bool ht_task_status(const struct ht_task *task, struct ht_task_status *status) {
 // For kernels without CONFIG_SCHED_INFO.
 static bool read_coarse_clocks(const struct ht_task *task, struct ht_task_clocks *clocks) {
     char stat[1024], status[8192];
-    ht_auto_close int fd = open_file(task, "stat");
-    if (!read_text(fd, stat, sizeof stat) || !read_status(task, status, sizeof status))
+
+    if (!ht_proc_read(task->pid, name_of(task, "stat").text, stat, sizeof stat) ||
+        !ht_proc_read(task->pid, name_of(task, "status").text, status, sizeof status))
         return false;
     uint64_t ticks = ht_stat_number(stat, HT_STAT_USER_TIME) + ht_stat_number(stat, HT_STAT_SYSTEM_TIME);
     *clocks = (struct ht_task_clocks){.cpu_ns = (int64_t)ticks * (HT_SECOND / sysconf(_SC_CLK_TCK)),
@@ -80,7 +74,7 @@ static bool can_spare(int fd) {
 }
 
 bool ht_task_clocks(struct ht_task *task, struct ht_task_clocks *clocks) {
-    ht_auto_close int fd = task->clocks_fd < 0 ? open_file(task, "schedstat") : -1;
+    ht_auto_close int fd = task->clocks_fd < 0 ? ht_proc_open(task->pid, name_of(task, "schedstat").text) : -1;
     if (fd >= 0 && can_spare(fd))
         task->clocks_fd = ht_take_fd(&fd);
     char text[80];

@@ -33,6 +33,6 @@ struct ht_blocking {
 // `sp` is 0 unless the thread is blocked. Returns 0 or an errno: this one needs the right to trace the process.
 int ht_task_blocking(const struct ht_task *task, struct ht_blocking *blocking);
 
-// These two fail if the thread has gone.
+// Both fail if the thread has gone.
 bool ht_task_clocks(struct ht_task *task, struct ht_task_clocks *clocks);
 bool ht_task_status(const struct ht_task *task, struct ht_task_status *status);

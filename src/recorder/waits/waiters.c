@@ -83,6 +83,7 @@ static void apply_event(struct ht_waiters *waiters, struct ht_thread_event event
 
 void ht_waiters_read_events(struct ht_waiters *waiters, int64_t now_ns) {
     struct ht_ledger_map *map = &waiters->reader->map;
+    // Acquire, with the agent's addition in time/waits.c: the description is there.
     uint32_t count = ht_acquire(map->memory.header->waits.event_count);
     ht_ledger_map_refresh(map);
     if (count - waiters->event_count > HT_LEDGER_THREAD_EVENTS) {
@@ -92,6 +93,7 @@ void ht_waiters_read_events(struct ht_waiters *waiters, int64_t now_ns) {
     for (; waiters->event_count != count; waiters->event_count++) {
         const struct ht_thread_event *entry =
             &map->memory.header->waits.events[waiters->event_count % HT_LEDGER_THREAD_EVENTS];
+        // Acquire, with the release of `number` in the agent's time/waits.c: the entry is whole.
         if (ht_acquire(entry->number) != waiters->event_count + 1)
             return; // Its thread is still writing it.
         apply_event(waiters, *entry, now_ns);

@@ -5,9 +5,9 @@
 #include "recorder/waits/account.h"
 
 enum ht_presence {
-    HT_ANNOUNCED, // It has not been looked for in /proc yet.
+    HT_ANNOUNCED, // Not looked for in /proc yet.
     HT_PRESENT,
-    HT_DEAD, // It is still listed.
+    HT_DEAD, // But still listed in /proc.
     HT_GONE,
 };
 
@@ -35,7 +35,7 @@ struct ht_waiters {
 
 void ht_waiters_deinit(struct ht_waiters *waiters);
 
-// Takes in the agent's event.
+// Takes in the thread events that the agent has published.
 void ht_waiters_read_events(struct ht_waiters *waiters, int64_t now_ns);
 
 // Lists the process's threads, if they may have changed. Returns false if /proc does not show the process.

@@ -177,6 +177,7 @@ static void warn_of_refusal(struct ht_waits *waits, struct ht_waiting_process *p
 
 // NULL until the process has asked for its waits to be sampled.
 static struct ht_waiting_process *process_of(const struct ht_waits *waits, struct ht_ledger_reader *reader) {
+    // Acquire, with the agent's addition in time/waits.c: the description is there.
     if (!reader->waiting && ht_acquire(reader->map.memory.header->waits.event_count)) {
         reader->waiting = ht_new(struct ht_waiting_process, 1);
         reader->waiting->waiters = (struct ht_waiters){reader, .read_ns = reader->start_ns};
@@ -214,8 +215,8 @@ void ht_waits_sample(struct ht_waits *waits, const ht_ledger_readers *readers, i
     if (now_ns < waits->due_ns)
         return;
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    ht_vector_each (reader, readers)
-        sample_process(waits, *reader, ht_now_ns() - (*reader)->origin_ns);
+    ht_each_reader (reader, readers)
+        sample_process(waits, reader, ht_now_ns() - reader->origin_ns);
     int64_t cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
     waits->paid_ns = ht_max(waits->paid_ns, now_ns) + REST_PER_ROUND * cost_ns;
     // The gaps vary, so that they cannot keep step with a program's own loop.
@@ -258,10 +259,10 @@ static void settle(struct ht_waits *waits, struct ht_waiting_process *process, i
 void ht_waits_tick(struct ht_waits *waits, const ht_ledger_readers *readers, int64_t now_ns, bool is_last) {
     if (!ht_capture_run(waits->interner->capture)->has_wall)
         return;
-    ht_vector_each (reader, readers) {
+    ht_each_reader (reader, readers) {
         if (is_last)
-            sample_process(waits, *reader, now_ns);
-        if (process_of(waits, *reader))
-            settle(waits, (*reader)->waiting, now_ns, is_last);
+            sample_process(waits, reader, now_ns);
+        if (process_of(waits, reader))
+            settle(waits, reader->waiting, now_ns, is_last);
     }
 }
