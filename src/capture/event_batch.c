@@ -73,6 +73,7 @@ HT_INLINE void put_event(uint8_t **columns, struct context *context, const struc
 }
 
 void ht_batch_encode(struct ht_batch_encoder *encoder, const ht_events *events, ht_buffer *out) {
+    HT_ASSERT(events->count && events->count <= HT_BATCH_MAX_EVENTS);
     enum { MOST_NUMBERS_IN_A_COLUMN = 4 };
     if (!encoder->last_events)
         encoder->last_events = ht_new(uint16_t, 1 << HINT_BITS);

@@ -288,6 +288,7 @@ static void drop_members(const struct folding *folding, struct ht_renumbering *r
 
 void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t most_folds, const struct ht_pins *pins,
                        struct ht_renumbering *renumbering) {
+    HT_ASSERT(!is_marked[ht_capture_run(capture)->first_process]);
     ht_add_life_curves(capture, INT64_MAX);
     ht_auto_free uint32_t *last_images = ht_last_images(capture),
                           *fold_of_process = ht_new(uint32_t, capture->processes.count),

@@ -28,6 +28,7 @@ static void relink(struct ht_capture *capture, enum ht_table table, const uint32
 
 void ht_keep_records(struct ht_capture *capture, enum ht_table table, const bool *stays,
                      struct ht_renumbering *renumbering) {
+    HT_ASSERT(!renumbering->ids[table] && table != HT_TABLE_STRINGS && table != HT_TABLE_ROWS);
     struct ht_any_vector *records = ht_table_records(capture, table);
     uint32_t *ids = renumbering->ids[table] = ht_new(uint32_t, records->count), kept = 1;
     for (size_t id = 1; id < records->count; id++) {
@@ -86,6 +87,7 @@ static void add_figures(struct ht_row *sum, const struct ht_row *row) {
 
 void ht_sum_equal_rows(struct ht_capture *capture, size_t first, const bool *has_image,
                        struct ht_renumbering *renumbering) {
+    HT_ASSERT(!renumbering->ids[HT_TABLE_ROWS]);
     struct ht_row *rows = capture->rows.items;
     uint32_t *ids = renumbering->ids[HT_TABLE_ROWS] = ht_new(uint32_t, capture->rows.count), kept = 1;
     ht_auto_map struct ht_map known = {0};

@@ -31,6 +31,7 @@ void ht_put_changes(ht_buffer *out, ht_changes *changes) {
     ht_vector_each (change, changes) {
         if (ht_tally_is_zero(change->live) && ht_tally_is_zero(change->total))
             continue;
+        HT_ASSERT(change->row > last_row);
         ht_put_varint(out, change->row - last_row);
         put_tally(out, change->live);
         put_tally(out, change->total);

@@ -26,7 +26,7 @@ enum ht_attach_outcome {
 
 // What the agent exports under the name below. The pointers let heaptide refuse without touching the process.
 struct ht_attach_entry {
-    enum ht_attach_outcome (*obey)(const struct ht_agent_request *request);
+    enum ht_attach_outcome (*handle)(const struct ht_agent_request *request);
     const bool *is_recording;
     const uint64_t *attached_socket_id; // Not 0 if the recording is that of a `heaptide attach`, which may have died.
 };

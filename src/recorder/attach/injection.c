@@ -152,7 +152,7 @@ static enum progress send_request(struct search *search, const struct ht_remote_
         !ht_remote_read(search->target->memory, ht_loaded_symbol(&search->runtime.agent, HT_ATTACH_ENTRY).start, &entry,
                         sizeof entry))
         return fail(search, "heaptide's library was not found in it after loading; try again");
-    switch ((uint32_t)ht_remote_call_run(call, (uintptr_t)entry.obey, request, 0)) {
+    switch ((uint32_t)ht_remote_call_run(call, (uintptr_t)entry.handle, request, 0)) {
     case HT_ATTACH_DONE:
         return DONE;
     case HT_ATTACH_NOT_NOW:

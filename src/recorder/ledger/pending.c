@@ -48,6 +48,7 @@ void ht_pending_commit(struct ht_pending *pending, struct ht_usage usage) {
 }
 
 void ht_pending_renumber(struct ht_pending *pending, const struct ht_renumbering *renumbering) {
+    HT_ASSERT(!pending->changes.count && !pending->steps.count);
     pending->rows.count = 0;
     ht_vector_resize(&pending->rows, pending->capture->rows.count);
     size_t kept = 0;

@@ -38,8 +38,9 @@ static const struct ht_ledger_row *ledger_row(const struct ht_ledger_rows *rows,
     return is_inside ? (const struct ht_ledger_row *)memory->header + id : NULL;
 }
 
-// For a row that is inside the ledger. Moves the other states.
+// Moves the other states.
 static struct ht_row_state *state_of(struct ht_ledger_rows *rows, uint32_t id) {
+    HT_ASSERT(ledger_row(rows, id));
     size_t group = id / HT_IDS_PER_GROUP - rows->stacks.memory->records_offset / HT_ROW_GROUP_BYTES;
     if (group >= rows->group_states.count)
         ht_vector_resize(&rows->group_states, group + 1);

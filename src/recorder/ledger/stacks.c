@@ -132,6 +132,7 @@ static void read_name(struct ht_ledger_stacks *stacks, size_t slot) {
 }
 
 uint32_t ht_ledger_stacks_thread(struct ht_ledger_stacks *stacks, uint16_t slot) {
+    HT_ASSERT(slot < HT_LEDGER_SLOTS);
     if (slot >= stacks->slots.count)
         ht_vector_resize(&stacks->slots, (size_t)slot + 1);
     struct ht_known_slot *known = &stacks->slots.items[slot];

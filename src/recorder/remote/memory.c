@@ -89,6 +89,7 @@ bool ht_remote_try(void work(void *context), void *context) {
 }
 
 void *ht_peek_bytes(void *out, const void *address, size_t size) {
+    HT_ASSERT(cache.on_failure);
     if (!ht_remote_read(HT_OPEN_THREAD, (uintptr_t)address, out, size))
         longjmp(*cache.on_failure, 1);
     return out;

@@ -191,8 +191,7 @@ static struct total *total_of_thread(const struct totals *totals, uint32_t threa
 
 static struct total *total_of_step(const struct totals *totals, const struct ht_pending *pending, struct ht_step step) {
     bool is_cpu = step.series == HT_SERIES_PYTHON_TIME || step.series == HT_SERIES_NATIVE_TIME;
-    return is_cpu && step.change.bytes > 0 ? total_of_thread(totals, pending->capture->rows.items[step.row].thread)
-                                           : NULL;
+    return is_cpu && step.change.ns > 0 ? total_of_thread(totals, pending->capture->rows.items[step.row].thread) : NULL;
 }
 
 static void spread(struct ht_waiters *waiters, const struct totals *totals) {
@@ -201,14 +200,14 @@ static void spread(struct ht_waiters *waiters, const struct totals *totals) {
     for (size_t i = 0, count = rows->pending->steps.count; i < count; i++) {
         struct ht_step step = rows->pending->steps.items[i];
         struct total *total = total_of_step(totals, rows->pending, step);
-        if (!total || !total->runnable_ns || total->cpu_ns < step.change.bytes)
+        if (!total || !total->runnable_ns || total->cpu_ns < step.change.ns)
             continue;
-        int64_t part_ns = (int64_t)((__int128)total->runnable_ns * step.change.bytes / total->cpu_ns);
+        int64_t part_ns = (int64_t)((__int128)total->runnable_ns * step.change.ns / total->cpu_ns);
         total->runnable_ns -= part_ns;
-        total->cpu_ns -= step.change.bytes;
+        total->cpu_ns -= step.change.ns;
         uint32_t node = rows->pending->capture->rows.items[step.row].node;
         ht_waiters_charge(waiters, total->waiter, ht_interner_marker_under(rows->stacks.interner, node, MARKER),
-                          (struct ht_tally){part_ns, step.change.blocks});
+                          (struct ht_tally){part_ns, step.change.samples});
     }
 }
 
@@ -225,7 +224,7 @@ void ht_spread_runnable_time(struct ht_waiters *waiters) {
     ht_vector_each (step, &pending->steps) {
         struct total *total = total_of_step(&totals, pending, *step);
         if (total)
-            total->cpu_ns = ht_plus(total->cpu_ns, step->change.bytes);
+            total->cpu_ns = ht_plus(total->cpu_ns, step->change.ns);
     }
     ht_vector_each (waiter, &waiters->all) {
         struct total *total = is_due(waiter) ? total_of_thread(&totals, waiter->thread) : NULL;
