@@ -1,12 +1,12 @@
 #include "base/file.h"
 
-#include "base/text.h"
-
-#include "base/proc_text.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
+
+#include "base/proc_text.h"
+#include "base/text.h"
 
 bool ht_write_all(int fd, const void *bytes, size_t length) {
     for (const char *next = bytes; length;) {

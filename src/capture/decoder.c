@@ -1,8 +1,9 @@
 #include "capture/decoder.h"
 
+#include <zstd.h>
+
 #include "capture/tables.h"
 #include "capture/timeline.h"
-#include <zstd.h>
 
 bool ht_chunk_unpack(const struct ht_chunk_header *header, const uint8_t *payload, ht_buffer *room,
                      struct ht_cursor *raw, struct ht_error *error) {

@@ -2,15 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/lock.h"
-#include <limits.h>
-#include <time.h>
 
 // The fields of a name, which give each member of a fleet a capture of its own from one command line.
 

@@ -320,7 +320,6 @@ void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t
         free(group->command);
     ht_vector_free(&folding.groups);
     ht_map_free(&folding.group_ids);
-
     free(folding.new_images);
     free(folding.largest);
 }

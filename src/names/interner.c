@@ -19,7 +19,6 @@ void ht_interner_deinit(struct ht_interner *interner) {
     ht_vector_free(&interner->links);
     ht_vector_free(&interner->asked_loads);
     ht_scripts_free(&interner->scripts);
-
     ht_notebook_free(&interner->notebook);
 }
 

@@ -15,7 +15,6 @@ struct ht_interner {
     struct ht_map strings, symbols, frames, nodes;
     struct ht_map module_ids;              // To indexes plus 1 in the resolver's `modules`.
     HT_VECTOR(struct ht_node_links) links; // For each node. `nodes` has only the children that are not linked here.
-
     struct ht_notebook notebook;
     struct ht_scripts scripts;
     HT_VECTOR(int64_t) asked_loads; // For each symbol, the load time with which its source was last asked for, or 0.

@@ -1,5 +1,6 @@
 #include "recorder/session.h"
 
+#include <pthread.h>
 #include <sys/resource.h>
 
 #include "base/background.h"
@@ -7,7 +8,6 @@
 #include "capture/compact.h"
 #include "recorder/resident/cgroup.h"
 #include "recorder/tree/folds.h"
-#include <pthread.h>
 
 // When an allocation of the recorder's fails, nothing that was under way can be finished. So the capture stays as of
 // its last commit, and gets a mark that says why. The program goes on unrecorded.

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/signalfd.h>
 
@@ -11,7 +12,6 @@
 #include "recorder/attach/injection.h"
 #include "recorder/attach/target.h"
 #include "recorder/tree/exit_watcher.h"
-#include <limits.h>
 
 struct attachment {
     const struct ht_attach_request *request;
@@ -19,9 +19,7 @@ struct attachment {
     struct ht_target target;
     struct ht_exit_watcher exit_watcher;
     int signal_fd;
-
     struct ht_session session;
-
     bool has_target_gone;
 };
 
@@ -70,7 +68,6 @@ static bool begin_capture(struct attachment *attachment, struct ht_capture *capt
     struct ht_run *run = ht_capture_run(capture);
     run->was_attached = true;
     run->folder = ht_interner_string(&session->recorder.interner, folder);
-
     return true;
 }
 
@@ -138,7 +135,6 @@ static void note_how_it_ended(struct attachment *attachment) {
 
 // The target's agent stops by itself once it finds us gone.
 static void leave_for_lack_of_memory(struct ht_session *session) {
-
     (void)fprintf(stderr,
                   "heaptide: the recorder ran out of memory; the capture %s ends here, and the process goes on\n",
                   session->output.path);
@@ -195,7 +191,6 @@ bool ht_attach(const struct ht_attach_request *request, const struct ht_record_o
                      ht_listen_for_target(&attachment.target, &session->listener, &session->settings, error) &&
                      record(&attachment, result, error);
     ht_session_deinit(session);
-
     ht_target_deinit(&attachment.target);
     ht_close_at(&attachment.exit_watcher.fd);
     ht_close_at(&attachment.signal_fd);

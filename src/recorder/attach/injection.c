@@ -1,7 +1,11 @@
 #include "recorder/attach/injection.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <link.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -12,10 +16,6 @@
 #include "recorder/attach/safe_point.h"
 #include "recorder/attach/seccomp.h"
 #include "symbols/regular_file.h"
-#include <dlfcn.h>
-#include <inttypes.h>
-#include <link.h>
-#include <sys/mman.h>
 
 struct loading {
     const struct ht_target *target;

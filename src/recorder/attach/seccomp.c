@@ -129,7 +129,6 @@ static bool check_filter(const struct sock_filter *steps, size_t count, bool sam
 
 // Linux counts them since 5.9.
 static uint64_t filter_count(int tid) {
-
     uint64_t count = ht_proc_status_number(tid, "\nSeccomp_filters:");
     return count ? count : ht_proc_status_number(tid, "\nSeccomp:") != SECCOMP_MODE_DISABLED;
 }

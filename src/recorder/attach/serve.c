@@ -37,7 +37,6 @@ static bool check_output_fd(struct ht_error *error) {
     int flags = fcntl(HT_SERVE_OUTPUT_FD, F_GETFL);
     if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || fcntl(HT_SERVE_OUTPUT_FD, F_SETFD, FD_CLOEXEC))
         return ht_fail_os(error, EBADF, "cannot write the capture to its descriptor");
-
     return true;
 }
 
@@ -102,7 +101,6 @@ bool ht_serve(int pid, bool is_to_fd, const struct ht_record_options *options, s
     // Only now is the file closed, which the reader of a pipe waits for.
     if (service.session.stop_connection >= 0)
         ht_send_reply(service.session.stop_connection, (struct ht_settings){0}, is_saved ? NULL : error);
-
     ht_capture_deinit(&service.capture);
     ht_close_at(&service.exit_watcher.fd);
     ht_close_at(&service.signal_fd);

@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "arch/remote_call.h"
 #include "base/clock.h"
@@ -10,9 +13,6 @@
 #include "ledger/attach.h"
 #include "recorder/launch/preload.h"
 #include "symbols/regular_file.h"
-#include <sched.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 enum { OLDEST_GLIBC = 28, STATUS_BYTES = 8192, KERNEL_THREAD_FLAG = 0x200000 };
 

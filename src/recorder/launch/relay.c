@@ -4,15 +4,15 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-
-#include "base/clock.h"
-#include "base/memory.h"
-#include "base/proc.h"
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/proc.h"
 
 // The sentinel is a small process beside the program. It tells whether a signal to the recorder has reached the program
 // too, since nothing in a signal says who else was sent it. The sentinel has the signal too if that went to the process
@@ -245,7 +245,6 @@ bool ht_relay_forward(struct ht_relay *relay) {
 
 void ht_relay_stop_like_program(struct ht_relay *relay, int signal_number) {
     // Continuing would wipe the sentinel's copy of a Ctrl-Z that the thread had read and not yet asked about.
-
     pthread_mutex_lock(&relay->lock);
     tell(relay,
          (struct request){WATCH_PROGRAM}); // Someone may continue the program alone. The sentinel then continues us.

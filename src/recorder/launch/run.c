@@ -1,6 +1,7 @@
 #include "recorder/launch/run.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -12,7 +13,6 @@
 #include "ledger/handshake.h"
 #include "recorder/launch/preload.h"
 #include "recorder/launch/relay.h"
-#include <fcntl.h>
 
 // The command is started in two steps, because the capture is named after a pid and must exist before anything runs.
 struct spawn {
@@ -248,7 +248,6 @@ static int record(struct launch *launch, struct ht_error *error) {
         record_to_the_end(launch);
     else if (is_created)
         ht_destination_discard(output);
-
     return status;
 }
 

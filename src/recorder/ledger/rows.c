@@ -164,7 +164,6 @@ static void read_groups(struct ht_ledger_rows *rows, bool is_final) {
 static void derive_peaks(struct ht_ledger_rows *rows, bool peak_is_now) {
     struct ht_capture *capture = rows->pending->capture;
     struct ht_image *image = &capture->images.items[rows->image];
-
     ht_vector_each (index, &rows->changed_since_peak) {
         struct ht_row_state *state = &rows->states.items[*index];
         struct ht_tally peak = !peak_is_now && state->epoch == rows->epoch ? state->saved : state->live;

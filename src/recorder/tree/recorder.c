@@ -80,9 +80,7 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
     uint32_t image = add_image(recorder, process, command_in(recorder, map.memory.header), start_ns);
     struct ht_ledger_reader *reader =
         ht_ledger_reader_create(map, &recorder->interner, &recorder->pending, image, recorder->origin_ns);
-
     ht_ledger_reader_find_start(reader, &arrival->greeting, &recorder->readers, &recorder->processes);
-
     note_successor(&recorder->readers, reader, now_ns);
     struct ht_process_state *state = &recorder->processes.states.items[process];
     if (!state->cpu_ns && !reader->is_forked && map.memory.header->may_have_earlier_blocks)

@@ -50,7 +50,6 @@ static void mark(struct ht_pending *pending, const ht_ledger_readers *readers, c
         if (was_running(reader, moment->time_ns))
             *ht_map_insert(&running, reader->rows.image) =
                 is_taken_at_last_tick(moment, reader) ? AT_LAST_TICK : AT_THIS_TICK;
-
     ht_vector_each (id, &pending->unsettled) {
         const struct ht_row *row = &pending->capture->rows.items[*id];
         struct ht_tally live = ht_pending_live(pending, *id), at_peak = {0};

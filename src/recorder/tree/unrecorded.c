@@ -1,9 +1,10 @@
 #include "recorder/tree/unrecorded.h"
 
+#include <fcntl.h>
+
 #include "base/proc.h"
 #include "exec/environment.h"
 #include "ledger/handshake.h"
-#include <fcntl.h>
 
 #define NO_LEDGER "it could not set up its recording; raise its limits on open files, file size and address space"
 #define PASS_THEM_ON "keep " HT_PRELOAD_VARIABLE " and " HT_SETTINGS_VARIABLE " in its environment"

@@ -48,14 +48,12 @@ bool ht_task_status(const struct ht_task *task, struct ht_task_status *status) {
                                       .is_dead = !strstr(text, "\nVmSize:")};
     const char *name = text + strcspn(text, "\t") + 1;
     (void)snprintf(status->name, sizeof status->name, "%.*s", (int)strcspn(name, "\n"), name);
-
     return true;
 }
 
 // For kernels without CONFIG_SCHED_INFO.
 static bool read_coarse_clocks(const struct ht_task *task, struct ht_task_clocks *clocks) {
     char stat[1024], status[8192];
-
     if (!ht_proc_read(task->pid, name_of(task, "stat").text, stat, sizeof stat) ||
         !ht_proc_read(task->pid, name_of(task, "status").text, status, sizeof status))
         return false;
