@@ -46,15 +46,12 @@ struct weights {
     uint32_t correction_row;
 };
 
-HT_INLINE struct weights weigh(const struct ht_block *block) {
-    union ht_row_key key = ht_ledger_row(block->row)->key;
-    if (ht_likely(ht_is_unweighted(key)))
-        return (struct weights){ht_one_block(block->size), ht_one_block(block->size)};
-    struct ht_tally weight = ht_sampler_weight(block->size);
+static struct weights weigh_sample(union ht_row_key key, size_t size) {
+    struct ht_tally weight = ht_sampler_weight(size);
     if (ht_agent.level == HT_LEVEL_SAMPLE)
         return (struct weights){weight, weight};
     key = ht_row_key(ht_markers.unsampled_node, key.slot, key.allocator, HT_SIZE_CLASS_CORRECTION);
-    return (struct weights){weight, ht_one_block(block->size), ht_row_for(key)};
+    return (struct weights){weight, ht_one_block(size), ht_row_for(key)};
 }
 
 // A request that is not sampled leaves no trace but that it lowers this sum.
@@ -62,13 +59,9 @@ HT_INLINE uint64_t whole_countdown(void) {
     return ht_tls.countdown + ht_tls.countdown_rest;
 }
 
-// Changes the block's row, the peak and the event log. `kind` is a constant.
-HT_INLINE void count(enum ht_event_kind kind, uintptr_t address, const struct ht_block *block) {
-    bool is_logged = ht_events_are_logged();
-    if (!block->row || (is_logged && !ht_events_begin()))
-        return;
+HT_INLINE void change_rows(enum ht_event_kind kind, uintptr_t address, const struct ht_block *block,
+                           struct weights weights) {
     struct ht_thread *thread = ht_tls.thread;
-    struct weights weights = weigh(block);
     bool is_temporary = kind == HT_EVENT_FREE && ht_churn_is_temporary(thread, address, block->row) &&
                         (ht_agent.level != HT_LEVEL_SAMPLE || thread->last_countdown == whole_countdown());
     if (kind == HT_EVENT_FREE)
@@ -92,6 +85,18 @@ HT_INLINE void count(enum ht_event_kind kind, uintptr_t address, const struct ht
         ht_churn_note_allocation(thread, address, block->size, weights.in_total);
         thread->last_countdown = whole_countdown();
     }
+}
+
+// Changes the block's row, the peak and the event log. `kind` is a constant.
+HT_INLINE void count(enum ht_event_kind kind, uintptr_t address, const struct ht_block *block) {
+    bool is_logged = ht_events_are_logged();
+    if (!block->row || (is_logged && !ht_events_begin()))
+        return;
+    union ht_row_key key = ht_ledger_row(block->row)->key;
+    if (ht_likely(ht_is_unweighted(key)))
+        change_rows(kind, address, block, (struct weights){ht_one_block(block->size), ht_one_block(block->size)});
+    else
+        change_rows(kind, address, block, weigh_sample(key, block->size));
     if (is_logged)
         ht_events_end(kind, address & ~HT_CUSTOM_TAG, block->size, block->row);
 }
@@ -137,7 +142,7 @@ void ht_count_split(const struct ht_block *block) {
 // NULL for a block that belongs in the block table.
 HT_INLINE uint32_t *shadow_entry(uintptr_t address, size_t size, bool creates) {
     bool fits = ht_agent.level > HT_LEVEL_SAMPLE && ht_shadow_fits(address, size) && address < HT_CUSTOM_TAG;
-    return fits ? ht_shadow_entry(address, creates) : NULL;
+    return ht_likely(fits) ? ht_shadow_entry(address, creates) : NULL;
 }
 
 // Only an unweighted block can say how much of its row is resident.
@@ -160,11 +165,13 @@ HT_INLINE void remember(uintptr_t address, const struct ht_block *block) {
 HT_INLINE struct ht_block find(uintptr_t address, bool takes) {
     uint32_t *entry = shadow_entry(address, 0, false), row = 0;
     size_t size = 0;
-    if (entry && ht_shadow_holds_block(entry)) {
+    if (ht_likely(entry && ht_shadow_holds_block(entry))) {
         row = ht_shadow_get(entry, &size);
         *entry = takes ? 0 : *entry;
     } else if (ht_block_table_may_hold(address)) {
-        row = ht_block_table_find(address, &size, takes);
+        size_t found_size = 0;
+        row = ht_block_table_find(address, &found_size, takes);
+        size = found_size;
         if (takes && is_large(&(struct ht_block){row, size}))
             ht_large_block_withdraw(address);
     }

@@ -16,6 +16,7 @@ void ht_remote_stack_deinit(struct ht_remote_stack *stack) {
 }
 
 void ht_remote_stack_describe(struct ht_remote_stack *stack, const struct ht_process_description *description) {
+    // Acquire, with the release in agent/time/waits.c: the rest of the description is there.
     stack->interpreter.layout = ht_python_layout(ht_acquire(description->python_minor), description->is_free_threaded);
     stack->description = *description;
     stack->description.depth = ht_min(stack->description.depth, (uint32_t)HT_MAX_DEPTH);
@@ -49,7 +50,7 @@ static void unwind(void *context) {
     bool knows_fp = false;
     while (stack->calls.count < stack->description.depth) {
         uint32_t site = ht_remote_code_site(&stack->code, registers.pc);
-        ht_vector_push(&stack->calls, (struct ht_remote_call){site, registers.sp});
+        ht_vector_push(&stack->calls, (struct ht_remote_frame){site, registers.sp});
         union ht_rule rule = stack->code.sites.items[site].rule;
         bool must_search = !knows_fp && (rule.kind == HT_RULE_FROM_FP || rule.kind == HT_RULE_REALIGNED);
         if (must_search)
@@ -115,7 +116,7 @@ uint32_t ht_remote_stack_node(struct ht_remote_stack *stack, uint32_t origin) {
     uint32_t node = python_count ? 0 : origin;
     if (stack->is_truncated || python_count < python->calls.count)
         node = ht_interner_marker_under(interner, node, "[truncated]");
-    const struct ht_remote_call *calls = stack->calls.items;
+    const struct ht_remote_frame *calls = stack->calls.items;
     struct ht_merge merge = {python->calls.items, python_count, stack->calls.count};
     for (enum ht_merged next;
          (next = ht_merge_next(&merge, merge.native_left ? calls[merge.native_left - 1].sp : 0));) {

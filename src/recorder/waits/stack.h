@@ -15,7 +15,7 @@ struct ht_remote_stack {
 
     // The last reading.
     struct ht_blocking blocking;
-    HT_VECTOR(struct ht_remote_call {
+    HT_VECTOR(struct ht_remote_frame {
         uint32_t site;
         uintptr_t sp;
     }) calls;                     // Native, innermost first.
