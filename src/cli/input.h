@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "report/query.h"
+#include "profile/query.h"
 
 // A zeroed one is closed. It must not move while it is open.
 struct ht_input {

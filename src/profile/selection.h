@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/choices.h"
-#include "base/error.h"
+#include "base/units.h"
 #include "profile/lookups.h"
 
 enum ht_view {
@@ -31,6 +31,11 @@ static inline bool ht_view_is_churn(enum ht_view view) {
 // A view that is a sum adds up what happened within a window. The others show one moment.
 static inline bool ht_view_is_sum(enum ht_view view) {
     return ht_view_is_churn(view) || ht_view_is_time(view);
+}
+
+// A value of a view: 1.92 GiB, or 8.20 s.
+static inline struct ht_label ht_value_label(enum ht_view view, int64_t value) {
+    return ht_view_is_time(view) ? ht_duration_label(value) : ht_size_label(value);
 }
 
 // Whether the steps of a series count in a view. In HT_VIEW_RESIDENT they are taken away from the heap.

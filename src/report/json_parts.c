@@ -1,7 +1,7 @@
 #include "report/json_parts.h"
 
 #include "profile/overview.h"
-#include "report/short_names.h"
+#include "profile/short_names.h"
 #include "report/wording.h"
 
 void ht_json_run(struct ht_json *json, const struct ht_capture *capture) {
@@ -89,7 +89,10 @@ void ht_json_group(struct ht_json *json, const struct ht_places *places, enum ht
 }
 
 void ht_json_notes(struct ht_json *json, const ht_notes *notes) {
-    ht_json_strings(json, "notes", (const char *const *)notes->items, notes->count);
+    ht_json_open(json, "notes", '[');
+    ht_vector_each (note, notes)
+        ht_json_string(json, NULL, note->text);
+    ht_json_close(json, ']');
 }
 
 void ht_json_remarks(struct ht_json *json, const struct ht_capture *capture, const ht_notes *notes) {

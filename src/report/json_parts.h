@@ -1,10 +1,10 @@
 // The keys that the reports in JSON have in common.
 #pragma once
 
+#include "profile/notes.h"
 #include "profile/overview.h"
+#include "profile/query.h"
 #include "report/encoding/fields.h"
-#include "report/notes.h"
-#include "report/query.h"
 
 // What was recorded.
 void ht_json_run(struct ht_json *json, const struct ht_capture *capture);

@@ -5,11 +5,6 @@
 #include "profile/places.h"
 #include "profile/selection.h"
 
-// A value of a view: 1.92 GiB, or 8.20 s.
-static inline struct ht_label ht_value_label(enum ht_view view, int64_t value) {
-    return ht_view_is_time(view) ? ht_duration_label(value) : ht_size_label(value);
-}
-
 static inline bool ht_parse_value(enum ht_view view, const char *text, int64_t *value, struct ht_error *error) {
     return ht_view_is_time(view) ? ht_parse_duration(text, value, error)
                                  : ht_parse_size(text, (uint64_t *)value, error);

@@ -1,6 +1,6 @@
 #include "top/layout.h"
 
-#include "report/short_names.h"
+#include "profile/short_names.h"
 
 enum { LEAST_NAME_COLUMNS = 26, AMPLE_NAME_COLUMNS = 34, TREE_NAME_COLUMNS = 46 };
 enum { LEAST_REMARK_COLUMNS = 16, WIDE_SCREEN = 110 };

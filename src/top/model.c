@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "report/short_names.h"
+#include "profile/short_names.h"
 
 #define LIVE_RATE_WINDOW_NS (10 * HT_SECOND)
 

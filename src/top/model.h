@@ -4,8 +4,8 @@
 #include "capture/reader.h"
 #include "profile/calls.h"
 #include "profile/overview.h"
+#include "profile/query.h"
 #include "profile/series.h"
-#include "report/query.h"
 
 // Ids change as a capture grows, so whatever must outlast an update is known by a hash of its names: its identity.
 typedef uint64_t ht_identity;

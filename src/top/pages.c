@@ -78,7 +78,7 @@ static void wrap(struct ht_pen pen, const char *text, bool keeps_words, ht_notes
         const char *space = keeps_words && *end ? memrchr(start, ' ', (size_t)(end - start) + 1) : NULL;
         if (end == start)
             end += strlen(start);
-        ht_vector_push(rows, ht_format("%.*s", (int)((space ? space : end) - start), start));
+        ht_note(rows, "%.*s", (int)((space ? space : end) - start), start);
         start = space ? space + 1 : end;
     } while (*start);
 }
@@ -86,7 +86,7 @@ static void wrap(struct ht_pen pen, const char *text, bool keeps_words, ht_notes
 static void draw_rows(struct ht_pen first, int end_row, const ht_notes *rows, size_t next) {
     for (; first.row < end_row && next < rows->count; first.row++, next++) {
         struct ht_pen pen = first;
-        ht_pen_put_part(&pen, HT_INK_PLAIN, rows->items[next]);
+        ht_pen_put_part(&pen, HT_INK_PLAIN, rows->items[next].text);
     }
 }
 
@@ -96,7 +96,7 @@ static void draw_notes(struct ht_top_view *view, struct ht_band band) {
     if (!notes.count)
         ht_note(&notes, "There are none.");
     ht_vector_each (note, &notes) {
-        wrap(pen, *note, true, &rows);
+        wrap(pen, note->text, true, &rows);
         wrap(pen, "", true, &rows);
     }
     draw_rows(pen, band.end, &rows, take_shift(view, rows.count, band));

@@ -1,6 +1,6 @@
 // The model's lines, as a table or a tree, under their headings and their total.
 #include "base/clock.h"
-#include "report/short_names.h"
+#include "profile/short_names.h"
 #include "top/layout.h"
 
 enum { ROWS_FOR_TOTAL = 4, LEAST_ORIGIN_COLUMNS = 28 };

@@ -1,7 +1,7 @@
 // The live view: follows a capture on the full screen until the user quits.
 #pragma once
 
-#include "report/query.h"
+#include "profile/query.h"
 #include "top/backlog.h"
 #include "top/canvas.h"
 

@@ -1,7 +1,7 @@
 // All that is on the screen: the model, and what the user is doing with it. Keys change it, and then it is drawn.
 #pragma once
 
-#include "report/notes.h"
+#include "profile/notes.h"
 #include "report/wording.h"
 #include "top/backlog.h"
 #include "top/canvas.h"

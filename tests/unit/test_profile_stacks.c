@@ -1,4 +1,4 @@
-#include "report/short_names.h"
+#include "profile/short_names.h"
 #include "report/wording.h"
 #include "test_profile.h"
 

@@ -1,7 +1,7 @@
 #include "report/diff/report.h"
 
 #include "base/text.h"
-#include "report/short_names.h"
+#include "profile/short_names.h"
 
 static bool parse_percentage(const char *text, double *share) {
     char *end;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/diff/diff.h"
-#include "report/notes.h"
+#include "profile/notes.h"
 #include "report/text/screen.h"
 #include "report/wording.h"
 

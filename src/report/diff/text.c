@@ -89,7 +89,7 @@ void ht_write_diff(FILE *out, const struct ht_diff_report *report, struct ht_ter
     if (report->notes.count)
         ht_screen_new_line(&screen);
     ht_vector_each (note, &report->notes)
-        ht_show_remark(&screen, "note", *note);
+        ht_show_remark(&screen, "note", note->text);
 }
 
 // In a code span nothing is markup, HTML or a mention, but a bar would still end a table's cell.
@@ -151,5 +151,5 @@ void ht_write_diff_markdown(FILE *out, const struct ht_diff_report *report) {
         fprintf(out, "\n%s.\n", rest);
     // Notes are in our own words.
     ht_vector_each (note, &report->notes)
-        fprintf(out, "\n> Note: %s.\n", *note);
+        fprintf(out, "\n> Note: %s.\n", note->text);
 }

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "report/query.h"
+#include "profile/query.h"
 
 enum ht_format {
     HT_FORMAT_COLLAPSED,

@@ -1,8 +1,8 @@
 // What the exports that list every stack start from.
 #pragma once
 
+#include "profile/query.h"
 #include "profile/tree.h"
-#include "report/query.h"
 
 struct ht_stack_list {
     struct ht_answer answer;

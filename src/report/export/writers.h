@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "report/query.h"
+#include "profile/query.h"
 
 void ht_write_collapsed(FILE *out, const struct ht_query *query);
 void ht_write_csv(FILE *out, const struct ht_query *query);

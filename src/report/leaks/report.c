@@ -1,6 +1,6 @@
 // Gathers what the outputs of heaptide leaks show.
 #include "report/leaks/report.h"
-#include "report/short_names.h"
+#include "profile/short_names.h"
 
 bool ht_leaks_settle(struct ht_query *query, bool has_chosen_view, struct ht_error *error) {
     struct ht_selection *selection = &query->selection;

@@ -3,8 +3,8 @@
 
 #include "profile/leaks/leaks.h"
 #include "profile/leaks/unfreed.h"
-#include "report/notes.h"
-#include "report/query.h"
+#include "profile/notes.h"
+#include "profile/query.h"
 #include "report/text/screen.h"
 #include "report/wording.h"
 

@@ -1,6 +1,6 @@
 // The leaks for people: what grows, what does not, and what was never freed.
+#include "profile/short_names.h"
 #include "report/leaks/report.h"
-#include "report/short_names.h"
 #include "report/text/parts.h"
 #include "report/text/table.h"
 

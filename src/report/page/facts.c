@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "profile/leaks/leaks.h"
+#include "profile/notes.h"
 #include "profile/overview.h"
 #include "profile/resident.h"
 #include "report/encoding/json.h"
 #include "report/encoding/streams.h"
-#include "report/notes.h"
 #include "report/page/moments.h"
 #include "report/wording.h"
 
@@ -95,7 +95,7 @@ static void write_overview(struct ht_json *json, const struct ht_profile *peak, 
     HT_AUTO_NOTES ht_notes notes = ht_notes_on(peak->capture, &overview);
     ht_json_open(json, "notes", '[');
     ht_vector_each (note, &notes)
-        write_text(json, NULL, *note, LONGEST_REMARK);
+        write_text(json, NULL, note->text, LONGEST_REMARK);
     ht_json_close(json, ']');
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "report/short_names.h"
+#include "profile/short_names.h"
 #include "report/wording.h"
 
 enum { LONGEST_TEXT = 400 };

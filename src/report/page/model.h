@@ -5,7 +5,7 @@
 #pragma once
 
 #include "profile/dictionary.h"
-#include "report/query.h"
+#include "profile/query.h"
 
 // Bits. A process has its own peak and end, and at the count level a thread's samples are scaled on their own.
 enum ht_narrowing { HT_TO_PROCESS = 1, HT_TO_THREAD = 2, HT_NARROWING_COUNT = 4 };

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "report/query.h"
+#include "profile/query.h"
 
 struct ht_page_request {
     const struct ht_query *query;  // Its selection is the page's first state.

@@ -2,7 +2,7 @@
 #include "report/summary/parts.h"
 
 #include "base/text.h"
-#include "report/short_names.h"
+#include "profile/short_names.h"
 #include "report/text/table.h"
 #include "report/wording.h"
 

@@ -1,9 +1,9 @@
 // The parts of the text summary. Each starts at the start of a line, and ends its last.
 #pragma once
 
+#include "profile/notes.h"
 #include "profile/overview.h"
-#include "report/notes.h"
-#include "report/query.h"
+#include "profile/query.h"
 #include "report/text/screen.h"
 #include "report/wording.h"
 

@@ -1,7 +1,7 @@
 // The outputs of heaptide summary.
 #pragma once
 
-#include "report/query.h"
+#include "profile/query.h"
 #include "report/text/screen.h"
 
 struct ht_summary_style {

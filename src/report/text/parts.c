@@ -79,5 +79,5 @@ void ht_show_remarks(struct ht_screen *screen, const struct ht_capture *capture,
         ht_show_remark(screen, "warning", rest);
     }
     ht_vector_each (note, notes)
-        ht_show_remark(screen, "note", *note);
+        ht_show_remark(screen, "note", note->text);
 }

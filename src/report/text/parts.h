@@ -1,8 +1,8 @@
 // What the summary has in common with the other reports for people.
 #pragma once
 
-#include "report/notes.h"
-#include "report/query.h"
+#include "profile/notes.h"
+#include "profile/query.h"
 #include "report/text/screen.h"
 #include "report/wording.h"
 

@@ -1,7 +1,6 @@
-#include "report/short_names.h"
+#include "profile/short_names.h"
 
 #include "base/text.h"
-#include "report/wording.h"
 
 static void remove_all(char *text, const char *part) {
     size_t length = strlen(part);

@@ -1,9 +1,8 @@
-#include "report/notes.h"
+#include "profile/notes.h"
 
 #include "base/text.h"
 #include "profile/caveats.h"
-#include "report/short_names.h"
-#include "report/wording.h"
+#include "profile/short_names.h"
 
 // Every program maps libraries of which it reads a part.
 #define LEAST_UNREAD_FILE_BYTES ((int64_t)(128 * HT_MIB))
@@ -17,15 +16,15 @@
 static void note_sampling(ht_notes *notes, const struct ht_capture *capture) {
     const struct ht_run *run = ht_capture_run(capture);
     if (run->level == HT_LEVEL_COUNT)
-        ht_note(notes,
-                "the totals are exact, but this heap is too small for one sample per %s to "
-                "show who owns it: run with --exact to give every block a stack",
-                ht_size_label(run->sample_bytes).text);
+        ht_note_of(notes, HT_NOTE_SAMPLING,
+                   "the totals are exact, but this heap is too small for one sample per %s to "
+                   "show who owns it: run with --exact to give every block a stack",
+                   ht_size_label(run->sample_bytes).text);
     else if (capture->images.count > 1)
-        ht_note(notes,
-                "this heap is too small for one sample per %s: run with --exact to count "
-                "every block",
-                ht_size_label(run->sample_bytes).text);
+        ht_note_of(notes, HT_NOTE_SAMPLING,
+                   "this heap is too small for one sample per %s: run with --exact to count "
+                   "every block",
+                   ht_size_label(run->sample_bytes).text);
 }
 
 static void note_unused(ht_notes *notes, const struct ht_overview *overview) {
@@ -33,12 +32,13 @@ static void note_unused(ht_notes *notes, const struct ht_overview *overview) {
     bool has_files = file_bytes >= ht_max(LEAST_UNREAD_FILE_BYTES, overview->fullest.resident_bytes);
     ht_auto_free char *files = ht_format("%s of mapped files", ht_size_label(file_bytes).text);
     if (overview->untouched_bytes)
-        ht_note(notes,
-                "at least %s of the peak was allocated but never touched, and so took no "
-                "memory%s%s",
-                ht_size_label(overview->untouched_bytes).text, has_files ? "; nor did " : "", has_files ? files : "");
+        ht_note_of(notes, HT_NOTE_UNTOUCHED,
+                   "at least %s of the peak was allocated but never touched, and so took no "
+                   "memory%s%s",
+                   ht_size_label(overview->untouched_bytes).text, has_files ? "; nor did " : "",
+                   has_files ? files : "");
     else if (has_files)
-        ht_note(notes, "%s were not resident, and so took no memory", files);
+        ht_note_of(notes, HT_NOTE_UNTOUCHED, "%s were not resident, and so took no memory", files);
 }
 
 // The largest part but the heap and `other`.
@@ -75,16 +75,17 @@ static void note_gap(ht_notes *notes, const struct ht_overview *overview) {
         bool has_second = ht_share(explanation->parts[second], gap) >= LEAST_CAUSE_SHARE;
         ht_auto_free char *first_words = cause_words(explanation, first);
         ht_auto_free char *second_words = cause_words(explanation, second);
-        ht_note(notes, "of the %s resident at %s, only %s is live heap: %s%s%s",
-                ht_size_label(explanation->resident_bytes).text,
-                is_end ? "the end" : ht_duration_label(explanation->time_ns).text,
-                ht_size_label(explanation->parts[HT_PART_HEAP]).text, first_words, has_second ? ", and " : "",
-                has_second ? second_words : "");
+        ht_note_of(notes, HT_NOTE_NOT_HEAP, "of the %s resident at %s, only %s is live heap: %s%s%s",
+                   ht_size_label(explanation->resident_bytes).text,
+                   is_end ? "the end" : ht_duration_label(explanation->time_ns).text,
+                   ht_size_label(explanation->parts[HT_PART_HEAP]).text, first_words, has_second ? ", and " : "",
+                   has_second ? second_words : "");
     } else if (!overview->fullest.is_known &&
                ht_is_far_above_heap(overview->peak_resident_bytes,
                                     ht_plus(overview->peak.tally.bytes, overview->unrecorded_bytes))) {
-        ht_note(notes, "resident memory rose %s above the peak heap; this capture does not say why",
-                ht_size_label(ht_minus(overview->peak_resident_bytes, overview->peak.tally.bytes)).text);
+        ht_note_of(notes, HT_NOTE_NOT_HEAP,
+                   "resident memory rose %s above the peak heap; this capture does not say why",
+                   ht_size_label(ht_minus(overview->peak_resident_bytes, overview->peak.tally.bytes)).text);
     }
 }
 
@@ -92,10 +93,10 @@ ht_notes ht_notes_on_capture(const struct ht_capture *capture) {
     const struct ht_run *run = ht_capture_run(capture);
     ht_notes notes = {0};
     if (!run->complete)
-        ht_note(&notes,
-                "the capture is incomplete: it stops at %s, because the run is still going, "
-                "the recorder was killed or the file was cut short",
-                ht_duration_label(run->duration_ns).text);
+        ht_note_of(&notes, HT_NOTE_INCOMPLETE,
+                   "the capture is incomplete: it stops at %s, because the run is still going, "
+                   "the recorder was killed or the file was cut short",
+                   ht_duration_label(run->duration_ns).text);
     return notes;
 }
 
@@ -113,7 +114,7 @@ ht_notes ht_notes_on(const struct ht_capture *capture, const struct ht_overview 
 
 void ht_notes_free(ht_notes *notes) {
     ht_vector_each (note, notes)
-        free(*note);
+        free(note->text);
     ht_vector_free(notes);
 }
 
@@ -174,6 +175,6 @@ void ht_note_caveats(ht_notes *notes, const struct ht_profile *first, const stru
                                         ? ht_format("%s, with %s of the time,", value.text, time.text)
                                         : ht_copy_text(caveat.place ? value.text : time.text);
         ht_auto_free char *words = words_for(kind, &stacks->places, caveat.place ? caveat.place : of_time.place);
-        ht_note(notes, "%s %s", amount, words);
+        ht_note_of(notes, HT_NOTE_CAVEAT, "%s %s", amount, words);
     }
 }

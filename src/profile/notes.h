@@ -3,10 +3,24 @@
 
 #include "profile/overview.h"
 
-// The vector owns its texts, which are not yet printable.
-typedef HT_VECTOR(char *) ht_notes;
+enum ht_note_kind {
+    HT_NOTE_OTHER,
+    HT_NOTE_INCOMPLETE, // The capture stops before the run does.
+    HT_NOTE_SAMPLING,   // The samples are too few to tell the owners.
+    HT_NOTE_UNTOUCHED,  // Heap or mapped files took no memory.
+    HT_NOTE_NOT_HEAP,   // Much that was resident is not live heap.
+    HT_NOTE_CAVEAT,     // Much of a table may be under the wrong lines.
+};
 
-#define ht_note(notes, ...) ht_vector_push(notes, ht_format(__VA_ARGS__))
+struct ht_note {
+    enum ht_note_kind kind;
+    char *text; // Owned by the vector, and not yet printable.
+};
+
+typedef HT_VECTOR(struct ht_note) ht_notes;
+
+#define ht_note_of(notes, kind, ...) ht_vector_push(notes, (struct ht_note){kind, ht_format(__VA_ARGS__)})
+#define ht_note(notes, ...) ht_note_of(notes, HT_NOTE_OTHER, __VA_ARGS__)
 
 void ht_notes_free(ht_notes *notes);
 

@@ -1,4 +1,4 @@
-#include "report/query.h"
+#include "profile/query.h"
 
 #include "capture/reader.h"
 
