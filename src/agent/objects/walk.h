@@ -1,0 +1,26 @@
+// Walks the heap of a snapshot's clone, and writes the graph of what holds what (ledger/graph.h).
+//
+// Only a clone may call it, once. It runs none of the program's code, takes no lock, and maps its own memory, which it
+// never gives back. It reads the agent's tables and the ledger, and writes to neither. A corrupt object can make it
+// crash or loop.
+#pragma once
+
+#include "base/compiler.h"
+
+enum { HT_WALK_STACK_BYTES = 1 << 20 };
+
+struct ht_walk_request {
+    // Takes the next piece of the graph, at most 64 KiB. The walk ends the process if this returns false.
+    bool (*write)(void *context, const void *bytes, size_t size);
+    void *context;
+
+    // Whether the clone has the agent's tables of blocks, and the ledger mapped for reading.
+    bool has_blocks;
+
+    // The stack pointer of the thread that made the clone, below its saved registers.
+    uintptr_t stack_pointer;
+};
+
+// The caller gives it a stack of HT_WALK_STACK_BYTES. When the clone was made, no thread was changing Python's objects
+// or collecting them. If the walk gets no memory, it ends the process with the status ENOMEM.
+void ht_walk_heap(const struct ht_walk_request *request);
