@@ -59,7 +59,7 @@ endif()
 set(CORE_LIBRARIES PkgConfig::LIBRARIES ${IBERTY} dl m pthread)
 
 # All that the command does, apart from reading its arguments.
-sources_in(CORE_SOURCES base exec privacy capture symbols names recorder profile report push top)
+sources_in(CORE_SOURCES base exec privacy capture symbols names holders recorder profile report push top)
 # The recorder reads the stacks of waiting threads with the agent's own unwinder and frame walker.
 add_library(core STATIC ${CORE_SOURCES} src/stack/cfi.c src/stack/python_frames.c src/stack/python_layout.c)
 target_compile_definitions(core PRIVATE HT_STACK_FROM_OUTSIDE)

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "capture/folding.h"
 #include "capture/process_ranks.h"
+#include "capture/snapshots.h"
 
 static bool keeps_only_totals(struct ht_detail detail) {
     return detail.least_share > 1;
@@ -86,6 +87,14 @@ static bool is_our_marker(const struct ht_capture *capture, uint32_t node) {
            strcmp(ht_capture_string(capture, capture->symbols.items[frame->symbol].function), HT_OTHER_STACKS) == 0;
 }
 
+static void cut_stack(struct ht_capture *capture, uint32_t *node, uint32_t caller, uint32_t *markers, uint32_t frame) {
+    if (caller == *node)
+        return;
+    if (!markers[caller])
+        markers[caller] = (uint32_t)ht_vector_push(&capture->nodes, (struct ht_node){caller, frame});
+    *node = markers[caller];
+}
+
 static void cut_stacks(struct ht_capture *capture, const double *weights, struct ht_detail detail) {
     size_t count = capture->nodes.count;
     ht_auto_free double *sums = ht_new(double, count);
@@ -100,14 +109,11 @@ static void cut_stacks(struct ht_capture *capture, const double *weights, struct
         kept[node] = stays ? node : kept[capture->nodes.items[node].parent];
     }
     uint32_t frame = add_marker_frame(capture);
-    ht_vector_each (row, &capture->rows) {
-        uint32_t caller = kept[row->node];
-        if (caller == row->node || ht_row_is_balancing(row))
-            continue;
-        if (!markers[caller])
-            markers[caller] = (uint32_t)ht_vector_push(&capture->nodes, (struct ht_node){caller, frame});
-        row->node = markers[caller];
-    }
+    ht_vector_each (row, &capture->rows)
+        if (!ht_row_is_balancing(row))
+            cut_stack(capture, &row->node, kept[row->node], markers, frame);
+    ht_vector_each (stack, &capture->holder_stacks)
+        cut_stack(capture, &stack->node, kept[stack->node], markers, frame);
 }
 
 static void merge_threads(struct ht_capture *capture, const double *weights, struct ht_detail detail,
@@ -148,6 +154,7 @@ void ht_abridge(struct ht_capture *capture, struct ht_detail detail, const struc
     fold_lightest(capture, detail, pins);
     HT_AUTO_RENUMBERING struct ht_renumbering renumbering = {0};
     if (detail.least_share > 0) {
+        ht_abridge_snapshots(capture, detail.least_share);
         ht_auto_free double *weights = row_weights(capture);
         cut_stacks(capture, weights, detail);
         merge_threads(capture, weights, detail, pins);

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/tally.h"
+#include "capture/snapshot_records.h"
 
 // Python and native frames are each cut at 4096, and a thread's stack may hang from those that started it.
 #define HT_CAPTURE_MAX_DEPTH 65536
@@ -240,6 +241,10 @@ struct ht_capture {
     HT_VECTOR(struct ht_rss_scan) scans; // In order of time.
     HT_VECTOR(struct ht_size_bin) size_bins;
     HT_VECTOR(struct ht_life_curve) life_curves;
+    HT_VECTOR(struct ht_snapshot) snapshots;
+    HT_VECTOR(struct ht_holder) holders;
+    HT_VECTOR(struct ht_holder_type) holder_types;
+    HT_VECTOR(struct ht_holder_stack) holder_stacks;
     HT_VECTOR(struct ht_warning) warnings;
     HT_VECTOR(struct ht_run) runs;
     struct ht_log_source log_source;

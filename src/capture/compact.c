@@ -2,6 +2,7 @@
 
 #include "base/background.h"
 #include "capture/abridging.h"
+#include "capture/snapshots.h"
 #include "capture/timeline.h"
 
 const char ht_abridged_warning[] = "the capture did not fit --max-size, so its smallest processes are folded and its "
@@ -109,6 +110,7 @@ static void encode_digest(struct pieces *pieces, uint64_t max_bytes) {
     struct ht_encoder *encoder = &pieces->digest;
     ht_capture_run(digest)->log = HT_LOG_NONE;
     ht_capture_run(digest)->event_count = 0;
+    ht_thin_snapshots(digest, 0);
     encoder->full_chunk_bytes = SIZE_MAX;
     struct ht_detail detail = full_detail(max_bytes);
     detail.most_ended = LEAST_ENDED;

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "capture/life_curves.h"
 #include "capture/rss_scans.h"
+#include "capture/snapshots.h"
 #include "capture/timeline.h"
 
 // Threads may be named after their process, and then their rows would never come together.
@@ -279,6 +280,7 @@ static void drop_members(const struct folding *folding, struct ht_renumbering *r
     ht_auto_free bool *image_stays = ht_new(bool, capture->images.count);
     for (uint32_t id = 1; id < capture->images.count; id++)
         image_stays[id] = !is_member(folding, id);
+    ht_keep_snapshots_of(capture, image_stays);
     ht_keep_records(capture, HT_TABLE_IMAGES, image_stays, renumbering);
     ht_auto_free bool *process_stays = ht_new(bool, capture->processes.count);
     for (size_t id = 1; id < capture->processes.count; id++)

@@ -13,6 +13,7 @@
         BESIDE(type, usage.heap_high_bytes), BESIDE(type, usage.resident_high_bytes), STEP(type, usage.cpu_ns)
 #define PART(name) STEP(ht_rss_scan, parts[HT_PART_##name])
 #define AGE(part) BESIDE(ht_life_curve, bytes[part])
+#define SHARER(index) PLAIN_ID(ht_holder, sharers[index], HOLDERS)
 #define TABLE(member) #member, offsetof(struct ht_capture, member), sizeof(*((struct ht_capture *)0)->member.items)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -67,5 +68,20 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
     [HT_TABLE_LIFE_CURVES] = {TABLE(life_curves), .fields = {
         ID(ht_life_curve, image, IMAGES), ID(ht_life_curve, row, ROWS), PLAIN(ht_life_curve, rising_count),
         PLAIN(ht_life_curve, bytes[0]), PLAIN(ht_life_curve, bytes[1]), AGE(2), AGE(3), AGE(4), AGE(5), AGE(6), AGE(7)}},
+    [HT_TABLE_SNAPSHOTS] = {TABLE(snapshots), .fields = {
+        ID(ht_snapshot, image, IMAGES), PLAIN(ht_snapshot, reason), STEP(ht_snapshot, time_ns),
+        PLAIN(ht_snapshot, pause_ns), PLAIN(ht_snapshot, bytes), PLAIN(ht_snapshot, count),
+        PLAIN(ht_snapshot, unseen_bytes), BELOW(ht_snapshot, has_python, 2), BELOW(ht_snapshot, knows_blocks, 2)}},
+    [HT_TABLE_HOLDERS] = {TABLE(holders), .fields = {
+        ID(ht_holder, snapshot, SNAPSHOTS), ID(ht_holder, parent, HOLDERS), PLAIN(ht_holder, kind),
+        PLAIN_ID(ht_holder, name, STRINGS), PLAIN_ID(ht_holder, function, STRINGS), PLAIN_ID(ht_holder, file, STRINGS),
+        PLAIN(ht_holder, line), PLAIN_ID(ht_holder, type, STRINGS), BELOW(ht_holder, repeats, 2), SHARER(0), SHARER(1),
+        SHARER(2), SHARER(3), BELOW(ht_holder, has_more_sharers, 2), PLAIN(ht_holder, bytes), PLAIN(ht_holder, count)}},
+    [HT_TABLE_HOLDER_TYPES] = {TABLE(holder_types), .fields = {
+        ID(ht_holder_type, snapshot, SNAPSHOTS), ID(ht_holder_type, holder, HOLDERS),
+        PLAIN_ID(ht_holder_type, name, STRINGS), PLAIN_ID(ht_holder_type, dtype, STRINGS),
+        PLAIN_ID(ht_holder_type, shape, STRINGS), PLAIN(ht_holder_type, bytes), PLAIN(ht_holder_type, count)}},
+    [HT_TABLE_HOLDER_STACKS] = {TABLE(holder_stacks), .fields = {
+        ID(ht_holder_stack, holder, HOLDERS), PLAIN_ID(ht_holder_stack, node, NODES), PLAIN(ht_holder_stack, bytes)}},
 };
 // clang-format on

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/export/formats.h"
+#include "report/objects/report.h"
 
 const struct ht_option ht_options[] = {
     {HT_GROUP_RUN, HT_SET_MODULE, "module", "MODULE", "run a Python module, as python3 -m does", .letter = 'm'},
@@ -102,6 +103,23 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_SELECT, HT_SET_MINE, "mine", "PATH",
      "count this file, folder or package as your own code; may be repeated"},
     {HT_GROUP_SELECT, HT_SET_NOT_MINE, "not-mine", "PATH", "count it as a library; may be repeated"},
+
+    {HT_GROUP_OBJECTS, HT_SET_VIEW, "view", "VIEW", "peak (default) for the largest snapshot, or end for the last",
+     .choices = &ht_snapshot_view_choices},
+    {HT_GROUP_OBJECTS, HT_SET_AT, "at", "TIME", "the snapshot nearest to this moment, such as 12s"},
+    {HT_GROUP_OBJECTS, HT_SET_PID, "pid", "N", "one process of the capture, instead of the largest"},
+    {HT_GROUP_OBJECTS, HT_SET_OBJECTS_BY, "by", "KEY", "list by holder (default) or type",
+     .choices = &ht_objects_by_choices},
+    {HT_GROUP_OBJECTS, HT_SET_HOLDING, "holding", "FILE:LINE", "only the holders of what this line allocated"},
+    {HT_GROUP_OBJECTS, HT_SET_TOP, "top", "N", "the rows to show (default up to 10, or all in JSON)"},
+    {HT_GROUP_OBJECTS, HT_SET_JSON, "json", NULL, "write JSON instead of text"},
+    {HT_GROUP_OBJECTS, HT_SET_OUTPUT, "output", "OUT",
+     "with a PID, keep the snapshot as this capture; otherwise write the report here", .letter = 'o'},
+    {HT_GROUP_OBJECTS, HT_SET_FORCE, "force", NULL, "overwrite OUT if it exists", .letter = 'f'},
+    {HT_GROUP_OBJECTS, HT_SET_MINE, "mine", "PATH",
+     "count this file, folder or package as your own code; may be repeated"},
+    {HT_GROUP_OBJECTS, HT_SET_NOT_MINE, "not-mine", "PATH", "count it as a library; may be repeated"},
+    {HT_GROUP_OBJECTS, HT_SET_NO_SOURCE, "no-source", NULL, "leave out the code of python -c"},
 
     {HT_GROUP_COMMON, HT_SET_HELP, "help", NULL, "show this help", .letter = 'h'},
     {0},

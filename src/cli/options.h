@@ -58,6 +58,8 @@ enum ht_setting {
     HT_SET_SAVE_BASELINE,
     HT_SET_OPEN,
     HT_SET_BASE,
+    HT_SET_OBJECTS_BY,
+    HT_SET_HOLDING,
     HT_SETTING_COUNT
 };
 
@@ -75,6 +77,7 @@ enum ht_option_group {
     HT_GROUP_REPORT = 512,
     HT_GROUP_ATTACH = 1024,
     HT_GROUP_MERGE = 2048,
+    HT_GROUP_OBJECTS = 4096,
 };
 
 struct ht_option {

@@ -5,7 +5,7 @@
 // A range's value is twice the offset of its name, plus this flag.
 enum { IS_LOCAL = 1 };
 
-static void add_symbols(struct ht_symbol_table *table, Elf *elf, const struct ht_section *section) {
+static void add_symbols(struct ht_symbol_table *table, Elf *elf, const struct ht_section *section, int wanted_type) {
     Elf_Data *symbols = elf_getdata(section->handle, NULL);
     const Elf_Data *names = elf_rawdata(elf_getscn(elf, section->header.sh_link), NULL);
     if (!symbols || !names || !names->d_buf)
@@ -16,7 +16,7 @@ static void add_symbols(struct ht_symbol_table *table, Elf *elf, const struct ht
     GElf_Sym symbol;
     for (int i = 0; i < INT_MAX && gelf_getsym(symbols, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type != STT_FUNC && type != STT_NOTYPE) || symbol.st_shndx == SHN_UNDEF ||
+        if ((type != wanted_type && type != STT_NOTYPE) || symbol.st_shndx == SHN_UNDEF ||
             symbol.st_name >= names->d_size || !table->names.items[first_name + symbol.st_name])
             continue;
         uint64_t flag = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? IS_LOCAL : 0;
@@ -25,22 +25,31 @@ static void add_symbols(struct ht_symbol_table *table, Elf *elf, const struct ht
     }
 }
 
-static void add_first_section(struct ht_symbol_table *table, const struct ht_elf_file *file, GElf_Word type) {
+static void add_first_section(struct ht_symbol_table *table, const struct ht_elf_file *file, GElf_Word type,
+                              int wanted_type) {
     for (struct ht_section section = {0}; ht_elf_file_next_section(file, &section);) {
         if (section.header.sh_type == type) {
-            add_symbols(table, file->elf, &section);
+            add_symbols(table, file->elf, &section, wanted_type);
             return;
         }
     }
 }
 
-void ht_symbol_table_init(struct ht_symbol_table *table, const struct ht_elf_file *file) {
+static void read_table(struct ht_symbol_table *table, const struct ht_elf_file *file, int wanted_type) {
     *table = (struct ht_symbol_table){0};
-    add_first_section(table, file, SHT_DYNSYM);
-    add_first_section(table, file, SHT_SYMTAB);
+    add_first_section(table, file, SHT_DYNSYM, wanted_type);
+    add_first_section(table, file, SHT_SYMTAB, wanted_type);
     ht_code_ranges_sort(&table->functions);
     if (file->elf && !ht_elf_file_is_unchanged(file))
         ht_symbol_table_deinit(table);
+}
+
+void ht_symbol_table_init(struct ht_symbol_table *table, const struct ht_elf_file *file) {
+    read_table(table, file, STT_FUNC);
+}
+
+void ht_symbol_table_init_variables(struct ht_symbol_table *table, const struct ht_elf_file *file) {
+    read_table(table, file, STT_OBJECT);
 }
 
 void ht_symbol_table_deinit(struct ht_symbol_table *table) {

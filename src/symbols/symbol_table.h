@@ -12,6 +12,9 @@ struct ht_symbol_table {
 
 // The table does not refer to the file afterwards.
 void ht_symbol_table_init(struct ht_symbol_table *table, const struct ht_elf_file *file);
+
+// A table of the file's variables instead.
+void ht_symbol_table_init_variables(struct ht_symbol_table *table, const struct ht_elf_file *file);
 void ht_symbol_table_deinit(struct ht_symbol_table *table);
 
 size_t ht_symbol_table_bytes(const struct ht_symbol_table *table);

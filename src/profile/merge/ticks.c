@@ -132,6 +132,8 @@ static void shift_times(struct ht_merge_source *source) {
         shift(source, &step->time_ns);
     ht_vector_each (scan, &capture->scans)
         shift(source, &scan->time_ns);
+    ht_vector_each (snapshot, &capture->snapshots)
+        shift(source, &snapshot->time_ns);
     shift(source, &ht_capture_run(capture)->peak_ns);
 }
 

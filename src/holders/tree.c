@@ -1,0 +1,222 @@
+#include "holders/tree.h"
+
+#include "base/hash.h"
+#include "holders/naming.h"
+
+// Together these keep a snapshot under 100 KiB of the capture.
+enum { MOST_HOLDERS = 600, TYPES_PER_HOLDER = 6, MOST_TYPES = 500, MOST_STACKS = 3000 };
+
+// How much smaller the user's own holders, and the stacks of lost blocks, may be and still stay.
+enum { OWN_WEIGHT = 32, LOST_WEIGHT = 1 << 20 };
+
+enum { SNAPSHOT = 1, SMALL_HOLDERS = 1 };
+
+struct building {
+    struct ht_capture *records;
+    const struct ht_graph *graph;
+    const struct ht_paths *paths;
+    uint32_t *holders; // For each node: its path, and later its holder.
+    uint32_t *strings; // For each text.
+};
+
+static uint32_t string_of(struct building *building, uint32_t text) {
+    if (text && !building->strings[text])
+        building->strings[text] =
+            ht_capture_add_string(building->records, ht_dictionary_text(&building->graph->texts, text), SIZE_MAX);
+    return building->strings[text];
+}
+
+struct weighed {
+    double weight;
+    uint32_t id;
+};
+
+typedef HT_VECTOR(struct weighed) ranking;
+
+static int by_falling_weight(const void *a, const void *b) {
+    const struct weighed *first = a, *second = b;
+    int order = ht_order(second->weight, first->weight);
+    return order ? order : ht_order(first->id, second->id);
+}
+
+// For each path, whether it stays. The caller frees it.
+static bool *choose_paths(const struct building *building) {
+    const struct ht_paths *paths = building->paths;
+    ht_auto_free double *bytes = ht_new(double, paths->all.count);
+    struct ht_cursor stream = building->graph->stream;
+    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_NODE, fields);)
+        bytes[building->holders[fields[0]]] += (double)fields[3];
+    bool *stays = ht_new(bool, paths->all.count);
+    ht_auto_vector ranking ranked = {0};
+    for (uint32_t id = (uint32_t)paths->all.count - 1; id; id--) {
+        const struct ht_path *path = &paths->all.items[id];
+        bytes[path->parent] += bytes[id];
+        if (bytes[id] > 0 && path->kind >= HT_HOLDER_GARBAGE)
+            stays[id] = true;
+        else if (bytes[id] > 0)
+            ht_vector_push(&ranked, (struct weighed){bytes[id] * (path->obscurity ? 1 : OWN_WEIGHT), id});
+    }
+    ht_vector_sort(&ranked, by_falling_weight);
+    for (size_t i = 0; i < ht_min(ranked.count, (size_t)MOST_HOLDERS); i++)
+        stays[ranked.items[i].id] = true;
+    for (size_t id = paths->all.count - 1; id; id--) {
+        const struct ht_path *path = &paths->all.items[id];
+        stays[path->parent] |= stays[id];
+        for (size_t i = 0; i < HT_MOST_SHARERS; i++)
+            stays[paths->sets.items[path->sharers].paths[i]] |= stays[id];
+    }
+    return stays;
+}
+
+static uint32_t add_holder(struct building *building, const struct ht_path *path, const uint32_t *holders_of_paths) {
+    const struct ht_edge_label *label = &building->graph->labels.items[path->label];
+    const struct ht_sharers *sharers = &building->paths->sets.items[path->sharers];
+    struct ht_holder holder = {SNAPSHOT,
+                               holders_of_paths[path->parent],
+                               path->kind,
+                               .line = label->line,
+                               .repeats = path->repeats,
+                               .has_more_sharers = sharers->has_more};
+    holder.name = string_of(building, label->name);
+    holder.function = string_of(building, label->function);
+    holder.file = string_of(building, label->file);
+    holder.type = string_of(building, building->graph->types.items[path->type].name);
+    for (size_t i = 0; i < HT_MOST_SHARERS; i++)
+        holder.sharers[i] = holders_of_paths[sharers->paths[i]];
+    return (uint32_t)ht_vector_push(&building->records->holders, holder);
+}
+
+// A path that does not stay counts for the nearest above it that does.
+static void add_holders(struct building *building) {
+    const struct ht_paths *paths = building->paths;
+    ht_auto_free bool *stays = choose_paths(building);
+    ht_auto_free uint32_t *holders = ht_new(uint32_t, paths->all.count);
+    ht_vector_push(&building->records->holders, (struct ht_holder){SNAPSHOT, .kind = HT_HOLDER_SMALL});
+    for (size_t id = 1; id < paths->all.count; id++) {
+        const struct ht_path *path = &paths->all.items[id];
+        holders[id] = stays[id] ? add_holder(building, path, holders) : holders[path->parent];
+    }
+    for (uint32_t node = 0; node < building->graph->node_count; node++)
+        building->holders[node] = ht_max(holders[building->holders[node]], (uint32_t)SMALL_HOLDERS);
+}
+
+// The names in these are still texts of the graph.
+struct type_sums {
+    HT_VECTOR(struct ht_holder_type) all;
+    struct ht_map numbers;
+};
+
+static void add_to_type(struct type_sums *sums, uint64_t key, struct ht_holder_type type) {
+    uint32_t *number = ht_map_insert(&sums->numbers, key);
+    if (!*number) {
+        *number = (uint32_t)ht_vector_push(&sums->all, type) + 1;
+        return;
+    }
+    sums->all.items[*number - 1].bytes += type.bytes;
+    sums->all.items[*number - 1].count += type.count;
+}
+
+static void sum_nodes(struct building *building, struct type_sums *sums) {
+    struct ht_snapshot *snapshot = &building->records->snapshots.items[SNAPSHOT];
+    struct ht_cursor stream = building->graph->stream;
+    ht_auto_free uint32_t *types = ht_new(uint32_t, building->graph->node_count);
+    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_NODE, fields);) {
+        uint32_t holder = building->holders[fields[0]], *id = &types[fields[0]];
+        *id = *id ? *id : (uint32_t)fields[1];
+        const struct ht_graph_type *type = &building->graph->types.items[*id];
+        struct ht_holder_type sum = {
+            SNAPSHOT, holder, type->name, type->dtype, type->shape, (int64_t)fields[3], (int64_t)fields[2]};
+        building->records->holders.items[holder].bytes += sum.bytes;
+        building->records->holders.items[holder].count += sum.count;
+        snapshot->bytes += sum.bytes;
+        snapshot->count += sum.count;
+        add_to_type(sums, ht_pair(holder, *id), sum);
+        sum.holder = 0;
+        add_to_type(sums, *id, sum);
+    }
+}
+
+static int by_holder_and_bytes(const void *a, const void *b) {
+    const struct ht_holder_type *first = a, *second = b;
+    if (first->holder != second->holder)
+        return ht_order(first->holder, second->holder);
+    int order = ht_order(second->bytes, first->bytes);
+    return order ? order : ht_order(first->name, second->name);
+}
+
+// Arrays may come in a thousand shapes. Those that are a small part of their holder are summed by dtype.
+static void add_types(struct building *building) {
+    struct ht_capture *records = building->records;
+    struct type_sums exact = {0}, merged = {0};
+    sum_nodes(building, &exact);
+    ht_vector_each (type, &exact.all) {
+        int64_t least = type->holder ? records->holders.items[type->holder].bytes / 20
+                                     : records->snapshots.items[SNAPSHOT].bytes / 200;
+        type->shape = type->bytes < least ? 0 : type->shape;
+        uint64_t key = ht_hash_mix(ht_pair(type->holder, type->name)) ^ ht_pair(type->dtype, type->shape);
+        add_to_type(&merged, key, *type);
+    }
+    ht_vector_sort(&merged.all, by_holder_and_bytes);
+    for (size_t i = 0, rank = 0; i < merged.all.count; i++) {
+        struct ht_holder_type type = merged.all.items[i];
+        rank = i && merged.all.items[i - 1].holder == type.holder ? rank + 1 : 0;
+        if (rank >= (type.holder ? TYPES_PER_HOLDER : MOST_TYPES) || (!type.bytes && !type.count))
+            continue;
+        type.name = string_of(building, type.name);
+        type.dtype = string_of(building, type.dtype);
+        type.shape = string_of(building, type.shape);
+        ht_vector_push(&records->holder_types, type);
+    }
+    ht_vector_free(&exact.all);
+    ht_map_free(&exact.numbers);
+    ht_vector_free(&merged.all);
+    ht_map_free(&merged.numbers);
+}
+
+static void add_stacks(struct building *building) {
+    struct ht_capture *records = building->records;
+    ht_auto_vector HT_VECTOR(struct ht_holder_stack) stacks = {0};
+    ht_auto_map struct ht_map numbers = {0};
+    struct ht_cursor stream = building->graph->stream;
+    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_SAMPLES, fields);) {
+        struct ht_holder_stack stack = {building->holders[fields[0]], (uint32_t)fields[1]};
+        uint32_t *number = ht_map_insert(&numbers, ht_pair(stack.holder, stack.node));
+        *number = *number ? *number : (uint32_t)ht_vector_push(&stacks, stack) + 1;
+        stacks.items[*number - 1].bytes += (int64_t)fields[2];
+    }
+    ht_auto_vector ranking ranked = {0};
+    for (uint32_t id = 0; id < stacks.count; id++) {
+        bool is_lost = records->holders.items[stacks.items[id].holder].kind == HT_HOLDER_LOST;
+        ht_vector_push(&ranked, (struct weighed){(double)stacks.items[id].bytes * (is_lost ? LOST_WEIGHT : 1), id});
+    }
+    ht_vector_sort(&ranked, by_falling_weight);
+    for (size_t i = 0; i < ht_min(ranked.count, (size_t)MOST_STACKS); i++)
+        ht_vector_push(&records->holder_stacks, stacks.items[ranked.items[i].id]);
+}
+
+struct ht_holder_tree *ht_holder_tree_create(const void *graph, size_t size, int root, struct ht_error *error) {
+    __attribute__((cleanup(ht_graph_deinit))) struct ht_graph checked;
+    if (!ht_graph_init(&checked, graph, size, root, error))
+        return NULL;
+    struct ht_holder_tree *tree = ht_new(struct ht_holder_tree, 1);
+    ht_capture_init(&tree->records);
+    ht_vector_push(&tree->records.snapshots,
+                   (struct ht_snapshot){.unseen_bytes = (int64_t)checked.unseen_bytes,
+                                        .has_python = (checked.flags & HT_GRAPH_HAS_PYTHON) != 0,
+                                        .knows_blocks = (checked.flags & HT_GRAPH_KNOWS_BLOCKS) != 0});
+    struct ht_paths paths;
+    ht_paths_init(&paths, &checked);
+    ht_auto_free uint32_t *holders = ht_name_nodes(&paths), *strings = ht_new(uint32_t, checked.texts.texts.count + 1);
+    struct building building = {&tree->records, &checked, &paths, holders, strings};
+    add_holders(&building);
+    ht_paths_deinit(&paths);
+    add_types(&building);
+    add_stacks(&building);
+    return tree;
+}
+
+void ht_holder_tree_destroy(struct ht_holder_tree *tree) {
+    if (tree)
+        ht_capture_deinit(&tree->records);
+    free(tree);
+}
