@@ -43,7 +43,7 @@ struct heaptide_error {
 /* ---- Starting and stopping ---- */
 
 enum heaptide_level {
-    HEAPTIDE_LEVEL_DEFAULT = 0, /* COUNT; but SAMPLE with an output and no reservoir, and EXACT with `events`. */
+    HEAPTIDE_LEVEL_DEFAULT = 0, /* COUNT; but SAMPLE with an output alone, and EXACT with `events`. */
     HEAPTIDE_LEVEL_SAMPLE = 1,  /* Estimated totals; stacks for a sample. */
     HEAPTIDE_LEVEL_EXACT = 2,   /* Exact totals; a stack for every block. */
     HEAPTIDE_LEVEL_COUNT = 3    /* Exact totals; stacks for a sample. */
@@ -83,7 +83,10 @@ struct heaptide_options {
     bool cpu;          /* Also sample where every thread spends CPU time. */
     bool wall;         /* And where threads wait. */
     bool no_memory;    /* Record time alone. */
-    bool reserved;     /* Leave it zero. */
+
+    /* Also find who holds the memory: at new heights, and when recording stops. Needs an output, and the count or exact
+     * level. */
+    bool objects;
 };
 
 /* Begins to record. Blocks that exist already are never counted. `options` may be NULL. With an output it starts the
@@ -104,6 +107,12 @@ HEAPTIDE_API enum heaptide_code heaptide_flush(struct heaptide_error *error);
 
 /* In heaptide_stats, sets the totals to zero and the peak to what is live. It does not alter a capture. */
 HEAPTIDE_API enum heaptide_code heaptide_reset(struct heaptide_error *error);
+
+/* Finds who holds this process's memory now, and saves a capture with that one snapshot at `path`, in place of any file
+ * there. It works whether recording is on or not; native blocks and allocating lines are known only if it is. The
+ * program pauses while it is cloned, and the caller waits until the clone has been walked. In a process that runs
+ * Python it takes the GIL for the pause. Fails if memory has no room for the clone, or the system refuses one. */
+HEAPTIDE_API enum heaptide_code heaptide_snapshot(const char *path, struct heaptide_error *error);
 
 /* While stacks are off, blocks are still counted, under the one stack "[stacks off]". Signals: both are safe. */
 HEAPTIDE_API void heaptide_set_stacks(bool enabled);

@@ -32,7 +32,7 @@ class Options(Structure):
         *fields(c_uint64, "sample_bytes track_above_bytes seed reservoir interval_ns"),
         *fields(c_uint64, "max_capture_bytes max_ledger_bytes"),
         ("cpu_rate", c_uint32),
-        *fields(c_bool, "cpu wall no_memory reserved"),
+        *fields(c_bool, "cpu wall no_memory objects"),
     )
 
 

@@ -36,6 +36,7 @@ class Options(TypedDict, total=False):
     cpu_rate: int | None
     wall: bool
     memory: bool
+    objects: bool
 
 
 def size_in_bytes(name: str, size: int | str | None, least: int = 1) -> int:
@@ -77,6 +78,7 @@ def _native_options(path: str | os.PathLike[str] | None, options: Options) -> _a
         cpu=options.get("cpu", False),
         wall=options.get("wall", False),
         no_memory=not options.get("memory", True),
+        objects=options.get("objects", False),
     )
 
 

@@ -15,6 +15,7 @@
 #include "agent/loader/next.h"
 #include "agent/process/interpreter.h"
 #include "agent/process/thread_events.h"
+#include "agent/snapshot/moments.h"
 #include "agent/stacks/handoffs.h"
 #include "agent/stacks/modules.h"
 #include "agent/stacks/row_cache.h"
@@ -115,6 +116,7 @@ bool ht_session_start(const struct ht_settings *settings, enum ht_ownership owne
         ht_session.reservoir = reservoir;
         ht_pools_reset(parent_pid);
         ht_waits_start();
+        ht_snapshots_start();
         ht_release(ht_session.is_recording, true); // With the acquire in heaptide_active.
     } else if (!has_ledger) {
         ht_settings = last;

@@ -9,6 +9,7 @@
 #include "agent/hooks/hooks.h"
 #include "agent/process/inheritance.h"
 #include "agent/session.h"
+#include "agent/snapshot/moments.h"
 #include "agent/time/timers.h"
 #include "api/options.h"
 #include "api/recorder_process.h"
@@ -163,7 +164,13 @@ enum heaptide_code heaptide_stop(struct heaptide_error *error) {
     HT_DEFER(heaptide_stop, error);
     HT_OUTSIDE_CALL();
     struct request request = {.error = error};
+    // Before any lock is held, since it may wait for the GIL.
+    if (ht_acquire(ht_session.is_recording) && ht_settings.takes_snapshots &&
+        ht_session.ownership != HT_OWNED_BY_LAUNCHER)
+        ht_snapshot_here(&(struct ht_snapshot_request){ht_settings, HT_CAUSE_END});
     ht_hooks_hold_loader_and_call(stop, &request);
+    if (!request.code)
+        ht_snapshots_finish();
     return request.code;
 }
 

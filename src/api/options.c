@@ -51,6 +51,8 @@ static const char *conflict_in(const struct heaptide_options *options, uint64_t 
         return "events need an output and the exact level";
     if (options->reservoir && level == HT_LEVEL_SAMPLE)
         return "a reservoir needs the count or exact level";
+    if (options->objects && (!ht_options_have_output(options) || level == HT_LEVEL_SAMPLE))
+        return "objects need an output, and the count or exact level";
     if (wants_time(options) && !ht_options_have_output(options))
         return "sampling time needs an output, since only a capture holds it";
     if (options->no_memory && level != HT_LEVEL_SAMPLE)
@@ -66,7 +68,8 @@ static uint64_t or_else(uint64_t value, uint64_t otherwise) {
 static enum ht_level default_level(const struct heaptide_options *options) {
     if (options->events)
         return HT_LEVEL_EXACT;
-    return ht_options_have_output(options) && !options->reservoir ? HT_LEVEL_SAMPLE : HT_LEVEL_COUNT;
+    return ht_options_have_output(options) && !options->reservoir && !options->objects ? HT_LEVEL_SAMPLE
+                                                                                       : HT_LEVEL_COUNT;
 }
 
 enum heaptide_code ht_options_check(const struct heaptide_options *options, struct ht_settings *settings,
@@ -84,6 +87,7 @@ enum heaptide_code ht_options_check(const struct heaptide_options *options, stru
     settings->depth = or_else(options->depth, settings->depth);
     settings->max_ledger_bytes = or_else(options->max_ledger_bytes, settings->max_ledger_bytes);
     settings->seed = options->seed;
+    settings->takes_snapshots = options->objects;
     settings->logs_events = options->events;
     settings->cpu_rate = wants_time(options) ? or_else(options->cpu_rate, DEFAULT_CPU_RATE) : 0;
     settings->samples_waits = options->wall;

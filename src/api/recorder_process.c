@@ -9,19 +9,15 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/core/recorder_link.h"
 #include "agent/core/system.h"
+#include "agent/snapshot/clone.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "exec/environment.h"
-
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
 
 enum { MOST_WORDS = 24, STACK_BYTES = 128 << 10 };
 
@@ -72,6 +68,7 @@ static void add_settings(struct command *command, const struct ht_settings *sett
     add_number(command, "--sample-bytes", settings->sample_bytes, "");
     add_number(command, "--track-above", settings->track_above_bytes, "");
     add_number(command, "--cpu-rate", settings->cpu_rate, "");
+    add_flag(command, "--objects", settings->takes_snapshots);
     add_flag(command, "--wall", settings->samples_waits);
     add_flag(command, "--no-memory", settings->skips_memory);
 }
@@ -129,20 +126,11 @@ static int start_orphan(void *context) {
     if (!launch->stays)
         return 0;
     // From here on the program's thread runs again, so nothing may touch its errno.
-    if (ht_syscall(SYS_close_range, 0, ~0U, 0))
-        for (int fd = 0; fd < 65536; fd++)
-            ht_syscall(SYS_close, fd);
+    ht_close_all_descriptors(0);
     ht_release(launch->is_launching, false); // With the acquire in run_launch: `failure` is stored.
     ht_syscall(SYS_futex, &launch->is_launching, FUTEX_WAKE, 1);
     ht_syscall(SYS_wait4, -1, NULL, __WALL, NULL);
     return 0;
-}
-
-// An orphan would come straight back to a subreaper or to process 1, as a child that its wait() does see.
-static bool adopts_orphans(void) {
-    int is_subreaper = 0;
-    ht_syscall(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
-    return is_subreaper || ht_agent.pid == 1;
 }
 
 // A child that sends no signal when it ends is seen only by a wait that asks for such children.
@@ -150,7 +138,7 @@ static int run_launch(struct launch *launch) {
     sigset_t all, mask;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &mask);
-    launch->stays = adopts_orphans();
+    launch->stays = ht_adopts_orphans();
     launch->is_launching = true;
     launch->pid_between = clone(start_orphan, launch->stack + sizeof launch->stack, CLONE_VM | CLONE_CHILD_CLEARTID,
                                 launch, NULL, NULL, &launch->is_launching);
@@ -218,8 +206,8 @@ static enum heaptide_code fail_to_start(struct heaptide_error *error, int failur
 // The launch of the present recorder, if its child in between stays.
 static struct launch *lingering;
 
-enum heaptide_code ht_recorder_process_start(const struct heaptide_options *options, struct ht_settings *settings,
-                                             struct heaptide_error *error) {
+static enum heaptide_code start(const struct heaptide_options *options, struct ht_settings *settings,
+                                struct launch **stayer, struct heaptide_error *error) {
     struct launch *launch = calloc(1, sizeof *launch);
     if (!launch)
         return fail_to_start(error, ENOMEM);
@@ -232,8 +220,8 @@ enum heaptide_code ht_recorder_process_start(const struct heaptide_options *opti
     free((void *)launch->command.environment);
 
     bool is_whole = length == sizeof reply, has_given_up = !length || (is_whole && reply.has_failed);
-    lingering = launch->stays && !has_given_up ? launch : NULL;
-    if (!lingering)
+    *stayer = launch->stays && !has_given_up ? launch : NULL;
+    if (!*stayer)
         reap(launch, failure != ETIMEDOUT);
     if (failure)
         return fail_to_start(error, failure);
@@ -244,17 +232,18 @@ enum heaptide_code ht_recorder_process_start(const struct heaptide_options *opti
         *settings = reply.settings;
     settings->socket_id = reply.settings.socket_id;
     settings->recorder_uid = reply.settings.recorder_uid;
+    settings->known_filters = reply.settings.known_filters;
     memcpy(settings->token, reply.settings.token, sizeof settings->token);
     return outcome_of(&reply, error);
 }
 
-enum heaptide_code ht_recorder_process_ask(const struct ht_settings *settings, enum ht_request request,
-                                           struct heaptide_error *error) {
+static enum heaptide_code ask(const struct ht_settings *settings, enum ht_request request, struct launch **stayer,
+                              struct heaptide_error *error) {
     struct ht_reply reply;
     int failure = ht_recorder_ask(settings, request, &reply);
     if (request != HT_REQUEST_FLUSH) {
-        reap(lingering, !failure);
-        lingering = NULL;
+        reap(*stayer, !failure);
+        *stayer = NULL;
     }
     if (failure == ETIMEDOUT)
         return fail_on_timeout(error);
@@ -263,4 +252,28 @@ enum heaptide_code ht_recorder_process_ask(const struct ht_settings *settings, e
     if (failure)
         return ht_api_fail(error, HEAPTIDE_SYSTEM_ERROR, failure, "cannot reach the recorder: %s", strerror(failure));
     return outcome_of(&reply, error);
+}
+
+enum heaptide_code ht_recorder_process_start(const struct heaptide_options *options, struct ht_settings *settings,
+                                             struct heaptide_error *error) {
+    return start(options, settings, &lingering, error);
+}
+
+enum heaptide_code ht_recorder_process_ask(const struct ht_settings *settings, enum ht_request request,
+                                           struct heaptide_error *error) {
+    return ask(settings, request, &lingering, error);
+}
+
+enum heaptide_code ht_recorder_process_with(const struct heaptide_options *options, struct ht_settings *settings,
+                                            enum heaptide_code use(const struct ht_settings *, struct heaptide_error *),
+                                            struct heaptide_error *error) {
+    struct launch *stayer = NULL;
+    enum heaptide_code code = start(options, settings, &stayer, error);
+    if (code)
+        return code;
+    code = use(settings, error);
+    if (!code)
+        return ask(settings, HT_REQUEST_STOP, &stayer, error);
+    ask(settings, HT_REQUEST_CANCEL, &stayer, NULL);
+    return code;
 }

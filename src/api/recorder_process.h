@@ -13,3 +13,8 @@ enum heaptide_code ht_recorder_process_start(const struct heaptide_options *opti
 // until it has removed the file. Only HT_REQUEST_FLUSH may go to a recorder that was not started here.
 enum heaptide_code ht_recorder_process_ask(const struct ht_settings *settings, enum ht_request request,
                                            struct heaptide_error *error);
+
+// Starts a recorder apart from that of any recording, calls `use`, and waits for the capture. This one needs no lock.
+enum heaptide_code ht_recorder_process_with(const struct heaptide_options *options, struct ht_settings *settings,
+                                            enum heaptide_code use(const struct ht_settings *, struct heaptide_error *),
+                                            struct heaptide_error *error);

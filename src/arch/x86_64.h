@@ -106,3 +106,8 @@ static inline uintptr_t ht_thread_pointer(void) {
     ht_syscall6(ARCH_PRCTL, GET_FS, (long)&pointer, 0, 0, 0, 0);
     return pointer;
 }
+
+static inline void ht_set_thread_pointer(uintptr_t pointer) {
+    enum { ARCH_PRCTL = 158, SET_FS = 0x1002 };
+    ht_syscall6(ARCH_PRCTL, SET_FS, (long)pointer, 0, 0, 0, 0);
+}

@@ -215,3 +215,9 @@ struct ht_mapping ht_mapping_parse(const char *line) {
     mapping.name = next_field(next_field(next_field(line)));
     return mapping;
 }
+
+uint64_t ht_proc_filter_count(int tid) {
+    char status[8192];
+    ht_proc_read(tid, "status", status, sizeof status);
+    return ht_seccomp_filter_count(status);
+}

@@ -30,6 +30,9 @@ ht_buffer ht_proc_contents(int pid, const char *name);
 bool ht_proc_status(int pid, struct ht_proc_status *status);
 uint64_t ht_proc_status_number(int pid, const char *label);
 
+// How many seccomp filters a thread is under.
+uint64_t ht_proc_filter_count(int tid);
+
 // From the text of `status`: the id that `pid` has in its own namespace.
 int ht_innermost_pid(const char *status, int pid);
 

@@ -86,3 +86,9 @@ static inline uint64_t ht_uid_inside(const char *map, uint64_t uid) {
     }
     return UNMAPPED_UID;
 }
+
+// From a thread's `status`. Linux counts the filters since 5.9, and before that says only whether there is one.
+static inline uint64_t ht_seccomp_filter_count(const char *status) {
+    uint64_t count = ht_labelled_number(status, "\nSeccomp_filters:");
+    return count ? count : ht_labelled_number(status, "\nSeccomp:") != 0;
+}

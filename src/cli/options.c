@@ -20,6 +20,8 @@ const struct ht_option ht_options[] = {
      "sample (default); count for exact totals; exact for a stack on every block too", .choices = &ht_level_choices},
     {HT_GROUP_RECORD, HT_SET_LEVEL, "exact", NULL, "the same as --level exact", "exact"},
     {HT_GROUP_RECORD, HT_SET_EVENTS, "events", NULL, "also log every allocation and free; implies --exact"},
+    {HT_GROUP_RECORD, HT_SET_OBJECTS, "objects", NULL,
+     "also find who holds the memory, at new heights and at the end; implies --level count"},
     {HT_GROUP_RECORD, HT_SET_SAMPLE_BYTES, "sample-bytes", "SIZE", "the mean gap between samples (default 64KiB)"},
     {HT_GROUP_RECORD, HT_SET_TRACK_ABOVE, "track-above", "SIZE",
      "record every block of this size or more (default 256KiB)"},

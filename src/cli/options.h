@@ -13,6 +13,7 @@ enum ht_setting {
 
     HT_SET_LEVEL,
     HT_SET_EVENTS,
+    HT_SET_OBJECTS,
     HT_SET_SAMPLE_BYTES,
     HT_SET_TRACK_ABOVE,
     HT_SET_SEED,

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/output.h"
+#include "cli/snapshot_progress.h"
 #include "profile/selection.h"
 #include "push/push.h"
 
@@ -19,6 +20,22 @@ static bool read_level(const struct ht_arguments *arguments, struct ht_record_op
     if (given->text && options->level != HT_LEVEL_SAMPLE + index && !is_overruled)
         return ht_fail(error, "events are logged only at the exact level, and not at %s", given->text);
     return true;
+}
+
+static bool read_objects(const struct ht_arguments *arguments, struct ht_record_options *options,
+                         struct ht_error *error) {
+    const struct ht_given *level = &arguments->given[HT_SET_LEVEL];
+    options->takes_snapshots = ht_argument(arguments, HT_SET_OBJECTS);
+    options->on_snapshot_progress = ht_argument(arguments, HT_SET_QUIET) ? NULL : ht_show_snapshot_progress;
+    if (!options->takes_snapshots)
+        return true;
+    if (ht_argument(arguments, HT_SET_NO_MEMORY))
+        return ht_fail(error, "--no-memory does not go with --objects");
+    if (options->level != HT_LEVEL_SAMPLE)
+        return true;
+    options->level = HT_LEVEL_COUNT;
+    bool is_overruled = level->is_variable && !arguments->given[HT_SET_OBJECTS].is_variable;
+    return !level->text || is_overruled || ht_fail(error, "--objects needs the count or exact level, and not sample");
 }
 
 static void read_native(const struct ht_arguments *arguments, struct ht_record_options *options) {
@@ -97,7 +114,7 @@ bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_reco
         return false;
     // To the recorder 0 means a random seed, and to the user it is a seed like any other.
     options->seed += ht_argument(arguments, HT_SET_SEED) != NULL;
-    if (!read_level(arguments, options, error))
+    if (!read_level(arguments, options, error) || !read_objects(arguments, options, error))
         return false;
     read_native(arguments, options);
     return read_time(arguments, options, error) &&

@@ -37,16 +37,19 @@ struct ht_settings {
     uint64_t logs_events;
     uint64_t cpu_rate; // 0 to sample no time.
     uint64_t samples_waits, skips_memory;
+    uint64_t takes_snapshots;
+    uint64_t known_filters; // How many seccomp filters a process may be under and still clone itself.
 };
 
 enum { HT_SETTINGS_WORDS = sizeof(struct ht_settings) / 8, HT_SETTINGS_TEXT_BYTES = HT_SETTINGS_WORDS * 17 + 1 };
 
 // Any request but the first comes without a descriptor, and its sender waits for a struct ht_reply.
 enum ht_request {
-    HT_REQUEST_FOLLOW, // Here is my ledger.
-    HT_REQUEST_FLUSH,  // Bring the capture up to date, names included.
-    HT_REQUEST_STOP,   // Finish the capture. Only from the process that started the recorder; otherwise a flush.
-    HT_REQUEST_CANCEL, // The same after a start that has failed. The capture's file is removed.
+    HT_REQUEST_FOLLOW,   // Here is my ledger.
+    HT_REQUEST_FLUSH,    // Bring the capture up to date, names included.
+    HT_REQUEST_STOP,     // Finish the capture. Only from the process that started the recorder; otherwise a flush.
+    HT_REQUEST_CANCEL,   // The same after a start that has failed. The capture's file is removed.
+    HT_REQUEST_SNAPSHOT, // With a descriptor, and without a reply: see snapshot.h.
 };
 
 // Also what `heaptide serve` sends on descriptor HT_SERVE_REPLY_FD, a packet socket, once it listens or has failed.

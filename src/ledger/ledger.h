@@ -9,10 +9,11 @@
 
 #include "base/tally.h"
 #include "ledger/pools.h"
+#include "ledger/snapshot.h"
 #include "ledger/waits.h"
 
 // Raise it whenever the layout or the handshake changes: a program may carry a library of another build.
-#define HT_LEDGER_VERSION 3u
+#define HT_LEDGER_VERSION 4u
 #define HT_LEDGER_MIN_BYTES (64 * HT_KIB)
 #define HT_LEDGER_MAX_BYTES (4 * HT_GIB)
 
@@ -179,6 +180,7 @@ struct ht_ledger_header {
     uint32_t large_block_tiers[HT_LARGE_BLOCK_TIERS]; // Arrays of large blocks, each twice as long as the one before.
     struct ht_ledger_rss_scan scan;
     struct ht_ledger_termination termination;
+    struct ht_ledger_snapshots snapshots;
 
     // The largest live total so far. It only grows, so it also numbers the peaks. Not first in the page: see HT_HOT.
     _Alignas(64) int64_t peak_bytes;

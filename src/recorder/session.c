@@ -71,7 +71,9 @@ bool ht_session_init(struct ht_session *session, const struct ht_record_options 
                                                 .logs_events = options->logs_events,
                                                 .cpu_rate = options->cpu_rate,
                                                 .samples_waits = options->samples_waits,
-                                                .skips_memory = options->skips_memory},
+                                                .skips_memory = options->skips_memory,
+                                                .takes_snapshots = options->takes_snapshots,
+                                                .known_filters = ht_proc_filter_count(getpid())},
                                    .listener.fd = -1,
                                    .stop_connection = -1};
     return ht_listener_init(&session->listener, &session->settings, error);
@@ -203,6 +205,38 @@ static int64_t pace_due_ns(const struct pace *pace, size_t image_count) {
                   image_count > 1 ? ht_min(pace->affordable_ns, within_budget_ns) : pace->affordable_ns);
 }
 
+// A snapshot comes after the ledger of its process, and so waits for the backlog.
+static void advance_snapshots(struct ht_session *session) {
+    struct ht_snapshot_queue *queue = &session->recorder.snapshots;
+    if (!session->recorder.backlog.count) {
+        ht_vector_each (arrival, &session->listener.snapshots)
+            ht_snapshot_queue_admit(queue, arrival, ht_session_elapsed_ns(session));
+        session->listener.snapshots.count = 0;
+    }
+    if (queue->clones.count)
+        ht_snapshot_queue_advance(queue, ht_session_elapsed_ns(session));
+}
+
+static void visit_ledgers_for_snapshots(struct ht_session *session) {
+    if (session->options->takes_snapshots)
+        ht_snapshot_queue_visit_ledgers(&session->recorder.snapshots, ht_session_elapsed_ns(session));
+}
+
+static void finish_snapshots(struct ht_session *session) {
+    const struct ht_snapshot_queue *queue = &session->recorder.snapshots;
+    __auto_type on_progress = session->options->on_snapshot_progress;
+    if (!queue->clones.count)
+        return;
+    ht_writer_flush(session->writer, &(struct ht_error){0});
+    for (int64_t began_ns = ht_now_ns(); queue->clones.count; advance_snapshots(session)) {
+        if (on_progress)
+            on_progress(queue->clones.count, queue->clones.items[0]->objects, ht_now_ns() - began_ns);
+        nanosleep(&(struct timespec){.tv_nsec = 2 * HT_MILLISECOND}, NULL);
+    }
+    if (on_progress)
+        on_progress(0, 0, 0);
+}
+
 // Returns whether that added a warning.
 static bool tell_observer(struct ht_session *session, bool is_last) {
     const struct ht_observer *observer = &session->options->observer;
@@ -233,6 +267,7 @@ static void clear_backlog(struct ht_session *session, int64_t now_ns) {
 static void tick(struct ht_session *session, struct pace *pace) {
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct ht_error ignored; // The capture goes on in memory, and is written again at the end.
+    visit_ledgers_for_snapshots(session);
     ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
     fold_if_due(session);
     ht_writer_tick(session->writer, &ignored);
@@ -294,10 +329,13 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
             session->options->logs_events ? ht_session_elapsed_ns(session) + drain_rest_ns : INT64_MAX;
         int64_t waits_due_ns = session->options->samples_waits ? session->recorder.waits.due_ns : INT64_MAX;
         int64_t chore_due_ns = backlog->count ? 0 : ht_min(drain_due_ns, waits_due_ns);
+        if (session->recorder.snapshots.clones.count)
+            chore_due_ns = ht_min(chore_due_ns, ht_session_elapsed_ns(session) + HT_SNAPSHOT_WATCH_NS);
         bool has_input = sleep_until(session, watch, ht_min(pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
         halt_if_out_of_memory();
         if (has_input || backlog->count)
             ht_session_admit(session);
+        advance_snapshots(session);
         if (watch->is_over(watch->context, fds.items) || take_stop_request(session) ||
             (watch->until_ns && ht_session_elapsed_ns(session) >= watch->until_ns))
             return;
@@ -349,8 +387,11 @@ void ht_session_end(struct ht_session *session, const char *survivor_advice) {
     int64_t end_ns = ht_session_elapsed_ns(session);
     ht_listener_close(&session->listener);
     clear_backlog(session, end_ns);
+    advance_snapshots(session);
     wait_for_helpers(&session->recorder);
+    visit_ledgers_for_snapshots(session);
     ht_recorder_finish(&session->recorder, end_ns);
+    finish_snapshots(session);
     warn_of_survivors(&session->recorder, survivor_advice);
 
     struct ht_run *run = ht_capture_run(session->recorder.capture);

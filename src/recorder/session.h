@@ -35,6 +35,9 @@ struct ht_record_options {
 
     uint64_t cpu_rate; // 0 to sample no time, or 1 to HT_MAX_CPU_RATE.
     bool samples_waits, skips_memory;
+    bool takes_snapshots;
+    // Optional. Called while snapshots keep the end of the recording waiting, and with `clones` 0 afterwards.
+    void (*on_snapshot_progress)(size_t clones, uint64_t objects, int64_t waited_ns);
     struct ht_observer observer;
 
     bool follow_children, wait_for_daemons, store_source, logs_events;

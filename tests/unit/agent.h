@@ -24,3 +24,6 @@ static int start_agent(__attribute__((unused)) void **state) {
     ht_pages_start();
     return 0;
 }
+
+void ht_upcall_heap_grew(__attribute__((unused)) size_t block_bytes) {
+}

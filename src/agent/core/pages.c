@@ -15,7 +15,7 @@ static struct chunk {
     _Alignas(CACHE_LINE) char bytes[];
 } *chunk;
 
-static bool forks_wipe_agent;
+static bool forks_wipe_agent, are_lent;
 
 // The header of each mapping. Acquires of the list pair with the exchange in `map`, which adds a whole header.
 static struct mapping {
@@ -36,6 +36,7 @@ void ht_pages_start(void) {
     chunk = NULL;
     mappings = NULL;
     scratch_bytes = 0;
+    are_lent = false;
 }
 
 void ht_pages_keep_from_children(void *address, size_t size) {
@@ -66,19 +67,24 @@ static void *map(size_t size, bool is_returnable) {
         ht_agent_abandon(HT_NOTE_OUT_OF_MEMORY);
         return NULL;
     }
-    ht_pages_keep_from_children(mapping, sizeof *mapping + size);
+    if (!ht_load(are_lent))
+        ht_pages_keep_from_children(mapping, sizeof *mapping + size);
     *mapping = (struct mapping){ht_acquire(mappings), sizeof *mapping + size, is_returnable};
     while (!ht_compare_exchange(mappings, &mapping->next, mapping))
         continue;
     return mapping + 1;
 }
 
+void ht_pages_lend(bool lends) {
+    ht_store(are_lent, lends);
+    for (const struct mapping *mapping = ht_acquire(mappings); mapping && forks_wipe_agent; mapping = mapping->next)
+        ht_syscall(SYS_madvise, mapping, mapping->size, lends ? MADV_DOFORK : MADV_DONTFORK);
+}
+
 void ht_pages_set_inherited(bool is_inherited) {
-    if (!forks_wipe_agent)
-        return;
-    ht_syscall(SYS_madvise, &ht_agent, sizeof ht_agent, is_inherited ? MADV_KEEPONFORK : MADV_WIPEONFORK);
-    for (const struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)
-        ht_syscall(SYS_madvise, mapping, mapping->size, is_inherited ? MADV_DOFORK : MADV_DONTFORK);
+    if (forks_wipe_agent)
+        ht_syscall(SYS_madvise, &ht_agent, sizeof ht_agent, is_inherited ? MADV_KEEPONFORK : MADV_WIPEONFORK);
+    ht_pages_lend(is_inherited);
 }
 
 void *ht_pages_map_scratch(size_t size) {

@@ -39,5 +39,8 @@ void ht_pages_wipe_on_fork(void);
 // Lets the next forked child have a copy of all our memory after all, or takes that back.
 void ht_pages_set_inherited(bool is_inherited);
 
+// Lets a snapshot's clone have a copy of the tables, though not of ht_agent, or takes that back.
+void ht_pages_lend(bool lends);
+
 // Keeps a mapping of ours out of forked children.
 void ht_pages_keep_from_children(void *address, size_t size);

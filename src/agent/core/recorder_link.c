@@ -36,8 +36,7 @@ static bool is_our_recorder(const struct ht_settings *settings, long connection)
     return peer.uid == settings->recorder_uid || is_self(peer) || peer.uid == recorder_uid_here(settings->recorder_uid);
 }
 
-// Returns the descriptor, or -errno. It is -EAGAIN if the recorder has let its queue of connections fill up.
-static long connect_to_recorder(const struct ht_settings *settings) {
+long ht_recorder_connect(const struct ht_settings *settings) {
     long connection = ht_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), result;
     if (connection < 0)
         return connection;
@@ -51,7 +50,7 @@ static long connect_to_recorder(const struct ht_settings *settings) {
     return result ? result : -ECONNREFUSED;
 }
 
-static bool greet(const struct ht_settings *settings, long connection, struct ht_greeting *greeting, int fd) {
+bool ht_recorder_greet(const struct ht_settings *settings, long connection, struct ht_greeting *greeting, int fd) {
     memcpy(greeting->token, settings->token, sizeof greeting->token);
     greeting->time_ns = ht_precise_now_ns();
     greeting->pid = ht_agent.pid;
@@ -70,8 +69,8 @@ static bool greet(const struct ht_settings *settings, long connection, struct ht
 bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd) {
     greeting->ledger_id = ht_sent_ledger_id = ht_hash_mix((uint64_t)ht_precise_now_ns()) + (uint64_t)ht_agent.pid;
     greeting->starter = ht_own_starter;
-    long connection = connect_to_recorder(&ht_settings);
-    bool is_sent = connection >= 0 && greet(&ht_settings, connection, greeting, fd);
+    long connection = ht_recorder_connect(&ht_settings);
+    bool is_sent = connection >= 0 && ht_recorder_greet(&ht_settings, connection, greeting, fd);
     ht_syscall(SYS_close, connection);
     return is_sent;
 }
@@ -140,19 +139,19 @@ static int read_reply(long connection, struct ht_reply *reply) {
 }
 
 int ht_recorder_ask(const struct ht_settings *settings, enum ht_request request, struct ht_reply *reply) {
-    long connection = connect_to_recorder(settings);
+    long connection = ht_recorder_connect(settings);
     if (lacks_descriptor(connection))
         return (int)-connection;
     if (connection < 0)
         return connection == -EAGAIN ? ETIMEDOUT : ECONNREFUSED;
-    bool is_sent = greet(settings, connection, &(struct ht_greeting){.request = request}, -1);
+    bool is_sent = ht_recorder_greet(settings, connection, &(struct ht_greeting){.request = request}, -1);
     int failure = is_sent ? read_reply(connection, reply) : ECONNREFUSED;
     ht_syscall(SYS_close, connection);
     return failure;
 }
 
 bool ht_recorder_is_there(void) {
-    long connection = connect_to_recorder(&ht_settings);
+    long connection = ht_recorder_connect(&ht_settings);
     ht_syscall(SYS_close, connection);
     return connection >= 0 || connection == -EAGAIN || lacks_descriptor(connection);
 }

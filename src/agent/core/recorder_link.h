@@ -11,6 +11,12 @@ extern HT_HIDDEN uint64_t ht_sent_ledger_id;
 // The line that started this process, for its greeting. See starters.h.
 extern HT_HIDDEN struct ht_starter ht_own_starter;
 
+// Returns the descriptor, or -errno. It is -EAGAIN if the recorder has let its queue of connections fill up.
+long ht_recorder_connect(const struct ht_settings *settings);
+
+// Sends the greeting with the run's token, and with `fd` unless that is -1.
+bool ht_recorder_greet(const struct ht_settings *settings, long connection, struct ht_greeting *greeting, int fd);
+
 // Completes the greeting. Never waits.
 bool ht_recorder_send_ledger(struct ht_greeting *greeting, int fd);
 

@@ -32,11 +32,13 @@ struct ht_agent {
     uint8_t gate;                       // enum ht_gate
     uint8_t level;                      // enum ht_level; 0 while not recording.
     uint8_t slow_flags;                 // enum ht_slow_flag
+    uint8_t snapshot_step;              // Not 0 while a snapshot waits for its moment. See snapshot/moments.h.
     uint32_t recording_number;
     int32_t pid;
     bool has_tables, is_abandoned;
     bool is_short_of_memory, has_given_back; // See rlimits.h.
     uint32_t give_back_tries;
+    bool clone_lock;                 // See snapshot/clone.c.
     bool has_time_tables, is_timing; // See time/timers.h.
 
     _Alignas(HT_PAGE_SIZE) uint8_t filter[HT_FILTER_SIZE]; // See block_table.h.

@@ -7,6 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
 bool ht_is_sandboxed;
 
 size_t ht_read_small_file(const char *path, char *text, size_t capacity) {
@@ -62,6 +66,12 @@ size_t ht_copy_safely(void *out, uintptr_t address, size_t size) {
     struct iovec to = {out, size}, from = {(void *)address, size};
     long length = ht_syscall(SYS_process_vm_readv, ht_own_tid(), &to, 1, &from, 1, 0);
     return (size_t)ht_max(length, 0);
+}
+
+void ht_close_all_descriptors(int limit) {
+    if (ht_syscall(SYS_close_range, 0, ~0U, 0))
+        for (int fd = 0; fd < (limit ? limit : 65536); fd++)
+            ht_syscall(SYS_close, fd);
 }
 
 // nanosleep would wipe what the kernel keeps of a sleep that `heaptide attach` has interrupted.

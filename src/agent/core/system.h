@@ -33,6 +33,9 @@ uint64_t ht_resident_bytes_in(const void *start, size_t size);
 // it. From then on the agent opens no file, and forked children are not recorded.
 extern HT_HIDDEN bool ht_is_sandboxed;
 
+// For a process that has a table of its own. Old kernels are asked for each below `limit`, or below 65536 for 0.
+void ht_close_all_descriptors(int limit);
+
 // For less than a second.
 void ht_nap(unsigned microseconds);
 

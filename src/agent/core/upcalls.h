@@ -28,6 +28,13 @@ void ht_upcall_release_walker(struct ht_thread *thread);
 // has been loaded or is ending. From inside the gate, or with the session's lock.
 void ht_upcall_poll_timers(void);
 
+// snapshot/moments.c, from inside the gate. The heap has grown by a block of about this size; any lock may be held.
+void ht_upcall_heap_grew(size_t block_bytes);
+
+// snapshot/moments.c, from inside the gate and without a lock, while ht_agent.snapshot_step is set.
+void ht_upcall_step_before_allocating(void);
+void ht_upcall_step_before_freeing(size_t block_bytes);
+
 // process/interpreter.c: an interpreter has been loaded, has begun to finalize, or has started again.
 void ht_upcall_interpreter_changed(void);
 

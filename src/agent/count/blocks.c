@@ -105,6 +105,8 @@ HT_INLINE struct ht_block count_new(uintptr_t address, size_t size, enum ht_allo
                                     const void *hook_frame) {
     struct ht_block block = {choose_row(size, allocator, hook_frame), size};
     count(HT_EVENT_ALLOCATE, address, &block);
+    if (ht_unlikely(ht_settings.takes_snapshots)) // A heap that only churns may be due one after a rest.
+        ht_upcall_heap_grew(size);
     uint8_t flags = ht_load(ht_agent.slow_flags);
     if (flags & (HT_SLOW_RESERVOIR | HT_SLOW_MEASURES))
         ht_handoff_follow(ht_tls.thread, hook_frame);
@@ -197,6 +199,8 @@ HT_NOINLINE struct ht_block ht_block_forget(const void *address) {
 
 void ht_block_note_free(const void *address) {
     if (ht_likely(address && ht_enter())) {
+        if (ht_unlikely(ht_load(ht_agent.snapshot_step)))
+            ht_upcall_step_before_freeing(ht_block_find(address).size);
         forget((uintptr_t)address);
         ht_leave();
     }

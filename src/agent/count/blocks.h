@@ -97,6 +97,8 @@ HT_INLINE struct ht_reallocation ht_reallocation_begin(const void *address, size
         ht_sampler_passes(size);
         return (struct ht_reallocation){0};
     }
+    if (ht_unlikely(ht_load(ht_agent.snapshot_step)))
+        ht_upcall_step_before_allocating();
     struct ht_block old = ht_block_may_be_recorded(address) ? ht_block_forget(address) : (struct ht_block){0};
     return (struct ht_reallocation){address, old, true, ht_sampler_picks(size)};
 }

@@ -115,6 +115,10 @@ static bool has_made_room(size_t length, bool is_resize) {
 }
 
 HT_EXPORT void *mmap(void *hint, size_t length, int protection, int flags, int fd, off_t offset) {
+    if (ht_unlikely(ht_load(ht_agent.snapshot_step)) && ht_enter()) {
+        ht_upcall_step_before_allocating();
+        ht_leave();
+    }
     void *address = HT_NEXT(mmap)(hint, length, protection, flags, fd, offset);
     if (address == MAP_FAILED && has_made_room(length, false))
         address = ht_next.mmap(hint, length, protection, flags, fd, offset);
@@ -136,6 +140,10 @@ static bool is_valid(struct extent extent) {
 }
 
 HT_EXPORT int munmap(void *address, size_t length) {
+    if (ht_unlikely(ht_load(ht_agent.snapshot_step)) && ht_enter()) {
+        ht_upcall_step_before_freeing(length);
+        ht_leave();
+    }
     if (is_valid(pages(address, length)))
         replace(pages(address, length), 0, 0, 0, NULL);
     return HT_NEXT(munmap)(address, length);

@@ -162,6 +162,10 @@ HT_EXPORT int prctl(int option, ...) {
     if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
         enter_sandbox();
     int result = HT_NEXT(prctl)(option, words[0], words[1], words[2], words[3]);
+    if (option == PR_SET_CHILD_SUBREAPER && !result && words[0] && ht_enter()) {
+        ht_store(ht_ledger.header->snapshots.adopts_orphans, true);
+        ht_leave();
+    }
     char name[16] = "";
     if (option == PR_SET_NAME && !result) {
         memcpy(name, (const char *)words[0], strnlen((const char *)words[0], sizeof name - 1));

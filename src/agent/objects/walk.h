@@ -5,9 +5,22 @@
 // crash or loop.
 #pragma once
 
-#include "base/compiler.h"
+#include "arch/arch.h"
 
 enum { HT_WALK_STACK_BYTES = 1 << 20 };
+
+struct ht_walk_thread {
+    int tid;
+    uintptr_t thread_pointer; // Of its control block, at the top of its stack's mapping. 0 if unknown.
+
+    // Zeros for a thread that was running. Of one that was waiting, only `sp` and `pc` are known, with the arguments of
+    // its system call. A thread in an injected call is listed again with its own stack, which has its registers at the
+    // bottom.
+    struct ht_registers registers;
+    uintptr_t arguments[6];
+
+    const void *python_state; // Only at the end, when finalization has taken daemon threads off Python's list.
+};
 
 struct ht_walk_request {
     // Takes the next piece of the graph, at most 64 KiB. The walk ends the process if this returns false.
@@ -19,6 +32,12 @@ struct ht_walk_request {
 
     // The stack pointer of the thread that made the clone, below its saved registers.
     uintptr_t stack_pointer;
+
+    const struct ht_walk_thread *threads; // The first made the clone.
+    size_t thread_count;
+    uintptr_t own_start, own_end; // The clone's own stacks.
+
+    uint64_t *progress; // For the number of objects and blocks so far, which a signal handler reads.
 };
 
 // The caller gives it a stack of HT_WALK_STACK_BYTES. When the clone was made, no thread was changing Python's objects

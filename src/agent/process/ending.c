@@ -6,6 +6,7 @@
 #include "agent/core/recorder_link.h"
 #include "agent/core/system.h"
 #include "agent/process/rss_scan.h"
+#include "agent/snapshot/moments.h"
 #include "agent/stacks/python.h"
 #include "agent/threads/gate.h"
 #include "agent/time/timers.h"
@@ -52,6 +53,9 @@ void ht_note_exit(int status) {
         ht_python_watch();
     if (is_recording)
         write_exit(status);
+    if (has_entered)
+        ht_snapshot_at_end();
+    ht_snapshots_finish();
     if (is_recording && ht_session.ownership == HT_OWNED_WITH_RECORDER)
         finish_capture();
     if (has_entered)

@@ -6,6 +6,7 @@
 #include "agent/count/events.h"
 #include "agent/loader/next.h"
 #include "agent/process/rss_scan.h"
+#include "agent/snapshot/moments.h"
 #include "agent/stacks/python_cells.h"
 #include "agent/stacks/python_threads.h"
 #include "agent/store/rows.h"
@@ -114,6 +115,7 @@ bool ht_interpreter_start(void) {
 
 static void mark_end(void) {
     ht_rss_scan_ask(0);
+    ht_snapshot_at_end();
     if (!ht_events_begin())
         return;
     ht_rows_mark_end();

@@ -264,6 +264,10 @@ double ht_ledger_reserve_left(void) {
     return 8 * (double)left / (double)room.budget_bytes;
 }
 
+uint64_t ht_ledger_first_record(void) {
+    return ht_ledger_records_offset(room.file_bytes);
+}
+
 bool ht_ledger_has_record(uint32_t id) {
     uint64_t offset = (uint64_t)id * HT_LEDGER_WORD;
     return offset >= ht_ledger_records_offset(room.file_bytes) && offset < room.used_bytes;

@@ -117,6 +117,8 @@ void ht_peak_flush(struct ht_peak_counter *counter) {
     check_peak();
     if (grown_bytes > 0)
         ht_rlimits_watch((size_t)grown_bytes);
+    if (ht_unlikely(ht_settings.takes_snapshots) && grown_bytes > 0)
+        ht_upcall_heap_grew((size_t)grown_bytes);
 }
 
 void ht_peak_flush_and_subtract(struct ht_peak_counter *counter, struct ht_tally weight) {

@@ -39,6 +39,8 @@ HT_INLINE bool ht_enter_for(size_t size) {
         ht_sampler_passes(size);
         return false;
     }
+    if (ht_unlikely(ht_load(ht_agent.snapshot_step)))
+        ht_upcall_step_before_allocating();
     if (ht_likely(ht_sampler_picks(size)))
         return true;
     ht_leave();

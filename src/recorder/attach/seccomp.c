@@ -127,22 +127,16 @@ static bool check_filter(const struct sock_filter *steps, size_t count, bool sam
     return true;
 }
 
-// Linux counts them since 5.9.
-static uint64_t filter_count(int tid) {
-    uint64_t count = ht_proc_status_number(tid, "\nSeccomp_filters:");
-    return count ? count : ht_proc_status_number(tid, "\nSeccomp:") != SECCOMP_MODE_DISABLED;
-}
-
 bool ht_seccomp_check(int tid, bool samples_time, struct ht_error *error) {
     static struct sock_filter steps[BPF_MAXINSNS];
-    uint64_t filters = filter_count(tid);
+    uint64_t filters = ht_proc_filter_count(tid);
     for (long index = 0; filters; index++) {
         long count = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, steps);
         if (count < 0 && errno == ENOENT)
             break;
         // A process that is under a filter itself may read none. As many as ours are those of the container we share.
         if (count < 0)
-            return filters <= filter_count(getpid()) ||
+            return filters <= ht_proc_filter_count(getpid()) ||
                    ht_fail(error, "it has a seccomp filter, which could kill it for heaptide's system calls; run "
                                   "heaptide as root and under no filter, so that it can read that one");
         if (!check_filter(steps, (size_t)count, samples_time, error))

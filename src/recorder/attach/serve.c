@@ -82,6 +82,9 @@ static bool record(struct service *service, struct ht_error *error) {
         owner->end_ns = run->duration_ns;
     if (!ht_session_save(session, error))
         return false;
+    const struct ht_snapshot_queue *snapshots = &session->recorder.snapshots;
+    if (!session->options->takes_snapshots && snapshots->arrived_count > snapshots->added_count)
+        return ht_fail(error, "cannot take a snapshot: %s", snapshots->last_loss.message);
     if (!service->session.output.is_rescued)
         return true;
     // The program will look for the capture at the path that it gave.

@@ -43,6 +43,11 @@ void ht_listener_deinit(struct ht_listener *listener) {
     ht_vector_each (client, &listener->clients)
         ht_close_at(&client->connection);
     ht_vector_free(&listener->clients);
+    ht_vector_each (snapshot, &listener->snapshots) {
+        ht_close_at(&snapshot->connection);
+        ht_close_at(&snapshot->fd);
+    }
+    ht_vector_free(&listener->snapshots);
 }
 
 void ht_listener_watch(const struct ht_listener *listener, ht_pollfds *fds) {
@@ -74,6 +79,10 @@ static bool receive_from(struct ht_listener *listener, int connection, ht_arriva
         arrival.pid = peer.pid == getpid() ? arrival.greeting.pid : peer.pid;
         if (arrival.greeting.request == HT_REQUEST_FOLLOW) {
             ht_vector_push(arrivals, arrival);
+            arrival.fd = -1;
+        } else if (arrival.greeting.request == HT_REQUEST_SNAPSHOT) {
+            arrival.connection = ht_take_fd(&connection);
+            ht_vector_push(&listener->snapshots, arrival);
             arrival.fd = -1;
         } else {
             struct ht_client client = {arrival.greeting.request, arrival.pid, ht_take_fd(&connection)};

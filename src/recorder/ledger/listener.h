@@ -9,8 +9,9 @@
 
 struct ht_arrival {
     struct ht_greeting greeting;
-    int pid; // As the recorder sees it.
-    int fd;  // The ledger, or -1 if the recorder has run out of descriptors.
+    int pid;        // As the recorder sees it.
+    int fd;         // The ledger, or -1 if the recorder has run out of descriptors.
+    int connection; // Only a snapshot's stays open.
 };
 
 typedef HT_VECTOR(struct ht_arrival) ht_arrivals;
@@ -28,6 +29,7 @@ struct ht_listener {
     uint64_t token[2];
     HT_VECTOR(int) silent; // Connections that have not sent anything yet, oldest first.
     HT_VECTOR(struct ht_client) clients;
+    ht_arrivals snapshots;
 };
 
 // Fills in the parts of `settings` that lead to this listener. Call ht_listener_deinit even after a failure.

@@ -33,6 +33,8 @@ static bool *ended_processes(const struct ht_recorder *recorder, const struct ht
         has_ended[reader->process] = false;
     ht_vector_each (reaping, &recorder->processes.reapings)
         has_ended[reaping->reaper] = false;
+    ht_vector_each (clone, &recorder->snapshots.clones)
+        has_ended[capture->images.items[(*clone)->image].process] = false;
     return has_ended;
 }
 
@@ -93,6 +95,8 @@ bool ht_fold_if_due(struct ht_recorder *recorder, struct ht_renumbering *renumbe
         ht_ledger_reader_renumber(reader, renumbering);
         ht_waits_renumber(reader, renumbering);
     }
+    ht_vector_each (clone, &recorder->snapshots.clones)
+        ht_renumber(renumbering, HT_TABLE_IMAGES, &(*clone)->image);
     ht_writer_start_afresh(recorder->interner.writer);
     return true;
 }

@@ -4,13 +4,15 @@
 
 void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
                       struct ht_resolver *resolver, int64_t origin_ns) {
-    *recorder = (struct ht_recorder){.capture = capture,
-                                     .origin_ns = origin_ns,
-                                     .interner = {capture, writer, resolver},
-                                     .pending = {capture, writer},
-                                     .processes = {&recorder->interner},
-                                     .waits = {&recorder->interner},
-                                     .unrecorded = {&recorder->interner}};
+    *recorder =
+        (struct ht_recorder){.capture = capture,
+                             .origin_ns = origin_ns,
+                             .interner = {capture, writer, resolver},
+                             .pending = {capture, writer},
+                             .processes = {&recorder->interner},
+                             .snapshots = {&recorder->interner, &recorder->readers, &recorder->processes, origin_ns},
+                             .waits = {&recorder->interner},
+                             .unrecorded = {&recorder->interner}};
 }
 
 static void free_readers(ht_ledger_readers *readers) {
@@ -26,6 +28,7 @@ void ht_recorder_free_ended(struct ht_recorder *recorder) {
 }
 
 void ht_recorder_deinit(struct ht_recorder *recorder) {
+    ht_snapshot_queue_deinit(&recorder->snapshots);
     free_readers(&recorder->ended);
     free_readers(&recorder->readers);
     ht_vector_each (arrival, &recorder->backlog)

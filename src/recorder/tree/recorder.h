@@ -4,6 +4,7 @@
 
 #include "recorder/resident/resident.h"
 #include "recorder/resident/scan_rounds.h"
+#include "recorder/snapshots/queue.h"
 #include "recorder/tree/tree_peak.h"
 #include "recorder/tree/unrecorded.h"
 #include "recorder/waits/waits.h"
@@ -21,6 +22,7 @@ struct ht_recorder {
     struct ht_rss_scan_rounds scans;
     struct ht_tree_peak peak;
     struct ht_waits waits;
+    struct ht_snapshot_queue snapshots;
     ht_arrivals backlog;       // See ht_recorder_admit_some.
     ht_ledger_readers readers; // In the order of their arrival.
     ht_ledger_readers ended;   // Readers whose images have gone, and that are yet to be freed.

@@ -1,0 +1,82 @@
+#include "agent/snapshot/python.h"
+
+#include "agent/core/system.h"
+#include "agent/stacks/python.h"
+
+static struct {
+    int (*is_initialized)(void); // Stored last. Release, with the acquire in ht_snapshot_python_is_running.
+    int (*is_finalizing)(void), (*holds_gil)(void), (*take_gil)(void);
+    void (*release_gil)(int state);
+    int (*add_pending_call)(int (*function)(void *), void *argument);
+    void *(*main_interpreter)(void), *(*thread_state)(void);
+    void (*stop_the_world)(void *interpreter), (*start_the_world)(void *interpreter); // Since 3.14.
+} python;
+
+void ht_snapshot_python_find(bool among_all) {
+    if (ht_load(python.is_initialized))
+        return;
+    const struct link_map *map = ht_load(ht_python.object.map);
+    map = !map && among_all ? ht_definer_of(_r_debug.r_map, "_PyRuntime") : map;
+    if (!map)
+        return;
+    python.is_finalizing =
+        ht_address_in(map, ht_symbol_in(map, "Py_IsFinalizing") ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+    python.holds_gil = ht_address_in(map, "PyGILState_Check");
+    python.take_gil = ht_address_in(map, "PyGILState_Ensure");
+    python.release_gil = ht_address_in(map, "PyGILState_Release");
+    python.add_pending_call = ht_address_in(map, "Py_AddPendingCall");
+    python.main_interpreter = ht_address_in(map, "PyInterpreterState_Main");
+    python.thread_state = ht_address_in(map, "PyGILState_GetThisThreadState");
+    python.stop_the_world = ht_address_in(map, "_PyEval_StopTheWorld");
+    python.start_the_world = ht_address_in(map, "_PyEval_StartTheWorld");
+    if (python.is_finalizing && python.holds_gil && python.take_gil && python.release_gil && python.add_pending_call &&
+        python.main_interpreter && python.thread_state)
+        ht_release(python.is_initialized, (int (*)(void))ht_address_in(map, "Py_IsInitialized"));
+}
+
+bool ht_snapshot_python_is_running(void) {
+    return ht_acquire(python.is_initialized) && python.is_initialized() && !python.is_finalizing();
+}
+
+bool ht_snapshot_python_holds_gil(void) {
+    return python.holds_gil();
+}
+
+// The variant that any thread may serve takes locks that the caller may hold: the GIL's own, and that of the threads.
+bool ht_snapshot_python_call_soon(int function(void *unused)) {
+    return python.add_pending_call(function, NULL) == 0;
+}
+
+extern HT_HIDDEN bool ht_walk_python_is_collecting(void) __attribute__((weak));
+
+bool ht_snapshot_python_is_collecting(void) {
+    return ht_snapshot_python_is_running() && ht_walk_python_is_collecting && ht_walk_python_is_collecting();
+}
+
+void ht_snapshot_python_call_alone(void function(void *context), void *context) {
+    if (!ht_snapshot_python_is_running()) {
+        function(context);
+        return;
+    }
+    bool takes_gil = !python.holds_gil();
+    int state = takes_gil ? python.take_gil() : 0;
+    if (python.stop_the_world)
+        python.stop_the_world(python.main_interpreter());
+    function(context);
+    if (python.stop_the_world)
+        python.start_the_world(python.main_interpreter());
+    if (takes_gil)
+        python.release_gil(state);
+}
+
+void ht_snapshot_python_find_states(struct ht_walk_thread *threads, size_t count) {
+    if (!python.is_initialized || !python.main_interpreter())
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (threads[i].thread_pointer && ht_is_readable(threads[i].thread_pointer)) {
+            ht_set_thread_pointer(threads[i].thread_pointer);
+            threads[i].python_state = python.thread_state();
+        }
+    }
+    ht_set_thread_pointer(threads[0].thread_pointer);
+}

@@ -1,0 +1,31 @@
+#include "recorder/snapshots/room.h"
+
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "base/proc.h"
+#include "recorder/resident/cgroup.h"
+
+static int64_t less_reserve(int64_t free_bytes, int64_t limit_bytes) {
+    return free_bytes - (int64_t)(16 * HT_MIB) - ht_min(limit_bytes / 32, (int64_t)(256 * HT_MIB));
+}
+
+int64_t ht_snapshot_room_bytes(int pid) {
+    char text[512];
+    ht_read_text_at(AT_FDCWD, "/proc/meminfo", text, sizeof text);
+    int64_t total_bytes = (int64_t)(ht_labelled_number(text, "MemTotal:") * HT_KIB);
+    int64_t room_bytes = less_reserve((int64_t)(ht_labelled_number(text, "MemAvailable:") * HT_KIB), total_bytes);
+    room_bytes = total_bytes ? room_bytes : INT64_MAX / 2;
+
+    // A zombie is shown in the root cgroup.
+    bool is_alive = ht_proc_read(pid, "statm", text, sizeof text) && *text != '0';
+    struct ht_cgroup_room cgroup =
+        ht_cgroup_room(is_alive ? ht_proc_path(pid, "cgroup").text : "/proc/self/cgroup", "/sys/fs/cgroup");
+    return cgroup.limit_bytes ? ht_min(room_bytes, less_reserve(cgroup.free_bytes, cgroup.limit_bytes)) : room_bytes;
+}
+
+int64_t ht_snapshot_need_bytes(const struct ht_snapshot_header *header) {
+    enum { BYTES_A_BLOCK = 32 };
+    int64_t counted_bytes = ht_min(header->heap_bytes / 3, header->heap_blocks * BYTES_A_BLOCK);
+    return (int64_t)(4 * HT_MIB) + counted_bytes + header->earlier_bytes / 4 + header->resident_bytes / 64;
+}
