@@ -43,8 +43,8 @@ def test_no_row_field_or_constant_escapes_the_comparison(comparisons):
 
     header = re.sub(r"//.*", "", (STACK / "python_layout.h").read_text())
     fields = re.findall(r"(\w+)[,;]", header.partition("{")[2].partition("}")[0])
-    compared = " ".join(name for name, _, _ in comparisons("3.14t"))
-    assert {*fields, *re.findall(r"HT_PYTHON_\w+", header)} <= set(re.findall(r"\w+", compared))
+    compared = " ".join(name for build in ("3.10", "3.14t") for name, _, _ in comparisons(build))
+    assert {*fields, *re.findall(r"HT_(?:PYTHON|MIMALLOC)_\w+", header)} <= set(re.findall(r"\w+", compared))
 
 
 @pytest.fixture

@@ -35,6 +35,15 @@ struct ht_python_layout {
 
     uint16_t type_cached_keys;
     int16_t object_dict; // Negative; 0 where tp_dictoffset says.
+
+    // For the walk of the heap alone. From 3.13 the first two are entries of the runtime's table.
+    uint16_t interpreter_collector, collector_is_running;
+    uint16_t code_argument_count, code_constants; // co_names follows the constants.
+    uint16_t code_local_names;                    // On 3.10, the names of the free variables and the cells follow.
+    uint16_t frame_globals, frame_builtins, frame_namespace; // From 3.11, the function comes before the globals.
+    uint16_t generator_frame;                                // 0 on 3.10.
+    uint16_t tuple_items;
+    uint16_t exception_traceback; // The context and the cause follow.
 };
 
 enum {
@@ -69,6 +78,90 @@ enum {
     HT_PYTHON_FLAG_MANAGED_DICT = 1 << 4,
     HT_PYTHON_FLAG_STRING = 1 << 28,
 };
+
+// For the walk of the heap alone.
+enum {
+    // Counted from the end of the object header.
+    HT_PYTHON_TYPE_ITEMSIZE = 24,
+    HT_PYTHON_TYPE_DOC = 160,
+    HT_PYTHON_TYPE_TRAVERSE = 168,
+    HT_PYTHON_TYPE_WEAK_LIST_OFFSET = 192,
+    HT_PYTHON_TYPE_MEMBERS = 224,
+    HT_PYTHON_TYPE_BASE = 240,
+    HT_PYTHON_TYPE_DICT = 248,
+    HT_PYTHON_TYPE_BASES = 320,
+    HT_PYTHON_TYPE_MRO = 328,
+    HT_PYTHON_TYPE_SUBCLASSES = 344,
+    HT_PYTHON_STRING_HASH = 8,
+    HT_PYTHON_DICT_VALUES = 24,
+    HT_PYTHON_LIST_ITEMS = 8,
+    HT_PYTHON_LIST_CAPACITY = 16,
+    HT_PYTHON_SET_MASK = 16,
+    HT_PYTHON_SET_TABLE = 24,
+    HT_PYTHON_BYTEARRAY_CAPACITY = 8,
+    HT_PYTHON_BYTEARRAY_BYTES = 16,
+    HT_PYTHON_MODULE_DICT = 0,
+    HT_PYTHON_FUNCTION_GLOBALS = 0, // The builtins follow.
+    HT_PYTHON_FUNCTION_CODE = 32,
+    HT_PYTHON_FUNCTION_DEFAULTS = 40,
+    HT_PYTHON_FUNCTION_KEYWORD_DEFAULTS = 48,
+    HT_PYTHON_FUNCTION_CLOSURE = 56,
+    HT_PYTHON_EXCEPTION_ARGUMENTS = 8,
+    HT_PYTHON_TRACEBACK_NEXT = 0,
+    HT_PYTHON_FRAME_OBJECT_BACK = 0,
+    HT_PYTHON_FRAME_OBJECT_FRAME = 8,
+    HT_PYTHON_VARIABLE_NAME = 0,
+    HT_PYTHON_CONTEXT_PAIRS = 16,
+    HT_PYTHON_OLD_GENERATOR_FRAME = 0, // On 3.10.
+    // Counted from the start.
+    HT_PYTHON_GC_BITS = 11,
+    HT_PYTHON_LOCAL_COUNT = 12,
+    HT_PYTHON_SHARED_COUNT = 16,
+    HT_PYTHON_KEYS_SIZE_SHIFT = 8,
+    HT_PYTHON_KEYS_KIND = 10,
+    HT_PYTHON_VALUES_CAPACITY = 0,
+    HT_PYTHON_VALUES_EMBEDDED = 2,
+    HT_PYTHON_VALUES_VALID = 3,
+
+    HT_PYTHON_GC_HEAD_BYTES = 16,
+    HT_PYTHON_MEMBER_BYTES = 40,
+    HT_PYTHON_GENERATIONS_BYTES = 128,    // The heads of the collector's lists lie within these.
+    HT_PYTHON_THREAD_OBJECTS_BYTES = 336, // A thread state's dict, context and exceptions lie within these.
+
+    HT_PYTHON_GC_TRACKED = 1,
+    HT_PYTHON_SHARED_SHIFT = 2,
+    HT_PYTHON_INT_SIZE_SHIFT = 3,
+    HT_PYTHON_STRING_INTERNED = 3,
+    HT_PYTHON_MEMBER_OBJECT_OR_NONE = 6,
+    HT_PYTHON_MEMBER_OBJECT = 16,
+    HT_PYTHON_FLAG_MANAGED_WEAK_LIST = 1 << 3,
+    HT_PYTHON_FLAG_IMMUTABLE = 1 << 8,
+    HT_PYTHON_FLAG_HEAP_TYPE = 1 << 9,
+    HT_PYTHON_FLAG_READY = 1 << 12,
+    HT_PYTHON_FLAG_GC = 1 << 14,
+    HT_PYTHON_FLAG_DICT = 1 << 29,
+};
+
+// The mimalloc that is built into CPython, which has the objects where there is no GIL.
+enum {
+    HT_MIMALLOC_SEGMENT_BYTES = 32 << 20,
+    HT_MIMALLOC_SLICE_BYTES = 64 << 10,
+    HT_MIMALLOC_SEGMENT_SLICE_COUNT = 224,
+    HT_MIMALLOC_SEGMENT_ENTRY_COUNT = 248,
+    HT_MIMALLOC_SEGMENT_PAGES = 264,
+    HT_MIMALLOC_PAGE_BYTES = 96,
+    HT_MIMALLOC_PAGE_SLICE_COUNT = 0,
+    HT_MIMALLOC_PAGE_TAG = 8,
+    HT_MIMALLOC_PAGE_CAPACITY = 10,
+    HT_MIMALLOC_PAGE_FREE = 16,
+    HT_MIMALLOC_PAGE_BLOCK_SIZE = 28,
+    HT_MIMALLOC_TAG_SHIFT = 3,
+    HT_MIMALLOC_TAG_GC = 2,
+    HT_MIMALLOC_TAG_GC_PREHEADER = 3,
+};
+
+#define HT_PYTHON_FLAG_TYPE ((uint64_t)1 << 31)
+#define HT_PYTHON_DEFERRED_BIAS (INT64_MAX / 8)
 
 // NULL for a version that we do not know.
 const struct ht_python_layout *ht_python_layout(unsigned minor, bool free_threaded);

@@ -9,8 +9,12 @@
 #include <Python.h>
 
 #include <frameobject.h>
+#include <pycore_context.h>
+#include <pycore_hamt.h>
 #include <pycore_interp.h>
+#include <pycore_moduleobject.h>
 #include <pycore_runtime.h>
+#include <structmember.h>
 #if PY_MINOR_VERSION >= 11
 #include <pycore_dict.h>
 #include <pycore_frame.h>
@@ -217,6 +221,153 @@ static void compare_instance_dicts(void) {
 #endif
 }
 
+static void compare_types(void) {
+    COMPARE(HT_PYTHON_TYPE_ITEMSIZE, AFTER_HEADER(PyTypeObject, tp_itemsize));
+    COMPARE(HT_PYTHON_TYPE_DOC, AFTER_HEADER(PyTypeObject, tp_doc));
+    COMPARE(HT_PYTHON_TYPE_TRAVERSE, AFTER_HEADER(PyTypeObject, tp_traverse));
+    COMPARE(HT_PYTHON_TYPE_WEAK_LIST_OFFSET, AFTER_HEADER(PyTypeObject, tp_weaklistoffset));
+    COMPARE(HT_PYTHON_TYPE_MEMBERS, AFTER_HEADER(PyTypeObject, tp_members));
+    COMPARE(HT_PYTHON_TYPE_BASE, AFTER_HEADER(PyTypeObject, tp_base));
+    COMPARE(HT_PYTHON_TYPE_DICT, AFTER_HEADER(PyTypeObject, tp_dict));
+    COMPARE(HT_PYTHON_TYPE_BASES, AFTER_HEADER(PyTypeObject, tp_bases));
+    COMPARE(HT_PYTHON_TYPE_MRO, AFTER_HEADER(PyTypeObject, tp_mro));
+    COMPARE(HT_PYTHON_TYPE_SUBCLASSES, AFTER_HEADER(PyTypeObject, tp_subclasses));
+    COMPARE(layout->type_cached_keys - 1 * sizeof(void *), offsetof(PyHeapTypeObject, ht_qualname));
+    COMPARE(layout->type_cached_keys - 2 * sizeof(void *), offsetof(PyHeapTypeObject, ht_slots));
+    COMPARE(layout->type_cached_keys - 3 * sizeof(void *), offsetof(PyHeapTypeObject, ht_name));
+    COMPARE(HT_PYTHON_MEMBER_BYTES, sizeof(PyMemberDef));
+    COMPARE(HT_PYTHON_MEMBER_OBJECT_OR_NONE, T_OBJECT);
+    COMPARE(HT_PYTHON_MEMBER_OBJECT, T_OBJECT_EX);
+    COMPARE(HT_PYTHON_FLAG_IMMUTABLE, Py_TPFLAGS_IMMUTABLETYPE);
+    COMPARE(HT_PYTHON_FLAG_HEAP_TYPE, Py_TPFLAGS_HEAPTYPE);
+    COMPARE(HT_PYTHON_FLAG_READY, Py_TPFLAGS_READY);
+    COMPARE(HT_PYTHON_FLAG_GC, Py_TPFLAGS_HAVE_GC);
+    COMPARE(HT_PYTHON_FLAG_DICT, Py_TPFLAGS_DICT_SUBCLASS);
+    COMPARE(HT_PYTHON_FLAG_TYPE, Py_TPFLAGS_TYPE_SUBCLASS);
+#if PY_MINOR_VERSION >= 12
+    COMPARE(HT_PYTHON_FLAG_MANAGED_WEAK_LIST, Py_TPFLAGS_MANAGED_WEAKREF);
+#endif
+}
+
+static void compare_containers(void) {
+    COMPARE(layout->tuple_items, offsetof(PyTupleObject, ob_item));
+    COMPARE(HT_PYTHON_STRING_HASH, AFTER_HEADER(PyASCIIObject, hash));
+    COMPARE(HT_PYTHON_STRING_INTERNED, 3 * STRING_STATE_WITH(interned));
+    COMPARE(layout->ascii_data, offsetof(PyCompactUnicodeObject, utf8_length));
+    COMPARE(layout->ascii_data + sizeof(void *), offsetof(PyCompactUnicodeObject, utf8));
+    COMPARE(HT_PYTHON_DICT_VALUES, AFTER_HEADER(PyDictObject, ma_values));
+    COMPARE(HT_PYTHON_LIST_ITEMS, AFTER_HEADER(PyListObject, ob_item));
+    COMPARE(HT_PYTHON_LIST_CAPACITY, AFTER_HEADER(PyListObject, allocated));
+    COMPARE(HT_PYTHON_SET_MASK, AFTER_HEADER(PySetObject, mask));
+    COMPARE(HT_PYTHON_SET_TABLE, AFTER_HEADER(PySetObject, table));
+    COMPARE(HT_PYTHON_BYTEARRAY_CAPACITY, AFTER_HEADER(PyByteArrayObject, ob_alloc));
+    COMPARE(HT_PYTHON_BYTEARRAY_BYTES, AFTER_HEADER(PyByteArrayObject, ob_bytes));
+    COMPARE(HT_PYTHON_MODULE_DICT, AFTER_HEADER(PyModuleObject, md_dict));
+    COMPARE(HT_PYTHON_VARIABLE_NAME, AFTER_HEADER(PyContextVar, var_name));
+#if PY_MINOR_VERSION >= 11
+    COMPARE(HT_PYTHON_KEYS_SIZE_SHIFT, offsetof(PyDictKeysObject, dk_log2_size));
+    COMPARE(HT_PYTHON_KEYS_KIND, offsetof(PyDictKeysObject, dk_kind));
+    COMPARE(HT_PYTHON_KEYS_COUNT - sizeof(void *), offsetof(PyDictKeysObject, dk_usable));
+#endif
+#if PY_MINOR_VERSION >= 12
+    COMPARE(HT_PYTHON_CONTEXT_PAIRS, AFTER_HEADER(PyHamtNode_Bitmap, b_array));
+    COMPARE(HT_PYTHON_INT_SIZE_SHIFT, _PyLong_NON_SIZE_BITS);
+#endif
+#if PY_MINOR_VERSION >= 13
+    COMPARE(HT_PYTHON_VALUES_CAPACITY, offsetof(PyDictValues, capacity));
+    COMPARE(HT_PYTHON_VALUES_EMBEDDED, offsetof(PyDictValues, embedded));
+    COMPARE(HT_PYTHON_VALUES_VALID, offsetof(PyDictValues, valid));
+#endif
+}
+
+static void compare_variables(void) {
+    COMPARE(HT_PYTHON_FUNCTION_GLOBALS, AFTER_HEADER(PyFunctionObject, func_globals));
+    COMPARE(HT_PYTHON_FUNCTION_CODE, AFTER_HEADER(PyFunctionObject, func_code));
+    COMPARE(HT_PYTHON_FUNCTION_DEFAULTS, AFTER_HEADER(PyFunctionObject, func_defaults));
+    COMPARE(HT_PYTHON_FUNCTION_KEYWORD_DEFAULTS, AFTER_HEADER(PyFunctionObject, func_kwdefaults));
+    COMPARE(HT_PYTHON_FUNCTION_CLOSURE, AFTER_HEADER(PyFunctionObject, func_closure));
+    COMPARE(HT_PYTHON_FUNCTION_GLOBALS + sizeof(void *), AFTER_HEADER(PyFunctionObject, func_builtins));
+    COMPARE(HT_PYTHON_EXCEPTION_ARGUMENTS, AFTER_HEADER(PyBaseExceptionObject, args));
+    COMPARE(layout->exception_traceback, offsetof(PyBaseExceptionObject, traceback));
+    COMPARE(layout->exception_traceback + sizeof(void *), offsetof(PyBaseExceptionObject, context));
+    COMPARE(layout->exception_traceback + 2 * sizeof(void *), offsetof(PyBaseExceptionObject, cause));
+    COMPARE(HT_PYTHON_TRACEBACK_NEXT, AFTER_HEADER(PyTracebackObject, tb_next));
+    COMPARE(layout->code_argument_count, offsetof(PyCodeObject, co_argcount));
+    COMPARE(layout->code_constants, offsetof(PyCodeObject, co_consts));
+    COMPARE(layout->code_constants + sizeof(void *), offsetof(PyCodeObject, co_names));
+#if PY_MINOR_VERSION == 10
+    COMPARE(layout->code_local_names, offsetof(PyCodeObject, co_varnames));
+    COMPARE(layout->code_local_names + sizeof(void *), offsetof(PyCodeObject, co_freevars));
+    COMPARE(layout->code_local_names + 2 * sizeof(void *), offsetof(PyCodeObject, co_cellvars));
+    COMPARE(layout->generator_frame, 0);
+    COMPARE(layout->frame_globals, offsetof(PyFrameObject, f_globals));
+    COMPARE(layout->frame_builtins, offsetof(PyFrameObject, f_builtins));
+    COMPARE(layout->frame_namespace, offsetof(PyFrameObject, f_locals));
+    COMPARE(HT_PYTHON_OLD_GENERATOR_FRAME, AFTER_HEADER(PyGenObject, gi_frame));
+#else
+    COMPARE(layout->code_local_names, offsetof(PyCodeObject, co_localsplusnames));
+    COMPARE(layout->code_local_names + sizeof(void *), offsetof(PyCodeObject, co_localspluskinds));
+    COMPARE(layout->frame_globals, offsetof(_PyInterpreterFrame, f_globals));
+    COMPARE(layout->frame_builtins, offsetof(_PyInterpreterFrame, f_builtins));
+    COMPARE(layout->frame_namespace, offsetof(_PyInterpreterFrame, f_locals));
+    COMPARE(layout->generator_frame, offsetof(PyGenObject, gi_iframe));
+    COMPARE(layout->generator_frame, offsetof(PyCoroObject, cr_iframe));
+    COMPARE(layout->generator_frame, offsetof(PyAsyncGenObject, ag_iframe));
+    COMPARE(HT_PYTHON_FRAME_OBJECT_BACK, AFTER_HEADER(PyFrameObject, f_back));
+    COMPARE(HT_PYTHON_FRAME_OBJECT_FRAME, AFTER_HEADER(PyFrameObject, f_frame));
+#endif
+#if PY_MINOR_VERSION == 11
+    COMPARE(layout->frame_globals - sizeof(void *), offsetof(_PyInterpreterFrame, f_func));
+#elif PY_MINOR_VERSION >= 12
+    COMPARE(layout->frame_globals - sizeof(void *), offsetof(_PyInterpreterFrame, f_funcobj));
+#endif
+}
+
+static void compare_collector(void) {
+#if PY_MINOR_VERSION >= 13
+    COMPARE(layout->interpreter_collector, offsetof(_Py_DebugOffsets, interpreter_state.gc));
+    COMPARE(layout->collector_is_running, offsetof(_Py_DebugOffsets, gc.collecting));
+#else
+    COMPARE(layout->interpreter_collector, offsetof(PyInterpreterState, gc));
+    COMPARE(layout->collector_is_running, offsetof(struct _gc_runtime_state, collecting));
+#endif
+    COMPARE(HT_PYTHON_GC_HEAD_BYTES, sizeof(PyGC_Head));
+    COMPARE(HT_PYTHON_GENERATIONS_BYTES > offsetof(struct _gc_runtime_state, permanent_generation), true);
+    COMPARE(HT_PYTHON_THREAD_OBJECTS_BYTES > offsetof(PyThreadState, dict), true);
+    COMPARE(HT_PYTHON_THREAD_OBJECTS_BYTES > offsetof(PyThreadState, context), true);
+    COMPARE(HT_PYTHON_THREAD_OBJECTS_BYTES > offsetof(PyThreadState, exc_state.exc_value), true);
+#if FREE_THREADED
+    COMPARE(HT_PYTHON_GC_BITS, offsetof(PyObject, ob_gc_bits));
+    COMPARE(HT_PYTHON_LOCAL_COUNT, offsetof(PyObject, ob_ref_local));
+    COMPARE(HT_PYTHON_SHARED_COUNT, offsetof(PyObject, ob_ref_shared));
+    COMPARE(HT_PYTHON_GC_TRACKED, _PyGC_BITS_TRACKED);
+    COMPARE(HT_PYTHON_SHARED_SHIFT, _Py_REF_SHARED_SHIFT);
+#endif
+#ifdef _Py_REF_DEFERRED
+    COMPARE(HT_PYTHON_DEFERRED_BIAS, _Py_REF_DEFERRED);
+#endif
+}
+
+static void compare_mimalloc(void) {
+#if FREE_THREADED
+    COMPARE(HT_MIMALLOC_SEGMENT_BYTES, MI_SEGMENT_SIZE);
+    COMPARE(HT_MIMALLOC_SLICE_BYTES, MI_SEGMENT_SLICE_SIZE);
+    COMPARE(HT_MIMALLOC_SEGMENT_SLICE_COUNT, offsetof(mi_segment_t, segment_slices));
+    COMPARE(HT_MIMALLOC_SEGMENT_ENTRY_COUNT, offsetof(mi_segment_t, slice_entries));
+    COMPARE(HT_MIMALLOC_SEGMENT_PAGES, offsetof(mi_segment_t, slices));
+    COMPARE(HT_MIMALLOC_PAGE_BYTES, sizeof(mi_page_t));
+    COMPARE(HT_MIMALLOC_PAGE_SLICE_COUNT, offsetof(mi_page_t, slice_count));
+    COMPARE(HT_MIMALLOC_PAGE_CAPACITY, offsetof(mi_page_t, capacity));
+    COMPARE(HT_MIMALLOC_PAGE_FREE, offsetof(mi_page_t, free));
+    COMPARE(HT_MIMALLOC_PAGE_BLOCK_SIZE, offsetof(mi_page_t, xblock_size));
+    COMPARE(HT_MIMALLOC_TAG_GC, _Py_MIMALLOC_HEAP_GC);
+    COMPARE(HT_MIMALLOC_TAG_GC_PREHEADER, _Py_MIMALLOC_HEAP_GC_PRE);
+    COMPARE(((const uint8_t *)&(mi_page_t){.tag = 15})[HT_MIMALLOC_PAGE_TAG] >> HT_MIMALLOC_TAG_SHIFT, 15);
+    // Where a page's blocks start is in no header.
+    COMPARE(212, MI_MALLOC_VERSION);
+#endif
+}
+
 int main(void) {
     layout = ht_python_layout(PY_MINOR_VERSION, FREE_THREADED);
     if (!layout)
@@ -231,6 +382,11 @@ int main(void) {
     compare_frames();
     compare_code();
     compare_instance_dicts();
+    compare_types();
+    compare_containers();
+    compare_variables();
+    compare_collector();
+    compare_mimalloc();
     return 0;
 }
 #endif

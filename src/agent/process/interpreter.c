@@ -27,20 +27,6 @@ static void on_code_death(void *code) {
     interpreter.destroy_code(code);
 }
 
-static const struct ht_python_layout *identify(const char *runtime, const char *code_type) {
-    const char *(*get_version)(void) = ht_address_in(ht_python.map, "Py_GetVersion");
-    const char *version = get_version ? get_version() : "";
-    if (strncmp(version, "3.", 2) != 0 || !code_type)
-        return NULL;
-    version += 2;
-    unsigned minor = (unsigned)ht_scan_number(&version, 10);
-    bool free_threaded = minor >= 13 && ht_python_field(uint64_t, runtime, HT_PYTHON_RUNTIME_FREE_THREADED);
-    const struct ht_python_layout *layout = ht_python_layout(minor, free_threaded);
-    bool fits = layout && ht_python_field(size_t, code_type, layout->object_header + HT_PYTHON_TYPE_BASICSIZE) ==
-                              layout->code_size;
-    return fits ? layout : NULL;
-}
-
 static bool take_tables(void) {
     ht_python_cells_start();
     if (!ht_python.came_late && ht_syscall(SYS_gettid) == ht_agent.pid)
@@ -58,7 +44,7 @@ static void adopt_interpreter(void) {
     // A program may hold the one true copy of a library's variable.
     const struct link_map *type_holder = ht_python.came_late ? ht_python.map : _r_debug.r_map;
     char *code_type = ht_address_from(type_holder, "PyCode_Type");
-    const struct ht_python_layout *layout = identify(runtime, code_type);
+    const struct ht_python_layout *layout = ht_python_identify(ht_python.map, runtime, code_type);
     ht_python.thread_state = ht_address_in(ht_python.map, "PyGILState_GetThisThreadState");
     struct ht_object object;
     if (!layout || !ht_python.thread_state || !ht_python_threads_adopt(ht_python.map, !ht_python.came_late) ||

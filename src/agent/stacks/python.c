@@ -58,3 +58,17 @@ HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout
         ht_python_cells_note_file(layout, location.file);
     return frame;
 }
+
+const struct ht_python_layout *ht_python_identify(const struct link_map *map, const void *runtime, const void *code_type) {
+    const char *(*get_version)(void) = ht_address_in(map, "Py_GetVersion");
+    const char *version = get_version ? get_version() : "";
+    if (strncmp(version, "3.", 2) != 0 || !code_type)
+        return NULL;
+    version += 2;
+    unsigned minor = (unsigned)ht_scan_number(&version, 10);
+    bool free_threaded = minor >= 13 && ht_python_field(uint64_t, runtime, HT_PYTHON_RUNTIME_FREE_THREADED);
+    const struct ht_python_layout *layout = ht_python_layout(minor, free_threaded);
+    bool fits = layout && ht_python_field(size_t, code_type, layout->object_header + HT_PYTHON_TYPE_BASICSIZE) ==
+                              layout->code_size;
+    return fits ? layout : NULL;
+}

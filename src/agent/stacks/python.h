@@ -86,3 +86,7 @@ HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, const 
         return (uint32_t)frame;
     return ht_python_frame_learn(layout, generation, call);
 }
+
+// The layout of the CPython in an object, given its _PyRuntime and PyCode_Type. NULL for one that we do not know.
+const struct ht_python_layout *ht_python_identify(const struct link_map *map, const void *runtime,
+                                                  const void *code_type);

@@ -1,0 +1,125 @@
+#include "agent/objects/names.h"
+
+#include "agent/objects/interpreter.h"
+#include "agent/objects/scratch.h"
+
+uint32_t ht_bare_labels[HT_LABEL_KIND_LIMIT];
+
+static struct {
+    struct ht_scratch_map codes, texts; // By address.
+    struct ht_scratch_map mentioned;    // By a string's hash.
+    struct ht_scratch_map references;   // By a string's hash and a role.
+    bool prefers_out;
+} names;
+
+void ht_names_start(void) {
+    for (unsigned kind = 1; kind < HT_LABEL_KIND_LIMIT; kind++)
+        ht_bare_labels[kind] = ht_graph_label((struct ht_label){(enum ht_graph_label)kind});
+}
+
+void ht_names_prefer_ipython_out(void) {
+    names.prefers_out = true;
+}
+
+// An interned string has its hash, and so has a dict's key.
+static uint64_t hash_of(const void *string) {
+    return ht_body_field(uint64_t, string, HT_PYTHON_STRING_HASH) | 1;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the compiler limits how deeply code nests.
+void ht_names_add_code(const void *code) {
+    if (!ht_is_exactly(code, ht_interpreter.code_type) || ht_scratch_get(&names.codes, (uintptr_t)code))
+        return;
+    ht_scratch_put(&names.codes, (uintptr_t)code, true);
+    const void *mentioned = ht_python_pointer(code, ht_interpreter.layout->code_constants + sizeof(void *));
+    for (size_t i = 0; i < ht_length(mentioned); i++)
+        ht_scratch_put(&names.mentioned, hash_of(ht_tuple_items(mentioned)[i]), true);
+    const void *constants = ht_python_pointer(code, ht_interpreter.layout->code_constants);
+    for (size_t i = 0; i < ht_length(constants); i++)
+        ht_names_add_code(ht_tuple_items(constants)[i]);
+}
+
+uint32_t ht_string_text(const void *string) {
+    if (!string || !(ht_type_flags(ht_class_of(string)) & HT_PYTHON_FLAG_STRING))
+        return 0;
+    uint32_t text = (uint32_t)ht_scratch_get(&names.texts, (uintptr_t)string);
+    if (!text) {
+        char bytes[HT_GRAPH_TEXT_BYTES];
+        text = ht_graph_text(bytes, ht_python_string(ht_interpreter.layout, string, bytes, sizeof bytes));
+        ht_scratch_put(&names.texts, (uintptr_t)string, text);
+    }
+    return text;
+}
+
+uint32_t ht_named_label(enum ht_graph_label kind, const char *name) {
+    return ht_graph_label((struct ht_label){kind, ht_graph_text(name, strlen(name))});
+}
+
+enum { NAME_BYTES = 128 };
+
+// Returns false unless the string is an identifier, perhaps with dots if they are allowed.
+static bool read_identifier(const void *string, bool allows_dots, char name[NAME_BYTES]) {
+    size_t length = ht_python_string(ht_interpreter.layout, string, name, NAME_BYTES - 1);
+    name[length] = '\0';
+    for (size_t i = 0; i < length; i++) {
+        unsigned letter = (uint8_t)name[i];
+        if (letter < 0x80 && letter != '_' && (letter | 0x20) - 'a' >= 26 &&
+            !(i && (letter - '0' < 10 || (allows_dots && letter == '.'))))
+            return false;
+    }
+    return length && ht_length(string) <= length;
+}
+
+// The compiler interns names. From 3.13 it also makes them immortal, which setattr does not.
+static bool may_be_compiled(const void *string) {
+    return ht_body_field(uint8_t, string, HT_PYTHON_STRING_STATE) & HT_PYTHON_STRING_INTERNED &&
+           (ht_interpreter.layout->minor < 13 || ht_reference_count(string) == HT_IMMORTAL);
+}
+
+static bool is_among(const char *name, const char *const *list, size_t count) {
+    while (count--)
+        if (strcmp(name, *list++) == 0)
+            return true;
+    return false;
+}
+
+static bool is_another_name_of_out(const char *name) {
+    static const char *const others[] = {"__", "___", "_oh", "output_hist"};
+    return names.prefers_out &&
+           (is_among(name, others, HT_COUNT(others)) || (name[0] == '_' && !name[1 + strspn(name + 1, "0123456789")]));
+}
+
+static bool is_copy_of_out(const char *name) {
+    return names.prefers_out && (strcmp(name, "user_ns_hidden") == 0 || strcmp(name, "last_execution_result") == 0);
+}
+
+struct ht_reference ht_name_reference(const void *key, enum ht_role role) {
+    static const char *const incidental[] = {"__builtins__", "__loader__", "__spec__", "__module__"};
+    enum ht_graph_label kind = role == HT_ROLE_DEFAULTS ? HT_LABEL_DEFAULT : HT_LABEL_ATTRIBUTE;
+    struct ht_reference reference = {ht_bare_labels[kind]};
+    if (!ht_is_exactly(key, ht_interpreter.string_type))
+        return reference;
+    uint64_t id = ht_scratch_key(hash_of(key), role), known = ht_scratch_get(&names.references, id);
+    _Static_assert(sizeof reference == sizeof known, "a reference fits in a map");
+    if (known) {
+        memcpy(&reference, &known, sizeof known);
+        return reference;
+    }
+    char name[NAME_BYTES];
+    if (!read_identifier(key, false, name))
+        return reference;
+    reference.role = is_copy_of_out(name) ? HT_ROLE_BOOKKEEPING : HT_ROLE_PLAIN;
+    reference.is_incidental = is_among(name, incidental, HT_COUNT(incidental)) || is_another_name_of_out(name);
+    if (ht_scratch_get(&names.mentioned, hash_of(key)) || (role != HT_ROLE_ATTRIBUTES && may_be_compiled(key))) {
+        reference.label = ht_named_label(kind, name);
+        memcpy(&known, &reference, sizeof known);
+        ht_scratch_put(&names.references, id, known);
+    }
+    return reference;
+}
+
+uint32_t ht_context_label(const void *variable) {
+    char name[NAME_BYTES];
+    bool has_name = read_identifier(ht_body_pointer(variable, HT_PYTHON_VARIABLE_NAME), true, name);
+    return ht_named_label(HT_LABEL_CONTEXT_VARIABLE, has_name ? name : "");
+}
