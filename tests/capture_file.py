@@ -33,6 +33,11 @@ TABLES = {
     "rss_scans": f"+image +time_ns +{' +'.join(PARTS)} +untouched +mapped_files +shared_bytes +shared_file_bytes",
     "size_bins": "+image power bytes blocks",
     "life_curves": "+image +row rising_count at_1 at_2 ^at_3 ^at_4 ^at_5 ^at_6 ^at_7 ^at_8",
+    "snapshots": "+image reason +time_ns pause_ns bytes count unseen_bytes has_python knows_blocks",
+    "holders": "+snapshot +parent kind name function file line type repeats sharer_1 sharer_2 sharer_3 sharer_4 "
+    "has_more_sharers bytes count",
+    "holder_types": "+snapshot +holder name dtype shape bytes count",
+    "holder_stacks": "+holder node bytes",
 }
 
 

@@ -1,4 +1,4 @@
-foreach(name fuzz_answers fuzz_capture fuzz_ledger)
+foreach(name fuzz_answers fuzz_capture fuzz_graph fuzz_ledger)
     add_executable(${name} ${name}.c)
     target_link_libraries(${name} PRIVATE core)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)

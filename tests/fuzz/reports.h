@@ -2,6 +2,7 @@
 #pragma once
 
 #include "answers.h"
+#include "objects.h"
 #include "report/export/formats.h"
 #include "report/page/page.h"
 #include "report/summary/summary.h"
@@ -24,5 +25,6 @@ static inline void write_every_report(const struct ht_capture *capture, size_t v
     ht_write_page(nowhere, &(struct ht_page_request){&query, variant % 2 ? capture : NULL, "new", "old"});
     for (enum ht_format format = 0; format < HT_FORMAT_COUNT; format++)
         ht_write_export(nowhere, format, &query, &(struct ht_error){0});
+    write_every_objects_report(nowhere, &query, variant);
     write_every_answer(nowhere, &query);
 }

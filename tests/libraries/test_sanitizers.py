@@ -64,7 +64,9 @@ def test_reading_threads_that_keep_waking_is_clean(sanitized, python, tmp_path):
     assert capture.owned(view="wall", thread="descend") > 0
 
 
-@pytest.mark.parametrize(("fuzzer", "runs"), [("fuzz_answers", 2000), ("fuzz_capture", 30000), ("fuzz_ledger", 3000)])
+@pytest.mark.parametrize(
+    ("fuzzer", "runs"), [("fuzz_answers", 2000), ("fuzz_capture", 30000), ("fuzz_graph", 3000), ("fuzz_ledger", 3000)]
+)
 def test_a_short_fuzzing_finds_nothing(sanitized, fuzzer, runs, tmp_path):
     if fuzzer == "fuzz_capture":
         seed = shutil.copy(ROOT / "tests" / "captures" / "version-1.heaptide", tmp_path)

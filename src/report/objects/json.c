@@ -45,6 +45,16 @@ static void put_lines(struct ht_json *json, const char *key, const struct ht_hol
     ht_json_close(json, ']');
 }
 
+static void put_sharers(struct ht_json *json, const struct ht_holder_cut *cut, const struct ht_holder_row *row) {
+    ht_json_open(json, "sharers", '[');
+    char *path;
+    for (size_t i = 0; (path = ht_holder_row_sharer(cut, row, i)); i++) {
+        ht_json_string(json, NULL, path);
+        free(path);
+    }
+    ht_json_close(json, ']');
+}
+
 static void put_holders(struct writing *writing, size_t most) {
     const struct ht_objects *objects = writing->objects;
     struct ht_json *json = &writing->json;
@@ -61,6 +71,7 @@ static void put_holders(struct writing *writing, size_t most) {
         put_held(json, shown->row->held);
         if (objects->holding)
             ht_json_integer(json, "holding_bytes", shown->holding_bytes);
+        put_sharers(json, &objects->cut, shown->row);
         put_types(writing, "types", &shown->row->types, DETAILS_PER_ROW);
         put_lines(json, "lines", shown->row, DETAILS_PER_ROW);
         ht_json_close(json, '}');

@@ -174,22 +174,29 @@ static void append(char **name, const char *joint, const char *more) {
     *name = longer;
 }
 
-char *ht_holder_row_name(const struct ht_holder_cut *cut, const struct ht_holder_row *row) {
-    const struct ht_holdings *holdings = &cut->holdings;
-    char *name = path_of(holdings, row->tail);
-    append(&name, "", row->is_rest ? " (the rest)" : "");
-    // The sharers that matter are the outermost: without them, those further down would go too.
-    const struct ht_holding *shared = NULL;
+// The sharers that matter are the outermost: without them, those further down would go too.
+static const struct ht_holding *shared_step(const struct ht_holdings *holdings, const struct ht_holder_row *row) {
+    const struct ht_holding *head = &holdings->all.items[row->head], *shared = &holdings->all.items[0];
+    if (head->kind == HT_HOLDER_WITHIN && holdings->all.items[head->parent].kind == HT_HOLDER_SHARED)
+        return &holdings->all.items[head->parent];
     for (uint32_t id = row->tail; id >= row->head; id = holdings->all.items[id].parent)
         shared = holdings->all.items[id].kind == HT_HOLDER_SHARED ? &holdings->all.items[id] : shared;
-    const struct ht_holding *head = &holdings->all.items[row->head], *above = &holdings->all.items[head->parent];
-    if (head->kind == HT_HOLDER_WITHIN && above->kind == HT_HOLDER_SHARED)
-        shared = above;
-    for (size_t i = 1; shared && i < HT_MOST_SHARERS && shared->sharers[i]; i++) {
-        ht_auto_free char *other = path_of(holdings, shared->sharers[i]);
+    return shared;
+}
+
+char *ht_holder_row_sharer(const struct ht_holder_cut *cut, const struct ht_holder_row *row, size_t index) {
+    uint32_t sharer = index < HT_MOST_SHARERS ? shared_step(&cut->holdings, row)->sharers[index] : 0;
+    return sharer ? path_of(&cut->holdings, sharer) : NULL;
+}
+
+char *ht_holder_row_name(const struct ht_holder_cut *cut, const struct ht_holder_row *row) {
+    char *name = path_of(&cut->holdings, row->tail), *other;
+    append(&name, "", row->is_rest ? " (the rest)" : "");
+    for (size_t i = 1; (other = ht_holder_row_sharer(cut, row, i)); i++) {
         append(&name, " and ", other);
+        free(other);
     }
-    append(&name, "", shared && shared->has_more_sharers ? " and others" : "");
+    append(&name, "", shared_step(&cut->holdings, row)->has_more_sharers ? " and others" : "");
     return name;
 }
 
