@@ -26,12 +26,10 @@ static bool write_report(const struct ht_arguments *arguments, const struct ht_i
     return ht_output_close(&output, error);
 }
 
-static int show_objects(const struct ht_arguments *arguments, struct ht_error *error) {
+static bool show_objects(const struct ht_arguments *arguments, struct ht_error *error) {
     HT_AUTO_INPUT struct ht_input input = {0};
     return ht_input_open(&input, arguments, error) &&
-                   write_report(arguments, &input, ht_argument(arguments, HT_SET_OUTPUT), error)
-               ? 0
-               : HT_EXIT_BAD_INPUT;
+           write_report(arguments, &input, ht_argument(arguments, HT_SET_OUTPUT), error);
 }
 
 const struct ht_command ht_objects_command = {
@@ -44,6 +42,5 @@ const struct ht_command ht_objects_command = {
                "newest *.heaptide in this folder. With a PID it takes one snapshot now, and the process needs nothing "
                "installed.",
     .groups = HT_GROUP_OBJECTS,
-    .failure_status = HT_EXIT_BAD_INPUT,
     .perform = show_objects,
 };

@@ -63,8 +63,8 @@ struct ht_frame ht_frame_read(const void *frame) {
                                              : ht_python_field(uintptr_t, frame, layout->frame_position);
     uint64_t key = ht_scratch_key((uintptr_t)code, position), line = ht_scratch_get(&lines, key);
     if (!line) {
-        struct ht_python_place place = {.line = ht_python_field(uint32_t, code, layout->code_first_line)};
-        bool has_begun = ht_python_place(layout, frame, &(struct ht_python_bookmark){0}, &place);
+        struct ht_python_location place = {.line = ht_python_field(uint32_t, code, layout->code_first_line)};
+        bool has_begun = ht_python_location(layout, frame, &(struct ht_python_bookmark){0}, &place);
         line = 2 * (uint64_t)place.line + 2 + has_begun;
         ht_scratch_put(&lines, key, line);
     }

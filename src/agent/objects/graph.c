@@ -135,7 +135,7 @@ static void put_samples(const struct samples *samples) {
 static struct ht_block block_at(uintptr_t start) {
     struct ht_block block = {0};
     const uint32_t *entry =
-        ht_agent.level > HT_LEVEL_SAMPLE && ht_shadow_fits(start, 0) ? ht_shadow_cell(start, false) : NULL;
+        ht_agent.level > HT_LEVEL_SAMPLE && ht_shadow_fits(start, 0) ? ht_shadow_entry(start, false) : NULL;
     block.row = entry && ht_shadow_holds_block(entry) ? ht_shadow_get(entry, &block.size)
                                                       : ht_block_table_find(start, &block.size, false);
     return block;
@@ -153,7 +153,8 @@ uint64_t ht_graph_join_block(uint32_t node, uintptr_t start, uint64_t estimate) 
         put_samples(recent);
         *recent = (struct samples){node, block.row};
     }
-    recent->bytes += ht_size_class_is_plain(size_class) ? block.size : (uint64_t)ht_sampler_weight(block.size).bytes;
+    recent->bytes +=
+        ht_is_unweighted(ht_ledger_row(block.row)->key) ? block.size : (uint64_t)ht_sampler_weight(block.size).bytes;
     return block.size;
 }
 

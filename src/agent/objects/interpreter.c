@@ -16,7 +16,7 @@ void *ht_interpreter_symbol(const char *name) {
     return ht_address_from(_r_debug.r_map, name);
 }
 
-bool ht_interpreter_find(const struct ht_walk_request *walk) {
+bool ht_interpreter_read(const struct ht_walk_request *walk) {
     request = walk;
     // The agent may not have adopted the interpreter, and lets go of it when finalization begins.
     const struct link_map *map = ht_definer_of(_r_debug.r_map, "_PyRuntime");

@@ -14,7 +14,7 @@ struct ht_interpreter {
 extern HT_HIDDEN struct ht_interpreter ht_interpreter;
 
 // False if the process has no CPython whose objects can be read.
-bool ht_interpreter_find(const struct ht_walk_request *walk);
+bool ht_interpreter_read(const struct ht_walk_request *walk);
 
 // NULL if there is none such.
 void *ht_interpreter_symbol(const char *name);

@@ -59,7 +59,8 @@ HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout
     return frame;
 }
 
-const struct ht_python_layout *ht_python_identify(const struct link_map *map, const void *runtime, const void *code_type) {
+const struct ht_python_layout *ht_python_identify(const struct link_map *map, const void *runtime,
+                                                  const void *code_type) {
     const char *(*get_version)(void) = ht_address_in(map, "Py_GetVersion");
     const char *version = get_version ? get_version() : "";
     if (strncmp(version, "3.", 2) != 0 || !code_type)

@@ -1,10 +1,10 @@
 // Who holds the memory in one snapshot, or what changed between two.
 #pragma once
 
+#include "profile/notes.h"
 #include "profile/objects/choice.h"
-#include "report/notes.h"
+#include "profile/query.h"
 #include "report/objects/names.h"
-#include "report/query.h"
 #include "report/text/screen.h"
 
 enum ht_objects_by { HT_OBJECTS_BY_HOLDER, HT_OBJECTS_BY_TYPE };

@@ -1,6 +1,6 @@
 // Who holds the memory, for people.
+#include "profile/short_names.h"
 #include "report/objects/report.h"
-#include "report/short_names.h"
 #include "report/text/parts.h"
 #include "report/text/table.h"
 
@@ -94,8 +94,8 @@ static void write_in_two_lines(struct ht_screen *screen, struct ht_text_table *t
 
 static void show_holders(struct ht_screen *screen, const struct ht_objects *objects, size_t count) {
     struct ht_text_table table = {
-        .columns = {[SIZE] = {objects->old.id ? "change" : "holds", HT_TONE_STRONG, .is_figure = true},
-                    [SHARE] = {.is_figure = true, .is_close = true},
+        .columns = {[SIZE] = {objects->old.id ? "change" : "holds", HT_TONE_STRONG, .is_number = true},
+                    [SHARE] = {.is_number = true, .is_close = true},
                     [PATH] = {"holder", HT_TONE_ACCENT},
                     [MOSTLY] = {"mostly"},
                     [LINE] = {"allocated at"}},
@@ -110,9 +110,9 @@ static void show_holders(struct ht_screen *screen, const struct ht_objects *obje
 }
 
 static void show_types(struct ht_screen *screen, const struct ht_objects *objects, size_t count) {
-    struct ht_text_table table = {.columns = {{objects->old.id ? "change" : "size", HT_TONE_STRONG, .is_figure = true},
-                                              {.is_figure = true, .is_close = true},
-                                              {"count", .is_figure = true},
+    struct ht_text_table table = {.columns = {{objects->old.id ? "change" : "size", HT_TONE_STRONG, .is_number = true},
+                                              {.is_number = true, .is_close = true},
+                                              {"count", .is_number = true},
                                               {"type", HT_TONE_ACCENT, .weight = 1}},
                                   .column_count = 4};
     for (size_t i = 0; i < count; i++) {
