@@ -13,7 +13,11 @@ __all__ = [
     "Capture",
     "Event",
     "Frame",
+    "HeldLine",
+    "HeldType",
+    "Holder",
     "Measure",
+    "Objects",
     "Process",
     "Profile",
     "Resident",
@@ -27,6 +31,7 @@ __all__ = [
     "get_include",
     "is_recording",
     "measure",
+    "objects",
     "open",
     "origin",
     "record",
@@ -81,7 +86,7 @@ else:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    """Add the `%%heaptide` magic. IPython calls this for `%load_ext heaptide`."""
+    """Add the `%heaptide` and `%%heaptide` magics. IPython calls this for `%load_ext heaptide`."""
     from heaptide.magic import HeaptideMagics
 
     shell.register_magics(HeaptideMagics)

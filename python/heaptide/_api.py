@@ -9,6 +9,11 @@ from heaptide._live import snapshot as snapshot
 from heaptide._live import stats as stats
 from heaptide._measure import Measure as Measure
 from heaptide._measure import measure as measure
+from heaptide._objects import HeldLine as HeldLine
+from heaptide._objects import HeldType as HeldType
+from heaptide._objects import Holder as Holder
+from heaptide._objects import Objects as Objects
+from heaptide._objects import objects as objects
 from heaptide._profile import Profile as Profile
 from heaptide._recording import flush as flush
 from heaptide._recording import is_recording as is_recording

@@ -3,28 +3,18 @@
 import ctypes
 import functools
 import os
-import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from heaptide import _events, _reader
 from heaptide._binding import c_text, nanoseconds, whole_number
+from heaptide._objects import Objects, Source
 from heaptide._profile import Frames, Profile, ReportedProfile, Unit, View
+from heaptide._reader import Contents
 from heaptide._results import Event, Level, Process, Resident, SizeBin, Usage, from_json
 
 _Name = str | os.PathLike[str]
-
-
-class _Contents:
-    """A capture in the reader's memory, which is freed with the last object that needs it."""
-
-    def __init__(self, path: Path) -> None:
-        reader = _reader.library()
-        # The absolute path, because to the reader "-" is standard input.
-        self.address = _reader.call(reader.heaptide_reader_open, c_text(path.absolute()))
-        # At exit a daemon thread may still be reading it.
-        weakref.finalize(self, reader.heaptide_reader_close, self.address).atexit = False
 
 
 def _selection(pid: int | None, thread: str | None = None, **times_s: float | None) -> dict[str, object]:
@@ -42,7 +32,7 @@ def _own_code(**lists: _Name | Iterable[_Name]) -> dict[str, object]:
 
 
 class _View(ReportedProfile):
-    def __init__(self, contents: _Contents, selection: dict[str, object]) -> None:
+    def __init__(self, contents: Contents, selection: dict[str, object]) -> None:
         _reader.call(_reader.library().heaptide_reader_check, contents.address, _reader.query(**selection))
         self._contents, self._selection = contents, selection
 
@@ -60,7 +50,7 @@ class Capture:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self._contents = _Contents(self.path)
+        self._contents = Contents(self.path)
         summary = self._summary()
         self.command: str = summary["command"]
         self.complete: bool = summary["complete"]
@@ -124,6 +114,17 @@ class Capture:
         selection = _selection(pid, thread, at_s=at_s, from_s=from_s, to_s=to_s)
         selection["view"] = None if view is None and at_s is None else c_text("peak" if view is None else view)
         return _View(self._contents, selection | _own_code(mine=mine, not_mine=not_mine))
+
+    def objects(
+        self, view: Literal["peak", "end"] = "peak", *, at_s: float | None = None, pid: int | None = None
+    ) -> Objects:
+        """Who held the memory: in the largest snapshot, in the last, or in the one nearest to *at_s*.
+
+        Raises ValueError, saying how to get one, if the capture has no snapshot.
+        """
+        objects = Objects(Source(self._contents, _selection(pid, at_s=at_s) | {"view": c_text(view)}))
+        objects.table(1)  # So that a snapshot which is missing fails here.
+        return objects
 
     def timeline(
         self, *, from_s: float | None = None, to_s: float | None = None, pid: int | None = None

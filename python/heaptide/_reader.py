@@ -3,8 +3,10 @@
 import ctypes
 import functools
 import json
+import weakref
 from collections.abc import Callable
 from ctypes import POINTER, Structure, c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any
 
 from heaptide._binding import c_text, exception, fields, load
@@ -38,6 +40,7 @@ def library() -> ctypes.CDLL:
         "check": (c_bool, c_void_p, query, error),
         "summary": (c_void_p, c_void_p, query, error),
         "stacks": (c_void_p, c_void_p, query, error),
+        "objects": (c_void_p, c_void_p, query, c_void_p, query, c_size_t, error),
         "timeline": (c_void_p, c_void_p, query, POINTER(c_size_t), error),
         "free": (None, c_void_p),
         "has_events": (c_bool, c_void_p, error),
@@ -59,12 +62,23 @@ def call(function: Callable[..., int | None], *arguments: object) -> int:
     return result
 
 
+class Contents:
+    """A capture in the reader's memory, which is freed with the last object that needs it."""
+
+    def __init__(self, path: Path) -> None:
+        reader = library()
+        # The absolute path, because to the reader "-" is standard input. As a pointer, so that a snapshot follows it.
+        self.address = c_void_p(call(reader.heaptide_reader_open, c_text(path.absolute())))
+        # At exit a daemon thread may still be reading it.
+        weakref.finalize(self, reader.heaptide_reader_close, self.address).atexit = False
+
+
 def query(**given: object) -> Query:
     defaults = {"view": b"end", "by": b"line", "frames": b"useful", "at_ns": -1, "from_ns": -1, "to_ns": -1}
     return Query(**defaults | given)
 
 
-def report(name: str, capture: int, query: Query) -> dict[str, Any]:
+def report(name: str, capture: c_void_p, query: Query) -> dict[str, Any]:
     """The report called "summary" or "stacks", with the keys that docs/commands.md lists."""
     text = call(getattr(library(), f"heaptide_reader_{name}"), capture, query)
     try:

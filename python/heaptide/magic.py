@@ -1,4 +1,4 @@
-"""The `%%heaptide` cell magic."""
+"""The `%heaptide` and `%%heaptide` magics."""
 
 import ast
 import functools
@@ -6,11 +6,11 @@ import html
 from types import CodeType
 from typing import Any
 
-from IPython.core.magic import Magics, cell_magic, magics_class
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 from IPython.display import display
 
-from heaptide import Measure, Row, _table
+from heaptide import Measure, Row, _table, objects
 from heaptide._cell_page import CellPage
 from heaptide._reader import format_size
 
@@ -52,6 +52,15 @@ def _show(shell: Any, measure: Measure, cell_name: str, row_count: int, page: st
 
 @magics_class
 class HeaptideMagics(Magics):
+    @magic_arguments("heaptide")
+    @argument("--top", type=int, metavar="N", help="how many rows to show")
+    @argument("--by", choices=["holder", "type"], default="holder", help="what to list")
+    @line_magic("heaptide")
+    def holders(self, line: str) -> None:
+        """Show who holds the kernel's memory now."""
+        options = parse_argstring(self.holders, line)
+        print(objects().table(options.top, by=options.by))
+
     @magic_arguments()
     @argument("--top", type=int, default=10, metavar="N", help="how many lines to show")
     @argument("--current-thread-only", action="store_true", help="leave out what other threads allocate")

@@ -1,7 +1,6 @@
 #include "holders/graph_reader.h"
 
 #include "base/hash.h"
-#include "capture/snapshot_records.h"
 #include "holders/native_names.h"
 
 #define MOST_IDS ((uint64_t)1 << HT_GRAPH_ID_BITS)
@@ -27,35 +26,13 @@ static const uint8_t holder_kinds[HT_LABEL_KIND_LIMIT] = {
     [HT_LABEL_POINTER] = HT_HOLDER_WITHIN,
 };
 
-// Returns the record's kind, or 0 at the end and for what is no record.
-static uint64_t read_record(struct ht_cursor *stream, uint64_t *fields, struct ht_cursor *text) {
-    uint64_t kind = ht_get_varint(stream);
-    unsigned count = ht_graph_field_count(kind);
-    if (kind == HT_GRAPH_TEXT)
-        *text = ht_get_run(stream);
-    else
-        for (unsigned i = 0; i < count; i++)
-            fields[i] = ht_get_varint(stream);
-    return count && !stream->overran ? kind : 0;
-}
-
-bool ht_graph_next(struct ht_cursor *stream, enum ht_graph_record kind, uint64_t fields[HT_GRAPH_MOST_FIELDS]) {
-    struct ht_cursor rest = *stream, text; // A copy stays in registers.
-    uint64_t found;
-    do
-        found = read_record(&rest, fields, &text);
-    while (found && found != kind);
-    *stream = rest;
-    return found;
-}
-
 struct reading {
     struct ht_graph *graph;
     ht_ids texts; // For each text of the stream, its id in the dictionary.
     struct ht_map known_labels;
     struct ht_native_names native_names;
     struct ht_edge_label wanted;
-    uint64_t last_node, sums[3];
+    uint64_t most_nodes, sums[3];
 };
 
 static bool add_text(struct reading *reading, struct ht_cursor bytes) {
@@ -115,6 +92,31 @@ static bool add_to_sum(uint64_t *sum, uint64_t value) {
     return value < MOST_SUM && *sum < MOST_SUM;
 }
 
+static bool has_node(struct reading *reading, uint64_t node) {
+    if (node >= reading->graph->nodes.count && node < reading->most_nodes)
+        ht_vector_resize(&reading->graph->nodes, node + 1);
+    return node < reading->most_nodes;
+}
+
+static bool add_node(struct reading *reading, const uint64_t *fields) {
+    if (!has_node(reading, fields[0]) || fields[1] >= reading->graph->types.count)
+        return false;
+    uint32_t *word = &reading->graph->nodes.items[fields[0]];
+    *word |= *word & HT_NODE_TYPE_MASK ? 0 : (uint32_t)fields[1];
+    return add_to_sum(&reading->sums[0], fields[2]) && add_to_sum(&reading->sums[1], fields[3]);
+}
+
+static bool add_edge(struct reading *reading, const uint64_t *fields) {
+    struct ht_graph *graph = reading->graph;
+    if (!has_node(reading, ht_max(fields[0], fields[1])) || fields[2] >= graph->label_ids.count)
+        return false;
+    uint32_t *to = &graph->nodes.items[fields[1]];
+    graph->nodes.items[fields[0]] |= HT_NODE_REFERS;
+    *to |= *to & HT_NODE_HAS_REFERRER ? HT_NODE_HAS_MORE_REFERRERS : HT_NODE_HAS_REFERRER;
+    *to |= ht_graph_edge_is_import(graph, fields) ? HT_NODE_IS_MODULE : 0;
+    return true;
+}
+
 static bool take_record(struct reading *reading, uint64_t kind, const uint64_t *fields, struct ht_cursor text) {
     switch (kind) {
     case HT_GRAPH_TEXT:
@@ -124,15 +126,11 @@ static bool take_record(struct reading *reading, uint64_t kind, const uint64_t *
     case HT_GRAPH_LABEL:
         return add_label(reading, fields);
     case HT_GRAPH_NODE:
-        reading->last_node = ht_max(reading->last_node, fields[0]);
-        return fields[1] < reading->graph->types.count && add_to_sum(&reading->sums[0], fields[2]) &&
-               add_to_sum(&reading->sums[1], fields[3]);
+        return add_node(reading, fields);
     case HT_GRAPH_EDGE:
-        reading->last_node = ht_max(reading->last_node, ht_max(fields[0], fields[1]));
-        return fields[2] < reading->graph->label_ids.count;
+        return add_edge(reading, fields);
     case HT_GRAPH_SAMPLES:
-        reading->last_node = ht_max(reading->last_node, fields[0]);
-        return fields[1] <= UINT32_MAX && add_to_sum(&reading->sums[2], fields[2]);
+        return has_node(reading, fields[0]) && fields[1] <= UINT32_MAX && add_to_sum(&reading->sums[2], fields[2]);
     default:
         return true;
     }
@@ -142,18 +140,15 @@ static bool read_records(struct reading *reading, struct ht_error *error) {
     struct ht_graph *graph = reading->graph;
     struct ht_cursor stream = graph->stream, text = {0};
     uint64_t kind, fields[HT_GRAPH_MOST_FIELDS] = {0};
-    while ((kind = read_record(&stream, fields, &text)) != HT_GRAPH_END) {
+    while ((kind = ht_graph_read(&stream, fields, &text)) != HT_GRAPH_END) {
         if (stream.overran)
             return ht_fail(error, "its graph is incomplete");
         if (!kind || !take_record(reading, kind, fields, text))
             return ht_fail(error, "its graph is malformed at byte %td", stream.next - graph->stream.next);
     }
     graph->stream.end = stream.next;
-    // Each node has a record, so the count cannot make the recorder spend more than the graph's size warrants.
-    uint64_t node_count = ht_max(fields[0], (uint64_t)HT_GRAPH_FIRST_NODE);
-    if (reading->last_node >= node_count || node_count > ht_cursor_left(&graph->stream))
+    if (graph->nodes.count > ht_max(fields[0], (uint64_t)HT_GRAPH_FIRST_NODE))
         return ht_fail(error, "its graph has a wrong count of nodes");
-    graph->node_count = (uint32_t)node_count;
     graph->unseen_bytes = ht_min(fields[1], MOST_SUM);
     graph->flags = fields[2];
     return true;
@@ -168,7 +163,10 @@ bool ht_graph_init(struct ht_graph *graph, const void *bytes, size_t size, int r
     ht_vector_resize(&graph->labels, HT_LOST_LABEL + 1);
     graph->labels.items[HT_GARBAGE_LABEL].kind = HT_HOLDER_GARBAGE;
     graph->labels.items[HT_LOST_LABEL].kind = HT_HOLDER_LOST;
-    struct reading reading = {graph, .native_names = {&graph->texts, root}};
+    ht_vector_resize(&graph->nodes, HT_GRAPH_FIRST_NODE);
+    // Each node has a record, so no number can make the recorder spend more than the graph's size warrants.
+    struct reading reading = {graph, .native_names = {&graph->texts, root},
+                              .most_nodes = HT_GRAPH_FIRST_NODE + size / 4};
     ht_vector_resize(&reading.texts, 1);
     bool is_sound = read_records(&reading, error);
     ht_vector_free(&reading.texts);
@@ -182,4 +180,5 @@ void ht_graph_deinit(struct ht_graph *graph) {
     ht_vector_free(&graph->types);
     ht_vector_free(&graph->labels);
     ht_vector_free(&graph->label_ids);
+    ht_vector_free(&graph->nodes);
 }

@@ -3,6 +3,7 @@
 // direct siblings and all under them have been named, and they pass on from join to join.
 #include "holders/naming.h"
 
+#include "base/hash.h"
 #include "holders/referrers.h"
 
 // In place of a path: the vertex has none yet. For a join, the other bits are its index.
@@ -29,6 +30,8 @@ struct naming {
     HT_VECTOR(struct join) joins;
     HT_VECTOR(struct link) links;
     ht_ids queue;
+    ht_node_classes classes;
+    struct ht_map class_numbers;
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -165,9 +168,8 @@ static void name_joins(struct naming *naming, uint32_t dominator) {
 }
 
 // Takes away the garbage that refers to no other garbage, until only cycles and what lies between them remain.
-static void mark_cycles(struct naming *naming) {
+static void mark_cycles(struct naming *naming, uint32_t garbage) {
     const struct ht_adjacency *edges = &naming->referrers.edges;
-    uint32_t garbage = naming->named[naming->referrers.vertices[HT_GRAPH_GARBAGE]];
     uint32_t *references = memset(naming->first_child, 0, edges->node_count * sizeof *references);
     for (uint32_t vertex = HT_ROOT_VERTEX + 1; vertex < edges->node_count; vertex++)
         if (naming->named[vertex] == garbage)
@@ -188,9 +190,27 @@ static void mark_cycles(struct naming *naming) {
             naming->named[vertex] = cycles;
 }
 
-uint32_t *ht_name_nodes(struct ht_paths *paths) {
+static uint32_t class_of(struct naming *naming, uint32_t path, uint32_t type) {
+    uint32_t *number = ht_map_insert(&naming->class_numbers, ht_pair(path, type));
+    if (!*number)
+        *number = (uint32_t)ht_vector_push(&naming->classes, (struct ht_node_class){path, type}) + 1;
+    return *number - 1;
+}
+
+static void name_leaves(struct naming *naming, struct ht_graph *graph) {
+    struct ht_cursor stream = graph->stream;
+    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_EDGE, fields);) {
+        uint32_t *word = &graph->nodes.items[fields[1]], type = *word & HT_NODE_TYPE_MASK;
+        if (*word & HT_INNER_NODE)
+            continue;
+        uint32_t from = graph->nodes.items[fields[0]] & ~HT_INNER_NODE, label = graph->label_ids.items[fields[2]];
+        *word = class_of(naming, from ? ht_path_step(naming->paths, naming->named[from], label, type) : 0, type);
+    }
+}
+
+ht_node_classes ht_name_nodes(struct ht_paths *paths, struct ht_graph *graph) {
     struct naming naming = {paths};
-    ht_referrers_init(&naming.referrers, paths->graph);
+    ht_referrers_init(&naming.referrers, graph);
     uint32_t count = naming.referrers.edges.node_count;
     ht_auto_free uint32_t *named = naming.named = ht_new(uint32_t, count);
     ht_auto_free uint32_t *first_child = naming.first_child = ht_new(uint32_t, count);
@@ -206,16 +226,17 @@ uint32_t *ht_name_nodes(struct ht_paths *paths) {
         uint32_t due = naming.stack.items[--naming.stack.count];
         (due & UNNAMED ? name_joins : name_direct_children)(&naming, due & ~UNNAMED);
     }
-    mark_cycles(&naming);
+    name_leaves(&naming, graph);
+    mark_cycles(&naming, named[graph->nodes.items[HT_GRAPH_GARBAGE] & ~HT_INNER_NODE]);
+    ht_vector_each (word, &graph->nodes)
+        if (*word & HT_INNER_NODE)
+            *word = class_of(&naming, named[*word & ~HT_INNER_NODE], naming.referrers.types[*word & ~HT_INNER_NODE]);
 
-    uint32_t *of_nodes = naming.referrers.vertices;
-    for (uint32_t node = 0; node < paths->graph->node_count; node++)
-        of_nodes[node] = named[of_nodes[node]];
-    naming.referrers.vertices = NULL;
     ht_referrers_deinit(&naming.referrers);
     ht_vector_free(&naming.stack);
     ht_vector_free(&naming.joins);
     ht_vector_free(&naming.links);
     ht_vector_free(&naming.queue);
-    return of_nodes;
+    ht_map_free(&naming.class_numbers);
+    return naming.classes;
 }

@@ -15,9 +15,28 @@ struct building {
     struct ht_capture *records;
     const struct ht_graph *graph;
     const struct ht_paths *paths;
-    uint32_t *holders; // For each node: its path, and later its holder.
-    uint32_t *strings; // For each text.
+    ht_node_classes classes;                   // Once the holders have been chosen, `path` is the holder.
+    uint32_t *strings;                         // For each text.
+    HT_VECTOR(struct ht_holder_stack) samples; // `holder` is a class.
 };
+
+static void sum_nodes(struct building *building) {
+    const struct ht_graph *graph = building->graph;
+    struct ht_cursor stream = graph->stream, text;
+    ht_auto_map struct ht_map numbers = {0};
+    for (uint64_t kind, fields[HT_GRAPH_MOST_FIELDS]; (kind = ht_graph_read(&stream, fields, &text));) {
+        if (kind == HT_GRAPH_NODE) {
+            struct ht_node_class *class = &building->classes.items[graph->nodes.items[fields[0]]];
+            class->count += (int64_t)fields[2];
+            class->bytes += (int64_t)fields[3];
+        } else if (kind == HT_GRAPH_SAMPLES) {
+            struct ht_holder_stack stack = {graph->nodes.items[fields[0]], (uint32_t)fields[1]};
+            uint32_t *number = ht_map_insert(&numbers, ht_pair(stack.holder, stack.node));
+            *number = *number ? *number : (uint32_t)ht_vector_push(&building->samples, stack) + 1;
+            building->samples.items[*number - 1].bytes += (int64_t)fields[2];
+        }
+    }
+}
 
 static uint32_t string_of(struct building *building, uint32_t text) {
     if (text && !building->strings[text])
@@ -43,9 +62,8 @@ static int by_falling_weight(const void *a, const void *b) {
 static bool *choose_paths(const struct building *building) {
     const struct ht_paths *paths = building->paths;
     ht_auto_free double *bytes = ht_new(double, paths->all.count);
-    struct ht_cursor stream = building->graph->stream;
-    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_NODE, fields);)
-        bytes[building->holders[fields[0]]] += (double)fields[3];
+    ht_vector_each (class, &building->classes)
+        bytes[class->path] += (double)class->bytes;
     bool *stays = ht_new(bool, paths->all.count);
     ht_auto_vector ranking ranked = {0};
     for (uint32_t id = (uint32_t)paths->all.count - 1; id; id--) {
@@ -96,8 +114,14 @@ static void add_holders(struct building *building) {
         const struct ht_path *path = &paths->all.items[id];
         holders[id] = stays[id] ? add_holder(building, path, holders) : holders[path->parent];
     }
-    for (uint32_t node = 0; node < building->graph->node_count; node++)
-        building->holders[node] = ht_max(holders[building->holders[node]], (uint32_t)SMALL_HOLDERS);
+    struct ht_capture *records = building->records;
+    ht_vector_each (class, &building->classes) {
+        class->path = ht_max(holders[class->path], (uint32_t)SMALL_HOLDERS);
+        records->holders.items[class->path].bytes += class->bytes;
+        records->holders.items[class->path].count += class->count;
+        records->snapshots.items[SNAPSHOT].bytes += class->bytes;
+        records->snapshots.items[SNAPSHOT].count += class->count;
+    }
 }
 
 // The names in these are still texts of the graph.
@@ -116,23 +140,14 @@ static void add_to_type(struct type_sums *sums, uint64_t key, struct ht_holder_t
     sums->all.items[*number - 1].count += type.count;
 }
 
-static void sum_nodes(struct building *building, struct type_sums *sums) {
-    struct ht_snapshot *snapshot = &building->records->snapshots.items[SNAPSHOT];
-    struct ht_cursor stream = building->graph->stream;
-    ht_auto_free uint32_t *types = ht_new(uint32_t, building->graph->node_count);
-    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_NODE, fields);) {
-        uint32_t holder = building->holders[fields[0]], *id = &types[fields[0]];
-        *id = *id ? *id : (uint32_t)fields[1];
-        const struct ht_graph_type *type = &building->graph->types.items[*id];
-        struct ht_holder_type sum = {
-            SNAPSHOT, holder, type->name, type->dtype, type->shape, (int64_t)fields[3], (int64_t)fields[2]};
-        building->records->holders.items[holder].bytes += sum.bytes;
-        building->records->holders.items[holder].count += sum.count;
-        snapshot->bytes += sum.bytes;
-        snapshot->count += sum.count;
-        add_to_type(sums, ht_pair(holder, *id), sum);
+static void sum_types(const struct building *building, struct type_sums *sums) {
+    ht_vector_each (class, &building->classes) {
+        const struct ht_graph_type *type = &building->graph->types.items[class->type];
+        struct ht_holder_type sum = {SNAPSHOT,    class->path,  type->name,  type->dtype,
+                                     type->shape, class->bytes, class->count};
+        add_to_type(sums, ht_pair(sum.holder, class->type), sum);
         sum.holder = 0;
-        add_to_type(sums, *id, sum);
+        add_to_type(sums, class->type, sum);
     }
 }
 
@@ -148,7 +163,7 @@ static int by_holder_and_bytes(const void *a, const void *b) {
 static void add_types(struct building *building) {
     struct ht_capture *records = building->records;
     struct type_sums exact = {0}, merged = {0};
-    sum_nodes(building, &exact);
+    sum_types(building, &exact);
     ht_vector_each (type, &exact.all) {
         int64_t least = type->holder ? records->holders.items[type->holder].bytes / 20
                                      : records->snapshots.items[SNAPSHOT].bytes / 200;
@@ -177,12 +192,11 @@ static void add_stacks(struct building *building) {
     struct ht_capture *records = building->records;
     ht_auto_vector HT_VECTOR(struct ht_holder_stack) stacks = {0};
     ht_auto_map struct ht_map numbers = {0};
-    struct ht_cursor stream = building->graph->stream;
-    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_SAMPLES, fields);) {
-        struct ht_holder_stack stack = {building->holders[fields[0]], (uint32_t)fields[1]};
+    ht_vector_each (sample, &building->samples) {
+        struct ht_holder_stack stack = {building->classes.items[sample->holder].path, sample->node};
         uint32_t *number = ht_map_insert(&numbers, ht_pair(stack.holder, stack.node));
         *number = *number ? *number : (uint32_t)ht_vector_push(&stacks, stack) + 1;
-        stacks.items[*number - 1].bytes += (int64_t)fields[2];
+        stacks.items[*number - 1].bytes += sample->bytes;
     }
     ht_auto_vector ranking ranked = {0};
     for (uint32_t id = 0; id < stacks.count; id++) {
@@ -206,12 +220,15 @@ struct ht_holder_tree *ht_holder_tree_create(const void *graph, size_t size, int
                                         .knows_blocks = (checked.flags & HT_GRAPH_KNOWS_BLOCKS) != 0});
     struct ht_paths paths;
     ht_paths_init(&paths, &checked);
-    ht_auto_free uint32_t *holders = ht_name_nodes(&paths), *strings = ht_new(uint32_t, checked.texts.texts.count + 1);
-    struct building building = {&tree->records, &checked, &paths, holders, strings};
+    ht_auto_free uint32_t *strings = ht_new(uint32_t, checked.texts.texts.count + 1);
+    struct building building = {&tree->records, &checked, &paths, ht_name_nodes(&paths, &checked), strings};
+    sum_nodes(&building);
     add_holders(&building);
     ht_paths_deinit(&paths);
     add_types(&building);
     add_stacks(&building);
+    ht_vector_free(&building.classes);
+    ht_vector_free(&building.samples);
     return tree;
 }
 

@@ -8,6 +8,7 @@
 #include "capture/events.h"
 #include "capture/reader.h"
 #include "report/export/writers.h"
+#include "report/objects/report.h"
 #include "report/summary/summary.h"
 
 // The program may have set a locale in which the decimal point is a comma.
@@ -77,24 +78,40 @@ bool heaptide_reader_check(const struct ht_capture *capture, const struct heapti
     return read_query(capture, query, &checked, error);
 }
 
+struct text {
+    FILE *out;
+    char *bytes;
+    size_t length;
+};
+
+static bool begin_text(struct text *text) {
+    text->bytes = NULL;
+    text->out = open_memstream(&text->bytes, &text->length);
+    return text->out;
+}
+
+// NULL on failure, that of begin_text too.
+static char *end_text(struct text *text, struct ht_error *error) {
+    if (text->out) {
+        bool is_whole = !ferror(text->out);
+        if (fclose(text->out) == 0 && is_whole)
+            return text->bytes;
+    }
+    free(text->bytes);
+    ht_fail_os(error, ENOMEM, "cannot hold the result");
+    return NULL;
+}
+
 static char *text_of(void write_report(FILE *, const struct ht_query *), const struct ht_capture *capture,
                      const struct heaptide_reader_query *asked, struct ht_error *error) {
     IN_PLAIN_LOCALE;
     struct ht_query query;
     if (!read_query(capture, asked, &query, error))
         return NULL;
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    if (out) {
-        write_report(out, &query);
-        bool is_whole = !ferror(out);
-        if (fclose(out) == 0 && is_whole)
-            return text;
-    }
-    free(text);
-    ht_fail_os(error, ENOMEM, "cannot hold the result");
-    return NULL;
+    struct text text;
+    if (begin_text(&text))
+        write_report(text.out, &query);
+    return end_text(&text, error);
 }
 
 char *heaptide_reader_summary(const struct ht_capture *capture, const struct heaptide_reader_query *query,
@@ -105,6 +122,28 @@ char *heaptide_reader_summary(const struct ht_capture *capture, const struct hea
 char *heaptide_reader_stacks(const struct ht_capture *capture, const struct heaptide_reader_query *query,
                              struct ht_error *error) {
     return text_of(ht_write_stacks_json, capture, query, error);
+}
+
+char *heaptide_reader_objects(const struct ht_capture *capture, const struct heaptide_reader_query *query,
+                              const struct ht_capture *old, const struct heaptide_reader_query *old_query,
+                              size_t columns, struct ht_error *error) {
+    IN_PLAIN_LOCALE;
+    struct heaptide_reader_query asked = *query;
+    struct ht_query checked, old_checked;
+    unsigned by;
+    asked.by = ht_grouping_names[HT_BY_LINE];
+    HT_AUTO_OBJECTS struct ht_objects objects = {0};
+    if (!choose("by", query->by, &ht_objects_by_choices, &by, error) || !read_query(capture, &asked, &checked, error) ||
+        (old && !read_query(old, old_query, &old_checked, error)) ||
+        !ht_objects_init(&objects, &checked, old ? &old_checked : NULL, error))
+        return NULL;
+    objects.by = by;
+    struct text text;
+    if (begin_text(&text) && columns)
+        ht_write_objects(text.out, &objects, (struct ht_terminal){columns});
+    else if (text.out)
+        ht_write_objects_json(text.out, &objects);
+    return end_text(&text, error);
 }
 
 struct ht_usage *heaptide_reader_timeline(const struct ht_capture *capture, const struct heaptide_reader_query *query,

@@ -33,12 +33,18 @@ HEAPTIDE_API char *heaptide_reader_summary(const struct ht_capture *capture, con
 HEAPTIDE_API char *heaptide_reader_stacks(const struct ht_capture *capture, const struct heaptide_reader_query *query,
                                           struct ht_error *error);
 
+// The text of `objects --json`, or with `columns` that of `objects`; or NULL. `by` is holder or type. Subtracts the
+// snapshot of `old` unless that is NULL.
+HEAPTIDE_API char *heaptide_reader_objects(const struct ht_capture *capture, const struct heaptide_reader_query *query,
+                                           const struct ht_capture *old, const struct heaptide_reader_query *old_query,
+                                           size_t columns, struct ht_error *error);
+
 // NULL on failure.
 HEAPTIDE_API struct ht_usage *heaptide_reader_timeline(const struct ht_capture *capture,
                                                        const struct heaptide_reader_query *query, size_t *count,
                                                        struct ht_error *error);
 
-// For the results of the three above.
+// For the results of the four above.
 HEAPTIDE_API void heaptide_reader_free(void *result);
 
 // Fails, saying how to get one, if the capture has no event log.

@@ -67,6 +67,10 @@ static void read_graph(struct ht_graph *graph, const struct builder *builder) {
     assert_true(ht_graph_init(graph, builder->stream.items, builder->stream.count, -1, &(struct ht_error){0}));
 }
 
+static uint32_t vertex_of(const struct ht_graph *graph, uint32_t node) {
+    return graph->nodes.items[node] & HT_INNER_NODE ? graph->nodes.items[node] & ~HT_INNER_NODE : 0;
+}
+
 TEST(a_dominator_is_a_node_without_which_another_is_not_reached) {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct model model;
@@ -80,10 +84,13 @@ TEST(a_dominator_is_a_node_without_which_another_is_not_reached) {
             for (uint32_t i = 0; i < model.edge_count; i++)
                 is_cut[i] = model.edges[i].to == node;
             uint64_t reached = reached_without(&model, is_cut);
-            uint32_t vertex = referrers.vertices[node], depth = referrers.dominators.depths[vertex];
-            for (uint32_t other = HT_GRAPH_FIRST_NODE; other < model.node_count; other++)
-                assert_int_equal(ht_dominator_at(&referrers.dominators, referrers.vertices[other], depth) == vertex,
-                                 !(reached >> other & 1));
+            uint32_t vertex = vertex_of(&graph, node), depth = referrers.dominators.depths[vertex];
+            for (uint32_t other = HT_GRAPH_FIRST_NODE; vertex && other < model.node_count; other++)
+                if (vertex_of(&graph, other))
+                    assert_int_equal(ht_dominator_at(&referrers.dominators, vertex_of(&graph, other), depth) == vertex,
+                                     !(reached >> other & 1));
+            // A leaf dominates nothing else.
+            assert_true(vertex || __builtin_popcountll(reached) == (int)(model.node_count - HT_GRAPH_FIRST_NODE));
         }
         ht_referrers_deinit(&referrers);
         ht_graph_deinit(&graph);
@@ -118,7 +125,7 @@ TEST(dropping_the_references_that_a_path_names_frees_all_under_it) {
         make_random(&model, seed);
         read_graph(&graph, &model.builder);
         ht_paths_init(&paths, &graph);
-        ht_auto_free uint32_t *named = ht_name_nodes(&paths);
+        ht_auto_vector ht_node_classes classes = ht_name_nodes(&paths, &graph);
         for (uint32_t id = 1; id < paths.all.count; id++) {
             const struct ht_sharers *set = &paths.sets.items[paths.all.items[id].sharers];
             bool is_cut[MOST_EDGES] = {0}, has_name = !set->has_more;
@@ -130,7 +137,7 @@ TEST(dropping_the_references_that_a_path_names_frees_all_under_it) {
             }
             uint64_t reached = reached_without(&model, is_cut);
             for (uint32_t node = HT_GRAPH_FIRST_NODE; has_name && node < model.node_count; node++) {
-                if (!is_under(&paths, named[node], id))
+                if (!is_under(&paths, classes.items[graph.nodes.items[node]].path, id))
                     continue;
                 if (reached >> node & 1)
                     fail_msg("seed %d: node %u outlives path %u", (int)seed, node, id);
@@ -310,7 +317,7 @@ TEST(a_graph_that_is_cut_short_is_refused) {
     for (size_t size = 0; size < model.builder.stream.count; size++) {
         struct ht_error error = {0};
         assert_null(ht_holder_tree_create(model.builder.stream.items, size, -1, &error));
-        assert_string_equal(error.message, "its graph is incomplete");
+        assert_non_null(strstr(error.message, "its graph is "));
     }
     ht_vector_free(&model.builder.stream);
 }

@@ -7,6 +7,9 @@
 #define MOST_OF_A_ROW 0.8
 #define WORTH_A_ROW 0.01 // Of the snapshot.
 
+// The first holding is that of the small holders. Its row takes whatever is under no head.
+enum { SMALL_HOLDING = 1 };
+
 struct branch {
     double weight;     // Of the holding and all under it. In a difference, rises and falls both add to it.
     double row_weight; // The part of that which is in the holding's row.
@@ -64,6 +67,16 @@ static bool is_namespace(const struct ht_holdings *holdings, const struct branch
     return is_common;
 }
 
+// The code and tables of hundreds of modules are one row, with the holders that were too small to keep.
+static bool is_background(const struct ht_holdings *holdings, const struct branch *branches, uint32_t id) {
+    const struct ht_holding *holding = &holdings->all.items[id];
+    unsigned kind = holdings->all.items[holding->sharers[0] ? holding->sharers[0] : id].kind;
+    double least = ht_max(WORTH_A_ROW * branches[0].weight, holdings->is_difference ? 0 : (double)HT_MIB);
+    bool is_native = kind == HT_HOLDER_NATIVE_GLOBAL || kind == HT_HOLDER_NATIVE_STACK;
+    return !holding->parent && kind != HT_HOLDER_SMALL && kind < HT_HOLDER_GARBAGE && branches[id].weight < least &&
+           !branches[id].is_own && !branches[id].leads_to_own && !(is_native && !holdings->has_python);
+}
+
 static bool starts_row(const struct ht_holdings *holdings, const struct branch *branches, uint32_t id) {
     const struct ht_holding *holding = &holdings->all.items[id], *parent = &holdings->all.items[holding->parent];
     const struct branch *branch = &branches[id], *above = &branches[holding->parent];
@@ -83,6 +96,7 @@ static void mark_heads(const struct ht_holdings *holdings, struct branch *branch
     for (uint32_t id = 1; id < holdings->all.count; id++) {
         uint32_t parent = holdings->all.items[id].parent;
         is_inside[id] = is_inside[parent] || (parent && is_array(holdings, &holdings->all.items[parent]));
+        is_inside[id] |= id != SMALL_HOLDING && is_background(holdings, branches, id);
         branches[id].is_head = !is_inside[id] && starts_row(holdings, branches, id);
     }
     for (uint32_t id = (uint32_t)holdings->all.count - 1; id; id--) {
@@ -117,7 +131,7 @@ static int by_row_size(const void *a, const void *b) {
 
 static void add_rows(struct ht_holder_cut *cut, const struct branch *branches) {
     const struct ht_holdings *holdings = &cut->holdings;
-    uint32_t *indexes = cut->row_indexes = ht_new(uint32_t, holdings->all.count);
+    uint32_t *indexes = cut->row_indexes = ht_new(uint32_t, holdings->all.count + SMALL_HOLDING);
     for (uint32_t id = 1; id < holdings->all.count; id++) {
         indexes[id] = indexes[holdings->all.items[id].parent];
         if (branches[id].is_head) {
@@ -131,6 +145,7 @@ static void add_rows(struct ht_holder_cut *cut, const struct branch *branches) {
     ht_vector_sort(&cut->rows, by_row_size);
     for (uint32_t index = 0; index < cut->rows.count; index++)
         indexes[cut->rows.items[index].head] = index;
+    indexes[0] = indexes[SMALL_HOLDING];
     for (size_t id = 1; id < holdings->all.count; id++)
         indexes[id] = branches[id].is_head ? indexes[id] : indexes[holdings->all.items[id].parent];
 }

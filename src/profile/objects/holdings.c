@@ -8,7 +8,6 @@ enum { MOST_DEPTH = 64 };
 
 struct loading {
     struct ht_holdings *holdings;
-    bool is_difference;
     struct ht_map known;
     ht_ids depths;
     const struct ht_capture *capture;
@@ -48,13 +47,13 @@ static uint32_t holding_for(struct loading *loading, const struct ht_holder *hol
         holding.sharers[i] = loading->ids[holder->sharers[i]];
     if (holding.kind >= HT_HOLDER_KIND_COUNT || (holding.kind == HT_HOLDER_SHARED && !holding.sharers[0]))
         holding.kind = HT_HOLDER_WITHIN;
-    if (loading->is_difference && holding.sharers[0])
+    if (loading->holdings->is_difference && holding.sharers[0])
         return holding.sharers[0];
     uint32_t depth = ht_max(loading->depths.items[holding.parent], loading->depths.items[holding.sharers[0]]) + 1;
     if (depth > MOST_DEPTH)
         return holding.sharers[0] ? holding.sharers[0] : holding.parent;
     uint32_t alone = 0, *id = &alone;
-    if (loading->is_difference)
+    if (loading->holdings->is_difference)
         id = ht_map_insert(&loading->known, identity_of(loading->holdings, &holding));
     if (!*id) {
         *id = (uint32_t)ht_vector_push(&loading->holdings->all, holding);
@@ -82,7 +81,7 @@ static void load(struct loading *loading, struct ht_snapshot_source source) {
         held.name = text_of(loading, type->name);
         held.dtype = text_of(loading, type->dtype);
         // Small arrays lose their shapes, so in a difference they would seem to have gone.
-        held.shape = loading->is_difference ? 0 : text_of(loading, type->shape);
+        held.shape = loading->holdings->is_difference ? 0 : text_of(loading, type->shape);
         ht_vector_push(&holdings->types, held);
     }
     ht_vector_each (stack, &capture->holder_stacks)
@@ -93,8 +92,9 @@ static void load(struct loading *loading, struct ht_snapshot_source source) {
 }
 
 void ht_holdings_init(struct ht_holdings *holdings, struct ht_snapshot_source source, struct ht_snapshot_source old) {
-    *holdings = (struct ht_holdings){0};
-    struct loading loading = {holdings, old.id != 0};
+    *holdings =
+        (struct ht_holdings){.is_difference = old.id != 0, .has_python = ht_source_snapshot(source)->has_python};
+    struct loading loading = {holdings};
     ht_vector_resize(&holdings->all, 1);
     ht_vector_resize(&loading.depths, 1);
     load(&loading, source);

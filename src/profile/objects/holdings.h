@@ -39,6 +39,7 @@ typedef HT_VECTOR(struct ht_held_type) ht_held_types;
 // Holding 0 is the top, and holds nothing itself. Parents and sharers come before those that name them.
 struct ht_holdings {
     struct ht_dictionary texts;
+    bool is_difference, has_python;
     HT_VECTOR(struct ht_holding) all;
     ht_held_types types;
     HT_VECTOR(struct ht_held_stack) stacks;

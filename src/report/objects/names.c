@@ -65,8 +65,7 @@ static void put_native(struct spelling *spelling, const struct ht_holding *holdi
 }
 
 static void put_step(struct spelling *spelling, const struct ht_holding *holding, bool is_last) {
-    static const char *const words[HT_HOLDER_KIND_COUNT] = {[HT_HOLDER_SMALL] = "[small holders]",
-                                                            [HT_HOLDER_THREAD] = "a thread's state",
+    static const char *const words[HT_HOLDER_KIND_COUNT] = {[HT_HOLDER_THREAD] = "a thread's state",
                                                             [HT_HOLDER_INTERPRETER] = "the interpreter",
                                                             [HT_HOLDER_NATIVE_CODE] = "native code",
                                                             [HT_HOLDER_CACHE] = "lru_cache",
@@ -75,6 +74,9 @@ static void put_step(struct spelling *spelling, const struct ht_holding *holding
                                                             [HT_HOLDER_LOST] = "lost: nothing points to it"};
     const char *name = text_of(spelling, holding->name);
     switch (holding->kind) {
+    case HT_HOLDER_SMALL:
+        put(spelling, spelling->holdings->has_python ? "[imports and small holders]" : "[small holders]");
+        break;
     case HT_HOLDER_MODULE:
         open_expression(spelling, is_last ? "module " : "", is_last || strcmp(name, "__main__") != 0 ? name : "", NULL);
         break;

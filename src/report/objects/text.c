@@ -77,13 +77,11 @@ static void write_in_two_lines(struct ht_screen *screen, struct ht_text_table *t
         char *const *cells = table->cells.items + first;
         put_figure(screen, HT_TONE_STRONG, cells[SIZE], SIZE_END);
         put_figure(screen, HT_TONE_PLAIN, cells[SHARE], FIGURES_WIDTH);
-        ht_screen_move_to(screen, INDENT - 1);
-        ht_screen_words(screen, HT_TONE_ACCENT, INDENT + 2, cells[PATH]);
+        ht_screen_words(screen, HT_TONE_ACCENT, INDENT, cells[PATH]);
         ht_screen_new_line(screen);
         ht_auto_free char *details = ht_format("%s%s%s", cells[MOSTLY], *cells[LINE] ? ", from " : "", cells[LINE]);
         if (!*details)
             continue;
-        ht_screen_move_to(screen, INDENT + 1);
         ht_screen_words(screen, HT_TONE_FAINT, INDENT + 2, details);
         ht_screen_new_line(screen);
     }
