@@ -19,7 +19,6 @@ enum ht_graph_record {
     HT_GRAPH_NODE,     // node, type, count, bytes. Records of one node add up, and the first one's type stands.
     HT_GRAPH_EDGE,     // from, to, label. An edge may repeat, and may lead from a node to itself.
     HT_GRAPH_SAMPLES,  // node, ledger row, bytes: what the node's blocks add to a row that has a stack. They add up.
-    HT_GRAPH_PROGRESS, // objects and blocks so far
     HT_GRAPH_END,      // node count, unseen bytes, flags. A graph without this record is incomplete.
     HT_GRAPH_RECORD_LIMIT
 };
@@ -29,8 +28,8 @@ enum { HT_GRAPH_MOST_FIELDS = 5, HT_GRAPH_TEXT_BYTES = 1024 };
 // 0 for a kind that does not exist.
 static inline unsigned ht_graph_field_count(uint64_t record) {
     static const uint8_t counts[HT_GRAPH_RECORD_LIMIT] = {
-        [HT_GRAPH_TEXT] = 1, [HT_GRAPH_TYPE] = 4,    [HT_GRAPH_LABEL] = 5,    [HT_GRAPH_NODE] = 4,
-        [HT_GRAPH_EDGE] = 3, [HT_GRAPH_SAMPLES] = 3, [HT_GRAPH_PROGRESS] = 1, [HT_GRAPH_END] = 3,
+        [HT_GRAPH_TEXT] = 1, [HT_GRAPH_TYPE] = 4,    [HT_GRAPH_LABEL] = 5, [HT_GRAPH_NODE] = 4,
+        [HT_GRAPH_EDGE] = 3, [HT_GRAPH_SAMPLES] = 3, [HT_GRAPH_END] = 3,
     };
     return record < HT_GRAPH_RECORD_LIMIT ? counts[record] : 0;
 }

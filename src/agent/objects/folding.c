@@ -1,8 +1,8 @@
 #include "agent/objects/folding.h"
 
 #include "agent/objects/address_space.h"
-#include "agent/objects/arrays.h"
 #include "agent/objects/references.h"
+#include "agent/objects/shapes.h"
 #include "agent/objects/sizes.h"
 
 enum {
@@ -132,10 +132,6 @@ static uint32_t group_of_list(uint32_t list, uint32_t type) {
     return group;
 }
 
-HT_INLINE uint32_t graph_type(const void *object, const struct ht_type *type) {
-    return type->kind == HT_KIND_NDARRAY ? ht_ndarray_type(object, type) : type->id;
-}
-
 static void defer(uint32_t from, const void *object, struct ht_marks marks, struct ht_reference reference) {
     if (ht_has_mark(marks, HT_MARK_REACHED) || ht_has_mark(marks, HT_MARK_QUEUED))
         return;
@@ -188,10 +184,12 @@ static uint32_t single_out(const void *object, struct ht_type *type, struct ht_m
     add_edges_from(cell & WAITING ? cell & ~WAITING : 0, node);
     ht_set_mark(marks, HT_MARK_REACHED);
     ht_set_cell(marks, node);
-    if (type->is_leaf)
-        ht_graph_add(node, type->id, 1, take_object(object, type, node, type->id));
-    else
+    if (type->is_leaf) {
+        uint32_t id = ht_graph_type_of(object, type);
+        ht_graph_add(node, id, 1, take_object(object, type, node, id));
+    } else {
         ht_scratch_push(fold.shared) = (uintptr_t)object + role;
+    }
     return node;
 }
 
@@ -226,7 +224,7 @@ static void reach_shared(uint32_t from, const void *object, struct ht_type *type
     } else {
         ht_set_mark(marks, HT_MARK_REACHED);
         ht_set_cell(marks, 0);
-        add_to_group(group_of_list(list, graph_type(object, type)), object, type, HT_ROLE_PLAIN);
+        add_to_group(group_of_list(list, ht_graph_type_of(object, type)), object, type, HT_ROLE_PLAIN);
     }
 }
 
@@ -247,7 +245,7 @@ static void follow_reference(uint32_t from, const void *object, struct ht_refere
         ht_graph_edge(fold.groups.items[from].node, ht_cell(marks), reference.label);
     } else if (references == 1) {
         ht_set_mark(marks, HT_MARK_REACHED);
-        add_to_group(group_under(from, reference.label, graph_type(object, type)), object, type, reference.role);
+        add_to_group(group_under(from, reference.label, ht_graph_type_of(object, type)), object, type, reference.role);
     } else {
         reach_shared(from, object, type, marks, reference);
     }
@@ -256,7 +254,8 @@ static void follow_reference(uint32_t from, const void *object, struct ht_refere
 
 static void read_shared(const void *object, enum ht_role role) {
     struct ht_type *type = ht_type_of(object);
-    add_to_group(add_group(ht_cell(ht_marks_of(object)), NO_GROUP, 0, graph_type(object, type)), object, type, role);
+    add_to_group(add_group(ht_cell(ht_marks_of(object)), NO_GROUP, 0, ht_graph_type_of(object, type)), object, type,
+                 role);
     while (fold.deep.count) {
         struct visit visit = fold.deep.items[--fold.deep.count];
         ht_each_reference(visit.object, ht_type_of(visit.object), visit.reference.role, follow_reference,

@@ -1,5 +1,7 @@
 #include "agent/objects/frames.h"
 
+#include "agent/objects/address_space.h"
+
 static struct ht_scratch_map running;
 static void (*visit_running)(const void *frame);
 
@@ -7,11 +9,16 @@ static void visit_frames_of(const void *state) {
     const struct ht_python_layout *layout = ht_interpreter.layout;
     struct ht_python_cursor cursor = ht_python_cursor(layout, state);
     ht_python_cursor_open(layout, &cursor);
-    for (struct ht_python_call call; ht_python_walk(layout, cursor, &call, 1, false);) {
-        ht_scratch_put(&running, (uintptr_t)call.frame, true);
-        if (ht_is_exactly(ht_python_code(layout, call.frame), ht_interpreter.code_type))
-            visit_running(call.frame);
-        cursor.frame = ht_python_pointer(call.frame, layout->frame_previous);
+    // A thread may have been caught as it entered the evaluator, with a frame that is not filled in yet.
+    for (const void *frame = cursor.frame; ht_can_read((uintptr_t)frame, layout->frame_locals);
+         frame = ht_python_pointer(frame, layout->frame_previous)) {
+        if (ht_python_field(uint8_t, frame, layout->frame_owner) >= HT_PYTHON_FIRST_SHIM_OWNER)
+            continue;
+        const void *code = ht_python_code(layout, frame);
+        if (!ht_is_object((uintptr_t)code) || ht_class_of(code) != ht_interpreter.code_type)
+            return;
+        ht_scratch_put(&running, (uintptr_t)frame, true);
+        visit_running(frame);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "agent/objects/scratch.h"
 #include "base/bytes.h"
 
-enum { BUFFER_BYTES = 64 << 10, RECENT_BITS = 12, OBJECTS_PER_PROGRESS = 1 << 20 };
+enum { BUFFER_BYTES = 64 << 10, RECENT_BITS = 12 };
 
 struct samples {
     uint32_t node, row;
@@ -24,7 +24,6 @@ static struct {
     uint8_t *buffer, *next;
     struct numbering texts, types, labels;
     uint32_t node_count, sealed_count;
-    uint64_t progress;
 
     // Lossy tables that keep most repetitions out of the stream.
     struct edge {
@@ -159,10 +158,7 @@ uint64_t ht_graph_join_block(uint32_t node, uintptr_t start, uint64_t estimate) 
 }
 
 void ht_graph_note_progress(void) {
-    if (++graph.progress % OBJECTS_PER_PROGRESS)
-        return;
-    PUT(HT_GRAPH_PROGRESS, graph.progress);
-    flush();
+    ht_store(*graph.request.progress, *graph.request.progress + 1);
 }
 
 void ht_graph_end(uint64_t unseen_bytes, uint32_t flags) {

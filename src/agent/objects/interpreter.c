@@ -83,13 +83,17 @@ bool ht_is_object(uintptr_t address) {
         return false;
     static struct ht_scratch_map types;
     const void *type = ht_class_of((const void *)address);
-    if (!type || (!ht_scratch_get(&types, (uintptr_t)type) && !is_type(type)))
-        return false;
-    ht_scratch_put(&types, (uintptr_t)type, true);
-    // An array of types' addresses, as in an MRO, has a small number before it too. Whatever is a type is ready.
+    if (!ht_scratch_get(&types, (uintptr_t)type)) {
+        if (!is_type(type))
+            return false;
+        ht_scratch_put(&types, (uintptr_t)type, true);
+    }
+    // A tuple of classes has its length before a type's address, and so looks like an object from there on.
     if (ht_type_flags(type) & HT_PYTHON_FLAG_TYPE)
         return is_type((const void *)address);
-    return ht_can_read(address, ht_body_field(size_t, type, HT_PYTHON_TYPE_BASICSIZE));
+    // A string may be shorter than its type says.
+    return ht_type_flags(type) & HT_PYTHON_FLAG_STRING ||
+           ht_can_read(address, ht_body_field(size_t, type, HT_PYTHON_TYPE_BASICSIZE));
 }
 
 // From 3.13 the layout gives the place of an offset in the runtime's own table.
@@ -125,11 +129,27 @@ uintptr_t ht_collector_of(const void *state) {
     return (uintptr_t)state + offset_of(ht_interpreter.layout->interpreter_collector);
 }
 
-void ht_each_thread_state(void visit(const void *state)) {
+static void each_listed_thread_state(void visit(const void *state)) {
     for (const void *interpreter = ht_next_interpreter(NULL); interpreter;
          interpreter = ht_next_interpreter(interpreter)) {
         const void *state = ht_python_pointer(interpreter, offset_of(ht_interpreter.layout->interpreter_threads));
         for (; state; state = ht_python_pointer(state, HT_PYTHON_THREAD_NEXT))
+            visit(state);
+    }
+}
+
+static struct ht_scratch_map listed;
+
+static void note_listed(const void *state) {
+    ht_scratch_put(&listed, (uintptr_t)state, true);
+}
+
+void ht_each_thread_state(void visit(const void *state)) {
+    each_listed_thread_state(note_listed);
+    each_listed_thread_state(visit);
+    for (size_t i = 0; i < request->thread_count; i++) {
+        const void *state = request->threads[i].python_state;
+        if (state && !ht_scratch_get(&listed, (uintptr_t)state))
             visit(state);
     }
 }

@@ -46,6 +46,11 @@ HT_INLINE const void *const *ht_tuple_items(const void *tuple) {
     return (const void *const *)((const char *)tuple + ht_interpreter.layout->tuple_items);
 }
 
+HT_INLINE size_t ht_digit_count(const void *integer) {
+    ptrdiff_t length = (ptrdiff_t)ht_length(integer);
+    return (size_t)(ht_interpreter.layout->minor >= 12 ? length >> HT_PYTHON_INT_SIZE_SHIFT : ht_max(length, -length));
+}
+
 #define HT_IMMORTAL UINT32_MAX
 #define HT_DEFERRED (UINT32_MAX - 1)
 

@@ -70,10 +70,15 @@ static bool read_identifier(const void *string, bool allows_dots, char name[NAME
     return length && ht_length(string) <= length;
 }
 
-// The compiler interns names. From 3.13 it also makes them immortal, which setattr does not.
-static bool may_be_compiled(const void *string) {
-    return ht_body_field(uint8_t, string, HT_PYTHON_STRING_STATE) & HT_PYTHON_STRING_INTERNED &&
-           (ht_interpreter.layout->minor < 13 || ht_reference_count(string) == HT_IMMORTAL);
+// The compiler interns names, and so does setattr. From 3.13, with the GIL, only the compiler makes them immortal.
+static bool is_name(const void *string, enum ht_role role) {
+    if (ht_scratch_get(&names.mentioned, hash_of(string)))
+        return true;
+    if (!(ht_body_field(uint8_t, string, HT_PYTHON_STRING_STATE) & HT_PYTHON_STRING_INTERNED))
+        return false;
+    if (ht_interpreter.layout->minor >= 13 && !ht_interpreter.layout->free_threaded)
+        return ht_reference_count(string) == HT_IMMORTAL;
+    return role != HT_ROLE_ATTRIBUTES;
 }
 
 static bool is_among(const char *name, const char *const *list, size_t count) {
@@ -110,7 +115,7 @@ struct ht_reference ht_name_reference(const void *key, enum ht_role role) {
         return reference;
     reference.role = is_copy_of_out(name) ? HT_ROLE_BOOKKEEPING : HT_ROLE_PLAIN;
     reference.is_incidental = is_among(name, incidental, HT_COUNT(incidental)) || is_another_name_of_out(name);
-    if (ht_scratch_get(&names.mentioned, hash_of(key)) || (role != HT_ROLE_ATTRIBUTES && may_be_compiled(key))) {
+    if (is_name(key, role)) {
         reference.label = ht_named_label(kind, name);
         memcpy(&known, &reference, sizeof known);
         ht_scratch_put(&names.references, id, known);

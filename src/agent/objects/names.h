@@ -1,8 +1,8 @@
 // Turns CPython's strings into the graph's texts and labels, and decides which of them are names rather than data.
 //
-// A program can make an attribute of any string, with setattr or through `__dict__`. So an instance's attribute is
-// named only if some living code mentions that name. The code that set a module's global or a class's attribute has
-// often gone, and such a name also passes if the compiler may have made it.
+// A program can make an attribute of any string, with setattr or through `__dict__`. So an attribute is named only if
+// living code mentions the name, or the compiler is known to have made the string. Where CPython does not tell, a
+// module's global or a class's attribute passes if it is interned, since the code that set it has usually gone.
 #pragma once
 
 #include "agent/objects/graph.h"

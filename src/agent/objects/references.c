@@ -1,7 +1,7 @@
 #include "agent/objects/references.h"
 
-#include "agent/objects/arrays.h"
 #include "agent/objects/frames.h"
+#include "agent/objects/ndarray.h"
 
 // A reference whose name is known, until tp_traverse has reported it.
 struct named {
@@ -257,8 +257,9 @@ void ht_each_reference(const void *object, const struct ht_type *type, enum ht_r
     name_attributes(object, type);
     reading.end = named.count;
     ht_traverse_object(object, type, take_reported, &reading);
+    // Some extensions declare members that are not objects.
     for (size_t i = reading.first; i < reading.end; i++)
-        if (named.items[i].is_sure)
+        if (named.items[i].target && named.items[i].is_sure && ht_is_object((uintptr_t)named.items[i].target))
             report(&reading, named.items[i].target, named.items[i].reference);
     named.count = reading.first;
 }

@@ -1,9 +1,9 @@
 #include "agent/objects/sizes.h"
 
 #include "agent/objects/address_space.h"
-#include "agent/objects/arrays.h"
 #include "agent/objects/frames.h"
 #include "agent/objects/marks.h"
+#include "agent/objects/ndarray.h"
 
 enum { WORD = sizeof(void *) };
 
@@ -18,10 +18,8 @@ static uint64_t claim(uint32_t node, const void *start, uint64_t estimate) {
 static size_t item_count(const void *object, const struct ht_type *type) {
     const struct ht_python_layout *layout = ht_interpreter.layout;
     ptrdiff_t length = (ptrdiff_t)ht_length(object);
-    if (type->kind == HT_KIND_INT) {
-        length = layout->minor >= 12 ? length >> HT_PYTHON_INT_SIZE_SHIFT : length < 0 ? -length : length;
-        return (size_t)ht_max(length, 1);
-    }
+    if (type->kind == HT_KIND_INT)
+        return ht_max(ht_digit_count(object), 1);
     if (layout->minor > 10 && (type->kind == HT_KIND_FRAME || type->kind == HT_KIND_GENERATOR)) {
         const void *code = ht_python_code(layout, ht_frame_of(object, type));
         return code ? ht_variable_count(code) + ht_python_field(uint32_t, code, layout->code_stack_size) : 0;

@@ -1,6 +1,6 @@
 #include "agent/objects/types.h"
 
-#include "agent/objects/arrays.h"
+#include "agent/objects/ndarray.h"
 #include "stack/python_objects.h"
 
 struct ht_scratch_map ht_types;
@@ -93,20 +93,22 @@ static enum ht_kind own_kind(const void *type) {
     return (enum ht_kind)ht_scratch_get(&kinds, (uintptr_t)type);
 }
 
-static uint32_t name_of(const void *type) {
+size_t ht_qualified_name(const void *type, char name[HT_GRAPH_TEXT_BYTES]) {
     const struct ht_python_layout *layout = ht_interpreter.layout;
-    if (!(ht_type_flags(type) & HT_PYTHON_FLAG_HEAP_TYPE))
-        return ht_graph_text(c_name_of(type), strlen(c_name_of(type)));
-    char name[HT_GRAPH_TEXT_BYTES];
+    if (!(ht_type_flags(type) & HT_PYTHON_FLAG_HEAP_TYPE)) {
+        size_t length = strnlen(c_name_of(type), HT_GRAPH_TEXT_BYTES);
+        memcpy(name, c_name_of(type), length);
+        return length;
+    }
     size_t length = 0;
     const void *module = ht_dict_item(ht_body_pointer(type, HT_PYTHON_TYPE_DICT), "__module__");
     if (ht_is_exactly(module, ht_interpreter.string_type) &&
         !ht_python_matches(layout, module, HT_MATCH_WHOLE, "builtins")) {
-        length = ht_python_string(layout, module, name, sizeof name / 2);
+        length = ht_python_string(layout, module, name, HT_GRAPH_TEXT_BYTES / 2);
         name[length++] = '.';
     }
     const void *qualified = ht_python_pointer(type, layout->type_cached_keys - sizeof(void *));
-    return ht_graph_text(name, length + ht_python_string(layout, qualified, name + length, sizeof name - length));
+    return length + ht_python_string(layout, qualified, name + length, HT_GRAPH_TEXT_BYTES - length);
 }
 
 // PyMemberDef.
@@ -221,10 +223,11 @@ static void learn_attributes(struct ht_type *type) {
 }
 
 struct ht_type *ht_type_learn(const void *class) {
+    char name[HT_GRAPH_TEXT_BYTES];
     struct ht_type *type = ht_scratch_take(sizeof *type);
     *type = (struct ht_type){
         .object = class,
-        .name = name_of(class),
+        .name = ht_graph_text(name, ht_qualified_name(class, name)),
         .flags = ht_type_flags(class),
         .basic_size = ht_body_field(size_t, class, HT_PYTHON_TYPE_BASICSIZE),
         .item_size = ht_body_field(size_t, class, HT_PYTHON_TYPE_ITEMSIZE),

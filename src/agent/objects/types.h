@@ -64,7 +64,9 @@ struct ht_type {
     struct ht_reference *attributes;
     size_t attribute_count;
 
-    bool is_followed; // From an instance to the type. For the caller's use.
+    // For folding.c and shapes.c.
+    bool is_followed; // The reference from an instance to the type.
+    uint8_t shape_reader;
 };
 
 void ht_types_start(void);
@@ -78,6 +80,9 @@ HT_INLINE struct ht_type *ht_type_of(const void *object) {
     struct ht_type *type = (struct ht_type *)ht_scratch_get(&ht_types, (uintptr_t)class);
     return ht_likely(type) ? type : ht_type_learn(class);
 }
+
+// With its module, unless that is builtins. Returns the length.
+size_t ht_qualified_name(const void *type, char name[HT_GRAPH_TEXT_BYTES]);
 
 HT_INLINE bool ht_is_static_type(const void *object, const struct ht_type *type) {
     return type->kind == HT_KIND_TYPE && !(ht_type_flags(object) & HT_PYTHON_FLAG_HEAP_TYPE);

@@ -1,7 +1,7 @@
-// The shapes, element types and data of numpy's arrays.
+// The struct of numpy's arrays.
 #pragma once
 
-#include "agent/objects/types.h"
+#include "agent/objects/interpreter.h"
 
 // Offsets from the end of the object header. numpy's ABI fixes them, in versions 1 and 2.
 enum {
@@ -16,9 +16,6 @@ enum {
     HT_DTYPE_SCALAR_TYPE = 0,
     HT_DTYPE_KIND = 8,
 };
-
-// The graph's type, with the dtype and the shape.
-uint32_t ht_ndarray_type(const void *array, const struct ht_type *type);
 
 // The data that the array owns. It is empty for a view.
 struct ht_ndarray_data {
