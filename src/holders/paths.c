@@ -29,21 +29,34 @@ static bool has_room_under(const struct ht_paths *paths, uint32_t parent) {
     return depth < MOST_DEPTH && paths->all.count < (depth < SHALLOW_DEPTH ? MOST_PATHS : MOST_PATHS / 2);
 }
 
-static uint8_t obscurity_of_root(const struct ht_paths *paths, const struct ht_path *root) {
+static enum ht_path_source source_of_root(const struct ht_paths *paths, const struct ht_path *root) {
     const struct ht_edge_label *label = &paths->graph->labels.items[root->label];
     const char *file = ht_dictionary_text(&paths->graph->texts, label->file);
-    if (root->kind != HT_HOLDER_MODULE && root->kind != HT_HOLDER_LOCAL)
-        return root->kind == HT_HOLDER_NATIVE_GLOBAL && label->name ? 1 : 2;
-    if (strcmp(ht_dictionary_text(&paths->graph->texts, label->name), "__main__") == 0)
-        return 0;
-    return !label->name || !*file || ht_role_of_python_file(file) <= HT_ROLE_LIBRARY;
+    bool is_own = *file && label->name && ht_role_of_python_file(file) > HT_ROLE_LIBRARY;
+    switch (root->kind) {
+    case HT_HOLDER_MODULE:
+        is_own |= strcmp(ht_dictionary_text(&paths->graph->texts, label->name), "__main__") == 0;
+        return is_own ? HT_FROM_OWN_NAME : HT_FROM_LIBRARY;
+    case HT_HOLDER_LOCAL:
+        return is_own ? HT_FROM_OWN_NAME : HT_FROM_CALL;
+    case HT_HOLDER_NATIVE_GLOBAL:
+        return label->name ? HT_FROM_LIBRARY : HT_FROM_RUNTIME;
+    case HT_HOLDER_NATIVE_STACK:
+    case HT_HOLDER_NATIVE_CODE:
+        return HT_FROM_CALL;
+    default:
+        return HT_FROM_RUNTIME;
+    }
 }
 
 static uint32_t add_path(struct ht_paths *paths, struct ht_path path) {
     const struct ht_path *parent = &paths->all.items[path.parent];
     // A module counts for no step, so that a global is as near as a local.
     path.depth = (uint8_t)(parent->depth + (path.parent || path.kind != HT_HOLDER_MODULE));
-    path.obscurity = path.parent ? parent->obscurity : obscurity_of_root(paths, &path);
+    path.source = path.parent ? parent->source : (uint8_t)source_of_root(paths, &path);
+    bool is_in_collection = path.kind == HT_HOLDER_ITEM || path.kind == HT_HOLDER_KEY || path.kind == HT_HOLDER_WITHIN;
+    if (path.source == HT_FROM_CALL && path.parent && !is_in_collection)
+        path.source = HT_FROM_LIBRARY;
     return (uint32_t)ht_vector_push(&paths->all, path);
 }
 
@@ -106,7 +119,7 @@ uint32_t ht_path_of_cycles(struct ht_paths *paths, uint32_t garbage) {
 static uint64_t rank_of(const struct ht_paths *paths, uint32_t id) {
     const struct ht_path *path = &paths->all.items[id];
     bool is_attribute = path->kind == HT_HOLDER_ATTRIBUTE;
-    return ht_pair((uint32_t)path->obscurity << 16 | (uint32_t)path->depth << 1 | !is_attribute, id);
+    return ht_pair((uint32_t)path->source << 16 | (uint32_t)path->depth << 1 | !is_attribute, id);
 }
 
 bool ht_path_is_more_telling(const struct ht_paths *paths, uint32_t path, uint32_t other) {
@@ -139,6 +152,10 @@ static bool is_at_or_under(const struct ht_paths *paths, uint32_t path, uint32_t
     return path == above;
 }
 
+static bool is_call(const struct ht_paths *paths, uint32_t path) {
+    return paths->all.items[path].source == HT_FROM_CALL;
+}
+
 // Whoever drops `CACHE[*]` drops `CACHE[*].next` too, so the longer path need not be named.
 static void add_sharer(const struct ht_paths *paths, struct ht_sharers *set, uint32_t path) {
     uint32_t kept[HT_MOST_SHARERS + 1] = {0};
@@ -153,7 +170,14 @@ static void add_sharer(const struct ht_paths *paths, struct ht_sharers *set, uin
         kept[count] = kept[count - 1];
     kept[count] = path;
     memcpy(set->paths, kept, sizeof set->paths);
-    set->has_more |= kept[HT_MOST_SHARERS] != 0;
+    if (kept[HT_MOST_SHARERS])
+        *(is_call(paths, kept[HT_MOST_SHARERS]) ? &set->has_more_calls : &set->has_more) = true;
+}
+
+static void drop_calls(const struct ht_paths *paths, struct ht_sharers *set) {
+    for (size_t i = 0; i < HT_MOST_SHARERS; i++)
+        set->paths[i] = is_call(paths, set->paths[i]) ? 0 : set->paths[i];
+    set->has_more_calls = false;
 }
 
 uint32_t ht_sharers_union(struct ht_paths *paths, uint32_t set, uint32_t other) {
@@ -166,13 +190,16 @@ uint32_t ht_sharers_union(struct ht_paths *paths, uint32_t set, uint32_t other) 
     for (size_t i = 0; i < HT_MOST_SHARERS && added.paths[i]; i++)
         add_sharer(paths, &sum, added.paths[i]);
     sum.has_more |= added.has_more;
+    sum.has_more_calls |= added.has_more_calls;
+    if (sum.paths[0] && paths->all.items[sum.paths[0]].source == HT_FROM_OWN_NAME)
+        drop_calls(paths, &sum);
     return *known = id_of_set(paths, sum);
 }
 
 uint32_t ht_path_shared_by(struct ht_paths *paths, uint32_t dominator, uint32_t set, uint32_t type) {
     const struct ht_sharers *sharers = &paths->sets.items[set];
     uint32_t first = sharers->paths[0];
-    if (first && !sharers->paths[1] && !sharers->has_more)
+    if (first && !sharers->paths[1] && !sharers->has_more && !sharers->has_more_calls)
         return first;
     uint32_t known = ht_map_get(&paths->shared, ht_pair(dominator, set));
     if (known || !first || !has_room_under(paths, dominator))
@@ -180,6 +207,6 @@ uint32_t ht_path_shared_by(struct ht_paths *paths, uint32_t dominator, uint32_t 
     uint32_t id = add_path(paths, (struct ht_path){dominator, 0, type, set, HT_HOLDER_SHARED});
     struct ht_path *path = &paths->all.items[id];
     path->depth = ht_max(path->depth, paths->all.items[first].depth);
-    path->obscurity = paths->all.items[first].obscurity;
+    path->source = paths->all.items[first].source;
     return *ht_map_insert(&paths->shared, ht_pair(dominator, set)) = id;
 }

@@ -1,9 +1,20 @@
 // The tree of paths, such as `CACHE[*].items`, into which the graph's nodes are folded.
-// Invariant: without the edges that lead to a path, its nodes and those of all paths under it would be unreachable.
+// Invariant: without the edges that lead to a path, its nodes and those of all paths under it would be unreachable,
+// once the calls that have been passed them have returned.
 #pragma once
 
 #include "capture/snapshot_records.h"
 #include "holders/graph_reader.h"
+
+// Where a path starts, the most telling first.
+enum ht_path_source {
+    HT_FROM_OWN_NAME,
+    HT_FROM_LIBRARY,
+    HT_FROM_RUNTIME,
+    // A library's running function, or native code, has the object or a collection of it at hand. That passes with the
+    // call, so it is not named beside the user's own name.
+    HT_FROM_CALL,
+};
 
 // Path 0 is the top. A parent and a sharer have lower ids than the paths that name them.
 struct ht_path {
@@ -12,14 +23,14 @@ struct ht_path {
     uint32_t sharers; // A set, if the path is shared.
     uint8_t kind;     // enum ht_holder_kind
     uint8_t depth;
-    uint8_t obscurity; // 0 if it starts from the user's own name.
+    uint8_t source; // enum ht_path_source
     bool repeats;
 };
 
 // A set of paths of which none is under another, the most telling first. Set 0 is empty.
 struct ht_sharers {
     uint32_t paths[HT_MOST_SHARERS];
-    uint32_t has_more;
+    uint16_t has_more, has_more_calls;
 };
 
 struct ht_paths {

@@ -72,7 +72,8 @@ static bool *choose_paths(const struct building *building) {
         if (bytes[id] > 0 && path->kind >= HT_HOLDER_GARBAGE)
             stays[id] = true;
         else if (bytes[id] > 0)
-            ht_vector_push(&ranked, (struct weighed){bytes[id] * (path->obscurity ? 1 : OWN_WEIGHT), id});
+            ht_vector_push(&ranked,
+                           (struct weighed){bytes[id] * (path->source == HT_FROM_OWN_NAME ? OWN_WEIGHT : 1), id});
     }
     ht_vector_sort(&ranked, by_falling_weight);
     for (size_t i = 0; i < ht_min(ranked.count, (size_t)MOST_HOLDERS); i++)
@@ -94,7 +95,7 @@ static uint32_t add_holder(struct building *building, const struct ht_path *path
                                path->kind,
                                .line = label->line,
                                .repeats = path->repeats,
-                               .has_more_sharers = sharers->has_more};
+                               .has_more_sharers = sharers->has_more || sharers->has_more_calls};
     holder.name = string_of(building, label->name);
     holder.function = string_of(building, label->function);
     holder.file = string_of(building, label->file);

@@ -128,7 +128,7 @@ TEST(dropping_the_references_that_a_path_names_frees_all_under_it) {
         ht_auto_vector ht_node_classes classes = ht_name_nodes(&paths, &graph);
         for (uint32_t id = 1; id < paths.all.count; id++) {
             const struct ht_sharers *set = &paths.sets.items[paths.all.items[id].sharers];
-            bool is_cut[MOST_EDGES] = {0}, has_name = !set->has_more;
+            bool is_cut[MOST_EDGES] = {0}, has_name = !set->has_more && !set->has_more_calls;
             for (size_t i = 0; i < HT_MOST_SHARERS && (!i || set->paths[i]); i++) {
                 uint32_t named_path = set->paths[i] ? set->paths[i] : id;
                 unsigned kind = paths.all.items[named_path].kind;
@@ -233,6 +233,21 @@ TEST(what_two_hold_together_is_one_row_that_names_both_and_the_users_name_first)
     for (int i = 0; i < 3; i++)
         add_edge(builder, mine, add_node(builder, seen, program.item, program.bytes, 1000), program.item);
     check_rows(&program, "mine[*] and lib.seen[*]=3000;");
+}
+
+TEST(a_library_call_that_has_been_passed_the_users_objects_is_no_holder_of_them) {
+    struct program program = start_program();
+    struct builder *builder = &program.builder;
+    uint32_t heads = add_attribute(&program, program.main, "heads", program.dict, 0);
+    for (int i = 0; i < 8; i++) {
+        uint32_t array = add_node(builder, heads, program.item, program.bytes, 1000);
+        for (int other = 0; other < i; other++) {
+            ht_auto_free char *name = ht_format("argument%d", other);
+            add_edge(builder, HT_GRAPH_HELD, array,
+                     add_label(builder, HT_LABEL_LOCAL, name, "vstack", "/usr/lib/python3.12/site-packages/lib.py"));
+        }
+    }
+    check_rows(&program, "heads[*]=8000;");
 }
 
 // Walking up from each item to its dominator one step at a time would take minutes.
@@ -349,6 +364,7 @@ int main(void) {
         cmocka_unit_test(dropping_the_references_that_a_path_names_frees_all_under_it),
         cmocka_unit_test(a_collection_is_one_row_and_the_large_attributes_of_an_object_are_several),
         cmocka_unit_test(what_two_hold_together_is_one_row_that_names_both_and_the_users_name_first),
+        cmocka_unit_test(a_library_call_that_has_been_passed_the_users_objects_is_no_holder_of_them),
         cmocka_unit_test(a_long_list_with_an_index_is_one_row),
         cmocka_unit_test(items_that_refer_to_each_other_are_held_by_their_collection),
         cmocka_unit_test(a_traceback_leads_to_the_locals_of_its_frames),

@@ -24,6 +24,13 @@ static double size_of(int64_t bytes) {
     return fabs((double)bytes);
 }
 
+// A list or a tree is a collection too. An object that merely has another of its type is not.
+static bool is_linked(const struct ht_holding *holding) {
+    enum { LEAST_LINKS = 100 };
+    return holding->repeats &&
+           ht_max(ht_plus(holding->own.count, holding->own.old_count), holding->own.old_count) >= LEAST_LINKS;
+}
+
 // The caller frees them.
 static struct branch *weigh(const struct ht_holdings *holdings) {
     struct branch *branches = ht_new(struct branch, holdings->all.count);
@@ -32,7 +39,8 @@ static struct branch *weigh(const struct ht_holdings *holdings) {
         const struct branch *above = &branches[holding->sharers[0] ? holding->sharers[0] : holding->parent];
         branches[id].leads_to_own = ht_holding_is_own(holdings, holding);
         branches[id].is_own = above->is_own || branches[id].leads_to_own;
-        branches[id].is_many = above->is_many || holding->kind == HT_HOLDER_ITEM || holding->kind == HT_HOLDER_KEY;
+        branches[id].is_many = above->is_many || is_linked(&holdings->all.items[holding->parent]) ||
+                               holding->kind == HT_HOLDER_ITEM || holding->kind == HT_HOLDER_KEY;
     }
     for (size_t id = holdings->all.count - 1; id; id--) {
         struct branch *parent = &branches[holdings->all.items[id].parent];

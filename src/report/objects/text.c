@@ -7,11 +7,16 @@
 enum { USUAL_ROWS = 10, FIGURES_WIDTH = 16 };
 enum cell { SIZE, SHARE, PATH, MOSTLY, LINE, CELL_COUNT };
 
-static struct ht_label size_cell(const struct ht_objects *objects, int64_t bytes) {
+static struct ht_label with_sign(const struct ht_objects *objects, int64_t value, struct ht_label label_of(int64_t)) {
+    const char *plus = objects->old.id && value ? "+" : "";
     struct ht_label label;
-    snprintf(label.text, sizeof label.text, "%s%.30s", objects->old.id && bytes > 0 ? "+" : "",
-             ht_size_label(bytes).text);
+    snprintf(label.text, sizeof label.text, "%s%.30s", value < 0 ? "-" : plus,
+             label_of(value < 0 ? ht_minus(0, value) : value).text);
     return label;
+}
+
+static struct ht_label size_cell(const struct ht_objects *objects, int64_t bytes) {
+    return with_sign(objects, bytes, ht_size_label);
 }
 
 static char *mostly(const struct ht_objects *objects, const struct ht_holder_row *row) {
@@ -21,9 +26,8 @@ static char *mostly(const struct ht_objects *objects, const struct ht_holder_row
     ht_auto_free char *label = ht_held_type_label(&objects->cut.holdings, type);
     int64_t each = type->held.count > 1 && !type->shape ? type->held.bytes / type->held.count : 0;
     bool tells_size = each >= (int64_t)HT_KIB;
-    return ht_format("%s%s %s%s%s", objects->old.id && type->held.count > 0 ? "+" : "",
-                     ht_count_label(type->held.count).text, label, tells_size ? " of " : "",
-                     tells_size ? ht_size_label(each).text : "");
+    return ht_format("%s %s%s%s", with_sign(objects, type->held.count, ht_count_label).text, label,
+                     tells_size ? " of " : "", tells_size ? ht_size_label(each).text : "");
 }
 
 // A line that made little of a row would mislead.
@@ -118,8 +122,7 @@ static void show_types(struct ht_screen *screen, const struct ht_objects *object
         bool is_change = objects->old.id;
         ht_text_table_add(&table, size_cell(objects, type->held.bytes).text);
         ht_text_table_add(&table, is_change ? "" : ht_share_label(type->held.bytes, objects->cut.total.bytes).text);
-        ht_text_table_take(&table, ht_format("%s%s", is_change && type->held.count > 0 ? "+" : "",
-                                             ht_count_label(type->held.count).text));
+        ht_text_table_add(&table, with_sign(objects, type->held.count, ht_count_label).text);
         ht_text_table_take(&table, ht_held_type_label(&objects->cut.holdings, type));
     }
     ht_text_table_finish(&table, screen);
@@ -193,10 +196,12 @@ static void show_lost(struct ht_screen *screen, const struct ht_objects *objects
 char *ht_objects_headline(const struct ht_objects *objects) {
     const struct ht_snapshot *snapshot = ht_source_snapshot(objects->source);
     struct ht_held total = objects->cut.total;
+    struct ht_label old = ht_size_label(total.old_bytes), new = ht_size_label(ht_plus(total.old_bytes, total.bytes));
+    if (objects->old.id && objects->old_stacks.places.capture != objects->query->capture)
+        return ht_format("went from %s to %s: %s", old.text, new.text, size_cell(objects, total.bytes).text);
     if (objects->old.id)
-        return ht_format("from %s at %s to %s at %s: %s", ht_size_label(total.old_bytes).text,
-                         ht_duration_label(ht_source_snapshot(objects->old)->time_ns).text,
-                         ht_size_label(ht_plus(total.old_bytes, total.bytes)).text,
+        return ht_format("went from %s at %s to %s at %s: %s", old.text,
+                         ht_duration_label(ht_source_snapshot(objects->old)->time_ns).text, new.text,
                          ht_duration_label(snapshot->time_ns).text, size_cell(objects, total.bytes).text);
     struct ht_label count = ht_counted(total.count, snapshot->has_python ? "object" : "block");
     if (snapshot->reason == HT_SNAPSHOT_ASKED && objects->query->capture->snapshots.count <= 2)
