@@ -266,6 +266,16 @@ HEAPTIDE_API void heaptide_measure_stats(const struct heaptide_measure *measure,
 HEAPTIDE_API size_t heaptide_measure_top_stacks(const struct heaptide_measure *measure, enum heaptide_view view,
                                                 struct heaptide_stack *stacks, size_t capacity, size_t item_size);
 
+struct heaptide_extent {
+    uintptr_t address;
+    size_t size;
+};
+
+/* Lists the measure's live blocks, in no order, and returns how many there are, which may be more than `capacity`.
+ * They are known only until the end. Mappings are left out. */
+HEAPTIDE_API size_t heaptide_measure_blocks(const struct heaptide_measure *measure, struct heaptide_extent *blocks,
+                                            size_t capacity);
+
 /* Ends it if need be. Accepts NULL. */
 HEAPTIDE_API void heaptide_measure_destroy(struct heaptide_measure *measure);
 

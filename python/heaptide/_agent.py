@@ -98,6 +98,7 @@ def library() -> ctypes.PyDLL:
         "measure_end": (c_int, c_void_p, error),
         "measure_stats": (None, c_void_p, POINTER(MeasureStats)),
         "measure_top_stacks": (c_size_t, c_void_p, c_int, c_void_p, c_size_t, c_size_t),
+        "measure_blocks": (c_size_t, c_void_p, c_void_p, c_size_t),
         "measure_destroy": (None, c_void_p),
     }
     return load(ctypes.PyDLL, "libheaptide.so", "heaptide_", signatures)

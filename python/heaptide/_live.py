@@ -13,7 +13,7 @@ _BLOCK_SIZE = ctypes.sizeof(_agent.Block)
 _LARGEST_RESERVOIR = 1 << 20
 
 # What may lie in a block before its object: the collector's links, and the pointers to a dict and to weak references.
-_PRE_HEADER_SIZES = (0, 16, 32)
+PRE_HEADER_SIZES = (0, 16, 32)
 
 
 def stats() -> Stats:
@@ -102,5 +102,5 @@ def origin(obj: object) -> Allocation | None:
     # The data may lie in a bytes object: always for bytes, and from CPython 3.15 for a bytearray too.
     data = _buffer_address(obj)
     block = _block_around(data, (0, bytes.__basicsize__ - 1)) if data else None
-    block = block or _block_around(id(obj), _PRE_HEADER_SIZES)
+    block = block or _block_around(id(obj), PRE_HEADER_SIZES)
     return _allocations([block])[0] if block else None

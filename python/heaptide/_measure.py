@@ -10,7 +10,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from heaptide import _agent
 from heaptide._own_stacks import OwnProfile
@@ -145,19 +145,25 @@ class Measure:
         return f"<Measure peak {peak}, end {end}, allocated {allocated}>"
 
 
-def measure_by_hand(
-    ignored_file: str, *, current_thread_only: bool, native: bool
-) -> tuple[Measure, Callable[[], int], Callable[[], int], _agent.Error]:
-    """A measure, the calls that begin and end it, and their error, which is set if one returns other than 0.
+class ByHand(NamedTuple):
+    """A measure, and calls for it that have no Python frames, so that all they allocate is their caller's."""
 
-    The calls have no Python frames, so all that they allocate is their caller's, which should be in *ignored_file*.
-    """
+    measure: Measure
+    begin: Callable[[], int]
+    end: Callable[[], int]
+    error: _agent.Error  # It is set if either of those returns other than 0.
+    list_blocks: Callable[[object, int], int]  # As heaptide_measure_blocks.
+
+
+def measure_by_hand(ignored_file: str, *, current_thread_only: bool, native: bool) -> ByHand:
+    """The caller of its calls should be in *ignored_file*."""
     measure = Measure()
     run = measure._run = _Run()
     size = ctypes.sizeof(_agent.MeasureOptions)
     options = _agent.MeasureOptions(size, current_thread_only, os.fsencode(ignored_file), native)
     begin = functools.partial(run.agent.heaptide_measure_begin, options, run.handle, run.error)
-    return measure, begin, functools.partial(run.agent.heaptide_measure_end, run.handle, run.error), run.error
+    end = functools.partial(run.agent.heaptide_measure_end, run.handle, run.error)
+    return ByHand(measure, begin, end, run.error, functools.partial(run.agent.heaptide_measure_blocks, run.handle))
 
 
 def measure(*, current_thread_only: bool = False, collect: bool = True) -> Measure:

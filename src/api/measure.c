@@ -123,6 +123,13 @@ size_t heaptide_measure_top_stacks(const struct heaptide_measure *measure, enum 
     return filled;
 }
 
+size_t heaptide_measure_blocks(const struct heaptide_measure *measure, struct heaptide_extent *blocks,
+                               size_t capacity) {
+    HT_DEFER(heaptide_measure_blocks, measure, blocks, capacity);
+    HT_OUTSIDE_CALL();
+    return is_ours(measure) ? ht_measure_list_blocks(measure, blocks, blocks ? capacity : 0) : 0;
+}
+
 void heaptide_measure_destroy(struct heaptide_measure *measure) {
     HT_DEFER(heaptide_measure_destroy, measure);
     heaptide_measure_end(measure, NULL);

@@ -140,3 +140,17 @@ def test_a_cell_has_its_name_when_only_time_is_recorded(run_ipython):
     spin = "while time.thread_time() < start + 0.2: pass"
     capture = run_ipython(["import time; start = time.thread_time()", spin, ""], "--cpu", "--no-memory")
     assert ("In[2]", 1, spin) in cell_lines(capture, view="cpu")
+
+
+def test_the_line_magic_shows_what_the_kernel_holds(run_cells):
+    *_, holders, types = run_cells(
+        "%load_ext heaptide",
+        "frames = [bytes(4 << 20) for _ in range(8)]",
+        "class Big:\n    data = None\ndef make():\n    big = Big()\n    big.data = bytes(48 << 20)\n    return big\nmake()",
+        "%heaptide",
+        "%heaptide --by type --top 1",
+    )
+    text = holders["stream"]["text"]
+    assert re.search(r"48.0 MiB .*Out\[\*\]", text), text
+    assert re.search(r"32.0 MiB +\d+% +frames\[\*\]", text), text
+    assert re.search(r"8\d.\d MiB .* bytes\n +and ", types["stream"]["text"])

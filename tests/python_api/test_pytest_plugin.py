@@ -103,9 +103,20 @@ LIMITS = """
         async def test_passes_as_an_async_method(self):
             pass
 
-    @pytest.mark.limit_leaked_objects
-    def test_fails_by_a_marker_that_cannot_be_checked():
+    class Order:
         pass
+
+    orders = {}
+
+    @pytest.mark.limit_leaked_objects
+    def test_fails_by_leaking_an_object():
+        orders[len(orders)] = Order()
+
+    @pytest.mark.limit_leaked_objects(filter_fn=lambda found: isinstance(found, Order))
+    def test_passes_by_leaking_other_objects():
+        kept.append([Order.__name__ * 2])
+        cycle = Order()
+        cycle.itself = cycle
 
     @pytest.mark.limit_memory("1 MB")
     def test_fails_for_its_own_reason():
@@ -143,7 +154,37 @@ def test_limits_fail_the_tests_that_pass_them_and_show_the_lines(run_pytest, opt
     assert re.search(rf"leaked 2.00 MiB.*\n.*\n +test_fails_by_leaking .* kept.append\(hold\(2\)\)\n +{line}", printed)
     assert "== 'its own reason'" in printed
     assert re.search("bad limit_memory marker: .*plenty", printed)
-    assert "heaptide cannot check limit_leaked_objects" in printed
+    assert re.search(r"leaked 2.00 MiB.*\n( +.*\n)*?  held by test_app.kept\[\*\]\n", printed)
+    assert re.search(r"leaked \d+ objects?\n( +.*\n)*?  1 Order\n( +.*\n)*?  held by test_app.orders\[\*\]\n", printed)
+
+
+def test_leaked_objects_are_those_that_the_test_made_and_something_keeps(run_pytest):
+    code = """
+        import pytest
+
+        names, old = {}, [bytearray(10)]
+
+        @pytest.mark.limit_leaked_objects
+        def test_passes_empty():
+            pass
+
+        @pytest.mark.limit_leaked_objects
+        def test_passes_by_growing_a_list_of_old_objects():
+            old.extend(old * 1000)
+
+        @pytest.mark.limit_leaked_objects
+        def test_fails_by_a_key():
+            names["name" * (len(old) + 1)] = None
+
+        @pytest.mark.limit_leaked_objects(filter_fn=3)
+        def test_fails_with_a_bad_filter():
+            pass
+    """
+    printed = run_pytest(code).stdout
+    assert names_after("FAILED", printed) == sorted(re.findall(r"test_fails\w+", code)), printed
+    assert names_after("PASSED", printed) == sorted(re.findall(r"test_passes\w+", code)), printed
+    assert "leaked 1 object\n  1 str\n  held by test_app.names.keys()[*]\n" in printed
+    assert "filter_fn must be a function" in printed
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "1"]], ids=["alone", "xdist"])

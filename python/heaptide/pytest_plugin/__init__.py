@@ -9,7 +9,7 @@ _MARKERS = {
     "limit_memory": "(limit, *, current_thread_only=False, warmup=0): fail if the test's peak heap reaches the limit",
     "limit_leaks": "(location_limit, *, filter_fn=None, current_thread_only=False, warmup=0): "
     "fail if what the test leaves allocated from one call stack reaches the limit",
-    "limit_leaked_objects": ": pytest-memray's marker, which heaptide cannot check, so the test fails",
+    "limit_leaked_objects": "(*, filter_fn=None, warmup=0): fail if any object that the test made outlives it",
 }
 _RUNNER = "heaptide-runner"
 

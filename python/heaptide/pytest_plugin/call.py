@@ -5,6 +5,7 @@ nothing here may call Python code in another file but the test.
 """
 
 import contextlib
+import ctypes
 import functools
 import gc
 import inspect
@@ -15,8 +16,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from heaptide import Measure, _agent
-from heaptide._measure import measure_by_hand
+from heaptide import Measure
+from heaptide._measure import ByHand, measure_by_hand
 
 _THIS_FILE = sys._getframe().f_code.co_filename
 _clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
@@ -29,23 +30,36 @@ class Scope(NamedTuple):
     native: bool
 
 
+class Result(NamedTuple):
+    measure: Measure
+    blocks: dict[int, int]  # The sizes of those that the test left, by address. Only where garbage is freed.
+
+
+def _live_blocks(part: ByHand) -> dict[int, int]:
+    count = part.list_blocks(None, 0)
+    words = (ctypes.c_size_t * (2 * count))()
+    count = min(count, part.list_blocks(words, count))
+    return dict(zip(words[0 : 2 * count : 2], words[1 : 2 * count : 2], strict=True))
+
+
 class _Measuring:
     """One measure for each scope, which are added to *results* if they all begin."""
 
     def __init__(self, call: "MeasuredCall") -> None:
         self._call = call
-        self._ends: list[tuple[Callable[[], int], _agent.Error]] = []
+        self._begun: list[tuple[ByHand, Result]] = []
 
     def __enter__(self) -> None:
         parts = {scope: measure_by_hand(_THIS_FILE, **scope._asdict()) for scope in self._call.scopes}
+        results = {scope: Result(part.measure, {}) for scope, part in parts.items()}
         # Free lists would otherwise make the figures depend on the tests before.
         gc.collect()
-        for _, begin, end, error in parts.values():
-            if begin():
+        for scope, part in parts.items():
+            if part.begin():
                 self._end()
-                raise error.exception()
-            self._ends.append((end, error))
-        self._call.results.append({scope: measure for scope, (measure, *_) in parts.items()})
+                raise part.error.exception()
+            self._begun.append((part, results[scope]))
+        self._call.results.append(results)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         try:
@@ -53,11 +67,13 @@ class _Measuring:
                 # Cycles, free lists and the attribute names that the type cache holds are not leaks.
                 _clear_caches()
                 gc.collect()
+                for part, result in self._begun:
+                    result.blocks.update(_live_blocks(part))
         finally:
             self._end()
 
     def _end(self) -> None:
-        for error in [error for end, error in self._ends if end()]:
+        for error in [part.error for part, _ in self._begun if part.end()]:
             raise error.exception()
 
 
@@ -66,7 +82,7 @@ class MeasuredCall:
 
     def __init__(self, scopes: set[Scope], *, frees_garbage: bool) -> None:
         self.scopes, self.frees_garbage = scopes, frees_garbage
-        self.results: list[dict[Scope, Measure]] = []
+        self.results: list[dict[Scope, Result]] = []
 
     def _wrapped(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def wrapper(*arguments: object, **keywords: object) -> object:

@@ -1,6 +1,7 @@
 """The markers: their arguments, and the words of a failure."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import astuple, replace
 
@@ -10,7 +11,8 @@ from heaptide import Frame, Measure, Stack, _table
 from heaptide._binding import whole_number
 from heaptide._reader import format_size
 from heaptide._recording import size_in_bytes
-from heaptide.pytest_plugin.call import Scope
+from heaptide.pytest_plugin.call import Result, Scope
+from heaptide.pytest_plugin.survivors import describe_holders, objects_in
 
 _ROWS_SHOWN = 5
 _FRAMES_SHOWN = 6
@@ -41,8 +43,9 @@ def _for_filter(stack: Stack) -> Stack:
 
 
 class Limit:
-    """What the two markers have in common. As in pytest-memray, reaching a limit fails."""
+    """What the markers have in common. As in pytest-memray, reaching a limit fails."""
 
+    IS_OF_LEAKS = False
     _HAS_NATIVE_FRAMES = False
 
     def __init__(self, limit: int | str, *, current_thread_only: bool = False, warmup: int = 0) -> None:
@@ -51,7 +54,7 @@ class Limit:
         self.scope = Scope(bool(current_thread_only), self._HAS_NATIVE_FRAMES)
         self.warmup = whole_number("warmup", warmup, 32, least=0)
 
-    def failure(self, measure: Measure, frame_count: int | None) -> str | None:
+    def failure(self, result: Result, frame_count: int | None) -> str | None:
         """*frame_count* is how many frames of each stack were asked for."""
         raise NotImplementedError
 
@@ -64,16 +67,21 @@ def describe_peak(measure: Measure, frame_count: int | None) -> str:
 
 
 class MemoryLimit(Limit):
-    def failure(self, measure: Measure, frame_count: int | None) -> str | None:
-        peak = measure.peak_bytes
+    def failure(self, result: Result, frame_count: int | None) -> str | None:
+        peak = result.measure.peak_bytes
         if peak < self.bytes:
             return None
         heading = f"peak memory {format_size(peak)} reached the limit of {format_size(self.bytes)}"
-        return f"{heading}\n{describe_peak(measure, frame_count)}"
+        return f"{heading}\n{describe_peak(result.measure, frame_count)}"
+
+
+def _check_filter(filter_fn: object) -> None:
+    if filter_fn is not None and not callable(filter_fn):
+        raise TypeError(f"filter_fn must be a function, not {type(filter_fn).__name__}")
 
 
 class LeakLimit(Limit):
-    _HAS_NATIVE_FRAMES = True
+    IS_OF_LEAKS = _HAS_NATIVE_FRAMES = True
 
     def __init__(
         self,
@@ -84,11 +92,11 @@ class LeakLimit(Limit):
         warmup: int = 0,
     ) -> None:
         super().__init__(location_limit, current_thread_only=current_thread_only, warmup=warmup)
-        if filter_fn is not None and not callable(filter_fn):
-            raise TypeError(f"filter_fn must be a function, not {type(filter_fn).__name__}")
+        _check_filter(filter_fn)
         self._filter = filter_fn
 
-    def failure(self, measure: Measure, frame_count: int | None) -> str | None:
+    def failure(self, result: Result, frame_count: int | None) -> str | None:
+        measure = result.measure
         if measure.end_bytes < self.bytes:
             return None
         large = (stack for stack in measure.view("end").stacks(frames="all") if stack.bytes >= self.bytes)
@@ -97,7 +105,33 @@ class LeakLimit(Limit):
             return None
         total = format_size(sum(leak.bytes for leak in leaks))
         heading = f"leaked {total}; the limit is {format_size(self.bytes)} for each call stack"
-        return "\n".join([heading, *_describe_stacks(leaks, frame_count)])
+        holders = describe_holders(objects_in(result.blocks))
+        return "\n".join([heading, *_describe_stacks(leaks, frame_count), *holders])
+
+
+class ObjectLimit(Limit):
+    """Fails if any object that the test made outlives it."""
+
+    IS_OF_LEAKS = True
+
+    def __init__(self, *, filter_fn: Callable[[object], bool] | None = None, warmup: int = 0) -> None:
+        super().__init__(0, warmup=warmup)
+        _check_filter(filter_fn)
+        self._filter = filter_fn
+
+    def failure(self, result: Result, frame_count: int | None) -> str | None:
+        leaked = list(filter(self._filter or (lambda _: True), objects_in(result.blocks)))
+        if not leaked:
+            return None
+        counts = Counter(type(found).__name__ for found in leaked)
+        lines = [f"leaked {len(leaked):,} object{'s' * (len(leaked) != 1)}"]
+        lines += [_table.printable(f"  {count:,} {name}") for name, count in counts.most_common(_ROWS_SHOWN)]
+        if len(counts) > _ROWS_SHOWN:
+            lines.append(f"  and {len(counts) - _ROWS_SHOWN} more types")
+        lines += describe_holders(leaked)
+        # A filter may have excused most of what these stacks allocated.
+        stacks = [] if self._filter else _describe_stacks(result.measure.view("end").stacks(), frame_count)
+        return "\n".join([*lines, *stacks])
 
 
 def _frames_to_show(stack: Stack, frame_count: int | None) -> list[Frame]:
@@ -121,10 +155,8 @@ def _describe_stacks(stacks: list[Stack], frame_count: int | None) -> list[str]:
 
 
 def limits_of(item: pytest.Item) -> list[Limit]:
-    if item.get_closest_marker("limit_leaked_objects"):
-        pytest.fail("heaptide cannot check limit_leaked_objects: use limit_leaks, which limits bytes", pytrace=False)
     limits: list[Limit] = []
-    for name, kind in ("limit_memory", MemoryLimit), ("limit_leaks", LeakLimit):
+    for name, kind in ("limit_memory", MemoryLimit), ("limit_leaks", LeakLimit), ("limit_leaked_objects", ObjectLimit):
         if marker := item.get_closest_marker(name):
             try:
                 limits.append(kind(*marker.args, **marker.kwargs))

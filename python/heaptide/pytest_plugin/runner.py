@@ -11,9 +11,9 @@ from typing import Any
 import pytest
 
 import heaptide
-from heaptide.pytest_plugin.call import MeasuredCall, Scope
+from heaptide.pytest_plugin.call import MeasuredCall, Result, Scope
 from heaptide.pytest_plugin.history import History
-from heaptide.pytest_plugin.limits import LeakLimit, Limit, MemoryLimit, describe_peak, limits_of
+from heaptide.pytest_plugin.limits import Limit, MemoryLimit, describe_peak, limits_of
 
 _FIGURES = pytest.StashKey[dict[str, Any]]()
 _LONGEST_NAME = 150
@@ -46,8 +46,9 @@ class Runner:
             return contextlib.nullcontext()
         return heaptide.record(self._folder / _capture_name(item.nodeid), level="exact", overwrite=True)
 
-    def _failure(self, item: pytest.Item, limit: Limit, measure: heaptide.Measure) -> str | None:
-        failure = limit.failure(measure, self._frame_count)
+    def _failure(self, item: pytest.Item, limit: Limit, result: Result) -> str | None:
+        measure = result.measure
+        failure = limit.failure(result, self._frame_count)
         if failure or not isinstance(limit, MemoryLimit):
             return failure
         increase = self._history.increase(item.nodeid, measure.peak_bytes)
@@ -62,17 +63,17 @@ class Runner:
         for _ in range(max((limit.warmup for limit in limits), default=0)):
             item.runtest()
         scopes = {limit.scope for limit in limits} | ({_EVERYTHING} if self._measures_all else set())
-        call = MeasuredCall(scopes, frees_garbage=any(isinstance(limit, LeakLimit) for limit in limits))
+        call = MeasuredCall(scopes, frees_garbage=any(limit.IS_OF_LEAKS for limit in limits))
         try:
             with self._recording(item), call.around(item):
                 yield
         finally:
             if self._measures_all and call.results:
-                item.stash[_FIGURES] = _figures_of(call.results[-1][_EVERYTHING])
+                item.stash[_FIGURES] = _figures_of(call.results[-1][_EVERYTHING].measure)
         # unittest reports a skip or a failure in setUp without an exception.
         if limits and not call.results and not isinstance(getattr(item, "instance", None), unittest.TestCase):
             pytest.fail("the limit could not be checked: a plugin ran the test without calling it here", pytrace=False)
-        failures = [self._failure(item, limit, measures[limit.scope]) for measures in call.results for limit in limits]
+        failures = [self._failure(item, limit, results[limit.scope]) for results in call.results for limit in limits]
         if any(failures):
             pytest.fail("\n".join(filter(None, failures)), pytrace=False)
 

@@ -4,6 +4,7 @@
 #include "agent/count/pools.h"
 #include "agent/stacks/walker.h"
 #include "agent/store/stack_table.h"
+#include "heaptide.h"
 
 struct measured_block {
     uint64_t address, size;
@@ -105,6 +106,19 @@ bool ht_measure_end(struct heaptide_measure *measure) {
 static bool belongs_to(const struct heaptide_measure *measure, struct ht_measure_tag tag) {
     return tag.generation >= measure->generation && (!measure->thread || measure->thread == tag.thread) &&
            !(measure->ignored_file && tag.node && ht_node_frame(tag.node)->file == measure->ignored_file);
+}
+
+size_t ht_measure_list_blocks(const struct heaptide_measure *measure, struct heaptide_extent *list, size_t capacity) {
+    size_t found = 0;
+    if (!lock())
+        return 0;
+    for (size_t at = 0; measure->is_running && at < blocks.capacity; at++) {
+        const struct measured_block *block = ht_word_table_at(&blocks, at);
+        if (block->address && belongs_to(measure, block->tag) && found++ < capacity)
+            list[found - 1] = (struct heaptide_extent){block->address, block->size};
+    }
+    unlock();
+    return found;
 }
 
 static void count(struct ht_measure_tag tag, struct ht_tally change, bool is_new) {

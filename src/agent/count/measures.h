@@ -43,6 +43,10 @@ bool ht_measure_end(struct heaptide_measure *measure);
 // For a measure that has begun, once the hooks have found the pools.
 void ht_measure_note_pools(struct heaptide_measure *measure);
 
+// As heaptide_measure_blocks.
+struct heaptide_extent;
+size_t ht_measure_list_blocks(const struct heaptide_measure *measure, struct heaptide_extent *list, size_t capacity);
+
 // The rest is for threads inside the gate.
 
 // Counts a new block under the caller's stack. With an `address`, it is also remembered for ht_measures_take.
