@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "cli/command.h"
-#include "cli/diff_operand.h"
+#include "cli/diff_objects.h"
 #include "profile/diff/diff.h"
 
 enum { OLD, NEW };
@@ -132,6 +132,13 @@ static bool check_saving(const struct ht_operand *operands, const char *path, st
     return true;
 }
 
+static bool compare_snapshots(struct comparison *comparison, struct ht_error *error) {
+    struct ht_operand *operands = comparison->operands;
+    if (ht_argument(&comparison->arguments, HT_SET_SAVE_BASELINE))
+        return ht_fail(error, "a baseline holds no snapshot; keep the capture itself");
+    return ht_diff_objects(&comparison->arguments, &operands[OLD], &operands[NEW], error);
+}
+
 static bool compare(struct comparison *comparison, struct ht_error *error) {
     const struct ht_arguments *arguments = &comparison->arguments;
     bool saves = ht_argument(arguments, HT_SET_SAVE_BASELINE);
@@ -139,6 +146,8 @@ static bool compare(struct comparison *comparison, struct ht_error *error) {
     if (!check_usage(arguments, error) ||
         ((saves || has_moments || arguments->operands.count) && !read_operands(comparison, error)))
         return false;
+    if (ht_wants_objects_diff(arguments) && (saves || has_moments || comparison->operands[NEW].path))
+        return compare_snapshots(comparison, error);
     if (saves && !check_saving(comparison->operands, ht_argument(arguments, HT_SET_SAVE_BASELINE), error))
         return false;
     if (comparison->operands[NEW].path)
@@ -170,7 +179,8 @@ const struct ht_command ht_diff_command = {
              "       heaptide diff [FILE] --save-baseline BASELINE [OPTION...]",
     .details = "Compares your lines by their text, so they may have moved and the checkout may lie elsewhere. A change "
                "that sampling could explain is marked as noise. OLD may be a baseline, which is small enough to commit "
-               "and remembers its view. For two captures, give --pid once for each.",
+               "and remembers its view. For two captures, give --pid once for each. With --by holder or --by type it "
+               "compares snapshots, as heaptide objects shows them.",
     .groups = HT_GROUP_DIFF | HT_GROUP_SELECT,
     .perform = show_differences,
 };

@@ -97,7 +97,8 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_SELECT, HT_SET_PID, "pid", "N", "one process, with its own peak and end"},
     {HT_GROUP_SELECT, HT_SET_THREAD, "thread", "NAME", "the threads of this name"},
     {HT_GROUP_SELECT, HT_SET_BY, "by", "KEY",
-     "group tables by line (default), function, file, package, thread, process or allocator",
+     "group tables by line (default), function, file, package, thread, process or allocator; diff also takes holder "
+     "and type",
      .choices = &ht_grouping_choices},
     {HT_GROUP_SELECT, HT_SET_FRAMES, "frames", "WHICH",
      "mine, all, or useful (default): all but the insides of the interpreter, the import system and allocators",

@@ -16,7 +16,9 @@ static inline void write_every_objects_report(FILE *out, const struct ht_query *
             ht_objects_narrow(&objects, "a", &(struct ht_error){0});
         ht_write_objects(out, &objects, (struct ht_terminal){variant % 2 ? 40 : 300, .is_ascii = variant % 3 == 0});
         ht_write_objects_json(out, &objects);
-        if (is_difference)
-            ht_write_objects_diff_json(out, &objects);
+        if (!is_difference)
+            continue;
+        ht_write_objects_diff_json(out, &objects);
+        ht_write_objects_diff_markdown(out, &objects);
     }
 }

@@ -10,16 +10,15 @@ static bool parse_percentage(const char *text, double *share) {
     return end > text && end <= text + strspn(text, "0123456789.") && strcmp(end + strspn(end, " "), "%") == 0;
 }
 
-// In the view's unit.
-static bool read_limit(const char *text, const struct ht_diff *diff, double *limit, struct ht_error *error) {
+bool ht_read_diff_limit(const char *text, enum ht_view view, int64_t old_value, double *limit, struct ht_error *error) {
     int64_t value;
     if (parse_percentage(text, limit)) {
-        *limit *= (double)diff->total.old_value;
+        *limit *= (double)old_value;
         return true;
     }
-    if (!ht_parse_value(diff->new->view, text, &value, error))
+    if (!ht_parse_value(view, text, &value, error))
         return ht_fail(error, "--fail-above: '%s' is neither a share, such as 10%%, nor a %s", text,
-                       ht_view_is_time(diff->new->view) ? "duration, such as 500ms" : "size, such as 20MiB");
+                       ht_view_is_time(view) ? "duration, such as 500ms" : "size, such as 20MiB");
     *limit = (double)value;
     return true;
 }
@@ -47,7 +46,8 @@ static void add_notes(struct ht_diff_report *report) {
 
 bool ht_diff_report_judge(struct ht_diff_report *report, struct ht_error *error) {
     double limit = INFINITY;
-    if (report->limit && !read_limit(report->limit, report->diff, &limit, error))
+    if (report->limit &&
+        !ht_read_diff_limit(report->limit, report->diff->new->view, report->diff->total.old_value, &limit, error))
         return false;
     report->gate = ht_diff_gate(report->diff, limit);
     add_notes(report);

@@ -15,6 +15,9 @@ struct ht_diff_report {
     ht_notes notes;
 };
 
+// Reads --fail-above, in the view's unit.
+bool ht_read_diff_limit(const char *text, enum ht_view view, int64_t old_value, double *limit, struct ht_error *error);
+
 // Sets the gate and the notes from the rest. Fails if the limit cannot be read; otherwise the caller frees the notes.
 bool ht_diff_report_judge(struct ht_diff_report *report, struct ht_error *error);
 
@@ -23,6 +26,7 @@ bool ht_diff_report_check(const struct ht_diff_report *report, struct ht_error *
 
 void ht_write_diff(FILE *out, const struct ht_diff_report *report, struct ht_terminal terminal);
 void ht_write_diff_markdown(FILE *out, const struct ht_diff_report *report);
+void ht_put_markdown_code(FILE *out, const char *text, bool is_in_table);
 void ht_write_diff_json(FILE *out, const struct ht_diff_report *report);
 
 // "peak heap grew by 20.0 MiB (+33%)". The caller frees these.

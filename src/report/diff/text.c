@@ -93,7 +93,7 @@ void ht_write_diff(FILE *out, const struct ht_diff_report *report, struct ht_ter
 }
 
 // In a code span nothing is markup, HTML or a mention, but a bar would still end a table's cell.
-static void put_code(FILE *out, const char *text, bool is_in_table) {
+void ht_put_markdown_code(FILE *out, const char *text, bool is_in_table) {
     ht_auto_free char *printable = ht_text_printable(text);
     size_t longest_run = 0;
     for (const char *run = printable; (run = strchr(run, '`')); run += strspn(run, "`"))
@@ -115,7 +115,7 @@ static void put_markdown_row(FILE *out, const struct ht_diff *diff, const struct
     for (enum cell cell = OLD; cell < (diff->new->by == HT_BY_LINE ? CELL_COUNT : SOURCE); cell++) {
         fputs(" | ", out);
         if (cell >= NAME)
-            put_code(out, cells[cell], true);
+            ht_put_markdown_code(out, cells[cell], true);
         else
             fputs(cells[cell], out);
     }
@@ -127,7 +127,7 @@ static void put_markdown_row(FILE *out, const struct ht_diff *diff, const struct
 static void put_markdown_total(FILE *out, const char *which, const struct ht_side *side, const char *name) {
     ht_auto_free char *total = total_of(&(struct ht_screen){0}, side);
     fprintf(out, "- %s: %s, ", which, total);
-    put_code(out, name, false);
+    ht_put_markdown_code(out, name, false);
     fputc('\n', out);
 }
 

@@ -7,19 +7,15 @@
 const struct ht_choices ht_objects_by_choices = {(const char *const[]){"holder", "type"}, 2};
 const struct ht_choices ht_snapshot_view_choices = {ht_view_names, HT_VIEW_END + 1};
 
-static bool find_snapshot(const struct ht_query *query, struct ht_stacks *stacks, struct ht_snapshot_source *source,
-                          struct ht_error *error) {
+bool ht_objects_check(const struct ht_query *query, struct ht_error *error) {
     const struct ht_capture *capture = query->capture;
     enum ht_view view = query->selection.view;
     if (view != HT_VIEW_PEAK && view != HT_VIEW_END && view != HT_VIEW_MOMENT)
         return ht_fail(error, "snapshots have the views peak and end, and not %s", ht_view_names[view]);
     if (query->selection.thread)
         return ht_fail(error, "a snapshot is of a whole process, and cannot be narrowed to a thread");
-    *source = (struct ht_snapshot_source){stacks, ht_choose_snapshot(capture, &query->selection)};
-    if (source->id) {
-        ht_stacks_init(stacks, capture, query->frames, &query->own_code);
+    if (ht_choose_snapshot(capture, &query->selection))
         return true;
-    }
     ht_auto_free char *lack = ht_has_snapshots(capture) ? ht_format("process %u has no snapshot", query->selection.pid)
                                                         : ht_copy_text("the capture has no snapshot");
     ht_vector_each (warning, &capture->warnings) {
@@ -29,6 +25,11 @@ static bool find_snapshot(const struct ht_query *query, struct ht_stacks *stacks
     }
     return ht_fail(error, "%s; record with heaptide run --objects, or look at a process with heaptide objects PID",
                    lack);
+}
+
+static struct ht_snapshot_source source_of(const struct ht_query *query, struct ht_stacks *stacks) {
+    ht_stacks_init(stacks, query->capture, query->frames, &query->own_code);
+    return (struct ht_snapshot_source){stacks, ht_choose_snapshot(query->capture, &query->selection)};
 }
 
 static void note_other_processes(struct ht_objects *objects) {
@@ -71,9 +72,10 @@ static void add_notes(struct ht_objects *objects) {
 bool ht_objects_init(struct ht_objects *objects, const struct ht_query *query, const struct ht_query *old,
                      struct ht_error *error) {
     *objects = (struct ht_objects){query};
-    if (!find_snapshot(query, &objects->stacks, &objects->source, error) ||
-        (old && !find_snapshot(old, &objects->old_stacks, &objects->old, error)))
+    if (!ht_objects_check(query, error) || (old && !ht_objects_check(old, error)))
         return false;
+    objects->source = source_of(query, &objects->stacks);
+    objects->old = old ? source_of(old, &objects->old_stacks) : objects->old;
     ht_holder_cut_init(&objects->cut, objects->source, objects->old);
     ht_vector_each (row, &objects->cut.rows)
         if (row->held.bytes || row->held.count)

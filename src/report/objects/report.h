@@ -29,8 +29,11 @@ struct ht_objects {
     ht_notes notes;
 };
 
-// Subtracts the snapshot of `old` unless that is NULL. Fails, saying how to get one, if a query has no snapshot. The
-// queries must outlive the report.
+// Fails, saying how to get one, if the query has no snapshot.
+bool ht_objects_check(const struct ht_query *query, struct ht_error *error);
+
+// Subtracts the snapshot of `old` unless that is NULL. Fails as ht_objects_check does. The queries must outlive the
+// report.
 bool ht_objects_init(struct ht_objects *objects, const struct ht_query *query, const struct ht_query *old,
                      struct ht_error *error);
 void ht_objects_deinit(struct ht_objects *objects);
@@ -53,4 +56,5 @@ void ht_write_objects(FILE *out, const struct ht_objects *objects, struct ht_ter
 void ht_write_objects_json(FILE *out, const struct ht_objects *objects);
 
 // For a difference alone.
+void ht_write_objects_diff_markdown(FILE *out, const struct ht_objects *objects);
 void ht_write_objects_diff_json(FILE *out, const struct ht_objects *objects);

@@ -1,5 +1,6 @@
 // Who holds the memory, for people.
 #include "profile/short_names.h"
+#include "report/diff/report.h"
 #include "report/objects/report.h"
 #include "report/text/parts.h"
 #include "report/text/table.h"
@@ -239,4 +240,28 @@ void ht_write_objects(FILE *out, const struct ht_objects *objects, struct ht_ter
         show_lost(&screen, objects);
     }
     ht_show_remarks(&screen, capture, &objects->notes);
+}
+
+void ht_write_objects_diff_markdown(FILE *out, const struct ht_objects *objects) {
+    const struct ht_holder_cut *cut = &objects->cut;
+    ht_auto_free char *headline = ht_objects_headline(objects);
+    fprintf(out, "### heaptide: what is held %s\n", headline);
+    if (objects->limit)
+        fprintf(out, "\n- Limit: %s, %s\n", objects->limit, objects->is_above_limit ? "**failed**" : "passed");
+    size_t count = rows_to_show(objects);
+    if (count)
+        fprintf(out, "\n| change | objects | %s |\n|--:|--:|:--|\n", ht_objects_by_choices.names[objects->by]);
+    for (size_t i = 0; i < count; i++) {
+        bool is_type = objects->by == HT_OBJECTS_BY_TYPE;
+        struct ht_held held = is_type ? cut->types.items[i].held : objects->shown.items[i].row->held;
+        ht_auto_free char *name = is_type ? ht_held_type_label(&cut->holdings, &cut->types.items[i])
+                                          : ht_holder_row_name(cut, objects->shown.items[i].row);
+        fprintf(out, "| **%s** | %s | ", size_cell(objects, held.bytes).text,
+                with_sign(objects, held.count, ht_count_label).text);
+        ht_put_markdown_code(out, name, true);
+        fputs(" |\n", out);
+    }
+    // Notes are in our own words.
+    ht_vector_each (note, &objects->notes)
+        fprintf(out, "\n> Note: %s.\n", note->text);
 }
