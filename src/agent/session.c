@@ -46,10 +46,11 @@ static bool make_tables(bool is_restartable, int32_t parent_pid) {
     ht_measures_start();
     ht_reservoir_start();
     ht_walkers_start();
+    if (!ht_stack_table_start())
+        return false;
     ht_thread_pools_start();
-    ht_agent.has_tables = ht_stack_table_start() && ht_rows_start() && ht_row_caches_start() && ht_slots_start() &&
-                          ht_modules_start() && ht_thread_events_start() && ht_threads_start() &&
-                          ht_interpreter_start();
+    ht_agent.has_tables = ht_rows_start() && ht_row_caches_start() && ht_slots_start() && ht_modules_start() &&
+                          ht_thread_events_start() && ht_threads_start() && ht_interpreter_start();
     return ht_agent.has_tables;
 }
 
