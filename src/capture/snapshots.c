@@ -10,10 +10,51 @@ static bool has_share(int64_t bytes, const struct ht_snapshot *snapshot, double 
     return (double)bytes >= least_share * (double)snapshot->bytes;
 }
 
+// A holder stays if it has that share with those under it, or one that stays names it. The caller frees the marks.
+static bool *large_holders(const struct ht_capture *capture, double least_share) {
+    ht_auto_free int64_t *bytes = ht_new(int64_t, capture->holders.count);
+    bool *stays = ht_new(bool, capture->holders.count);
+    for (size_t id = capture->holders.count - 1; id; id--) {
+        const struct ht_holder *holder = &capture->holders.items[id];
+        bytes[id] = ht_plus(bytes[id], holder->bytes);
+        bytes[holder->parent] = ht_plus(bytes[holder->parent], bytes[id]);
+        stays[id] |= holder->kind == HT_HOLDER_SMALL || holder->kind >= HT_HOLDER_GARBAGE ||
+                     has_share(bytes[id], &capture->snapshots.items[holder->snapshot], least_share);
+        stays[holder->parent] |= stays[id];
+        for (size_t i = 0; i < HT_MOST_SHARERS; i++)
+            stays[holder->sharers[i]] |= stays[id];
+    }
+    return stays;
+}
+
+// Each of the others gives all that it has to the nearest above it that stays, or to its snapshot's small holders.
+static void merge_holders(struct ht_capture *capture, const bool *stays) {
+    struct ht_holder *holders = capture->holders.items;
+    ht_auto_free uint32_t *heirs = ht_new(uint32_t, capture->holders.count);
+    for (uint32_t id = 1, small = 0; id < capture->holders.count; id++) {
+        small = holders[id].kind == HT_HOLDER_SMALL ? id : small;
+        if (stays[id]) {
+            heirs[id] = id;
+            continue;
+        }
+        heirs[id] = holders[id].parent ? heirs[holders[id].parent] : small;
+        if (heirs[id]) {
+            holders[heirs[id]].bytes = ht_plus(holders[heirs[id]].bytes, holders[id].bytes);
+            holders[heirs[id]].count = ht_plus(holders[heirs[id]].count, holders[id].count);
+        }
+    }
+    ht_vector_each (type, &capture->holder_types)
+        type->holder = heirs[type->holder];
+    ht_vector_each (stack, &capture->holder_stacks)
+        stack->holder = heirs[stack->holder];
+}
+
 static void keep(struct ht_capture *capture, const bool *stays, double least_share) {
     HT_AUTO_RENUMBERING struct ht_renumbering renumbering = {0};
     size_t most = ht_max(ht_max(capture->holder_types.count, capture->holder_stacks.count), capture->holders.count);
     ht_auto_free bool *record_stays = ht_new(bool, most);
+    ht_auto_free bool *is_large = large_holders(capture, least_share);
+    merge_holders(capture, is_large);
     for (size_t id = 1; id < capture->holder_stacks.count; id++) {
         const struct ht_snapshot *snapshot = snapshot_of_stack(capture, id);
         record_stays[id] = stays[snapshot - capture->snapshots.items] &&
@@ -27,7 +68,7 @@ static void keep(struct ht_capture *capture, const bool *stays, double least_sha
     }
     ht_keep_records(capture, HT_TABLE_HOLDER_TYPES, record_stays, &renumbering);
     for (size_t id = 1; id < capture->holders.count; id++)
-        record_stays[id] = stays[capture->holders.items[id].snapshot];
+        record_stays[id] = stays[capture->holders.items[id].snapshot] && is_large[id];
     ht_keep_records(capture, HT_TABLE_HOLDERS, record_stays, &renumbering);
     ht_keep_records(capture, HT_TABLE_SNAPSHOTS, stays, &renumbering);
 }

@@ -12,5 +12,5 @@ void ht_keep_snapshots_of(struct ht_capture *capture, const bool *image_stays);
 // Keeps at most `most`: first the largest and the last of each image, and then others that are spread over the run.
 void ht_thin_snapshots(struct ht_capture *capture, size_t most);
 
-// Keeps fewer as `least_share` rises, and in those only the types and stacks that have such a share.
+// Keeps fewer as `least_share` rises, and in those only the holders, types and stacks that have such a share.
 void ht_abridge_snapshots(struct ht_capture *capture, double least_share);

@@ -146,7 +146,7 @@ def test_the_line_magic_shows_what_the_kernel_holds(run_cells):
     *_, holders, types = run_cells(
         "%load_ext heaptide",
         "frames = [bytes(4 << 20) for _ in range(8)]",
-        "class Big:\n    data = None\ndef make():\n    big = Big()\n    big.data = bytes(48 << 20)\n    return big\nmake()",
+        "class Big:\n    def __init__(self):\n        self.data = bytes(48 << 20)\nBig()",
         "%heaptide",
         "%heaptide --by type --top 1",
     )

@@ -40,7 +40,8 @@ static struct branch *weigh(const struct ht_holdings *holdings) {
         branches[id].leads_to_own = ht_holding_is_own(holdings, holding);
         branches[id].is_own = above->is_own || branches[id].leads_to_own;
         branches[id].is_many = above->is_many || is_linked(&holdings->all.items[holding->parent]) ||
-                               holding->kind == HT_HOLDER_ITEM || holding->kind == HT_HOLDER_KEY;
+                               holding->kind == HT_HOLDER_ITEM || holding->kind == HT_HOLDER_KEY ||
+                               (holding->kind == HT_HOLDER_ATTRIBUTE && !holding->name);
     }
     for (size_t id = holdings->all.count - 1; id; id--) {
         struct branch *parent = &branches[holdings->all.items[id].parent];
