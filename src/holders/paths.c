@@ -116,14 +116,21 @@ uint32_t ht_path_of_cycles(struct ht_paths *paths, uint32_t garbage) {
     return child_of(paths, (struct ht_path){garbage, .kind = HT_HOLDER_CYCLE}, key_of(garbage, 0, 0));
 }
 
-static uint64_t rank_of(const struct ht_paths *paths, uint32_t id) {
-    const struct ht_path *path = &paths->all.items[id];
-    bool is_attribute = path->kind == HT_HOLDER_ATTRIBUTE;
-    return ht_pair((uint32_t)path->source << 16 | (uint32_t)path->depth << 1 | !is_attribute, id);
+static uint32_t rank_of(const struct ht_path *path) {
+    return (uint32_t)path->source << 16 | (uint32_t)path->depth << 1 | (path->kind != HT_HOLDER_ATTRIBUTE);
 }
 
+static const char *name_of(const struct ht_paths *paths, uint32_t path) {
+    return ht_dictionary_text(&paths->graph->texts, paths->graph->labels.items[paths->all.items[path].label].name);
+}
+
+// Names decide between equals, so that two snapshots agree on which sharer is first.
 bool ht_path_is_more_telling(const struct ht_paths *paths, uint32_t path, uint32_t other) {
-    return rank_of(paths, path) < rank_of(paths, other);
+    const struct ht_path *all = paths->all.items;
+    int order = ht_order(rank_of(&all[path]), rank_of(&all[other]));
+    for (uint32_t a = path, b = other; !order && a != b; a = all[a].parent, b = all[b].parent)
+        order = strcmp(name_of(paths, a), name_of(paths, b));
+    return order ? order < 0 : path < other;
 }
 
 struct wanted_set {
