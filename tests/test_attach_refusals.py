@@ -50,11 +50,13 @@ def untouched(target):
     assert switches() == before
 
 
-@pytest.mark.parametrize("words", [[], ["1", "2"], ["python"], ["0"], ["12x"], [""], ["99999999999999999999"]], ids=str)
-def test_anything_but_one_process_id(heaptide, words):
+@pytest.mark.parametrize(
+    "words", [[], ["2147483647", "x"], ["python"], ["0"], ["12x"], [""], ["99999999999999999999"]], ids=str
+)
+def test_anything_but_process_ids(heaptide, words):
     outcome = execute(heaptide, "attach", *words)
     assert outcome.status == 2
-    assert re.fullmatch(r"heaptide: .*id of (a|one) process.*\n", outcome.stderr)
+    assert re.fullmatch(r"heaptide: .*ids? of (a|one or more) process.*\n", outcome.stderr)
 
 
 def test_no_such_process(refusal):

@@ -127,18 +127,27 @@ size_t ht_proc_thread_count(int pid) {
     return stat(ht_proc_path(pid, "task").text, &status) == 0 && status.st_nlink > 2 ? status.st_nlink - 2 : 0;
 }
 
-ht_ids ht_proc_threads(int pid) {
-    ht_ids tids = {0};
-    DIR *folder = opendir(ht_proc_path(pid, "task").text);
+static ht_ids ids_in(const char *path) {
+    ht_ids ids = {0};
+    DIR *folder = opendir(path);
     if (!folder)
-        return tids;
+        return ids;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         const char *digits = entry->d_name;
-        if (*digits != '.')
-            ht_vector_push(&tids, (uint32_t)ht_scan_number(&digits, 10));
+        uint32_t id = (uint32_t)ht_scan_number(&digits, 10);
+        if (id)
+            ht_vector_push(&ids, id);
     }
     closedir(folder);
-    return tids;
+    return ids;
+}
+
+ht_ids ht_proc_threads(int pid) {
+    return ids_in(ht_proc_path(pid, "task").text);
+}
+
+ht_ids ht_proc_processes(void) {
+    return ids_in("/proc");
 }
 
 bool ht_proc_is_exiting(int pid) {
@@ -153,6 +162,13 @@ int64_t ht_proc_proportional_bytes(int pid) {
     char text[512];
     ht_proc_read(pid, "smaps_rollup", text, sizeof text);
     return (int64_t)(ht_labelled_number(text, "\nPss:") * HT_KIB);
+}
+
+int64_t ht_proc_others_anonymous_bytes(int pid) {
+    char text[2048];
+    ht_proc_read(pid, "smaps_rollup", text, sizeof text);
+    uint64_t all = ht_labelled_number(text, "\nAnonymous:"), own = ht_labelled_number(text, "\nPss_Anon:");
+    return own && own < all ? (int64_t)((all - own) * HT_KIB) : 0;
 }
 
 int64_t ht_proc_page_faults(int pid) {

@@ -75,12 +75,18 @@ struct ht_blocked_call ht_blocked_call_parse(const char *text);
 size_t ht_proc_thread_count(int pid);
 ht_ids ht_proc_threads(int pid);
 
+// The ids of all processes, which the caller frees.
+ht_ids ht_proc_processes(void);
+
 // Whether it has begun to exit, and cannot be waited for yet, which lasts as long as the kernel takes to free its
 // memory; or is a child of ours whose end we have yet to take in.
 bool ht_proc_is_exiting(int pid);
 
 // Resident memory, with each shared page divided among its users. It is slow: several milliseconds a GiB. 0 on failure.
 int64_t ht_proc_proportional_bytes(int pid);
+
+// The share of its anonymous pages that falls to other processes. It is as slow. 0 before Linux 5.3.
+int64_t ht_proc_others_anonymous_bytes(int pid);
 
 // Of all its threads, past and present. 0 on failure.
 int64_t ht_proc_page_faults(int pid);

@@ -10,26 +10,45 @@
 #include "cli/record_options.h"
 #include "cli/result.h"
 
-static bool read_pid(const struct ht_arguments *arguments, int *pid, struct ht_error *error) {
-    if (arguments->operands.count != 1)
-        return ht_fail(error, "attach takes the id of one process, as in: heaptide attach 4711");
-    const char *word = arguments->operands.items[0], *end = word;
-    uint64_t number = ht_scan_number(&end, 10);
-    if (*end || end - word > 10 || !number || number > INT32_MAX)
-        return ht_fail(error, "'%s' is not the id of a process; find that with ps or pgrep", word);
-    *pid = (int)number;
+static bool read_pids(const struct ht_arguments *arguments, struct ht_attach_request *request, struct ht_error *error) {
+    if (!arguments->operands.count)
+        return ht_fail(error, "attach takes the ids of one or more processes, as in: heaptide attach 4711");
+    ht_vector_each (word, &arguments->operands) {
+        // One word may hold several, as `pgrep -d,` and a quoted "$(pgrep NAME)" give them.
+        const char *next = *word;
+        do {
+            const char *start = next;
+            uint64_t number = ht_scan_number(&next, 10);
+            size_t gap = strspn(next, ", \n");
+            if ((*next && !gap) || next - start > 10 || !number || number > INT32_MAX)
+                return ht_fail(error, "'%s' is not the id of a process; find that with ps or pgrep", *word);
+            if (request->pid)
+                ht_vector_push(&request->more_pids, (uint32_t)number);
+            else
+                request->pid = (int)number;
+            next += gap;
+        } while (*next);
+    }
     return true;
 }
 
-static void say_started(const struct ht_attach_request *request, int64_t took_ns, int64_t held_ns) {
-    ht_tell("attached to %d in %.0f ms, holding one thread for %.1f ms; Ctrl-C ends the recording%s", request->pid,
-            ht_seconds(took_ns) * 1000, ht_seconds(held_ns) * 1000, request->duration_ns ? " early" : "");
+static void say_started(const struct ht_attach_request *request, const struct ht_attach_start *start) {
+    size_t more = start->process_count - 1;
+    ht_auto_free char *others = ht_format(", with %zu more %s", more, more == 1 ? "process" : "processes");
+    ht_tell("attached to %d in %.0f ms%s, holding one thread for %.1f ms; Ctrl-C ends the recording%s", start->pid,
+            ht_seconds(start->took_ns) * 1000, more ? others : "", ht_seconds(start->held_ns) * 1000,
+            request->duration_ns ? " early" : "");
+}
+
+static void say_refused(int pid, const char *cause) {
+    ht_tell("process %d is not recorded: %s", pid, cause);
 }
 
 static bool attach(const struct ht_arguments *arguments, struct ht_error *error) {
-    struct ht_attach_request request = {.on_start = ht_argument(arguments, HT_SET_QUIET) ? NULL : say_started};
+    struct ht_attach_request request = {.on_start = ht_argument(arguments, HT_SET_QUIET) ? NULL : say_started,
+                                        .on_refusal = say_refused};
     struct ht_record_options options;
-    if (!read_pid(arguments, &request.pid, error) ||
+    if (!read_pids(arguments, &request, error) ||
         !ht_argument_duration(arguments, HT_SET_DURATION, HT_MILLISECOND, &request.duration_ns, error))
         return false;
     if (ht_argument(arguments, HT_SET_LIVE))
@@ -43,12 +62,12 @@ static bool attach(const struct ht_arguments *arguments, struct ht_error *error)
 
 const struct ht_command ht_attach_command = {
     .name = "attach",
-    .purpose = "record a process that is already running",
-    .usage = "heaptide attach PID [--duration TIME] [OPTION...]",
-    .details = "Records a running Python or native process until Ctrl-C, the end of --duration or its own end, and "
-               "prints a summary to standard error. The process needs nothing installed, and goes on afterwards. "
-               "Only what it allocates from now on gets stacks. This needs leave to use ptrace, which often means "
-               "sudo.",
+    .purpose = "record processes that are already running",
+    .usage = "heaptide attach PID... [--duration TIME] [OPTION...]",
+    .details = "Records running Python or native processes, with their descendants, until Ctrl-C, the end of "
+               "--duration or their own end, and prints a summary to standard error. A process needs nothing "
+               "installed, and goes on afterwards. Only what it allocates from now on gets stacks. This needs leave to "
+               "use ptrace, which often means sudo.",
     .groups = HT_GROUP_ATTACH | HT_GROUP_RECORD,
     .perform = attach,
 };

@@ -26,14 +26,14 @@ __attribute__((noreturn)) static void halt(void) {
         pause();
 }
 
-// The main_thread wakes at least once a second, unless it is waiting for this very thread.
+// The main thread wakes at least once a second, unless it is waiting for this very thread.
 static void wait_for_main_thread(void) {
     // Acquire, with the release in halt.
     for (int naps = 0; naps < 200 && !ht_acquire(state.has_main_thread_halted); naps++)
         nanosleep(&(struct timespec){.tv_nsec = 10 * HT_MILLISECOND}, NULL);
 }
 
-// For that thread, between its pieces of work. It never returns if another thread has run out.
+// For the main thread, between its pieces of work. It never returns if another thread has run out.
 static void halt_if_out_of_memory(void) {
     if (ht_load(state.has_run_out))
         halt();
@@ -160,7 +160,7 @@ bool ht_session_begin_midway(struct ht_session *session, struct ht_capture *capt
     if (!ht_session_begin(session, capture, &first, error))
         return false;
     struct ht_recorder *recorder = &session->recorder;
-    recorder->resident.earlier = status;
+    recorder->earlier = status;
     recorder->unrecorded.newest_pid = session->options->follow_children ? ht_proc_newest_pid() : 0;
     recorder->unrecorded.exec_cause = exec_cause;
     return true;

@@ -71,6 +71,7 @@ static bool run_recorder(const struct ht_arguments *arguments, struct ht_attach_
     struct ht_viewer viewer = {send_path, .context = &fd};
     request.viewer = &viewer;
     request.on_start = NULL;
+    request.on_refusal = NULL;
     struct ht_run_result result;
     bool has_begun = ht_attach(&request, &options, &result, error);
     if (has_begun)

@@ -1,7 +1,6 @@
 #include "recorder/attach/attach.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/signalfd.h>
@@ -10,17 +9,18 @@
 #include "base/file.h"
 #include "base/proc.h"
 #include "recorder/attach/injection.h"
-#include "recorder/attach/target.h"
+#include "recorder/attach/targets.h"
 #include "recorder/tree/exit_watcher.h"
 
 struct attachment {
     const struct ht_attach_request *request;
-    int64_t began_ns;
-    struct ht_target target;
-    struct ht_exit_watcher exit_watcher;
+    const struct ht_record_options *options;
+    struct ht_run_result *result;
+    struct ht_targets targets;
+    struct ht_session session; // Begun once a target has been entered.
+    struct ht_attach_start start;
     int signal_fd;
-    struct ht_session session;
-    bool has_target_gone;
+    int64_t until_ns;
 };
 
 // A write that fails must be an error, and not the end of us.
@@ -39,21 +39,25 @@ static bool watch_for_end(struct attachment *attachment, struct ht_error *error)
     return attachment->signal_fd >= 0 || ht_fail_os(error, errno, "cannot watch for signals");
 }
 
-static bool create_output(struct attachment *attachment, struct ht_error *error) {
+// The signal is never read, so it goes on saying so.
+static bool is_asked_to_end(const struct attachment *attachment) {
+    return poll(&(struct pollfd){attachment->signal_fd, POLLIN}, 1, 0) > 0;
+}
+
+static bool create_output(struct ht_session *session, int pid, struct ht_error *error) {
     char name[32];
-    ht_proc_read(attachment->target.pid, "comm", name, sizeof name);
+    ht_proc_read(pid, "comm", name, sizeof name);
     name[strcspn(name, "\n")] = '\0';
     for (char *letter = name; *letter; letter++)
         if (!isalnum((unsigned char)*letter) && (letter == name || !strchr(".-", *letter)))
             *letter = '_';
-    struct ht_destination_options options = attachment->session.options->output;
+    struct ht_destination_options options = session->options->output;
     options.name = options.name ? options.name : name;
-    return ht_destination_create(&attachment->session.output, &options, attachment->target.pid, error);
+    return ht_destination_create(&session->output, &options, pid, error);
 }
 
-static bool begin_capture(struct attachment *attachment, struct ht_capture *capture, struct ht_error *error) {
-    const struct ht_target *target = &attachment->target;
-    struct ht_session *session = &attachment->session;
+static bool begin_capture(struct ht_session *session, struct ht_capture *capture, const struct ht_target *target,
+                          struct ht_error *error) {
     session->cgroup_pid = target->pid;
     if (!ht_session_begin_midway(
             session, capture, target->pid, target->live_tid,
@@ -71,66 +75,34 @@ static bool begin_capture(struct attachment *attachment, struct ht_capture *capt
     return true;
 }
 
-static bool start_agent(struct attachment *attachment, int64_t *held_ns, struct ht_error *error) {
-    struct ht_session *session = &attachment->session;
-    struct ht_injection injection;
-    ht_injection_start(&injection, &attachment->target, &(struct ht_agent_request){HT_ATTACH_START, session->settings});
-    if (!ht_injection_finish(&injection, held_ns, error))
-        return false;
-    ht_session_admit(session);
-    return session->recorder.capture->images.count > 1 ||
-           ht_fail(error, "its ledger did not arrive; heaptide may have run out of descriptors");
-}
-
-// The first image goes when the target ends, starts another program, or stops the recording itself.
-static bool has_first_image_gone(const struct ht_recorder *recorder) {
-    const ht_ledger_readers *readers = &recorder->readers;
-    return !readers->count || readers->items[0]->rows.image != 1 || readers->items[0]->was_seen_gone;
-}
-
-static bool is_target_over(void *context, const struct pollfd *fds) {
-    struct attachment *attachment = context;
-    attachment->has_target_gone = ht_exit_watcher_has_died(&attachment->exit_watcher, fds[1].revents) ||
-                                  has_first_image_gone(&attachment->session.recorder);
-    return fds[0].revents || attachment->has_target_gone;
-}
-
-static bool are_daemons_over(void *context, const struct pollfd *fds) {
-    const struct attachment *attachment = context;
-    return fds[0].revents || !attachment->session.recorder.readers.count;
-}
-
 static bool is_readable(__attribute__((unused)) void *context, const struct pollfd *fds) {
     return fds[0].revents;
 }
 
-// The recorder goes on meanwhile: threads that log events wait for it, and stopping waits for them.
-static void stop_agent(struct attachment *attachment) {
+// The recorder goes on meanwhile, since threads that log events wait for it, and so do processes that exit.
+static bool send_request(struct attachment *attachment, struct ht_target *target, enum ht_attach_action action,
+                         struct ht_error *error) {
     struct ht_session *session = &attachment->session;
     struct ht_injection injection;
-    struct ht_error error;
-    ht_injection_start(&injection, &attachment->target, &(struct ht_agent_request){HT_ATTACH_STOP, session->settings});
-    if (!injection.start_errno)
+    int64_t held_ns = 0;
+    ht_injection_start(&injection, target,
+                       &(struct ht_agent_request){action, ht_settings_for_target(target, session->settings)});
+    if (!injection.start_errno && attachment->targets.entered_count)
         ht_session_follow(session, &(struct ht_session_watch){{{injection.fd, POLLIN}, {-1}}, is_readable});
-    if (!ht_injection_finish(&injection, &(int64_t){0}, &error) && ht_target_has_same_program(&attachment->target))
-        ht_interner_warn(&session->recorder.interner,
-                         "heaptide's hooks stay in process %d, and will fall dormant by themselves: %.*s",
-                         attachment->target.pid, (int)strcspn(error.message, ";"), error.message);
+    bool is_done = ht_injection_finish(&injection, &held_ns, error);
+    attachment->start.held_ns = ht_max(attachment->start.held_ns, held_ns);
+    return is_done;
 }
 
-static void note_how_it_ended(struct attachment *attachment) {
+static bool start_agent(struct attachment *attachment, struct ht_target *target, struct ht_error *error) {
     struct ht_recorder *recorder = &attachment->session.recorder;
-    struct ht_run *run = ht_capture_run(recorder->capture);
-    struct ht_process *process = ht_processes_edit(&recorder->processes, run->first_process);
-    bool is_running = ht_target_has_same_program(&attachment->target);
-    struct ht_proc_status status;
-    ht_proc_status(attachment->target.live_tid, &status);
-    if (!process->ending && (is_running || status.private_bytes))
-        process->ending = HT_ENDING_STOPPED;
-    if (!is_running && process->ending == HT_ENDING_STOPPED && attachment->has_target_gone)
-        ht_interner_warn(&recorder->interner, "process %d started another program, which ended the recording",
-                         attachment->target.pid);
-    process->end_ns = process->end_ns ? process->end_ns : run->duration_ns;
+    ht_proc_status(target->live_tid, &recorder->earlier);
+    if (!send_request(attachment, target, HT_ATTACH_START, error))
+        return false;
+    ht_session_admit(&attachment->session);
+    uint32_t process = ht_map_get(&recorder->processes.by_pid, (uint32_t)target->pid);
+    return recorder->processes.states.items[process].image_count ||
+           ht_fail(error, "its ledger did not arrive; heaptide may have run out of descriptors");
 }
 
 // The target's agent stops by itself once it finds us gone.
@@ -141,61 +113,216 @@ static void leave_for_lack_of_memory(struct ht_session *session) {
     _exit(ht_failure_status);
 }
 
-static void record_to_the_end(struct attachment *attachment, struct ht_run_result *result, int64_t held_ns) {
-    const struct ht_attach_request *request = attachment->request;
+// The session is made for its first process, in that one's namespaces. `*is_fatal` says that no other would do better.
+static bool enter_first(struct attachment *attachment, struct ht_target *target, bool *is_fatal,
+                        struct ht_error *error) {
     struct ht_session *session = &attachment->session;
-    int64_t took_ns = ht_now_ns() - attachment->began_ns;
-    int64_t until_ns = request->duration_ns ? ht_session_elapsed_ns(session) + request->duration_ns : 0;
-    ht_destination_keep(&attachment->session.output,
-                        &(struct ht_error){0}); // After a failure it is rescued at the end.
-    session->after_out_of_memory = leave_for_lack_of_memory;
-    if (request->on_start)
-        request->on_start(request, took_ns, held_ns);
-    if (request->viewer && request->viewer->begin)
-        request->viewer->begin(request->viewer->context, attachment->session.output.real_path);
-
-    struct pollfd end = {attachment->signal_fd, POLLIN}, death = {attachment->exit_watcher.fd, POLLIN};
-    ht_session_follow(session, &(struct ht_session_watch){{end, death}, is_target_over, attachment, until_ns});
-    if (!attachment->has_target_gone)
-        stop_agent(attachment);
-    else if (session->options->wait_for_daemons)
-        ht_session_follow(session, &(struct ht_session_watch){{end, {-1}}, are_daemons_over, attachment, until_ns});
-    ht_session_end(session, "");
-    note_how_it_ended(attachment);
-    ht_save_result(result, session);
+    struct ht_capture *capture = &attachment->result->capture;
+    ht_capture_init(capture);
+    if (ht_session_init(session, attachment->options, error) &&
+        ht_listen_for_target(target, &session->listener, &session->settings, error)) {
+        *is_fatal = !create_output(session, target->pid, error);
+        if (!*is_fatal && begin_capture(session, capture, target, error) && start_agent(attachment, target, error)) {
+            ht_destination_keep(&session->output, &(struct ht_error){0}); // After a failure it is rescued at the end.
+            session->after_out_of_memory = leave_for_lack_of_memory;
+            attachment->start.pid = target->pid;
+            return true;
+        }
+        if (!*is_fatal)
+            ht_destination_discard(&session->output);
+    }
+    ht_session_deinit(session);
+    ht_capture_deinit(capture);
+    return false;
 }
 
-static bool record(struct attachment *attachment, struct ht_run_result *result, struct ht_error *error) {
-    if (!create_output(attachment, error))
+static bool enter_another(struct attachment *attachment, struct ht_target *target, struct ht_error *error) {
+    struct ht_session *session = &attachment->session;
+    if (!ht_target_check_is_beside(target, attachment->start.pid, error))
         return false;
-    int64_t held_ns = 0;
-    bool has_begun = begin_capture(attachment, &result->capture, error) && start_agent(attachment, &held_ns, error);
-    if (has_begun)
-        record_to_the_end(attachment, result, held_ns);
-    else
-        ht_destination_discard(&attachment->session.output);
-    return has_begun;
+    if (!ht_proc_is_plain_fork(target->pid)) {
+        ht_interner_resolve(&session->recorder.interner, true); // The symbolizer must be idle.
+        ht_offer_replaced_files(target, session->resolver);
+    }
+    return start_agent(attachment, target, error);
+}
+
+// Returns whether any process was entered. If none was, the first refusal stands for all.
+static bool enter_all(struct attachment *attachment, struct ht_error *error) {
+    struct ht_targets *targets = &attachment->targets;
+    bool is_fatal = false;
+    for (struct ht_listed_target *listed; !is_fatal && (listed = ht_targets_next(targets));) {
+        struct ht_target *target = &listed->target;
+        struct ht_error refusal;
+        bool is_entered = ht_target_init(target, target->pid, &refusal) &&
+                          (targets->entered_count ? enter_another(attachment, target, &refusal)
+                                                  : enter_first(attachment, target, &is_fatal, &refusal));
+        ht_targets_note(targets, listed, is_entered ? NULL : &refusal);
+        if (!is_entered && (is_fatal || listed == targets->all.items)) {
+            *error = refusal;
+            ht_fail_while(error, "cannot attach to %d", target->pid);
+        }
+        if (is_asked_to_end(attachment))
+            break;
+    }
+    return targets->entered_count;
+}
+
+// Forked workers each count in full the pages that they still share, which the tree holds only once.
+static void divide_earlier_bytes(struct ht_recorder *recorder) {
+    ht_each_reader (reader, &recorder->readers) {
+        struct ht_image *image = &recorder->capture->images.items[reader->rows.image];
+        if (image->earlier_bytes)
+            image->earlier_bytes = ht_max(image->earlier_bytes - ht_proc_others_anonymous_bytes(reader->pid), 1);
+        ht_writer_touch(recorder->interner.writer, HT_TABLE_IMAGES, reader->rows.image);
+    }
+}
+
+static void tell_of_start(struct attachment *attachment) {
+    const struct ht_attach_request *request = attachment->request;
+    struct ht_session *session = &attachment->session;
+    attachment->start.process_count = attachment->targets.entered_count;
+    if (request->on_start)
+        request->on_start(request, &attachment->start);
+    ht_session_admit(session);
+    ht_vector_each (listed, &attachment->targets.all) {
+        // A child that was forked once its parent had been entered refuses because it is ours already.
+        int pid = listed->target.pid;
+        if (!listed->refusal || listed->target.socket_id == session->settings.socket_id ||
+            ht_map_get(&session->recorder.processes.by_pid, (uint32_t)pid))
+            continue;
+        ht_unrecorded_note_refusal(&session->recorder.unrecorded, pid, listed->refusal);
+        if (request->on_refusal)
+            request->on_refusal(pid, listed->refusal);
+    }
+    if (request->viewer && request->viewer->begin)
+        request->viewer->begin(request->viewer->context, session->output.real_path);
+}
+
+// NULL once the target has ended, started another program, or stopped the recording itself.
+static struct ht_ledger_reader *reader_of(const struct ht_recorder *recorder, const struct ht_target *target) {
+    ht_each_reader (reader, &recorder->readers)
+        if (reader->pid == target->pid && !reader->is_forked && !reader->was_seen_gone)
+            return reader;
+    return NULL;
+}
+
+struct wait {
+    const struct ht_recorder *recorder;
+    const struct ht_target *target;
+    struct ht_exit_watcher exit_watcher;
+    bool has_gone;
+};
+
+static bool is_wait_over(void *context, const struct pollfd *fds) {
+    struct wait *wait = context;
+    wait->has_gone = !reader_of(wait->recorder, wait->target) ||
+                     (wait->exit_watcher.fd >= 0 && ht_exit_watcher_has_died(&wait->exit_watcher, fds[1].revents));
+    return fds[0].revents || wait->has_gone;
+}
+
+// Returns whether the target has gone, as opposed to the recording being over. Without a watcher, a tick finds it gone.
+static bool wait_for(struct attachment *attachment, const struct ht_target *target) {
+    struct wait wait = {&attachment->session.recorder, target};
+    if (!ht_exit_watcher_init(&wait.exit_watcher, target->pid, &(struct ht_error){0}))
+        ht_close_at(&wait.exit_watcher.fd);
+    struct pollfd end = {attachment->signal_fd, POLLIN}, death = {wait.exit_watcher.fd, POLLIN};
+    ht_session_follow(&attachment->session,
+                      &(struct ht_session_watch){{end, death}, is_wait_over, &wait, attachment->until_ns});
+    ht_close_at(&wait.exit_watcher.fd);
+    return wait.has_gone;
+}
+
+static bool are_daemons_over(void *context, const struct pollfd *fds) {
+    const struct attachment *attachment = context;
+    return fds[0].revents || !attachment->session.recorder.readers.count;
+}
+
+// Returns the last target that was waited for if they have all gone, and else NULL.
+static const struct ht_target *follow(struct attachment *attachment) {
+    const struct ht_target *last = NULL;
+    ht_vector_each (listed, &attachment->targets.all) {
+        if (!ht_target_is_awaited(listed) || (last && !reader_of(&attachment->session.recorder, &listed->target)))
+            continue;
+        last = &listed->target;
+        if (!wait_for(attachment, last))
+            return NULL;
+    }
+    if (attachment->options->wait_for_daemons)
+        ht_session_follow(&attachment->session, &(struct ht_session_watch){{{attachment->signal_fd, POLLIN}, {-1}},
+                                                                           are_daemons_over,
+                                                                           attachment,
+                                                                           attachment->until_ns});
+    return last;
+}
+
+static void stop_agent(struct attachment *attachment, struct ht_target *target) {
+    struct ht_recorder *recorder = &attachment->session.recorder;
+    struct ht_ledger_reader *reader = reader_of(recorder, target);
+    struct ht_error error;
+    if (!reader || !ht_target_has_same_program(target))
+        return;
+    reader->is_detaching = true;
+    if (!send_request(attachment, target, HT_ATTACH_STOP, &error) && ht_target_has_same_program(target))
+        ht_interner_warn(&recorder->interner,
+                         "heaptide's hooks stay in process %d, and will fall dormant by themselves: %.*s", target->pid,
+                         (int)strcspn(error.message, ";"), error.message);
+}
+
+static void note_ending(struct ht_recorder *recorder, const struct ht_target *target, bool has_ended_recording) {
+    uint32_t id = ht_map_get(&recorder->processes.by_pid, (uint32_t)target->pid);
+    if (!id) // Folded.
+        return;
+    struct ht_process *process = ht_processes_edit(&recorder->processes, id);
+    bool is_running = ht_target_has_same_program(target);
+    struct ht_proc_status status;
+    ht_proc_status(target->live_tid, &status);
+    if (!process->ending && (is_running || status.private_bytes))
+        process->ending = HT_ENDING_STOPPED;
+    if (!is_running && process->ending == HT_ENDING_STOPPED && has_ended_recording)
+        ht_interner_warn(&recorder->interner, "process %d started another program, which ended the recording",
+                         target->pid);
+    process->end_ns = process->end_ns ? process->end_ns : ht_capture_run(recorder->capture)->duration_ns;
+}
+
+static void record_to_the_end(struct attachment *attachment) {
+    struct ht_session *session = &attachment->session;
+    int64_t duration_ns = attachment->request->duration_ns;
+    attachment->until_ns = duration_ns ? ht_session_elapsed_ns(session) + duration_ns : 0;
+    if (attachment->targets.entered_count > 1)
+        divide_earlier_bytes(&session->recorder);
+    tell_of_start(attachment);
+
+    const struct ht_target *last = follow(attachment);
+    ht_vector_each (listed, &attachment->targets.all)
+        if (listed->is_entered)
+            stop_agent(attachment, &listed->target);
+    ht_session_end(session, "");
+    ht_vector_each (listed, &attachment->targets.all)
+        if (listed->is_entered)
+            note_ending(&session->recorder, &listed->target, &listed->target == last);
+    ht_save_result(attachment->result, session);
+    ht_session_deinit(session);
 }
 
 bool ht_attach(const struct ht_attach_request *request, const struct ht_record_options *options,
                struct ht_run_result *result, struct ht_error *error) {
-    struct attachment attachment = {request, ht_now_ns(), .exit_watcher.fd = -1, .signal_fd = -1,
-                                    .session.listener.fd = -1};
-    struct ht_session *session = &attachment.session;
-    ht_reserve_standard_fds();
+    struct attachment attachment = {request, options, result};
+    int64_t began_ns = ht_now_ns();
     *result = (struct ht_run_result){0};
-    ht_capture_init(&result->capture);
-    bool has_begun = ht_target_init(&attachment.target, request->pid, error) &&
-                     ht_exit_watcher_init(&attachment.exit_watcher, request->pid, error) &&
-                     watch_for_end(&attachment, error) && ht_session_init(session, options, error) &&
-                     ht_listen_for_target(&attachment.target, &session->listener, &session->settings, error) &&
-                     record(&attachment, result, error);
-    ht_session_deinit(session);
-    ht_target_deinit(&attachment.target);
-    ht_close_at(&attachment.exit_watcher.fd);
-    ht_close_at(&attachment.signal_fd);
+    ht_reserve_standard_fds();
+    ht_auto_vector ht_ids pids = {0};
+    ht_vector_push(&pids, (uint32_t)request->pid);
+    ht_vector_each (pid, &request->more_pids)
+        ht_vector_push(&pids, *pid);
+    if (!ht_targets_init(&attachment.targets, &pids, options->follow_children, error))
+        return false;
+
+    bool has_begun = watch_for_end(&attachment, error) && enter_all(&attachment, error);
+    attachment.start.took_ns = ht_now_ns() - began_ns;
     if (has_begun)
-        return true;
-    ht_capture_deinit(&result->capture);
-    return ht_fail_while(error, "cannot attach to %d", request->pid);
+        record_to_the_end(&attachment);
+    ht_targets_deinit(&attachment.targets);
+    ht_close_at(&attachment.signal_fd);
+    return has_begun;
 }

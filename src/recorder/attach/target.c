@@ -148,8 +148,7 @@ static bool is_socket_open(const struct ht_target *target, uint64_t socket_id) {
     return memmem(sockets.items, sockets.count, line_end, strlen(line_end));
 }
 
-static bool check_loaded_agent(const struct ht_target *target, const struct ht_loaded_object *agent,
-                               struct ht_error *error) {
+static bool check_loaded_agent(struct ht_target *target, const struct ht_loaded_object *agent, struct ht_error *error) {
     ht_auto_close int own = open(target->agent_path, O_RDONLY | O_CLOEXEC);
     if (!ht_loaded_is_file(target->memory, agent->base, own))
         return ht_fail(error, "it has loaded another build of heaptide's library, which stays for good; attach with "
@@ -160,6 +159,7 @@ static bool check_loaded_agent(const struct ht_target *target, const struct ht_l
     ht_remote_read(target->memory, ht_loaded_symbol(agent, HT_ATTACH_ENTRY).start, &entry, sizeof entry);
     ht_remote_read(target->memory, (uintptr_t)entry.is_recording, &is_recording, sizeof is_recording);
     ht_remote_read(target->memory, (uintptr_t)entry.attached_socket_id, &socket_id, sizeof socket_id);
+    target->socket_id = is_recording ? socket_id : 0;
     if (is_recording && !socket_id)
         return ht_fail(error, "it is already recorded, by heaptide run or by its own call; read that capture, as with "
                               "heaptide top FILE");
@@ -168,7 +168,7 @@ static bool check_loaded_agent(const struct ht_target *target, const struct ht_l
     return true;
 }
 
-static bool check_program(const struct ht_target *target, struct ht_error *error) {
+static bool check_program(struct ht_target *target, struct ht_error *error) {
     struct ht_runtime runtime = ht_target_runtime(target);
     // The process may have been started a moment ago.
     for (int naps = 0; runtime.loader.hashes && !runtime.libc.hashes && naps < 1000; naps++) {
@@ -228,14 +228,18 @@ static void offer_if_deleted(const struct ht_target *target, struct ht_resolver 
 }
 
 // A service that has run for long has often been deployed or upgraded over.
-void ht_lead_to_files(const struct ht_target *target, struct ht_resolver *resolver) {
-    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/mnt") ||
-        ht_proc_links_differ(target->live_tid, getpid(), "root"))
-        ht_resolver_use_root(resolver, target->root);
+void ht_offer_replaced_files(const struct ht_target *target, struct ht_resolver *resolver) {
     ht_symbolizer_offer(resolver->symbolizer, ht_target_open(target, "exe", O_RDONLY));
     ht_auto_vector ht_buffer maps = ht_proc_contents(target->live_tid, "maps");
     for (char *rest = (char *)maps.items, *line; (line = strsep(&rest, "\n"));)
         offer_if_deleted(target, resolver, ht_mapping_parse(line));
+}
+
+void ht_lead_to_files(const struct ht_target *target, struct ht_resolver *resolver) {
+    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/mnt") ||
+        ht_proc_links_differ(target->live_tid, getpid(), "root"))
+        ht_resolver_use_root(resolver, target->root);
+    ht_offer_replaced_files(target, resolver);
 }
 
 // Joining a user namespace gives its maker the rights that it needs there, but is for good. So a child does it, which
@@ -258,15 +262,26 @@ static int make_socket_there(const struct ht_target *target, int fd) {
     return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
 }
 
-static uint64_t our_uid_there(const struct ht_target *target) {
-    ht_auto_vector ht_buffer map = ht_proc_contents(target->live_tid, "uid_map");
-    return ht_uid_inside((const char *)map.items, geteuid());
+struct ht_settings ht_settings_for_target(const struct ht_target *target, struct ht_settings settings) {
+    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/user")) {
+        ht_auto_vector ht_buffer map = ht_proc_contents(target->live_tid, "uid_map");
+        settings.recorder_uid = ht_uid_inside((const char *)map.items, geteuid());
+    }
+    return settings;
 }
 
-bool ht_listen_for_target(const struct ht_target *target, struct ht_listener *listener, struct ht_settings *settings,
-                          struct ht_error *error) {
-    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/user"))
-        settings->recorder_uid = our_uid_there(target);
+// A fork that has changed its root still runs the code that it loaded before.
+bool ht_target_check_is_beside(const struct ht_target *target, int first_pid, struct ht_error *error) {
+    if (ht_proc_links_differ(target->live_tid, first_pid, "ns/net"))
+        return ht_fail(error, "it is in another network namespace than process %d; attach to it separately", first_pid);
+    if (ht_proc_links_differ(target->live_tid, first_pid, "root") && !ht_proc_is_plain_fork(target->pid))
+        return ht_fail(error, "it has another root folder than process %d; attach to it separately", first_pid);
+    return true;
+}
+
+bool ht_listen_for_target(const struct ht_target *target, struct ht_listener *listener,
+                          const struct ht_settings *settings, struct ht_error *error) {
+
     if (!ht_proc_links_differ(target->live_tid, getpid(), "ns/net"))
         return true;
     int failure = make_socket_there(target, listener->fd);

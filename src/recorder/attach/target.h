@@ -13,6 +13,7 @@ struct ht_target {
     int memory, root;
     char *agent_path; // Of our own agent.
     ht_buffer agent_file;
+    uint64_t socket_id; // Of the attach that is recording it already, or 0.
 };
 
 // Call ht_target_deinit even after a failure.
@@ -34,9 +35,18 @@ int ht_target_open(const struct ht_target *target, const char *name, int flags);
 // The words with which every refusal for want of permission ends.
 const char *ht_permission_advice(void);
 
-// Moves the listener to the target's network namespace, and puts our uid in `settings` as the target sees it.
-bool ht_listen_for_target(const struct ht_target *target, struct ht_listener *listener, struct ht_settings *settings,
-                          struct ht_error *error);
+// Moves the listener to the target's network namespace.
+bool ht_listen_for_target(const struct ht_target *target, struct ht_listener *listener,
+                          const struct ht_settings *settings, struct ht_error *error);
 
-// Tells the resolver where the target's paths lead, and gives it the code that they no longer lead to.
+// With our uid as the target sees it.
+struct ht_settings ht_settings_for_target(const struct ht_target *target, struct ht_settings settings);
+
+// A session has one listener and one root for source files, which are those of its first process.
+bool ht_target_check_is_beside(const struct ht_target *target, int first_pid, struct ht_error *error);
+
+// Gives an idle resolver the code that the target's paths no longer lead to.
+void ht_offer_replaced_files(const struct ht_target *target, struct ht_resolver *resolver);
+
+// ht_offer_replaced_files for the first process, which also tells the resolver where paths lead.
 void ht_lead_to_files(const struct ht_target *target, struct ht_resolver *resolver);

@@ -40,6 +40,7 @@ struct ht_ledger_reader {
     int64_t end_ns;       // INT64_MAX until it has gone.
     int64_t successor_ns; // When its process started another program; else 0.
     bool was_seen_gone;   // At an earlier tick.
+    bool is_detaching;    // The recorder is stopping its agent, so the image is part of the run's end.
 
     int64_t peak_ns; // Of its own peak.
     int64_t cpu_ns;  // Its process's, since that began to be recorded.
@@ -50,7 +51,8 @@ struct ht_ledger_reader {
 
     // See resident.h.
     int64_t resident_bytes, resident_high_bytes, peak_resident_bytes;
-    int64_t shared_bytes; // The part of resident_bytes that is counted under other processes.
+    int64_t earlier_peak_bytes; // The most that it had resident before it was recorded.
+    int64_t shared_bytes;       // The part of resident_bytes that is counted under other processes.
     bool has_been_measured;
     int64_t round_resident_bytes, round_page_faults; // When shared_bytes was read.
 };
@@ -97,6 +99,11 @@ static inline bool ht_ledger_reader_is_first(const struct ht_ledger_reader *read
 
 static inline bool ht_ledger_reader_has_gone(const struct ht_ledger_reader *reader) {
     return reader->end_ns != INT64_MAX;
+}
+
+// Whether its memory is still there, as it is in a process that has only stopped recording.
+static inline bool ht_ledger_reader_has_memory(const struct ht_ledger_reader *reader) {
+    return !ht_ledger_reader_has_gone(reader) || (ht_ledger_map_is_stopped(&reader->map) && !reader->successor_ns);
 }
 
 // A sum that was read while the program ran may have caught a block in two rows. It cannot have passed the peak.

@@ -14,19 +14,18 @@ static struct ht_proc_status status_of(const struct ht_ledger_reader *reader) {
     if (ht_ledger_map_has_exited(&reader->map)) {
         status.resident_bytes = (int64_t)(header->exit_resident_bytes % IMPOSSIBLE_BYTES);
         status.peak_resident_bytes = (int64_t)(header->exit_peak_resident_bytes % IMPOSSIBLE_BYTES);
-    } else if (!ht_ledger_reader_has_gone(reader) || ht_ledger_map_is_stopped(&reader->map)) {
+    } else if (ht_ledger_reader_has_memory(reader)) {
         ht_proc_status(reader->pid, &status);
     }
     return status;
 }
 
-static void measure(const struct ht_resident *resident, struct ht_ledger_reader *reader,
-                    const ht_ledger_readers *readers) {
+static void measure(struct ht_ledger_reader *reader, const ht_ledger_readers *readers) {
     struct ht_proc_status status = status_of(reader);
     if (status.resident_bytes)
         reader->resident_bytes = status.resident_bytes;
-    int64_t earlier_peak_bytes = reader->rows.image == 1 ? resident->earlier.peak_resident_bytes : 0;
-    bool has_risen = status.peak_resident_bytes > ht_max(reader->peak_resident_bytes, earlier_peak_bytes);
+
+    bool has_risen = status.peak_resident_bytes > ht_max(reader->peak_resident_bytes, reader->earlier_peak_bytes);
     reader->resident_high_bytes = ht_max(reader->resident_bytes, has_risen ? status.peak_resident_bytes : 0);
     reader->peak_resident_bytes = ht_max(reader->peak_resident_bytes, reader->resident_high_bytes);
 
@@ -43,7 +42,7 @@ static void measure(const struct ht_resident *resident, struct ht_ledger_reader 
 static bool have_pages_moved(const ht_ledger_readers *readers) {
     int64_t moved_bytes = 0, own_bytes = 0;
     ht_each_reader (reader, readers) {
-        if (ht_ledger_reader_has_gone(reader))
+        if (!ht_ledger_reader_has_memory(reader))
             continue;
         int64_t faults = ht_proc_page_faults(reader->pid) - reader->round_page_faults;
         moved_bytes +=
@@ -78,10 +77,10 @@ static void hold_round_if_due(struct ht_resident *resident, const ht_ledger_read
         now_ns >= resident->round_ns + REST_WHILE_STILL * resident->round_cost_ns || have_pages_moved(readers)) {
         int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
         ht_each_reader (reader, readers)
-            if (!ht_ledger_reader_has_gone(reader))
+            if (ht_ledger_reader_has_memory(reader))
                 measure_sharing(reader);
         ht_each_reader (reader, readers)
-            if (!ht_ledger_reader_has_gone(reader))
+            if (ht_ledger_reader_has_memory(reader))
                 drop_share_if_ended(reader);
         resident->round_cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
         resident->round_ns = now_ns;
@@ -93,8 +92,8 @@ static void hold_round_if_due(struct ht_resident *resident, const ht_ledger_read
 void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *readers, struct ht_usage *usage) {
     size_t running = 0;
     ht_each_reader (reader, readers) {
-        measure(resident, reader, readers);
-        running += !ht_ledger_reader_has_gone(reader);
+        measure(reader, readers);
+        running += ht_ledger_reader_has_memory(reader);
     }
     if (running > 1)
         hold_round_if_due(resident, readers, running, usage->time_ns);
@@ -103,7 +102,7 @@ void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *
     int64_t sum = 0, largest = 0, highest = 0;
     ht_each_reader (reader, readers) {
         highest = ht_max(highest, reader->resident_high_bytes);
-        if (running && ht_ledger_reader_has_gone(reader))
+        if (running && !ht_ledger_reader_has_memory(reader))
             continue;
         largest = ht_max(largest, reader->resident_bytes);
         sum += running ? ht_max(reader->resident_bytes - reader->shared_bytes, 0) : 0;

@@ -11,7 +11,6 @@ struct ht_resident {
     int64_t next_look_ns;            // When to ask again whether pages have moved.
     int64_t round_ns, round_cost_ns; // Of the last round.
     size_t round_running;            // The processes that it saw.
-    struct ht_proc_status earlier;   // Of the first image when recording began, if it ran before.
 };
 
 // Updates the readers, and fills in the resident part of `usage`.

@@ -69,10 +69,7 @@ static bool is_fresh_copy(const struct ht_ledger_reader *reader, int64_t now_ns)
 
 // Finalization frees what the end is about.
 static bool has_memory_of_interest(const struct ht_ledger_reader *reader) {
-    const struct ht_ledger_header *header = reader->map.memory.header;
-    bool is_there =
-        !ht_ledger_reader_has_gone(reader) || (ht_ledger_map_is_stopped(&reader->map) && !reader->successor_ns);
-    return is_there && !ht_load(header->end_entries);
+    return ht_ledger_reader_has_memory(reader) && !ht_load(reader->map.memory.header->end_entries);
 }
 
 static void take(struct ht_ledger_reader *reader, int64_t now_ns) {

@@ -53,9 +53,7 @@ static uint32_t add_image(struct ht_recorder *recorder, uint32_t process, uint32
     struct ht_run *run = ht_capture_run(capture);
     if (!run->command && process == run->first_process)
         run->command = command;
-    // Asking the allocator would keep its locks for as long as it takes to walk the heap.
-    int64_t earlier_bytes = capture->images.count == 1 ? recorder->resident.earlier.private_bytes : 0;
-    struct ht_image image = {process, command, .start_ns = start_ns, .earlier_bytes = earlier_bytes};
+    struct ht_image image = {process, command, .start_ns = start_ns};
     return (uint32_t)ht_vector_push(&capture->images, image);
 }
 
@@ -88,6 +86,12 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
     struct ht_process_state *state = &recorder->processes.states.items[process];
     if (!state->cpu_ns && !reader->is_forked && map.memory.header->may_have_earlier_blocks)
         state->cpu_ns = state->earlier_cpu_ns = ht_proc_cpu_ns(arrival->pid);
+    // The kernel's figure: asking the allocator would keep its locks for as long as it takes to walk the heap.
+    if (recorder->earlier.process == arrival->pid) {
+        recorder->capture->images.items[image].earlier_bytes = recorder->earlier.private_bytes;
+        reader->earlier_peak_bytes = recorder->earlier.peak_resident_bytes;
+        recorder->earlier.process = 0;
+    }
     ht_rss_scan_set_slack(reader, now_ns);
     ht_vector_push(&recorder->readers, reader);
 }
@@ -105,7 +109,8 @@ void ht_recorder_admit_some(struct ht_recorder *recorder, int64_t now_ns) {
 }
 
 // The image that may be about to end the run is kept until a tick after its exit, since only then is it known whether
-// it did. A first process that has stopped recording does end the run, however long its request takes to come.
+// it did. A first process that has stopped recording does end the run, however long its request takes to come, and
+// the processes of an attach are stopped one after another.
 static bool has_gone(const struct ht_recorder *recorder, struct ht_ledger_reader *reader, bool is_last_tick) {
     if (reader->successor_ns)
         return true;
@@ -114,7 +119,8 @@ static bool has_gone(const struct ht_recorder *recorder, struct ht_ledger_reader
     bool is_first = ht_ledger_reader_is_first(reader);
     bool may_end_run =
         (is_first || recorder->readers.count == 1) && (!reader->was_seen_gone || recorder->backlog.count);
-    bool is_kept = !is_last_tick && (may_end_run || (is_first && ht_ledger_map_is_stopped(&reader->map)));
+    bool is_kept = !is_last_tick &&
+                   (may_end_run || ((is_first || reader->is_detaching) && ht_ledger_map_is_stopped(&reader->map)));
     reader->was_seen_gone = !may_end_run || !ht_proc_is_exiting(reader->pid);
     return !is_kept;
 }
@@ -182,8 +188,9 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
         ht_tree_peak_update(&recorder->peak, &recorder->pending, &recorder->readers, run->duration_ns, now_ns);
     const struct ht_ledger_reader *last = is_last ? last_to_go(recorder) : NULL;
     ht_each_reader (reader, &recorder->readers) {
+        bool stays = reader == last || (reader->is_detaching && ht_ledger_map_is_stopped(&reader->map));
         if (is_last || ht_ledger_reader_has_gone(reader))
-            end_image(recorder, reader, ht_ledger_reader_has_gone(reader) && reader != last);
+            end_image(recorder, reader, ht_ledger_reader_has_gone(reader) && !stays);
         ht_ledger_reader_add_reading(reader, &recorder->processes, now_ns);
         usage.heap_bytes = ht_plus(usage.heap_bytes, ht_ledger_reader_live_bytes(reader));
     }

@@ -19,6 +19,7 @@ struct ht_recorder {
     struct ht_processes processes;
     struct ht_unrecorded unrecorded;
     struct ht_resident resident;
+    struct ht_proc_status earlier; // Of a running process that is about to send its first ledger.
     struct ht_rss_scan_rounds scans;
     struct ht_tree_peak peak;
     struct ht_waits waits;

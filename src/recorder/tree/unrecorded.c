@@ -107,7 +107,7 @@ struct ht_candidate {
     int pid;
     unsigned sightings, program_sightings; // In all, and of the program that it runs now.
     const char *cause;
-    bool has_ended;
+    bool has_refused, has_ended; // A refusal is a cause that is certain.
     uint32_t warning;
     int64_t peak_resident_bytes, warned_bytes;
     size_t arguments_length;
@@ -167,7 +167,8 @@ static bool is_due_a_warning(const struct ht_candidate *candidate) {
 // One sighting may be of a child between vfork and exec. The cause is looked for again ever more rarely, since a
 // program that is still loading gives a wrong one.
 static void find_cause(const struct ht_unrecorded *unrecorded, struct ht_candidate *candidate, int parent) {
-    if (candidate->sightings < 2 || candidate->program_sightings & (candidate->program_sightings - 1))
+    if (candidate->has_refused || candidate->sightings < 2 ||
+        candidate->program_sightings & (candidate->program_sightings - 1))
         return;
     const char *cause = cause_by_process(candidate->pid, unrecorded, find(unrecorded, parent));
     candidate->cause = cause ? cause : candidate->cause;
@@ -190,6 +191,15 @@ static bool observe(const struct ht_unrecorded *unrecorded, struct ht_candidate 
     candidate->program_sightings++;
     find_cause(unrecorded, candidate, status.parent);
     return true;
+}
+
+void ht_unrecorded_note_refusal(struct ht_unrecorded *unrecorded, int pid, const char *cause) {
+    ht_unrecorded_watch(unrecorded, pid);
+    struct ht_candidate *candidate = find(unrecorded, pid);
+    candidate->cause = cause;
+    candidate->has_refused = true;
+    observe(unrecorded, candidate);
+    conclude(unrecorded, candidate);
 }
 
 // Ids are given out in order, so only those since the last look can be new.

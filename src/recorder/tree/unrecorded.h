@@ -17,6 +17,9 @@ struct ht_unrecorded {
 // A process of the run that has no ledger at the moment. It may be about to send one.
 void ht_unrecorded_watch(struct ht_unrecorded *unrecorded, int pid);
 
+// Warns of a process that could not be attached to. `cause` must last until ht_unrecorded_finish.
+void ht_unrecorded_note_refusal(struct ht_unrecorded *unrecorded, int pid, const char *cause);
+
 // For when its ledger has come.
 void ht_unrecorded_clear(struct ht_unrecorded *unrecorded, int pid);
 
