@@ -21,7 +21,7 @@ TABLES = {
     "threads": "+name",
     "processes": "+pid +parent_pid +command ending code +start_ns +end_ns peak_resident +host folded_count",
     "images": "+process +command has_end left_early +start_ns +end_ns peak_bytes +peak_ns earlier_bytes "
-    "life_count lived_ns",
+    "life_count lived_ns counts_at_end",
     "rows": "+image +thread +node allocator size_class peak peak_blocks ^tree_peak ^tree_peak_blocks end end_blocks",
     "warnings": "+text",
     "runs": "+command +folder level complete +first_process sample_bytes track_above start_unix_ns duration_ns "

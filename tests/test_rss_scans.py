@@ -25,7 +25,11 @@ def last_rss_scan(run, image=1):
 
 
 def has_rss_scan_above(running, image, size):
-    rss_scans = capture_file.read(running.path)["rss_scans"][1:] if running.path.exists() else []
+    rss_scans = (
+        capture_file.read(running.path)["rss_scans"][1:]
+        if running.path.exists() and running.path.stat().st_size
+        else []
+    )
     return any(each["image"] == image and sum(each[part] for part in capture_file.PARTS) > size for each in rss_scans)
 
 

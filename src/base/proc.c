@@ -66,6 +66,8 @@ bool ht_proc_status(int pid, struct ht_proc_status *status) {
                                       .peak_resident_bytes = (int64_t)(ht_labelled_number(text, "\nVmHWM:") * HT_KIB)};
     status->private_bytes =
         (int64_t)((ht_labelled_number(text, "\nRssAnon:") + ht_labelled_number(text, "\nVmSwap:")) * HT_KIB);
+    status->mapped_bytes =
+        (int64_t)((ht_labelled_number(text, "\nRssFile:") + ht_labelled_number(text, "\nRssShmem:")) * HT_KIB);
     return length;
 }
 
@@ -156,6 +158,12 @@ bool ht_proc_is_exiting(int pid) {
     return ht_stat_number(stat.text, HT_STAT_FLAGS) & EXITING_FLAG &&
            (ht_stat_state(stat.text) != 'Z' || ht_stat_number(stat.text, HT_STAT_THREADS) > 1 ||
             ht_stat_number(stat.text, HT_STAT_PARENT) == (uint64_t)getpid());
+}
+
+int64_t ht_proc_resident_bytes(int pid) {
+    char text[128];
+    ht_proc_read(pid, "statm", text, sizeof text);
+    return (int64_t)ht_labelled_number(text, " ") * sysconf(_SC_PAGESIZE);
 }
 
 int64_t ht_proc_proportional_bytes(int pid) {

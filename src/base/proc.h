@@ -11,6 +11,7 @@ struct ht_proc_status {
     int process, parent; // `process` differs from the id that was asked for if that is a thread's.
     int64_t resident_bytes, peak_resident_bytes; // 0 for a process that has given up its memory.
     int64_t private_bytes;                       // Resident or swapped out.
+    int64_t mapped_bytes;                        // Resident in files and shared memory.
 };
 
 struct ht_proc_path {
@@ -81,6 +82,9 @@ ht_ids ht_proc_processes(void);
 // Whether it has begun to exit, and cannot be waited for yet, which lasts as long as the kernel takes to free its
 // memory; or is a child of ours whose end we have yet to take in.
 bool ht_proc_is_exiting(int pid);
+
+// The resident bytes of ht_proc_status, at a fraction of the cost. 0 on failure.
+int64_t ht_proc_resident_bytes(int pid);
 
 // Resident memory, with each shared page divided among its users. It is slow: several milliseconds a GiB. 0 on failure.
 int64_t ht_proc_proportional_bytes(int pid);

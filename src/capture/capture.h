@@ -73,12 +73,18 @@ struct ht_image {
     uint32_t process;
     uint32_t command;
     uint32_t has_end;    // Its rows have their `end`. Otherwise their `live` stands for it.
-    uint32_t left_early; // The image was gone before the run's end, and so is no part of the tree's end.
+    uint32_t left_early; // The image was gone before the run's end. See ht_image_is_at_end.
     int64_t start_ns, end_ns;
     int64_t peak_bytes, peak_ns;  // The sum of its rows' `peak`, and when that was.
     int64_t earlier_bytes;        // What it held when it was attached to, or began to record itself. No row has that.
     int64_t life_count, lived_ns; // The lives that its life curves sum, and their total length. 0 if it has no curves.
+    uint32_t counts_at_end;       // It has left early, but is a program that the run's wrapper ran.
 };
+
+// Whether the rows of the image are part of the tree's end.
+static inline bool ht_image_is_at_end(const struct ht_image *image) {
+    return !image->left_early || image->counts_at_end;
+}
 
 // The blocks that one thread allocated from one stack, or the time that it spent there. Sampled figures are already
 // weighted.

@@ -15,7 +15,7 @@ enum similarity { SAME_COMMAND, SAME_PROGRAM, ANY_COMMAND };
 // Processes that may be folded together.
 struct group {
     struct group_key {
-        uint32_t ending, code, has_end, left_early;
+        uint32_t ending, code, has_end, left_early, counts_at_end;
     } key;
     char *command;
     int64_t count;
@@ -59,7 +59,7 @@ static bool is_wanted_group(const void *context, uint32_t id) {
 static uint32_t join_group(struct folding *folding, size_t id, enum similarity similarity) {
     const struct ht_process *process = &folding->capture->processes.items[id];
     const struct ht_image *image = &folding->capture->images.items[folding->last_images[id]];
-    struct group wanted = {{process->ending, process->code, image->has_end, image->left_early},
+    struct group wanted = {{process->ending, process->code, image->has_end, image->left_early, image->counts_at_end},
                            command_for(ht_capture_string(folding->capture, process->command), similarity)};
     uint64_t hash =
         ht_hash_bytes(&wanted.key, sizeof wanted.key) ^ ht_hash_bytes(wanted.command, strlen(wanted.command));
@@ -76,8 +76,12 @@ static uint32_t join_group(struct folding *folding, size_t id, enum similarity s
 static void add_fold(struct ht_capture *capture, struct group *group) {
     uint32_t command = ht_capture_add_string(capture, group->command, strlen(group->command));
     struct ht_process process = {.command = command, .ending = group->key.ending, .code = group->key.code};
-    struct ht_image image = {(uint32_t)ht_vector_push(&capture->processes, process), command, group->key.has_end,
-                             group->key.left_early, .start_ns = INT64_MAX};
+    struct ht_image image = {(uint32_t)ht_vector_push(&capture->processes, process),
+                             command,
+                             group->key.has_end,
+                             group->key.left_early,
+                             .start_ns = INT64_MAX,
+                             .counts_at_end = group->key.counts_at_end};
     group->image = (uint32_t)ht_vector_push(&capture->images, image);
 }
 

@@ -1,5 +1,7 @@
 #include "capture/rss_scans.h"
 
+#include "base/search.h"
+
 int64_t ht_rss_scan_bytes(const struct ht_rss_scan *scan) {
     int64_t bytes = 0;
     for (size_t part = 0; part < HT_PART_COUNT; part++)
@@ -65,6 +67,25 @@ static void count_shared_pages_once(int64_t *parts, int64_t shared_bytes, int64_
         anonymous_bytes -= ht_take_up_to(&parts[order[i]], anonymous_bytes);
 }
 
+// The most that the kernel said of the whole tree at the tick of the sweep's latest RSS scan.
+static int64_t kernel_bytes(const struct ht_rss_scan_sweep *sweep) {
+    const struct ht_tick *ticks = sweep->capture->ticks.items;
+    size_t count = sweep->capture->ticks.count,
+           tick = ht_first_where(at, 1, count, ticks[at].usage.time_ns >= sweep->time_ns);
+    int64_t bytes = tick < count ? ticks[tick].usage.resident_high_bytes : 0;
+    return bytes > 0 ? bytes : INT64_MAX;
+}
+
+// The standing RSS scans are of different moments, and so may add up to more than was ever resident at once.
+static void scale_down_to(struct ht_rss_scan *sum, int64_t most_bytes) {
+    double bytes = 0;
+    for (size_t part = 0; part < HT_PART_COUNT; part++)
+        bytes += (double)ht_max(sum->parts[part], 0);
+    for (size_t part = 0; bytes > (double)most_bytes && part < HT_PART_COUNT; part++)
+        sum->parts[part] =
+            (int64_t)((double)ht_max(sum->parts[part], 0) / bytes * (double)ht_min(most_bytes, INT64_MAX / 2));
+}
+
 struct ht_rss_scan ht_rss_scan_sweep_sum(const struct ht_rss_scan_sweep *sweep) {
     struct ht_rss_scan sum = {0};
     int64_t most_file_bytes = 0;
@@ -82,19 +103,24 @@ struct ht_rss_scan ht_rss_scan_sweep_sum(const struct ht_rss_scan_sweep *sweep) 
     if (sweep->standing.count > 1)
         count_shared_pages_once(sum.parts, sum.shared_bytes, sum.shared_file_bytes);
     // Programs outside the tree share its libraries too.
-    sum.parts[HT_PART_FILES] = ht_max(sum.parts[HT_PART_FILES], most_file_bytes);
+    int64_t most_bytes = kernel_bytes(sweep), room_bytes = ht_minus(most_bytes, ht_rss_scan_bytes(&sum));
+    sum.parts[HT_PART_FILES] =
+        ht_max(sum.parts[HT_PART_FILES], ht_min(most_file_bytes, ht_plus(sum.parts[HT_PART_FILES], room_bytes)));
+    scale_down_to(&sum, most_bytes);
     return sum;
 }
 
 int64_t ht_rss_scan_sweep_fullness(const struct ht_rss_scan_sweep *sweep) {
-    int64_t sum = 0, largest = 0;
+    int64_t sum = 0, largest = 0, heap_bytes = 0, most_bytes = kernel_bytes(sweep);
     ht_vector_each (id, &sweep->standing) {
         const struct ht_rss_scan *scan = &sweep->capture->scans.items[*id];
         int64_t bytes = ht_rss_scan_fullness(scan);
         sum = ht_plus(sum, ht_minus(bytes, scan->shared_bytes));
         largest = ht_max(largest, bytes);
+        heap_bytes = ht_plus(heap_bytes, scan->parts[HT_PART_HEAP]);
     }
-    return ht_max(sum, largest);
+    return ht_min(ht_max(sum, largest),
+                  ht_plus(ht_min(most_bytes, INT64_MAX / 2), ht_min(heap_bytes, most_bytes) / 32));
 }
 
 int64_t ht_fullest_rss_scan_ns(const struct ht_capture *capture, const bool *has_image, int64_t from_ns,

@@ -27,7 +27,8 @@ bool ht_rss_scan_sweep_next(struct ht_rss_scan_sweep *sweep, int64_t limit_ns);
 // Leaves out the images that had gone by this time.
 void ht_rss_scan_sweep_drop_gone(struct ht_rss_scan_sweep *sweep, int64_t time_ns);
 
-// The standing RSS scans as one, of the latest one's time, in which shared pages are counted once.
+// The standing RSS scans as one, of the latest one's time, in which shared pages are counted once. The parts add up to
+// no more than the kernel said of the tree at that time.
 struct ht_rss_scan ht_rss_scan_sweep_sum(const struct ht_rss_scan_sweep *sweep);
 
 // Of the standing RSS scans together.

@@ -37,7 +37,8 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
         ID(ht_image, process, PROCESSES), ID(ht_image, command, STRINGS), BELOW(ht_image, has_end, 2),
         BELOW(ht_image, left_early, 2), STEP(ht_image, start_ns), STEP(ht_image, end_ns), PLAIN(ht_image, peak_bytes),
         STEP(ht_image, peak_ns), PLAIN(ht_image, earlier_bytes), PLAIN(ht_image, life_count),
-        PLAIN(ht_image, lived_ns)}},
+        PLAIN(ht_image, lived_ns),
+        BELOW(ht_image, counts_at_end, 2)}},
     [HT_TABLE_ROWS] = {TABLE(rows), .fields = {
         ID(ht_row, image, IMAGES), ID(ht_row, thread, THREADS), ID(ht_row, node, NODES),
         BELOW(ht_row, allocator, HT_ALLOCATOR_COUNT), PLAIN(ht_row, size_class), PLAIN(ht_row, peak.bytes),

@@ -44,6 +44,14 @@ static void add_churn(struct ht_overview *overview, const struct ht_profile *sho
         overview->temporary = totals_of(shown, selection, HT_VIEW_TEMPORARY).total;
 }
 
+// Under a wrapper, the resident memory of the end is that of the last moment at which all its programs ran.
+static int64_t end_moment(const struct ht_capture *capture, const struct ht_selection *selection) {
+    int64_t end_ns = INT64_MAX;
+    ht_vector_each (image, &capture->images)
+        end_ns = image->counts_at_end && !selection->pid ? ht_min(end_ns, image->end_ns) : end_ns;
+    return end_ns;
+}
+
 static void add_resident(struct ht_overview *overview, const struct ht_capture *capture,
                          const struct ht_selection *selection) {
     overview->peak_resident_bytes = peak_resident_bytes(capture, selection);
@@ -58,7 +66,8 @@ static void add_resident(struct ht_overview *overview, const struct ht_capture *
     timeless.at_ns = 0;
     bool ends_early = ht_selection_window(selection).to_ns < ht_capture_run(capture)->duration_ns;
     overview->fullest = ht_explain_resident(capture, selection, ht_resident_moment(capture, &timeless));
-    overview->last = ht_explain_resident(capture, selection, ends_early ? selection->to_ns : INT64_MAX);
+    overview->last =
+        ht_explain_resident(capture, selection, ends_early ? selection->to_ns : end_moment(capture, selection));
     if (selection->at_ns)
         overview->moment = ht_explain_resident(capture, selection, selection->at_ns);
 }

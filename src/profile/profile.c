@@ -75,7 +75,7 @@ static void take_end(struct ht_profile *profile, const struct ht_selection *sele
     for (size_t id = 1; id < capture->rows.count; id++) {
         const struct ht_row *row = &capture->rows.items[id];
         const struct ht_image *image = &capture->images.items[row->image];
-        if (selection->pid ? row->image == last_image : !image->left_early)
+        if (selection->pid ? row->image == last_image : ht_image_is_at_end(image))
             profile->values[id] = image->has_end ? row->end : row->live;
     }
 }
@@ -90,6 +90,10 @@ static int64_t bytes_in(const struct ht_profile *profile) {
 
 // A tick that was read while threads ran in parallel can be a little above the peak that they had settled on.
 static void take_end_if_higher(struct ht_profile *peak, const struct ht_selection *selection) {
+    // The ends of a wrapper and of its program are not one moment.
+    ht_vector_each (image, &peak->capture->images)
+        if (image->counts_at_end && !selection->pid)
+            return;
     struct ht_profile end = {peak->capture, .values = ht_new(struct ht_tally, peak->capture->rows.count)};
     take_end(&end, selection);
     if (bytes_in(&end) > bytes_in(peak)) {

@@ -8,6 +8,7 @@
 #include "capture/compact.h"
 #include "recorder/resident/cgroup.h"
 #include "recorder/tree/folds.h"
+#include "recorder/tree/wrappers.h"
 
 // When an allocation of the recorder's fails, nothing that was under way can be finished. So the capture stays as of
 // its last commit, and gets a mark that says why. The program goes on unrecorded.
@@ -328,7 +329,8 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
         int64_t drain_due_ns =
             session->options->logs_events ? ht_session_elapsed_ns(session) + drain_rest_ns : INT64_MAX;
         int64_t waits_due_ns = session->options->samples_waits ? session->recorder.waits.due_ns : INT64_MAX;
-        int64_t chore_due_ns = backlog->count ? 0 : ht_min(drain_due_ns, waits_due_ns);
+        int64_t poll_due_ns = session->options->skips_memory ? INT64_MAX : session->recorder.scans.poll_ns;
+        int64_t chore_due_ns = backlog->count ? 0 : ht_min(ht_min(drain_due_ns, waits_due_ns), poll_due_ns);
         if (session->recorder.snapshots.clones.count)
             chore_due_ns = ht_min(chore_due_ns, ht_session_elapsed_ns(session) + HT_SNAPSHOT_WATCH_NS);
         bool has_input = sleep_until(session, watch, ht_min(pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
@@ -347,7 +349,9 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
             flush_for_clients(session);
         // The ledgers of processes that have gone are let go only at a tick.
         if (ht_session_elapsed_ns(session) >= pace_due_ns(&pace, readers->count) || backlog->count ||
-            readers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(readers)) {
+            readers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(readers) ||
+            (!session->options->skips_memory &&
+             ht_rss_scan_poll(&session->recorder.scans, readers, ht_session_elapsed_ns(session)))) {
             tick(session, &pace);
             ledgers_at_tick = readers->count;
         }
@@ -393,6 +397,7 @@ void ht_session_end(struct ht_session *session, const char *survivor_advice) {
     ht_recorder_finish(&session->recorder, end_ns);
     finish_snapshots(session);
     warn_of_survivors(&session->recorder, survivor_advice);
+    ht_mark_wrapped_programs(session->recorder.capture, session->writer);
 
     struct ht_run *run = ht_capture_run(session->recorder.capture);
     struct ht_cgroup_memory cgroup = read_cgroup(session);

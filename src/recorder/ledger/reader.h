@@ -54,7 +54,8 @@ struct ht_ledger_reader {
     int64_t earlier_peak_bytes; // The most that it had resident before it was recorded.
     int64_t shared_bytes;       // The part of resident_bytes that is counted under other processes.
     bool has_been_measured;
-    int64_t round_resident_bytes, round_page_faults; // When shared_bytes was read.
+    int64_t mapped_bytes; // The part of resident_bytes that is in files and shared memory.
+    int64_t round_resident_bytes, round_mapped_bytes, round_page_faults; // When shared_bytes was read.
 };
 
 typedef HT_VECTOR(struct ht_ledger_reader *) ht_ledger_readers;

@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/proc.h"
 #include "base/proc_text.h"
+#include "base/tally.h"
 #include "base/text.h"
 
 #define GLIBC_ARENA_BYTES (64 * HT_MIB)
@@ -84,22 +85,61 @@ static bool read_smaps(int pid, ht_buffer *text) {
     return text->count;
 }
 
-bool ht_regions_init(struct ht_regions *regions, int pid) {
+// Each read goes on from an address. A mapping that has grown or merged past that address meanwhile comes again.
+static void drop_overlapped(struct ht_regions *regions, uint64_t start) {
+    while (regions->all.count && regions->all.items[regions->all.count - 1].end > start)
+        regions->all.count--;
+}
+
+static bool read_regions(struct ht_regions *regions, int pid) {
     ht_auto_vector ht_buffer text = {0};
     if (!read_smaps(pid, &text))
         return false;
     ht_vector_push(&text, 0);
-    *regions =
-        (struct ht_regions){.pagemap = ht_proc_open(pid, "pagemap"), .pages_left = MOST_BYTES_LOOKED_UP / HT_PAGE_SIZE};
+    regions->all.count = 0;
     for (char *rest = (char *)text.items, *line = strsep(&rest, "\n"); rest; line = strsep(&rest, "\n")) {
         if (*line < 'A' || *line > 'Z') {
             struct ht_mapping mapping = ht_mapping_parse(line);
+            drop_overlapped(regions, mapping.start);
             enum ht_region_kind kind = kind_by_name(regions, mapping.name, mapping.is_shared);
             ht_vector_push(&regions->all, (struct ht_region){mapping.start, mapping.end, kind, mapping.is_accessible});
         } else if (regions->all.count) {
             read_detail(regions, line);
         }
     }
+    return true;
+}
+
+// The kernel's counter lags a little behind smaps. That much comes off the files, whose pages matter least.
+static void trim(struct ht_regions *regions, int64_t excess_bytes) {
+    regions->resident_bytes -= excess_bytes;
+    for (int takes_any = false; takes_any <= true; takes_any++)
+        ht_vector_each (region, &regions->all)
+            if (takes_any || region->kind == HT_REGION_FILE)
+                excess_bytes -= ht_take_up_to(&region->resident_bytes, excess_bytes);
+}
+
+bool ht_regions_init(struct ht_regions *regions, int pid) {
+    enum { TRIES = 3 };
+    *regions = (struct ht_regions){.pages_left = MOST_BYTES_LOOKED_UP / HT_PAGE_SIZE};
+    int64_t excess_bytes = 0;
+    // Pages that mremap has moved ahead of the reading were counted twice, and then it is worth reading again.
+    for (int tries = 0;
+         !tries || (tries < TRIES && excess_bytes > ht_max(regions->resident_bytes / 64, (int64_t)(2 * HT_MIB)));
+         tries++) {
+        int64_t before_bytes = ht_proc_resident_bytes(pid);
+        if (!read_regions(regions, pid)) {
+            ht_vector_free(&regions->all);
+            return false;
+        }
+        int64_t after_bytes = ht_proc_resident_bytes(pid), most_bytes = ht_max(before_bytes, after_bytes);
+        regions->resident_bytes = 0;
+        ht_vector_each (region, &regions->all)
+            regions->resident_bytes += region->resident_bytes;
+        excess_bytes = most_bytes ? ht_max(regions->resident_bytes - most_bytes, 0) : 0;
+    }
+    trim(regions, excess_bytes);
+    regions->pagemap = ht_proc_open(pid, "pagemap");
     return true;
 }
 

@@ -24,6 +24,7 @@ struct ht_region {
 struct ht_regions {
     HT_VECTOR(struct ht_region) all; // In order of address.
     bool has_other_malloc;           // jemalloc or the like is loaded, and its pages look like any others.
+    int64_t resident_bytes;          // Of them all: no more than the kernel counted just before or just after.
     int pagemap;
     uint64_t pages_left; // That may yet be looked up.
 };

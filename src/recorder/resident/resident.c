@@ -3,7 +3,7 @@
 #include "arch/arch.h"
 #include "base/clock.h"
 
-enum { REST_PER_ROUND = 40, REST_WHILE_STILL = 200 };
+enum { REST_PER_ROUND = 40, REST_WHILE_STILL = 200, REST_WHILE_MAPPING = 5 };
 
 // Keeps garbage in a ledger from overflowing the sums.
 #define IMPOSSIBLE_BYTES ((uint64_t)1 << 48)
@@ -24,16 +24,19 @@ static void measure(struct ht_ledger_reader *reader, const ht_ledger_readers *re
     struct ht_proc_status status = status_of(reader);
     if (status.resident_bytes)
         reader->resident_bytes = status.resident_bytes;
-
+    if (status.mapped_bytes)
+        reader->mapped_bytes = status.mapped_bytes;
     bool has_risen = status.peak_resident_bytes > ht_max(reader->peak_resident_bytes, reader->earlier_peak_bytes);
     reader->resident_high_bytes = ht_max(reader->resident_bytes, has_risen ? status.peak_resident_bytes : 0);
     reader->peak_resident_bytes = ht_max(reader->peak_resident_bytes, reader->resident_high_bytes);
 
     // Until the next round, a forked child's first pages are taken to be its parent's. Parents come first in the list.
-    if (!reader->has_been_measured && reader->is_forked)
+    if (!reader->has_been_measured && reader->is_forked) {
+        reader->round_mapped_bytes = reader->mapped_bytes;
         ht_each_reader (other, readers)
             if (other->pid == reader->parent_pid)
                 reader->shared_bytes = ht_min(reader->resident_bytes, other->resident_bytes);
+    }
     reader->has_been_measured = true;
 }
 
@@ -52,7 +55,23 @@ static bool have_pages_moved(const ht_ledger_readers *readers) {
     return moved_bytes > own_bytes / 100;
 }
 
+// The pages of files and shared memory that the process has gained since the last round. Another process may have them
+// too, so they count only once a round has divided them.
+static int64_t undivided_bytes(const struct ht_ledger_reader *reader) {
+    return ht_max(reader->mapped_bytes - reader->round_mapped_bytes, 0);
+}
+
+static bool is_much_undivided(const ht_ledger_readers *readers) {
+    int64_t bytes = 0, own_bytes = 0;
+    ht_each_reader (reader, readers) {
+        bytes += undivided_bytes(reader);
+        own_bytes += reader->resident_bytes - reader->shared_bytes;
+    }
+    return bytes > ht_max(own_bytes / 32, (int64_t)(8 * HT_MIB));
+}
+
 static void measure_sharing(struct ht_ledger_reader *reader) {
+    reader->round_mapped_bytes = reader->mapped_bytes;
     reader->round_resident_bytes = reader->resident_bytes;
     reader->round_page_faults = ht_proc_page_faults(reader->pid);
     int64_t proportional_bytes = ht_proc_proportional_bytes(reader->pid);
@@ -71,7 +90,9 @@ static void drop_share_if_ended(struct ht_ledger_reader *reader) {
 
 static void hold_round_if_due(struct ht_resident *resident, const ht_ledger_readers *readers, size_t running,
                               int64_t now_ns) {
-    if (now_ns < resident->next_look_ns)
+    int64_t soonest_ns =
+        resident->round_ns + ht_max(REST_WHILE_MAPPING * resident->round_cost_ns, 200 * HT_MILLISECOND);
+    if (now_ns < resident->next_look_ns && (now_ns < soonest_ns || !is_much_undivided(readers)))
         return;
     if (running != resident->round_running ||
         now_ns >= resident->round_ns + REST_WHILE_STILL * resident->round_cost_ns || have_pages_moved(readers)) {
@@ -105,7 +126,7 @@ void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *
         if (running && !ht_ledger_reader_has_memory(reader))
             continue;
         largest = ht_max(largest, reader->resident_bytes);
-        sum += running ? ht_max(reader->resident_bytes - reader->shared_bytes, 0) : 0;
+        sum += running ? ht_max(reader->resident_bytes - reader->shared_bytes - undivided_bytes(reader), 0) : 0;
     }
     usage->resident_bytes = ht_max(sum, largest);
     usage->resident_high_bytes = ht_max(usage->resident_bytes, highest);

@@ -239,11 +239,9 @@ static void commit(struct scanner *scanner, ht_untouched_rows *untouched) {
 
 // A block that is freed after smaps was read and before pagemap is seems untouched, and its pages seem to be nobody's.
 static bool has_lost_a_block(const struct scanner *scanner) {
-    int64_t resident_bytes = 0;
-    ht_vector_each (region, &scanner->regions.all)
-        resident_bytes = ht_plus(resident_bytes, region->resident_bytes);
+
     if (ht_min(scanner->emptiest_bytes, scanner->scan.parts[HT_PART_REST] + scanner->scan.parts[HT_PART_ALLOCATOR]) <=
-        resident_bytes / 8)
+        scanner->regions.resident_bytes / 8)
         return false;
     ht_auto_vector large_blocks now = read_large_blocks(scanner->rows);
     ht_vector_each (block, &now)
@@ -263,6 +261,9 @@ void ht_rss_scan_take(struct ht_ledger_reader *reader, int64_t now_ns) {
         ht_pools_deinit(&pools);
         return;
     }
+    // The process may have grown since this tick measured it.
+    reader->resident_high_bytes = ht_max(reader->resident_high_bytes, scanner.regions.resident_bytes);
+    reader->peak_resident_bytes = ht_max(reader->peak_resident_bytes, reader->resident_high_bytes);
     scanner.claimed = ht_new(int64_t, scanner.regions.all.count);
     ht_vector_each (block, &found)
         count_large_block(&scanner, *block);

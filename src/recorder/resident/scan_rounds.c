@@ -4,17 +4,22 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/proc.h"
 #include "recorder/resident/scan.h"
 
 // The kernel locks a process's mappings while it counts their pages, so a program that maps memory waits for an RSS
 // scan.
-enum { REST_PER_ROUND = 200, REST_WHILE_CLIMBING = 50 };
+enum { REST_PER_ROUND = 200, REST_WHILE_CLIMBING = 50, REST_BETWEEN_HIGHS = 5 };
 #define HEAD_START_NS (100 * HT_MILLISECOND)
 
 #define SLACK ((int64_t)(256 * HT_KIB))
 // A build starts thousands of short processes, and each would otherwise wait for the recorder.
 #define BRIEF_NS (200 * HT_MILLISECOND)
 #define SLACK_OF_BRIEF_CHILDREN ((int64_t)(32 * HT_MIB))
+
+// A high is noticed within one poll and scanned at the next, which is well within a second.
+#define POLL_NS (250 * HT_MILLISECOND)
+#define LASTING_NS (200 * HT_MILLISECOND)
 
 static struct ht_ledger_rss_scan *exchange_with(const struct ht_ledger_reader *reader) {
     return &reader->map.memory.header->scan;
@@ -55,11 +60,15 @@ static bool is_stale(const struct ht_ledger_reader *reader, int64_t now_ns) {
            now_ns - last->time_ns > ht_max(HT_SECOND, now_ns / 100);
 }
 
+static bool is_above(int64_t bytes, int64_t earlier_bytes, int64_t parts) {
+    return bytes - earlier_bytes > ht_max(earlier_bytes / parts, (int64_t)(8 * HT_MIB));
+}
+
 // A peak may be brief, and is what users ask about. But an RSS scan on the way up is soon out of date.
 static bool is_well_above_fullest(const struct ht_ledger_reader *reader) {
-    int64_t most_bytes = reader->scan.most_resident_bytes;
+
     bool is_climbing = reader->resident_bytes - reader->last_usage.resident_bytes > SLACK;
-    return reader->resident_bytes - most_bytes > ht_max(most_bytes / (is_climbing ? 6 : 32), (int64_t)(8 * HT_MIB));
+    return is_above(reader->resident_bytes, reader->scan.most_resident_bytes, is_climbing ? 6 : 32);
 }
 
 // A fresh fork's pages are its parent's, and it may be one of very many.
@@ -97,15 +106,50 @@ static void renew_parents(const ht_ledger_readers *readers, const struct ht_ledg
     }
 }
 
-void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, int64_t now_ns,
+// Whether the tree has stayed at a level that is well above any at which all its processes were scanned. No budget
+// holds such a round back: each is 3% above the last, so together they cost no more than some thirty of the largest.
+static bool has_lasting_high(struct ht_rss_scan_rounds *rounds, int64_t bytes, int64_t now_ns) {
+    if (!is_above(bytes, rounds->scanned_bytes, 32)) {
+        rounds->high_bytes = 0;
+    } else if (!rounds->high_bytes || is_above(bytes, rounds->high_bytes, 32)) {
+        rounds->high_bytes = bytes;
+        rounds->high_ns = now_ns;
+    }
+    return rounds->high_bytes && now_ns - rounds->high_ns >= LASTING_NS && now_ns >= rounds->next_high_ns;
+}
+
+bool ht_rss_scan_poll(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, int64_t now_ns) {
+    if (now_ns < rounds->poll_ns)
+        return false;
+    rounds->poll_ns = now_ns + POLL_NS;
+    int64_t bytes = rounds->tick_bytes;
+    ht_each_reader (reader, readers) {
+        int64_t resident_bytes = ht_proc_resident_bytes(reader->pid);
+        bytes += resident_bytes ? resident_bytes - reader->resident_bytes : 0;
+    }
+    return has_lasting_high(rounds, bytes, now_ns);
+}
+
+// The latest RSS scans of all processes are added up, so one that has shrunk must not stand beside a new one.
+static void renew_shrunk(const ht_ledger_readers *readers, int64_t now_ns) {
+    ht_each_reader (reader, readers) {
+        int64_t lost_bytes = reader->scan.resident_bytes - reader->resident_bytes;
+        if (lost_bytes > ht_max(reader->resident_bytes / 32, (int64_t)(2 * HT_MIB)) && !reader->scan.was_wanted &&
+            has_memory_of_interest(reader))
+            take(reader, now_ns);
+    }
+}
+
+void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, struct ht_usage *usage,
                        bool is_last_tick) {
-    int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool is_due = now_ns >= rounds->next_ns, has_worked = false;
+    int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = usage->time_ns;
+    bool is_due = now_ns >= rounds->next_ns, is_high = has_lasting_high(rounds, usage->resident_bytes, now_ns);
     bool may_run_ahead = rounds->spent_ns < HEAD_START_NS + now_ns / REST_WHILE_CLIMBING;
+    bool has_worked = false, has_skipped = false;
     ht_each_reader (reader, readers) {
         bool is_wanted = reader->scan.is_wanted;
         ht_rss_scan_set_slack(reader, now_ns);
-        bool has_changed = (is_due && is_stale(reader, now_ns)) ||
+        bool has_changed = is_high || (is_due && is_stale(reader, now_ns)) ||
                            (may_run_ahead && !reader->scan.was_wanted && is_well_above_fullest(reader));
         bool is_needed = is_wanted || is_last_tick || (has_changed && !is_fresh_copy(reader, now_ns));
         if (is_needed && has_memory_of_interest(reader)) {
@@ -114,11 +158,23 @@ void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_reader
             take(reader, now_ns);
             has_worked = true;
         }
+        has_skipped |= !is_needed;
         if (is_wanted)
             ht_rss_scan_dismiss(reader);
     }
+    if (has_worked)
+        renew_shrunk(readers, now_ns);
+    ht_each_reader (reader, readers)
+        usage->resident_high_bytes = ht_max(usage->resident_high_bytes, reader->resident_high_bytes);
+
     int64_t cost_ns = has_worked ? ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns : 0;
     rounds->spent_ns += cost_ns;
+    rounds->tick_bytes = usage->resident_bytes;
+    rounds->poll_ns = now_ns + POLL_NS;
     if (is_due)
         rounds->next_ns = now_ns + REST_PER_ROUND * cost_ns;
+    if (is_high)
+        rounds->next_high_ns = now_ns + REST_BETWEEN_HIGHS * cost_ns;
+    if (is_high || !has_skipped)
+        rounds->scanned_bytes = ht_max(rounds->scanned_bytes, usage->resident_bytes);
 }

@@ -6,6 +6,12 @@
 
 struct ht_rss_scan_rounds {
     int64_t next_ns, spent_ns;
+    // These bytes are the whole tree's.
+    int64_t tick_bytes;          // At the last tick.
+    int64_t scanned_bytes;       // The most at which all its processes were scanned.
+    int64_t high_bytes, high_ns; // A level well above that, and since when the tree has been there; else 0.
+    int64_t next_high_ns;        // The earliest time for another round at such a level.
+    int64_t poll_ns;             // When ht_rss_scan_poll next has work to do.
 };
 
 // Tells the process how much change is worth asking about. Each round does it too.
@@ -17,6 +23,10 @@ bool ht_rss_scan_is_awaited(const ht_ledger_readers *readers);
 // Lets a process go on, if it waits for one.
 void ht_rss_scan_dismiss(const struct ht_ledger_reader *reader);
 
-// Call it after the ledgers and the resident sizes have been read, and before the tick is committed.
-void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, int64_t now_ns,
+// Watches for a new high while ticks are far apart. Returns whether a tick is needed now.
+bool ht_rss_scan_poll(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, int64_t now_ns);
+
+// Call it after the ledgers have been read and `usage` has been measured, and before the tick is committed. It raises
+// the resident high of `usage` to what the scans have found.
+void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, struct ht_usage *usage,
                        bool is_last_tick);

@@ -21,7 +21,7 @@ static void note_early_leaver(const struct ht_capture *capture, ht_notes *notes)
     ht_vector_each (image, &capture->images)
         if (image->peak_bytes > largest->peak_bytes && !capture->processes.items[image->process].folded_count)
             largest = image;
-    if (largest->left_early && largest->process != ht_capture_run(capture)->first_process)
+    if (!ht_image_is_at_end(largest) && largest->process != ht_capture_run(capture)->first_process)
         ht_note(notes, "processes that had ended by then are left out: add --pid %u for the end of the largest",
                 capture->processes.items[largest->process].pid);
 }
