@@ -17,6 +17,7 @@ from pathlib import Path
 
 import libraries
 import measure
+import objects
 import probes
 import pyperformance_suite
 import rust_allocators
@@ -97,6 +98,7 @@ COMPARING_SECTIONS = {"profilers": profilers_section, "pyperformance": pyperform
 TIMED_SECTIONS: dict[str, Callable[[Path, int], list[list[str]]]] = {
     "dormant": probes.dormant,
     "libraries": libraries.compare,
+    "objects": objects.compare,
     "rust": rust_allocators.compare,
     "scale": probes.scale,
 }

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import support
@@ -103,3 +104,28 @@ def record_order(target, folder, order, **options):
     with attached(target, folder, **options) as attachment:
         target.do(order)
         return attachment.end()
+
+
+@contextlib.contextmanager
+def repeating(request, threads):
+    """Call *request* over and over meanwhile. Every call must succeed."""
+    stop, outcomes = threading.Event(), []
+
+    def repeat():
+        while not stop.wait(0.002):
+            try:
+                outcomes.append(request())
+            except Exception as error:
+                outcomes.append(error)
+
+    clients = [threading.Thread(target=repeat, daemon=True) for _ in range(threads)]
+    for client in clients:
+        client.start()
+    try:
+        yield
+    finally:
+        stop.set()
+    for client in clients:
+        client.join()
+    assert len(outcomes) > 200
+    assert set(outcomes) == {True}

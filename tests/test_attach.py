@@ -7,12 +7,11 @@ import os
 import shutil
 import signal
 import sys
-import threading
 
 import pytest
 
 import support
-from attaching import attach_briefly, attached, record_order, target_of
+from attaching import attach_briefly, attached, record_order, repeating, target_of
 from back_ends import Mock
 from support import HEAPTIDE, KIB, MIB, NOBODY, PROGRAMS, about, execute, measured, need
 
@@ -289,31 +288,6 @@ def cycle(target, folder):
     (mappings, size), (later_mappings, later_size) = footprints
     assert later_mappings < mappings + 50
     assert later_size < size + 8 * MIB
-
-
-@contextlib.contextmanager
-def repeating(request, threads):
-    """Call *request* over and over meanwhile. Every call must succeed."""
-    stop, outcomes = threading.Event(), []
-
-    def repeat():
-        while not stop.wait(0.002):
-            try:
-                outcomes.append(request())
-            except Exception as error:
-                outcomes.append(error)
-
-    clients = [threading.Thread(target=repeat, daemon=True) for _ in range(threads)]
-    for client in clients:
-        client.start()
-    try:
-        yield
-    finally:
-        stop.set()
-    for client in clients:
-        client.join()
-    assert len(outcomes) > 200
-    assert set(outcomes) == {True}
 
 
 def test_200_cycles_fail_no_request_to_a_threaded_python_server(heaptide, tmp_path):

@@ -141,7 +141,7 @@ def test_a_snapshot_that_would_not_fit_under_the_cgroups_limit_is_skipped(record
     under = in_mock_cgroup(tmp_path / "cgroup")
     set_cgroup(tmp_path / "cgroup", 1000, cached_mib)
     run = record(code="KEPT = bytes(8 << 20)", objects=True, under=under)
-    assert ("would not have fitted in the memory" in run.stderr) != fits
+    assert ("would not have fitted in the memory" in " ".join(run.stderr.split())) != fits
     assert (support.execute(support.HEAPTIDE, "objects", run.path).status == 0) == fits
 
 
@@ -200,6 +200,20 @@ def test_a_clone_ends_with_its_recorder(launch, spoilers, tmp_path):
 def test_a_filter_that_would_kill_for_a_clone_is_said_and_not_tried(record, compiled):
     [loss] = losses(record(compiled("snapshot_target.c"), "killed_for_cloning", objects=True))
     assert "seccomp" in loss
+
+
+def test_a_new_pid_namespace_is_not_spent_on_a_clone(record):
+    code = """
+        import ctypes, os
+        assert ctypes.CDLL(None).unshare(0x20000000) == 0
+        KEPT = [bytes(1 << 20) for _ in range(8)]
+        if not os.fork():
+            os._exit(os.getpid())
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    run = record(code=code, objects=True, under=need_namespaces())
+    assert run.stdout == "1\n"
+    assert any("PID namespace" in loss for loss in losses(run))
 
 
 def test_the_limit_on_processes_is_said(record):

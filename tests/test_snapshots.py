@@ -37,14 +37,14 @@ def test_a_large_block_is_seen_with_the_name_that_it_gets(record, version):
         def make():
             return bytes(64 << 20)
         def stage():
-            table = make()
+            spreadsheet = make()
             time.sleep(0.2)
             for _ in range(100):
                 time.sleep(0)
         stage()
     """
     run = record(code=code, python=support.need_python(version), objects=True)
-    assert held_by(objects(run.path, view="peak"), "table") == about(64 * MIB)
+    assert held_by(objects(run.path, view="peak"), "spreadsheet") == about(64 * MIB)
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.13", "3.14t"])

@@ -5,6 +5,7 @@
 #include "agent/hooks/hooks.h"
 #include "agent/loader/loader.h"
 #include "agent/session.h"
+#include "agent/snapshot/moments.h"
 #include "agent/time/timers.h"
 
 struct call {
@@ -33,13 +34,34 @@ static enum ht_attach_outcome stop(const struct ht_settings *settings) {
     return HT_ATTACH_DONE;
 }
 
+static enum ht_attach_outcome take_snapshot(const struct ht_agent_request *request) {
+    struct ht_snapshot_request snapshot = {request->settings, (enum ht_snapshot_cause)request->cause, .id = request->id,
+                                           .interrupted_stack = request->interrupted_stack};
+    int refusal =
+        request->action == HT_ATTACH_SNAPSHOT_SOON ? ht_snapshot_soon(&snapshot) : ht_snapshot_at_last(&snapshot);
+    return refusal ? HT_ATTACH_NO_CLONE + (unsigned)refusal : HT_ATTACH_DONE;
+}
+
+static enum ht_attach_outcome perform(const struct ht_agent_request *request) {
+    switch (request->action) {
+    case HT_ATTACH_START:
+        return start(&request->settings);
+    case HT_ATTACH_STOP:
+        return stop(&request->settings);
+    case HT_ATTACH_REAP_CLONES:
+        return ht_clones_reap_ended() ? HT_ATTACH_DONE : HT_ATTACH_NOT_NOW;
+    default:
+        return take_snapshot(request);
+    }
+}
+
 // Whoever has the lock may be waiting for something that the interrupted code holds.
 static void handle_if_free(void *context) {
     struct call *call = context;
     const struct ht_agent_request *request = call->request;
     if (pthread_mutex_trylock(&ht_agent.session_lock))
         return;
-    call->outcome = request->action == HT_ATTACH_START ? start(&request->settings) : stop(&request->settings);
+    call->outcome = perform(request);
     pthread_mutex_unlock(&ht_agent.session_lock);
 }
 

@@ -170,7 +170,7 @@ enum heaptide_code heaptide_stop(struct heaptide_error *error) {
         ht_snapshot_here(&(struct ht_snapshot_request){ht_settings, HT_CAUSE_END});
     ht_hooks_hold_loader_and_call(stop, &request);
     if (!request.code)
-        ht_snapshots_finish();
+        ht_clones_await();
     return request.code;
 }
 

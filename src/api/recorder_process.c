@@ -14,6 +14,7 @@
 
 #include "agent/core/recorder_link.h"
 #include "agent/core/system.h"
+#include "agent/loader/next.h"
 #include "agent/snapshot/clone.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -121,8 +122,9 @@ static int start_orphan(void *context) {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
     const struct command *command = &launch->command;
-    launch->failure =
-        posix_spawnp(&launch->recorder_pid, command->words[0], NULL, &attributes, command->words, command->environment);
+    // Not by way of the hook, which would have a recording that is under way follow this recorder.
+    launch->failure = HT_NEXT(posix_spawnp)(&launch->recorder_pid, command->words[0], NULL, &attributes, command->words,
+                                            command->environment);
     if (!launch->stays)
         return 0;
     // From here on the program's thread runs again, so nothing may touch its errno.

@@ -34,6 +34,6 @@ enum heaptide_code heaptide_snapshot(const char *path, struct heaptide_error *er
         return code;
     ht_hooks_hold_loader_and_call(find_python, NULL);
     code = ht_recorder_process_with(&options, &settings, take, error);
-    ht_snapshots_finish();
+    ht_clones_await();
     return code;
 }

@@ -179,6 +179,13 @@ int64_t ht_proc_others_anonymous_bytes(int pid) {
     return own && own < all ? (int64_t)((all - own) * HT_KIB) : 0;
 }
 
+int64_t ht_proc_share_of_shared_bytes(int pid) {
+    char text[1024];
+    ht_proc_read(pid, "smaps_rollup", text, sizeof text);
+    uint64_t own = ht_labelled_number(text, "\nPrivate_Clean:") + ht_labelled_number(text, "\nPrivate_Dirty:");
+    return ht_max((int64_t)((ht_labelled_number(text, "\nPss:") - own) * HT_KIB), 0);
+}
+
 int64_t ht_proc_page_faults(int pid) {
     struct ht_proc_stat stat = ht_proc_stat(pid);
     return (int64_t)(ht_stat_number(stat.text, HT_STAT_MINOR_FAULTS) + ht_stat_number(stat.text, HT_STAT_MAJOR_FAULTS));
@@ -244,4 +251,9 @@ uint64_t ht_proc_filter_count(int tid) {
     char status[8192];
     ht_proc_read(tid, "status", status, sizeof status);
     return ht_seccomp_filter_count(status);
+}
+
+bool ht_proc_has_memory(int pid) {
+    char sizes[32];
+    return ht_proc_read(pid, "statm", sizes, sizeof sizes) && *sizes != '0';
 }

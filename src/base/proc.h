@@ -51,6 +51,9 @@ static inline bool ht_pid_is_unused(int pid) {
     return kill(pid, 0) && errno == ESRCH;
 }
 
+// False for one that has gone, or has given up its memory as it exits.
+bool ht_proc_has_memory(int pid);
+
 // Whether a link such as "root" or "ns/net" is known to lead elsewhere in the two processes.
 bool ht_proc_links_differ(int pid, int other_pid, const char *link);
 
@@ -88,6 +91,9 @@ int64_t ht_proc_resident_bytes(int pid);
 
 // Resident memory, with each shared page divided among its users. It is slow: several milliseconds a GiB. 0 on failure.
 int64_t ht_proc_proportional_bytes(int pid);
+
+// The part of that which is in shared pages.
+int64_t ht_proc_share_of_shared_bytes(int pid);
 
 // The share of its anonymous pages that falls to other processes. It is as slow. 0 before Linux 5.3.
 int64_t ht_proc_others_anonymous_bytes(int pid);

@@ -1,7 +1,10 @@
 // heaptide objects
+#include "base/proc_text.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/output.h"
+#include "cli/record_options.h"
+#include "recorder/attach/snapshots.h"
 #include "report/objects/report.h"
 
 static bool write_report(const struct ht_arguments *arguments, const struct ht_input *input, const char *path,
@@ -26,8 +29,41 @@ static bool write_report(const struct ht_arguments *arguments, const struct ht_i
     return ht_output_close(&output, error);
 }
 
+// A file of that name comes first. Returns 0 if the operand is no process id.
+static int pid_operand(const struct ht_arguments *arguments) {
+    const char *word = arguments->operands.count == 1 ? arguments->operands.items[0] : "", *end = word;
+    uint64_t number = ht_scan_number(&end, 10);
+    return *end || end - word > 10 || number > INT32_MAX || !access(word, F_OK) ? 0 : (int)number;
+}
+
+static bool take_snapshot(struct ht_input *input, const struct ht_arguments *arguments, int pid,
+                          struct ht_error *error) {
+    struct ht_record_options options = ht_default_record_options(arguments);
+    bool is_kept = options.output.path;
+    options.output.path = is_kept ? options.output.path : "/dev/null";
+    options.level = HT_LEVEL_COUNT;
+    options.follow_children = false;
+    struct ht_run_result result;
+    if (!ht_read_query(arguments, &input->query, error) || !ht_snapshot_process(pid, &options, &result, error))
+        return false;
+    input->capture = result.capture;
+    input->has_capture = true;
+    input->path = result.path;
+    if (is_kept && result.saved)
+        ht_tell("saved %s", result.path);
+    free(result.notice);
+    if (is_kept && !result.saved) {
+        *error = result.save_error;
+        return false;
+    }
+    return ht_input_select(input, arguments, error);
+}
+
 static bool show_objects(const struct ht_arguments *arguments, struct ht_error *error) {
     HT_AUTO_INPUT struct ht_input input = {0};
+    int pid = pid_operand(arguments);
+    if (pid)
+        return take_snapshot(&input, arguments, pid, error) && write_report(arguments, &input, NULL, error);
     return ht_input_open(&input, arguments, error) &&
            write_report(arguments, &input, ht_argument(arguments, HT_SET_OUTPUT), error);
 }

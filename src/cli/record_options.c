@@ -26,7 +26,6 @@ static bool read_objects(const struct ht_arguments *arguments, struct ht_record_
                          struct ht_error *error) {
     const struct ht_given *level = &arguments->given[HT_SET_LEVEL];
     options->takes_snapshots = ht_argument(arguments, HT_SET_OBJECTS);
-    options->on_snapshot_progress = ht_argument(arguments, HT_SET_QUIET) ? NULL : ht_show_snapshot_progress;
     if (!options->takes_snapshots)
         return true;
     if (ht_argument(arguments, HT_SET_NO_MEMORY))
@@ -93,9 +92,8 @@ static bool read_push(const struct ht_arguments *arguments, struct ht_observer *
     return observer->context;
 }
 
-bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_record_options *options,
-                            struct ht_error *error) {
-    *options = (struct ht_record_options){
+struct ht_record_options ht_default_record_options(const struct ht_arguments *arguments) {
+    return (struct ht_record_options){
         .output = {ht_argument(arguments, HT_SET_OUTPUT), .overwrite = ht_argument(arguments, HT_SET_FORCE),
                    .has_fields = true, .how_to_overwrite = "-f"},
         .level = HT_LEVEL_SAMPLE,
@@ -109,7 +107,13 @@ bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_reco
         // A busy program logs several MiB a second.
         .max_capture_bytes = ht_argument(arguments, HT_SET_EVENTS) ? HT_GIB : 64 * HT_MIB,
         .max_ledger_bytes = 256 * HT_MIB,
+        .on_snapshot_progress = ht_argument(arguments, HT_SET_QUIET) ? NULL : ht_show_snapshot_progress,
     };
+}
+
+bool ht_read_record_options(const struct ht_arguments *arguments, struct ht_record_options *options,
+                            struct ht_error *error) {
+    *options = ht_default_record_options(arguments);
     if (!ht_argument_number(arguments, HT_SET_SEED, 0, UINT64_MAX - 1, &options->seed, error))
         return false;
     // To the recorder 0 means a random seed, and to the user it is a seed like any other.

@@ -9,11 +9,20 @@
 // glibc lets no program block this signal, its own for cancelling threads. An injected call has it blocked.
 #define HT_INJECTED_CALL_SIGNAL __SIGRTMIN
 
-enum ht_attach_action { HT_ATTACH_START, HT_ATTACH_STOP };
+enum ht_attach_action {
+    HT_ATTACH_START,
+    HT_ATTACH_STOP,
+    HT_ATTACH_SNAPSHOT_SOON,    // At Python's next instruction; at once without Python.
+    HT_ATTACH_SNAPSHOT_AT_LAST, // Now, unless that one has been taken.
+    HT_ATTACH_REAP_CLONES,
+};
 
 struct ht_agent_request {
     uint64_t action;             // enum ht_attach_action
     struct ht_settings settings; // To stop, those that the recording was started with.
+    uint64_t cause, id;          // For a snapshot's header.
+    uint64_t
+        interrupted_stack; // The tracer fills it in: where the thread's registers are, below the rest of its stack.
 };
 
 enum ht_attach_outcome {
@@ -22,6 +31,7 @@ enum ht_attach_outcome {
     HT_ATTACH_ALREADY_RECORDING,
     HT_ATTACH_ABANDONED,
     HT_ATTACH_NO_TABLES,
+    HT_ATTACH_NO_CLONE, // With the refusal added: see snapshot.h.
 };
 
 // What the agent exports under the name below. The pointers let heaptide refuse without touching the process.

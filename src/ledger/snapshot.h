@@ -23,6 +23,7 @@ struct ht_snapshot_header {
     uint32_t stays_child; // The process has to reap this clone itself.
     int32_t clone_pid;    // As the process sees it.
     int32_t unused;
+    uint64_t request_id; // Of the injected request that it answers, or 0.
     int64_t time_ns, pause_ns;
     int64_t heap_bytes, heap_blocks; // As far as the agent has counted them.
     int64_t earlier_bytes;           // Private memory that it has not counted: from before an attach or a fork.
@@ -44,7 +45,7 @@ struct ht_clone_report {
 };
 
 // Why no clone was made: an errno, or one of these.
-enum { HT_REFUSED_SANDBOXED = 1000, HT_REFUSED_NO_ROOM, HT_REFUSED_FOR_NOW };
+enum { HT_REFUSED_SANDBOXED = 1000, HT_REFUSED_NO_ROOM, HT_REFUSED_FOR_NOW, HT_REFUSED_NAMESPACE };
 
 static inline const char *ht_refusal_text(uint32_t refusal) {
     switch (refusal) {
@@ -54,6 +55,8 @@ static inline const char *ht_refusal_text(uint32_t refusal) {
         return "it would not have fitted in the memory that was left";
     case HT_REFUSED_FOR_NOW:
         return "Python was collecting garbage all the while";
+    case HT_REFUSED_NAMESPACE:
+        return "the process starts its children in another PID namespace, which a clone could end";
     case EAGAIN:
         return "the system refused a clone, for its limit on processes (ulimit -u, or the cgroup's pids.max)";
     case EPERM:

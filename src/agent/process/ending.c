@@ -55,7 +55,7 @@ void ht_note_exit(int status) {
         write_exit(status);
     if (has_entered)
         ht_snapshot_at_end();
-    ht_snapshots_finish();
+    ht_clones_await();
     if (is_recording && ht_session.ownership == HT_OWNED_WITH_RECORDER)
         finish_capture();
     if (has_entered)

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "agent/core/clock.h"
@@ -45,17 +46,25 @@ static size_t reap_ended(void) {
     return left;
 }
 
-void ht_clones_reap(int64_t patience_ns) {
+static bool reap_unless_locked(bool kills) {
     if (ht_exchange(ht_agent.clone_lock, true))
-        return;
-    int64_t deadline_ns = ht_coarse_now_ns() + patience_ns;
-    while (reap_ended()) {
-        for (size_t i = 0; i < HT_COUNT(children); i++)
-            if (children[i] && ht_coarse_now_ns() >= deadline_ns)
-                ht_syscall(SYS_kill, children[i], SIGKILL);
-        ht_nap(1000);
-    }
+        return false;
+    size_t left = reap_ended();
+    for (size_t i = 0; kills && i < HT_COUNT(children); i++)
+        if (children[i])
+            ht_syscall(SYS_kill, children[i], SIGKILL);
     ht_release(ht_agent.clone_lock, false);
+    return !left;
+}
+
+bool ht_clones_reap_ended(void) {
+    return reap_unless_locked(false);
+}
+
+void ht_clones_await(void) {
+    enum { NAPS_UNTIL_KILLING = 60000, MOST_NAPS = NAPS_UNTIL_KILLING + 1000 };
+    for (unsigned naps = 0; naps < MOST_NAPS && !reap_unless_locked(naps >= NAPS_UNTIL_KILLING); naps++)
+        ht_nap(1000);
 }
 
 // The rest of this part runs in the helper, while the program's thread waits.
@@ -151,7 +160,21 @@ static bool has_unknown_filter(struct ht_clone_plan *plan) {
     ht_read_small_file("/proc/thread-self/status", plan->text, sizeof plan->text);
     plan->header.resident_bytes = (int64_t)(ht_labelled_number(plan->text, "\nVmRSS:") * HT_KIB);
     plan->descriptor_limit = (int)ht_labelled_number(plan->text, "\nFDSize:");
-    return ht_seccomp_filter_count(plan->text) > plan->request.settings.known_filters;
+    uint64_t filters = *plan->text ? ht_seccomp_filter_count(plan->text) : ht_syscall(SYS_prctl, PR_GET_SECCOMP) > 0;
+    return filters > plan->request.settings.known_filters;
+}
+
+// After unshare, the helper would be the new namespace's first process, and its exit the end of that namespace.
+static bool has_namespace_for_children(void) {
+    char own[32] = "", childrens[32] = "";
+    ht_syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/ns/pid", own, sizeof own);
+    long length =
+        ht_syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/ns/pid_for_children", childrens, sizeof childrens);
+    // The link leads nowhere until the namespace has a process. gVisor has no such link.
+    if (length < 0)
+        return *own && !ht_syscall(SYS_newfstatat, AT_FDCWD, "/proc/thread-self/ns/pid_for_children", &(struct stat){0},
+                                   AT_SYMLINK_NOFOLLOW);
+    return memcmp(own, childrens, sizeof own) != 0;
 }
 
 static void describe(struct ht_clone_plan *plan, bool is_inside) {
@@ -159,6 +182,7 @@ static void describe(struct ht_clone_plan *plan, bool is_inside) {
     bool counts_all = is_inside && ht_agent.level > HT_LEVEL_SAMPLE;
     plan->walk.has_blocks = is_inside && ht_agent.level && !ht_settings.skips_memory;
     header->cause = plan->request.cause;
+    header->request_id = plan->request.id;
     header->stays_child = must_stay_child(is_inside);
     header->heap_bytes = counts_all ? ht_load(ht_peak.total) : 0;
     header->heap_blocks = counts_all ? ht_load(ht_peak.total_blocks) / HT_ONE_BLOCK : 0;
@@ -169,6 +193,8 @@ static void describe(struct ht_clone_plan *plan, bool is_inside) {
 static int carry_out(struct ht_clone_plan *plan, bool is_inside) {
     if (has_unknown_filter(plan))
         return HT_REFUSED_SANDBOXED;
+    if (has_namespace_for_children())
+        return HT_REFUSED_NAMESPACE;
     if (reap_ended() == HT_COUNT(children))
         return EAGAIN;
     describe(plan, is_inside);

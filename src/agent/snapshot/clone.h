@@ -12,6 +12,7 @@ struct ht_snapshot_request {
     struct ht_settings settings; // Of the recorder that is to get the snapshot.
     enum ht_snapshot_cause cause;
     int64_t earlier_bytes;       // As in the snapshot's header. Used only if the process is being recorded.
+    uint64_t id;                 // As in the snapshot's header.
     uintptr_t interrupted_stack; // For an injected call: the thread's own stack, from its saved registers.
 };
 
@@ -19,8 +20,12 @@ struct ht_snapshot_request {
 // `is_inside` the gate unless nothing is recorded. Making sure that Python is consistent is up to the caller.
 int ht_clone_for_snapshot(const struct ht_snapshot_request *request, bool is_inside);
 
-// Waits for the clones that have stayed children, and kills those that take longer than `patience_ns`.
-void ht_clones_reap(int64_t patience_ns);
+// Reaps the clones that have stayed children and have ended. Returns whether none is left.
+bool ht_clones_reap_ended(void);
+
+// Waits for them all, and kills those that take over a minute. For a process that is about to exit, or to stop
+// recording: its clones would otherwise die with it, or be handed to another process of the program's.
+void ht_clones_await(void);
 
 // Whether the kernel hands this process the orphans among its descendants.
 bool ht_adopts_orphans(void);

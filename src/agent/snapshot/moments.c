@@ -95,7 +95,10 @@ static int take_own(enum ht_snapshot_cause cause) {
         ceiling_bytes && ht_load(ht_peak.total) > ceiling_bytes
             ? HT_REFUSED_NO_ROOM
             : ht_clone_for_snapshot(&(struct ht_snapshot_request){ht_settings, cause, heights.earlier_bytes}, true);
-    if (refusal)
+    // Nobody misses the snapshot of a launcher such as unshare(1). A namespace that has ended gives ENOMEM.
+    bool is_launcher =
+        (refusal == HT_REFUSED_NAMESPACE || refusal == ENOMEM) && ht_load(ht_peak.total) < HT_LEAST_HEIGHT_BYTES;
+    if (refusal && !is_launcher)
         ht_store(shared->refusal, (uint32_t)refusal);
     return refusal;
 }
@@ -216,7 +219,8 @@ static void take_asked(void *context) {
     if (is_inside && ht_ledger.header->may_have_earlier_blocks)
         taking->request.earlier_bytes = ht_max(ht_own_private_bytes() - ht_load(ht_peak.total), 0);
     taking->outcome = ht_clone_for_snapshot(&taking->request, is_inside);
-    if (is_inside && taking->outcome && taking->request.settings.socket_id == ht_settings.socket_id)
+    if (is_inside && taking->outcome && !taking->request.id &&
+        taking->request.settings.socket_id == ht_settings.socket_id)
         ht_store(ht_ledger.header->snapshots.refusal, (uint32_t)taking->outcome);
     if (is_inside)
         leave();
@@ -293,8 +297,4 @@ void ht_snapshot_at_end(void) {
     // A daemon thread may notice the end first, and the main thread must not take the heap apart meanwhile.
     for (unsigned naps = 0; !ht_acquire(heights.has_end_snapshot) && naps < 2000; naps++)
         ht_nap(1000);
-}
-
-void ht_snapshots_finish(void) {
-    ht_clones_reap(60 * HT_SECOND);
 }

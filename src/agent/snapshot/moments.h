@@ -13,13 +13,10 @@ void ht_snapshots_start(void);
 // From inside the gate. Only the first call of a recording takes a snapshot.
 void ht_snapshot_at_end(void);
 
-// Just before the process exits: waits for the clones that would otherwise die with it, or be seen by another.
-void ht_snapshots_finish(void);
+// These three are for a guarded thread outside the gate, whether or not the process is being recorded. They return 0 or
+// a refusal. An injected call holds the loader's lock.
 
-// These three are for a guarded thread outside the gate that holds the loader's lock, whether or not the process is
-// being recorded. They return 0 or a refusal.
-
-// For a call of the program's own, where it is safe to wait for the GIL. It does not need the loader's lock.
+// For a call of the program's own, where it is safe to wait for the GIL.
 int ht_snapshot_here(const struct ht_snapshot_request *request);
 
 // For an injected call: leaves the snapshot to Python's main thread, which takes it at its next instruction.

@@ -1,7 +1,6 @@
 #include "recorder/attach/attach.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/signalfd.h>
 
@@ -9,6 +8,7 @@
 #include "base/file.h"
 #include "base/proc.h"
 #include "recorder/attach/injection.h"
+#include "recorder/attach/snapshots.h"
 #include "recorder/attach/targets.h"
 #include "recorder/tree/exit_watcher.h"
 
@@ -54,25 +54,6 @@ static bool create_output(struct ht_session *session, int pid, struct ht_error *
     struct ht_destination_options options = session->options->output;
     options.name = options.name ? options.name : name;
     return ht_destination_create(&session->output, &options, pid, error);
-}
-
-static bool begin_capture(struct ht_session *session, struct ht_capture *capture, const struct ht_target *target,
-                          struct ht_error *error) {
-    session->cgroup_pid = target->pid;
-    if (!ht_session_begin_midway(
-            session, capture, target->pid, target->live_tid,
-            "an attach follows forks, but not the programs that they start; attach to it, or use `heaptide run`",
-            error))
-        return false;
-    ht_lead_to_files(target, session->resolver);
-
-    char folder[PATH_MAX] = "";
-    if (readlink(ht_proc_path(target->live_tid, "cwd").text, folder, sizeof folder - 1) < 0)
-        *folder = '\0';
-    struct ht_run *run = ht_capture_run(capture);
-    run->was_attached = true;
-    run->folder = ht_interner_string(&session->recorder.interner, folder);
-    return true;
 }
 
 static bool is_readable(__attribute__((unused)) void *context, const struct pollfd *fds) {
@@ -122,7 +103,8 @@ static bool enter_first(struct attachment *attachment, struct ht_target *target,
     if (ht_session_init(session, attachment->options, error) &&
         ht_listen_for_target(target, &session->listener, &session->settings, error)) {
         *is_fatal = !create_output(session, target->pid, error);
-        if (!*is_fatal && begin_capture(session, capture, target, error) && start_agent(attachment, target, error)) {
+        if (!*is_fatal && ht_begin_capture_of(target, session, capture, error) &&
+            start_agent(attachment, target, error)) {
             ht_destination_keep(&session->output, &(struct ht_error){0}); // After a failure it is rescued at the end.
             session->after_out_of_memory = leave_for_lack_of_memory;
             attachment->start.pid = target->pid;
@@ -256,6 +238,18 @@ static const struct ht_target *follow(struct attachment *attachment) {
     return last;
 }
 
+static void take_snapshots(struct attachment *attachment, enum ht_snapshot_cause cause) {
+    struct ht_session *session = &attachment->session;
+    ht_vector_each (listed, &attachment->targets.all) {
+        struct ht_target *target = &listed->target;
+        struct ht_error error;
+        if (attachment->options->takes_snapshots && listed->is_entered && ht_target_has_same_program(target) &&
+            !ht_ask_for_snapshot(session, target, cause, &error) && ht_target_has_same_program(target))
+            ht_snapshot_queue_note_loss(&session->recorder.snapshots, target->pid, ht_session_elapsed_ns(session),
+                                        error.message);
+    }
+}
+
 static void stop_agent(struct attachment *attachment, struct ht_target *target) {
     struct ht_recorder *recorder = &attachment->session.recorder;
     struct ht_ledger_reader *reader = reader_of(recorder, target);
@@ -293,11 +287,16 @@ static void record_to_the_end(struct attachment *attachment) {
         divide_earlier_bytes(&session->recorder);
     tell_of_start(attachment);
 
+    take_snapshots(attachment, HT_CAUSE_ASKED);
     const struct ht_target *last = follow(attachment);
+    take_snapshots(attachment, HT_CAUSE_END);
     ht_vector_each (listed, &attachment->targets.all)
         if (listed->is_entered)
             stop_agent(attachment, &listed->target);
     ht_session_end(session, "");
+    ht_vector_each (listed, &attachment->targets.all)
+        if (listed->is_entered)
+            ht_ask_to_reap_clones(session, &listed->target);
     ht_vector_each (listed, &attachment->targets.all)
         if (listed->is_entered)
             note_ending(&session->recorder, &listed->target, &listed->target == last);

@@ -147,12 +147,21 @@ static enum progress send_request(struct search *search, const struct ht_remote_
         ht_remote_call_note_agent(call);
     }
     struct ht_attach_entry entry;
-    uintptr_t request = ht_remote_call_copy_in(call, search->request, sizeof *search->request);
+    struct ht_agent_request filled = *search->request;
+    filled.settings.known_filters = ht_proc_filter_count(call->stop->tid); // They have been checked.
+    filled.interrupted_stack = call->frame;
+    uintptr_t request = ht_remote_call_copy_in(call, &filled, sizeof filled);
     if (!request ||
         !ht_remote_read(search->target->memory, ht_loaded_symbol(&search->runtime.agent, HT_ATTACH_ENTRY).start, &entry,
                         sizeof entry))
         return fail(search, "heaptide's library was not found in it after loading; try again");
-    switch ((uint32_t)ht_remote_call_run(call, (uintptr_t)entry.handle, request, 0)) {
+    uint32_t outcome = (uint32_t)ht_remote_call_run(call, (uintptr_t)entry.handle, request, 0);
+    if (outcome > HT_ATTACH_NO_CLONE && outcome != HT_ATTACH_NO_CLONE + HT_REFUSED_FOR_NOW)
+        return fail(search, ht_refusal_text(outcome - HT_ATTACH_NO_CLONE));
+    switch (outcome) {
+    case HT_ATTACH_NO_CLONE + HT_REFUSED_FOR_NOW:
+        search->hazard = "running while Python collected garbage";
+        return GO_ON;
     case HT_ATTACH_DONE:
         return DONE;
     case HT_ATTACH_NOT_NOW:
@@ -169,7 +178,7 @@ static enum progress send_request(struct search *search, const struct ht_remote_
 }
 
 static enum progress call_agent_on(struct search *search, struct ht_stop *stop) {
-    if (!ht_seccomp_check(stop->tid, search->request->settings.cpu_rate, &search->report.error))
+    if (!ht_seccomp_check(stop->tid, search->request, &search->report.error))
         return FAILED;
     struct ht_remote_call call;
     switch (ht_remote_call_begin(&call, stop, &search->runtime)) {

@@ -11,9 +11,14 @@
 
 enum need {
     MAY_FAIL,
-    FOR_TIME, // May fail, and is made only to sample time.
-    MUST_WORK // The stub cannot do without it.
+    FOR_TIME,      // May fail, and is made only to sample time.
+    FOR_SNAPSHOTS, // May fail, and is made only for a snapshot, by the thread or by a helper that shares its memory.
+    MUST_WORK      // The stub cannot do without it.
 };
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
 
 #define CALL(name, need) {#name, SYS_##name, need}
 
@@ -37,7 +42,11 @@ static const struct call {
     CALL(timer_create, FOR_TIME), CALL(timer_settime, FOR_TIME), CALL(timer_delete, FOR_TIME),
     CALL(rt_sigaction, FOR_TIME), CALL(rt_sigreturn, FOR_TIME), CALL(getdents64, FOR_TIME),
     CALL(timer_gettime, FOR_TIME), CALL(rt_sigtimedwait, FOR_TIME), CALL(rt_tgsigqueueinfo, FOR_TIME),
-    CALL(process_vm_readv, FOR_TIME), HT_PROCESSOR_CALLS(CALL),
+    CALL(process_vm_readv, FOR_TIME),
+    CALL(clone, FOR_SNAPSHOTS), CALL(wait4, FOR_SNAPSHOTS), CALL(kill, FOR_SNAPSHOTS), CALL(exit, FOR_SNAPSHOTS),
+    CALL(getdents64, FOR_SNAPSHOTS), CALL(get_robust_list, FOR_SNAPSHOTS), CALL(readlinkat, FOR_SNAPSHOTS),
+    CALL(close_range, FOR_SNAPSHOTS), CALL(setsid, FOR_SNAPSHOTS), CALL(pwrite64, FOR_SNAPSHOTS),
+    CALL(shutdown, FOR_SNAPSHOTS), HT_PROCESSOR_CALLS(CALL),
 };
 // clang-format on
 
@@ -114,11 +123,15 @@ static struct verdicts evaluate(const struct sock_filter *steps, size_t count, u
     return verdicts;
 }
 
-static bool check_filter(const struct sock_filter *steps, size_t count, bool samples_time, struct ht_error *error) {
+static bool check_filter(const struct sock_filter *steps, size_t count, const struct ht_agent_request *request,
+                         struct ht_error *error) {
+    const bool is_made[] = {[MAY_FAIL] = true,
+                            [MUST_WORK] = true,
+                            [FOR_TIME] = request->settings.cpu_rate,
+                            [FOR_SNAPSHOTS] = request->settings.takes_snapshots || request->action > HT_ATTACH_STOP};
     for (const struct call *call = calls; call < calls + HT_COUNT(calls); call++) {
         struct verdicts verdicts = evaluate(steps, count, call->number);
-        if ((call->need != FOR_TIME || samples_time) &&
-            (verdicts.may_kill || (call->need == MUST_WORK && !verdicts.may_pass)))
+        if (is_made[call->need] && (verdicts.may_kill || (call->need == MUST_WORK && !verdicts.may_pass)))
             return ht_fail(error,
                            "its seccomp filter forbids %s, which heaptide would call; allow that call, or start "
                            "it with heaptide run",
@@ -127,7 +140,7 @@ static bool check_filter(const struct sock_filter *steps, size_t count, bool sam
     return true;
 }
 
-bool ht_seccomp_check(int tid, bool samples_time, struct ht_error *error) {
+bool ht_seccomp_check(int tid, const struct ht_agent_request *request, struct ht_error *error) {
     static struct sock_filter steps[BPF_MAXINSNS];
     uint64_t filters = ht_proc_filter_count(tid);
     for (long index = 0; filters; index++) {
@@ -139,7 +152,7 @@ bool ht_seccomp_check(int tid, bool samples_time, struct ht_error *error) {
             return filters <= ht_proc_filter_count(getpid()) ||
                    ht_fail(error, "it has a seccomp filter, which could kill it for heaptide's system calls; run "
                                   "heaptide as root and under no filter, so that it can read that one");
-        if (!check_filter(steps, (size_t)count, samples_time, error))
+        if (!check_filter(steps, (size_t)count, request, error))
             return false;
     }
     return true;

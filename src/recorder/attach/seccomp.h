@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "ledger/attach.h"
 
 // Fails, naming the call, unless the filters of a thread that we have stopped are known to bear all of the agent's.
-bool ht_seccomp_check(int tid, bool samples_time, struct ht_error *error);
+bool ht_seccomp_check(int tid, const struct ht_agent_request *request, struct ht_error *error);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -160,6 +161,8 @@ static bool check_loaded_agent(struct ht_target *target, const struct ht_loaded_
     ht_remote_read(target->memory, (uintptr_t)entry.is_recording, &is_recording, sizeof is_recording);
     ht_remote_read(target->memory, (uintptr_t)entry.attached_socket_id, &socket_id, sizeof socket_id);
     target->socket_id = is_recording ? socket_id : 0;
+    if (target->may_be_recorded)
+        return true;
     if (is_recording && !socket_id)
         return ht_fail(error, "it is already recorded, by heaptide run or by its own call; read that capture, as with "
                               "heaptide top FILE");
@@ -205,10 +208,18 @@ static bool check_confinement(const struct ht_target *target, struct ht_error *e
            ht_fail(error, "this processor lacks XSAVE; start the program with heaptide run instead");
 }
 
-bool ht_target_init(struct ht_target *target, int pid, struct ht_error *error) {
-    *target = (struct ht_target){pid, pid, .memory = -1, .root = -1};
+static bool init(struct ht_target *target, int pid, bool may_be_recorded, struct ht_error *error) {
+    *target = (struct ht_target){pid, pid, .memory = -1, .root = -1, .may_be_recorded = may_be_recorded};
     return check_identity(pid, error) && ht_target_check_state(target, error) && open_memory(target, error) &&
            read_own_agent(target, error) && check_program(target, error) && check_confinement(target, error);
+}
+
+bool ht_target_init(struct ht_target *target, int pid, struct ht_error *error) {
+    return init(target, pid, false, error);
+}
+
+bool ht_target_init_for_snapshot(struct ht_target *target, int pid, struct ht_error *error) {
+    return init(target, pid, true, error);
 }
 
 void ht_target_deinit(struct ht_target *target) {
@@ -290,4 +301,23 @@ bool ht_listen_for_target(const struct ht_target *target, struct ht_listener *li
                               "container that shares the target's network");
     return failure ? ht_fail_os(error, failure, "cannot make a socket in its network namespace")
                    : ht_listener_bind(listener, settings, error);
+}
+
+bool ht_begin_capture_of(const struct ht_target *target, struct ht_session *session, struct ht_capture *capture,
+                         struct ht_error *error) {
+    session->cgroup_pid = target->pid;
+    if (!ht_session_begin_midway(
+            session, capture, target->pid, target->live_tid,
+            "an attach follows forks, but not the programs that they start; attach to it, or use `heaptide run`",
+            error))
+        return false;
+    ht_lead_to_files(target, session->resolver);
+
+    char folder[PATH_MAX] = "";
+    if (readlink(ht_proc_path(target->live_tid, "cwd").text, folder, sizeof folder - 1) < 0)
+        *folder = '\0';
+    struct ht_run *run = ht_capture_run(capture);
+    run->was_attached = true;
+    run->folder = ht_interner_string(&session->recorder.interner, folder);
+    return true;
 }

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "names/resolver.h"
 #include "recorder/attach/runtime.h"
-#include "recorder/ledger/listener.h"
+#include "recorder/session.h"
 
 struct ht_target {
     int pid;
@@ -14,10 +14,14 @@ struct ht_target {
     char *agent_path; // Of our own agent.
     ht_buffer agent_file;
     uint64_t socket_id; // Of the attach that is recording it already, or 0.
+    bool may_be_recorded;
 };
 
 // Call ht_target_deinit even after a failure.
 bool ht_target_init(struct ht_target *target, int pid, struct ht_error *error);
+
+// The same for a snapshot, to which another recording is no obstacle.
+bool ht_target_init_for_snapshot(struct ht_target *target, int pid, struct ht_error *error);
 void ht_target_deinit(struct ht_target *target);
 
 // Fails if the process has ended, is stopped or is traced. Renews `live_tid`.
@@ -50,3 +54,7 @@ void ht_offer_replaced_files(const struct ht_target *target, struct ht_resolver 
 
 // ht_offer_replaced_files for the first process, which also tells the resolver where paths lead.
 void ht_lead_to_files(const struct ht_target *target, struct ht_resolver *resolver);
+
+// ht_session_begin for a session whose first process is the target.
+bool ht_begin_capture_of(const struct ht_target *target, struct ht_session *session, struct ht_capture *capture,
+                         struct ht_error *error);

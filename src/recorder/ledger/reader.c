@@ -26,6 +26,7 @@ struct ht_ledger_reader *ht_ledger_reader_create(struct ht_ledger_map map, struc
 void ht_ledger_reader_destroy(struct ht_ledger_reader *reader) {
     ht_ledger_ring_deinit(&reader->ring);
     ht_vector_free(&reader->scan.untouched);
+    ht_vector_free(&reader->clones);
     ht_ledger_time_deinit(&reader->time);
     ht_ledger_rows_deinit(&reader->rows);
     ht_ledger_map_deinit(&reader->map);

@@ -56,6 +56,7 @@ struct ht_ledger_reader {
     bool has_been_measured;
     int64_t mapped_bytes; // The part of resident_bytes that is in files and shared memory.
     int64_t round_resident_bytes, round_mapped_bytes, round_page_faults; // When shared_bytes was read.
+    ht_ids clones; // The ids of its snapshots' clones. What it shares with those alone is its own.
 };
 
 typedef HT_VECTOR(struct ht_ledger_reader *) ht_ledger_readers;

@@ -179,3 +179,18 @@ int64_t ht_regions_resident_bytes(struct ht_regions *regions, const struct ht_re
     }
     return bytes >= 0 ? bytes : (int64_t)((double)region->resident_bytes / (double)size * (double)(end - start) + 0.5);
 }
+
+// A page of the process's own has itself and the clones as users, and any other page at least one more. The
+// proportional size tells how the shared pages divide between the two kinds.
+void ht_regions_leave_out_clones(struct ht_regions *regions, size_t clone_count) {
+    double users = (double)clone_count + 1;
+    ht_vector_each (region, &regions->all) {
+        if (!clone_count || !region->shared_bytes || region->kind == HT_REGION_FILE || region->kind == HT_REGION_SHARED)
+            continue;
+        double shared = (double)region->shared_bytes;
+        double share = (double)(region->proportional_bytes - region->resident_bytes) + shared;
+        double own = ht_min(ht_max((share * (users + 1) - shared) * users, 0), shared);
+        region->proportional_bytes += (int64_t)(own - own / users);
+        region->shared_bytes = ht_max((int64_t)(shared - own), 1); // For is_resident.
+    }
+}

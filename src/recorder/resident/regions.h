@@ -36,3 +36,6 @@ void ht_regions_deinit(struct ht_regions *regions);
 // How many of these bytes of the region are resident. Past a bound on the work, it is their share of the region's.
 int64_t ht_regions_resident_bytes(struct ht_regions *regions, const struct ht_region *region, uint64_t start,
                                   uint64_t end);
+
+// Counts as the process's own the pages that it shares with its snapshots' clones alone.
+void ht_regions_leave_out_clones(struct ht_regions *regions, size_t clone_count);

@@ -75,6 +75,8 @@ static void measure_sharing(struct ht_ledger_reader *reader) {
     reader->round_resident_bytes = reader->resident_bytes;
     reader->round_page_faults = ht_proc_page_faults(reader->pid);
     int64_t proportional_bytes = ht_proc_proportional_bytes(reader->pid);
+    ht_vector_each (clone, &reader->clones)
+        proportional_bytes += proportional_bytes ? ht_proc_share_of_shared_bytes((int)*clone) : 0;
     if (proportional_bytes)
         reader->shared_bytes = ht_max(reader->resident_bytes - proportional_bytes, 0);
 }

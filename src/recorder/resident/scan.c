@@ -264,6 +264,7 @@ void ht_rss_scan_take(struct ht_ledger_reader *reader, int64_t now_ns) {
     // The process may have grown since this tick measured it.
     reader->resident_high_bytes = ht_max(reader->resident_high_bytes, scanner.regions.resident_bytes);
     reader->peak_resident_bytes = ht_max(reader->peak_resident_bytes, reader->resident_high_bytes);
+    ht_regions_leave_out_clones(&scanner.regions, reader->clones.count);
     scanner.claimed = ht_new(int64_t, scanner.regions.all.count);
     ht_vector_each (block, &found)
         count_large_block(&scanner, *block);

@@ -151,6 +151,8 @@ void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_reader
         ht_rss_scan_set_slack(reader, now_ns);
         bool has_changed = is_high || (is_due && is_stale(reader, now_ns)) ||
                            (may_run_ahead && !reader->scan.was_wanted && is_well_above_fullest(reader));
+        // Beside clones, the pages that a fork has inherited can only be estimated.
+        has_changed &= !reader->is_forked || !reader->clones.count;
         bool is_needed = is_wanted || is_last_tick || (has_changed && !is_fresh_copy(reader, now_ns));
         if (is_needed && has_memory_of_interest(reader)) {
             if (reader->is_forked && !reader->scan.time_ns)

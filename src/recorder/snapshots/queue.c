@@ -28,7 +28,7 @@ void ht_snapshot_queue_deinit(struct ht_snapshot_queue *queue) {
     ht_vector_free(&queue->losses);
 }
 
-static void note_loss(struct ht_snapshot_queue *queue, int pid, int64_t time_ns, const char *cause) {
+void ht_snapshot_queue_note_loss(struct ht_snapshot_queue *queue, int pid, int64_t time_ns, const char *cause) {
     enum { MOST_CAUSES = 8 };
     ht_fail(&queue->last_loss, "%s", cause);
     struct ht_snapshot_loss *loss = NULL;
@@ -66,7 +66,7 @@ static uint32_t latest_image(struct ht_capture *capture, uint32_t process) {
 // Its process may have gone by now, or have another recorder.
 static void identify(const struct ht_snapshot_queue *queue, struct ht_clone *clone, int own_pid) {
     struct ht_capture *capture = queue->interner->capture;
-    const struct ht_ledger_reader *reader = reader_of(queue, clone->ledger_id);
+    struct ht_ledger_reader *reader = reader_of(queue, clone->ledger_id);
     uint32_t process = reader ? reader->process : ht_map_get(&queue->processes->by_own_pid, (uint32_t)own_pid);
     process = process ? process : ht_capture_run(capture)->first_process;
     clone->image = reader ? reader->rows.image : latest_image(capture, process);
@@ -77,6 +77,8 @@ static void identify(const struct ht_snapshot_queue *queue, struct ht_clone *clo
     clone->rows.start.root = queue->processes->states.items[process].start_root;
     if (!reader)
         return;
+    if (clone->clone_pid > 0)
+        ht_vector_push(&reader->clones, (uint32_t)clone->clone_pid);
     clone->rows.stacks.loaded_ns = reader->rows.stacks.loaded_ns;
     ht_vector_each (frame, &reader->rows.start.inherited)
         ht_vector_push(&clone->rows.start.inherited, *frame);
@@ -91,10 +93,10 @@ static void drop(struct ht_snapshot_queue *queue, size_t index) {
 // A height that is being walked is worth finishing while the heap climbs on, since the next may find no room.
 static bool outdoes(const struct ht_clone *later, const struct ht_clone *earlier) {
     int64_t bytes = earlier->header.heap_bytes;
+    bool climbs_on = later->header.cause == HT_CAUSE_HEIGHT && later->header.heap_bytes > bytes + bytes / 100;
     return earlier->ledger_id == later->ledger_id && earlier->header.cause == HT_CAUSE_HEIGHT &&
            later->header.heap_bytes >= bytes - bytes / 50 &&
-           (earlier->stage == HT_STAGE_WAITING ||
-            (earlier->stage == HT_STAGE_WALKING && later->header.cause == HT_CAUSE_END));
+           (earlier->stage == HT_STAGE_WAITING || (earlier->stage == HT_STAGE_WALKING && !climbs_on));
 }
 
 static int64_t size_of(const struct ht_clone *clone) {
@@ -119,6 +121,7 @@ void ht_snapshot_queue_admit(struct ht_snapshot_queue *queue, const struct ht_ar
     if (!clone)
         return;
     queue->arrived_count++;
+    queue->last_request_id = clone->header.request_id ? clone->header.request_id : queue->last_request_id;
     queue->has_child_clones |= clone->header.stays_child != 0;
     clone->ledger_id = arrival->greeting.ledger_id;
     clone->time_ns = ht_run_time(queue->origin_ns, clone->header.time_ns, 0, now_ns);
@@ -197,7 +200,7 @@ void ht_snapshot_queue_advance(struct ht_snapshot_queue *queue, int64_t now_ns) 
         if (clone->stage == HT_STAGE_DONE)
             add_to_capture(queue, clone, now_ns);
         else if (clone->stage == HT_STAGE_FAILED)
-            note_loss(queue, clone->pid, clone->time_ns, clone->error.message);
+            ht_snapshot_queue_note_loss(queue, clone->pid, clone->time_ns, clone->error.message);
         if (clone->stage >= HT_STAGE_DONE)
             drop(queue, i);
         else
@@ -219,26 +222,14 @@ void ht_snapshot_queue_visit_ledgers(struct ht_snapshot_queue *queue, int64_t no
     ht_vector_each (each, queue->readers) {
         struct ht_ledger_reader *reader = *each;
         struct ht_ledger_snapshots *shared = &reader->map.memory.header->snapshots;
+        ht_vector_keep(clone, &reader->clones, ht_proc_has_memory((int)*clone));
         queue->tree_adopts_orphans |= ht_load(shared->adopts_orphans) != 0;
         if (queue->tree_adopts_orphans)
             ht_store(shared->tree_adopts_orphans, true);
         uint32_t refusal = ht_exchange(shared->refusal, 0);
         if (refusal)
-            note_loss(queue, reader->pid, now_ns, ht_refusal_text(refusal));
+            ht_snapshot_queue_note_loss(queue, reader->pid, now_ns, ht_refusal_text(refusal));
         if (are_ceilings_due)
             set_ceiling(reader);
     }
-}
-
-int64_t ht_snapshot_queue_shared_bytes(const struct ht_snapshot_queue *queue) {
-    int64_t bytes = 0;
-    ht_vector_each (clone, &queue->clones) {
-        char text[4096];
-        if ((*clone)->stage > HT_STAGE_WALKING || !(*clone)->clone_pid ||
-            !ht_proc_read((*clone)->clone_pid, "smaps_rollup", text, sizeof text))
-            continue;
-        uint64_t own = ht_labelled_number(text, "\nPrivate_Clean:") + ht_labelled_number(text, "\nPrivate_Dirty:");
-        bytes += ht_max((int64_t)((ht_labelled_number(text, "\nPss:") - own) * HT_KIB), 0);
-    }
-    return bytes;
 }

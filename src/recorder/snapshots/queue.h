@@ -18,6 +18,7 @@ struct ht_snapshot_queue {
     bool tree_adopts_orphans;
 
     size_t arrived_count, added_count;
+    uint64_t last_request_id;  // That a snapshot has answered.
     bool has_child_clones;     // Some have stayed children of their process.
     struct ht_error last_loss; // Why the last snapshot was lost.
     HT_VECTOR(struct ht_snapshot_loss) losses;
@@ -33,5 +34,5 @@ void ht_snapshot_queue_advance(struct ht_snapshot_queue *queue, int64_t now_ns);
 // Before each tick, if the processes take snapshots of their own: learns of their refusals, and tells them of the room.
 void ht_snapshot_queue_visit_ledgers(struct ht_snapshot_queue *queue, int64_t now_ns);
 
-// What the clones hold of the pages that they share with the tree, by the kernel's proportional count.
-int64_t ht_snapshot_queue_shared_bytes(const struct ht_snapshot_queue *queue);
+// Warns that a snapshot was skipped.
+void ht_snapshot_queue_note_loss(struct ht_snapshot_queue *queue, int pid, int64_t time_ns, const char *cause);

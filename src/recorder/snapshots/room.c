@@ -18,9 +18,8 @@ int64_t ht_snapshot_room_bytes(int pid) {
     room_bytes = total_bytes ? room_bytes : INT64_MAX / 2;
 
     // A zombie is shown in the root cgroup.
-    bool is_alive = ht_proc_read(pid, "statm", text, sizeof text) && *text != '0';
-    struct ht_cgroup_room cgroup =
-        ht_cgroup_room(is_alive ? ht_proc_path(pid, "cgroup").text : "/proc/self/cgroup", "/sys/fs/cgroup");
+    struct ht_cgroup_room cgroup = ht_cgroup_room(
+        ht_proc_has_memory(pid) ? ht_proc_path(pid, "cgroup").text : "/proc/self/cgroup", "/sys/fs/cgroup");
     return cgroup.limit_bytes ? ht_min(room_bytes, less_reserve(cgroup.free_bytes, cgroup.limit_bytes)) : room_bytes;
 }
 
