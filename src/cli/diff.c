@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/diff_objects.h"
 #include "profile/diff/diff.h"
+#include "report/blind_spots.h"
 
 enum { OLD, NEW };
 
@@ -14,12 +15,24 @@ struct comparison {
     char *newest; // The path of the capture that was not named.
 };
 
-static bool report_on(const struct ht_arguments *arguments, struct ht_diff_report report, struct ht_error *error) {
+static bool has_seen_all(const struct ht_operand *operand, struct ht_error *error) {
+    const struct ht_query *query = &operand->input.query;
+    return !operand->input.has_capture || ht_check_nothing_unseen(query->capture, &query->selection, error) ||
+           ht_fail_while(error, "%s", operand->path);
+}
+
+static bool report_on(const struct comparison *comparison, struct ht_diff_report report, struct ht_error *error) {
+    const struct ht_arguments *arguments = &comparison->arguments;
     struct ht_query query;
     report.limit = ht_argument(arguments, HT_SET_FAIL_ABOVE);
     if (!ht_read_query(arguments, &query, error) || !ht_diff_report_judge(&report, error))
         return false;
     report.top_rows = query.top_rows;
+    // What the new run is seen to have gained is too much, whatever more there was.
+    struct ht_error unseen;
+    if (report.limit && !(has_seen_all(&comparison->operands[OLD], &unseen) &&
+                          (report.gate == HT_ABOVE_LIMIT || has_seen_all(&comparison->operands[NEW], &unseen))))
+        report.blind_spot = unseen.message;
     struct ht_output output;
     ht_output_to_standard(&output);
     if (ht_argument(arguments, HT_SET_JSON))
@@ -29,8 +42,11 @@ static bool report_on(const struct ht_arguments *arguments, struct ht_diff_repor
     else
         ht_write_diff(output.stream, &report, ht_terminal_at(output.fd));
     ht_notes_free(&report.notes);
-    return ht_output_close(&output, error) &&
-           (ht_diff_report_check(&report, error) || ht_fail_with_status(HT_EXIT_ABOVE_LIMIT));
+    if (!ht_output_close(&output, error))
+        return false;
+    if (report.blind_spot)
+        return ht_fail(error, "cannot judge --fail-above %s: %s", report.limit, report.blind_spot);
+    return ht_diff_report_check(&report, error) || ht_fail_with_status(HT_EXIT_ABOVE_LIMIT);
 }
 
 static bool compare_moments(struct comparison *comparison, struct ht_error *error) {
@@ -45,7 +61,7 @@ static bool compare_moments(struct comparison *comparison, struct ht_error *erro
     bool is_cut = window.to_ns < ht_capture_run(query->capture)->duration_ns;
     ht_auto_free char *old_name = ht_format("at %s", ht_duration_label(window.from_ns).text);
     ht_auto_free char *new_name = ht_format("at %s", is_cut ? ht_duration_label(window.to_ns).text : "the end");
-    return report_on(arguments, (struct ht_diff_report){&moments.diff, old_name, new_name}, error);
+    return report_on(comparison, (struct ht_diff_report){&moments.diff, old_name, new_name}, error);
 }
 
 // With two of them, the first --pid is the old capture's.
@@ -86,7 +102,7 @@ static bool compare_runs(struct comparison *comparison, struct ht_error *error) 
                        (ht_view_is_time(old->side.view) ? old : new)->path);
     HT_AUTO_DIFF struct ht_diff diff;
     ht_diff_init(&diff, &old->side, &new->side);
-    return report_on(&comparison->arguments, (struct ht_diff_report){&diff, old->path, new->path}, error) &&
+    return report_on(comparison, (struct ht_diff_report){&diff, old->path, new->path}, error) &&
            (!ht_argument(&comparison->arguments, HT_SET_SAVE_BASELINE) || save(comparison, new, error));
 }
 

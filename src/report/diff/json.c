@@ -40,7 +40,8 @@ void ht_write_diff_json(FILE *out, const struct ht_diff_report *report) {
     ht_json_unit(&json, diff->new->view);
     write_values(&json, &diff->total);
     ht_json_string_if_any(&json, "limit", report->limit ? report->limit : "");
-    ht_json_boolean(&json, "failed", report->gate == HT_ABOVE_LIMIT);
+    ht_json_boolean(&json, "failed", report->gate == HT_ABOVE_LIMIT || report->blind_spot);
+    ht_json_boolean(&json, "judged", !report->blind_spot);
     ht_json_notes(&json, &report->notes);
     ht_json_open(&json, "rows", '[');
     for (size_t i = 0; i < ht_min(diff->rows.count, report->top_rows ? report->top_rows : USUAL_ROWS); i++)

@@ -11,6 +11,7 @@ struct ht_diff_report {
     const char *old_name, *new_name; // Of the files, or of the moments.
     size_t top_rows;                 // 0 for as many as suit the output.
     const char *limit;               // As it was typed. NULL if there is none.
+    const char *blind_spot;          // Why the limit cannot be judged, or NULL.
     enum ht_diff_outcome gate;
     ht_notes notes;
 };

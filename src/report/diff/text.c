@@ -138,7 +138,10 @@ void ht_write_diff_markdown(FILE *out, const struct ht_diff_report *report) {
     put_markdown_total(out, "Old", diff->old, report->old_name);
     put_markdown_total(out, "New", diff->new, report->new_name);
     if (report->limit)
-        fprintf(out, "- Limit: %s, %s\n", report->limit, report->gate == HT_ABOVE_LIMIT ? "**failed**" : "passed");
+        fprintf(out, "- Limit: %s, %s\n", report->limit,
+                report->blind_spot               ? "**could not be judged**"
+                : report->gate == HT_ABOVE_LIMIT ? "**failed**"
+                                                 : "passed");
     size_t shown = rows_to_show(report);
     bool has_source = diff->new->by == HT_BY_LINE;
     if (shown)
