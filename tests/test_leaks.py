@@ -204,9 +204,9 @@ def test_a_long_command_loses_its_folders_before_its_names(record, compiled):
     assert "heaptide: wrapped_leaks forgetful.cpp " in output_of(HEAPTIDE, "leaks", path, env={"COLUMNS": 60})
 
 
-def test_a_limit_that_could_not_be_checked_says_so(service):
+def test_a_limit_that_could_not_be_checked_fails_and_says_so(service):
     outcome = execute(HEAPTIDE, "leaks", service, "--to", "1s", "--fail-above", "1MiB/min")
-    assert outcome.status == 0 and "too short to judge" in outcome.stdout and "checked nothing" in outcome.stderr
+    assert outcome.status == 2 and "too short to judge" in outcome.stdout and "cannot judge" in outcome.stderr
 
 
 def test_a_sampled_small_heap_points_to_the_exact_level(record, compiled):

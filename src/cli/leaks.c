@@ -44,10 +44,7 @@ static bool report_on(const struct ht_arguments *arguments, const struct ht_inpu
         return true;
     if (!ht_leak_limit_check(limit, &report, error))
         return ht_fail_with_status(HT_EXIT_ABOVE_LIMIT);
-    const char *caveat = ht_leak_limit_caveat(limit, &report);
-    if (caveat)
-        ht_tell("--fail-above %s %s", limit->text, caveat);
-    return true;
+    return ht_leak_limit_can_judge(limit, &report, error);
 }
 
 static bool find_leaks(const struct ht_arguments *arguments, struct ht_error *error) {
@@ -69,7 +66,8 @@ const struct ht_command ht_leaks_command = {
     .usage = "heaptide leaks [FILE] [OPTION...]",
     .details =
         "Judges each of your lines by its history: growing, plateau (a cache that filled, or a batch that comes "
-        "and goes) or steady (loaded once). Then lists what was never freed. FILE may still be being written; it "
+        "and goes), steady (loaded once) or unsure. Workers are judged over their own lives, and resident memory that "
+        "no line explains is judged too. Then lists what was never freed. FILE may still be being written; it "
         "is by default the newest *.heaptide in this folder. The view is end by default; peak judges the time "
         "until the peak, and resident the pages in use.",
     .groups = HT_GROUP_LEAKS | HT_GROUP_SELECT,

@@ -65,8 +65,9 @@ static bool write_manual(const struct ht_arguments *arguments, struct ht_error *
     fputs(".SH SELECT OPTIONS\n", out);
     write_options(out, HT_GROUP_SELECT);
     fputs(".SH EXIT STATUS\n", out);
-    write_paragraph(out, "run ends as its program did, and its own failures are 125, 126 and 127. The other commands "
-                         "give 0, 1 for a failed --fail-above, and 2 for bad usage or input.");
+    write_paragraph(
+        out, "run ends as its program did, and its own failures are 125, 126 and 127. The other commands "
+             "give 0, 1 for a failed --fail-above, and 2 for bad usage or input, or a limit that cannot be judged.");
     return ht_output_close(&output, error);
 }
 

@@ -61,13 +61,14 @@ const struct ht_option ht_options[] = {
      "the rows to show (default up to 10, or 100 in JSON)"},
 
     {HT_GROUP_LEAKS, HT_SET_FAIL_ABOVE, "fail-above", "LIMIT",
-     "exit with 1 if the leaks grow faster than a rate such as 1MiB/min, or if more than a size was never freed"},
+     "exit with 1 if the leaks grow faster than a rate such as 1MiB/min, or if more than a size was never freed; "
+     "with 2 if the capture cannot show that"},
     {HT_GROUP_LEAKS, HT_SET_SUPPRESS, "suppress", "FILE",
      "leave out the stacks that match these LeakSanitizer suppressions; may be repeated"},
 
     {HT_GROUP_DIFF, HT_SET_MARKDOWN, "markdown", NULL, "write Markdown for a pull request instead of text"},
     {HT_GROUP_DIFF, HT_SET_FAIL_ABOVE, "fail-above", "LIMIT",
-     "exit with 1 if NEW has grown by more than 10%, 20MiB or, for time, 500ms"},
+     "exit with 1 if NEW has grown by more than 10%, 20MiB or, for time, 500ms; with 2 if a capture lacks some work"},
     {HT_GROUP_DIFF, HT_SET_SAVE_BASELINE, "save-baseline", "FILE", "save a small baseline, to give as OLD later"},
     {HT_GROUP_DIFF, HT_SET_FORCE, "force", NULL, "overwrite the baseline if it exists", .letter = 'f'},
 

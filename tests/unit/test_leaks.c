@@ -1,4 +1,5 @@
 // Verdicts on made-up histories. The run lasts ten seconds.
+#include "capture/folding.h"
 #include "histories.h"
 
 #define APP "/home/me/app.py"
@@ -173,12 +174,12 @@ static void workers_that_leak_at_one_line_are_one_site(__attribute__((unused)) v
     assert_rate(leaks.sites.items, 16.0 * HT_MIB / 10, 0.25);
 }
 
-// Each grows by 1 MiB a tick while it is there.
+// Each grows by 1 MiB a tick while it is there, up to `most_ticks` if that is set.
 struct worker {
-    int64_t first_tick, last_tick;
+    int64_t first_tick, last_tick, most_ticks;
 };
 
-static size_t growing_among(const struct worker *workers, size_t count) {
+static void record_workers(const struct worker *workers, size_t count) {
     start_capture(NULL);
     uint32_t node = python(0, "work", APP, 1);
     for (uint32_t i = 0; i < count; i++) {
@@ -197,6 +198,8 @@ static size_t growing_among(const struct worker *workers, size_t count) {
             struct ht_change change = {i + 1, one_block(HT_MIB), one_block(HT_MIB)};
             if (tick < workers[i].first_tick || tick > workers[i].last_tick + 1)
                 continue;
+            if (workers[i].most_ticks && tick >= workers[i].first_tick + workers[i].most_ticks)
+                change.live = (struct ht_tally){0};
             if (tick > workers[i].last_tick) {
                 row->end = row->live;
                 change = (struct ht_change){i + 1, ht_tally_minus((struct ht_tally){0}, row->live)};
@@ -207,17 +210,69 @@ static size_t growing_among(const struct worker *workers, size_t count) {
         }
         ht_timeline_add_tick(&capture, (struct ht_usage){time_ns}, &changes);
     }
+}
+
+static size_t growing_among(const struct worker *workers, size_t count) {
+    record_workers(workers, count);
     HT_AUTO_LEAKS struct ht_leaks leaks;
     find_leaks(&leaks);
     end_capture(NULL);
     return leaks.growing_count;
 }
 
-static void workers_that_come_and_go_are_no_leak(__attribute__((unused)) void **state) {
-    assert_int_equal(growing_among((struct worker[]){{1, 49}, {50, 99}, {100, 149}, {150, 198}}, 4), 0);
-    assert_int_equal(
-        growing_among((struct worker[]){{1, 60}, {30, 90}, {61, 120}, {91, 150}, {121, 180}, {151, 198}}, 6), 0);
+static void workers_that_come_and_go_leak_if_each_grows_all_its_life(__attribute__((unused)) void **state) {
+    for (int64_t most = 0; most <= 20; most += 20) {
+        struct worker in_turn[] = {{1, 49, most}, {50, 99, most}, {100, 149, most}, {150, 198, most}};
+        struct worker overlapping[] = {{1, 60, most},    {30, 90, most},   {61, 120, most}, {91, 150, most},
+                                       {121, 180, most}, {151, 198, most}, {181, 199, most}};
+        assert_int_equal(growing_among(in_turn, HT_COUNT(in_turn)), !most);
+        assert_int_equal(growing_among(overlapping, HT_COUNT(overlapping)), !most);
+    }
     assert_int_equal(growing_among((struct worker[]){{40, 110}}, 1), 0);
+}
+
+static void folded_workers_are_judged_by_their_life_curves(__attribute__((unused)) void **state) {
+    enum { COUNT = 10, LIFE_TICKS = 18 };
+    for (int64_t most = 0; most <= 7; most += 7) {
+        struct worker workers[COUNT];
+        bool is_marked[COUNT + 2] = {0};
+        for (int64_t i = 0; i < COUNT; i++) {
+            workers[i] = (struct worker){1 + i * (LIFE_TICKS + 1), (i + 1) * (LIFE_TICKS + 1) - 1, most};
+            is_marked[i + 2] = true;
+        }
+        record_workers(workers, COUNT);
+        HT_AUTO_RENUMBERING struct ht_renumbering renumbering = {0};
+        ht_fold_processes(&capture, is_marked, 1, &(struct ht_pins){0}, &renumbering);
+        assert_int_equal(capture.images.count, 3);
+        HT_AUTO_LEAKS struct ht_leaks leaks;
+        find_leaks(&leaks);
+        assert_int_equal(leaks.growing_count, !most);
+        if (!most) {
+            assert_rate(leaks.sites.items, 20.0 * HT_MIB, 0.15);
+            assert_int_equal(leaks.sites.items->growing_worker_count, COUNT);
+            assert_int_equal(leaks.sites.items->worker_count, COUNT);
+        }
+        end_capture(NULL);
+    }
+}
+
+static void a_leak_with_few_samples_is_seldom_called_a_plateau(__attribute__((unused)) void **state) {
+    enum { TRIES = 100 };
+    size_t cleared = 0;
+    random_state = 6;
+    for (size_t try = 0; try < TRIES; try++) {
+        start_capture(NULL);
+        struct simulated_row row =
+            simulate(shape_of(even_leak), 1, python(0, "leak", APP, 1), 64 * HT_KIB * between(3, 30), true);
+        record_rows(&row, 1);
+        HT_AUTO_LEAKS struct ht_leaks leaks;
+        find_leaks(&leaks);
+        cleared +=
+            leaks.sites.count && (leaks.sites.items->verdict == HT_PLATEAU || leaks.sites.items->verdict == HT_STEADY);
+        end_capture(NULL);
+    }
+    print_message("%zu of %d were cleared\n", cleared, TRIES);
+    assert_in_range(cleared, 0, TRIES / 12);
 }
 
 static void workers_that_leak_until_they_stop_are_found_after_they_have_gone(__attribute__((unused)) void **state) {
@@ -303,8 +358,10 @@ int main(void) {
         CAPTURE_TEST(a_warm_up_through_many_callers_is_no_leak),
         CAPTURE_TEST(a_leak_that_is_spread_over_many_lines_shows_in_their_sum),
         CAPTURE_TEST(workers_that_leak_at_one_line_are_one_site),
-        cmocka_unit_test(workers_that_come_and_go_are_no_leak),
+        cmocka_unit_test(workers_that_come_and_go_leak_if_each_grows_all_its_life),
         cmocka_unit_test(workers_that_leak_until_they_stop_are_found_after_they_have_gone),
+        cmocka_unit_test(folded_workers_are_judged_by_their_life_curves),
+        cmocka_unit_test(a_leak_with_few_samples_is_seldom_called_a_plateau),
         CAPTURE_TEST(what_finalization_frees_was_still_a_leak),
         cmocka_unit_test(what_is_freed_at_the_end_leaked_only_if_it_grew_all_along),
         CAPTURE_TEST(a_thinned_timeline_is_judged_until_too_few_ticks_are_left),

@@ -1,6 +1,5 @@
 #include "profile/leaks/finder.h"
 
-#include "base/clock.h"
 #include "base/hash.h"
 #include "profile/leaks/trend.h"
 
@@ -9,9 +8,6 @@
 enum split { BY_CALLER, BY_PATH, BY_BLOCK, BY_THREAD, SPLIT_COUNT };
 
 enum { MOST_RISES_ASKED = 16 };
-
-// Importing a large library takes seconds, and all the while looks like a leak.
-#define LONGEST_IMPORT_NS (60 * HT_SECOND)
 
 struct splitter {
     const struct ht_leak_finder *finder;
@@ -90,7 +86,7 @@ static struct ht_row_set search(const struct ht_leak_finder *finder, struct ht_r
         if (ht_may_be_growing(sketch) && sketch.rise_count >= least_rises)
             search(finder, parts.items[i], split, candidates);
     }
-    struct ht_row_set found = ht_row_set_marked(set, finder->is_growing);
+    struct ht_row_set found = ht_row_set_where(row, set, finder->is_growing[row]);
     if (found.count && found.count < set.count && is_growing(finder, found, 1, &part)) {
         bool is_rest_growing = is_growing(finder, ht_row_set_after(set, found), 1, &rest);
         if (is_whole_growing ? !is_rest_growing && is_something_else(&rest, &whole) : !is_displaced(&rest, &part))
@@ -101,12 +97,7 @@ static struct ht_row_set search(const struct ht_leak_finder *finder, struct ht_r
 }
 
 struct ht_row_set ht_growing_rows(const struct ht_leak_finder *finder, struct ht_row_set set) {
-    const struct ht_row_histories *histories = finder->histories;
-    if (histories->to_ns - histories->from_ns < LONGEST_IMPORT_NS) {
-        for (const uint32_t *row = set.rows; row < set.rows + set.count; row++)
-            finder->is_growing[*row] = !finder->paths[histories->capture->rows.items[*row].node].is_importing;
-        set = ht_row_set_marked(set, finder->is_growing);
-        mark(finder, set, false);
-    }
-    return search(finder, set, BY_CALLER, 1);
+    struct ht_row_set found = search(finder, set, BY_CALLER, 1);
+    mark(finder, set, false);
+    return found;
 }

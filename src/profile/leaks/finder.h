@@ -7,7 +7,7 @@
 struct ht_leak_finder {
     const struct ht_row_histories *histories;
     const struct ht_call_path *paths;
-    bool *is_growing; // For each row.
+    bool *is_growing; // For each row. All false between searches.
 };
 
 // Puts the growing rows of a set first, and returns them: none, all, or a part that stands clearly apart from the rest.

@@ -1,29 +1,24 @@
 #include "profile/leaks/leaks.h"
 
 #include "profile/groups.h"
-#include "profile/leaks/finder.h"
+#include "profile/leaks/suspects.h"
 
 // Rows that will make a site, if they turn out to be worth listing.
 struct candidate {
     struct ht_row_set set;
-    struct ht_row_set sibling; // The rest of its group.
+    struct ht_row_set sibling; // Other rows of its group, which make a site too.
+    const struct ht_suspect_site *suspect;
     double weight;
 };
 
-struct judge {
-    const struct ht_leak_search *search;
-    struct ht_row_histories histories;
-    struct ht_grouper grouper;
-    struct ht_leak_finder finder;
-    HT_VECTOR(struct candidate) growing, others;
+struct listing {
+    const struct ht_inquiry *inquiry;
+    struct ht_grouper *grouper;
+    HT_VECTOR(struct candidate) others;
 };
 
 static int64_t whole_bytes(double bytes) {
     return ht_whole(fmax(bytes, 0));
-}
-
-static double per_second(const struct judge *judge, double per_point) {
-    return fmin(per_point * (HT_POINTS - 1) / ht_seconds(judge->histories.to_ns - judge->histories.from_ns), 0x1p56);
 }
 
 static double weight_of(struct ht_sketch sketch) {
@@ -31,75 +26,77 @@ static double weight_of(struct ht_sketch sketch) {
 }
 
 // The stack of the row that grew the most from `since_point` on, or if that is 0, held the most.
-static uint32_t main_node(const struct judge *judge, struct ht_row_set set, uint32_t since_point) {
+static uint32_t main_node(const struct ht_row_histories *histories, struct ht_row_set set, uint32_t since_point) {
     uint32_t best = set.rows[0];
     double most = -INFINITY;
     for (uint32_t *row = set.rows; row < set.rows + set.count; row++) {
-        struct ht_sketch sketch = ht_sketch_of(&judge->histories, (struct ht_row_set){row, 1}, since_point);
+        struct ht_sketch sketch = ht_sketch_of(histories, (struct ht_row_set){row, 1}, since_point);
         double weight = since_point ? sketch.late_bytes : weight_of(sketch);
         if (weight > most) {
             most = weight;
             best = *row;
         }
     }
-    return judge->histories.capture->rows.items[best].node;
+    return histories->capture->rows.items[best].node;
 }
 
 static uint32_t process_count_of(const struct ht_capture *capture, struct ht_row_set set) {
     ht_auto_map struct ht_map seen = {0};
     int64_t count = 0;
     for (size_t i = 0; i < set.count; i++) {
-        uint32_t process = capture->images.items[capture->rows.items[set.rows[i]].image].process;
+        uint32_t process = capture->images.items[ht_image_of_row(capture, set.rows[i])].process;
         if (!(*ht_map_insert(&seen, process))++)
             count = ht_plus(count, ht_process_count(&capture->processes.items[process]));
     }
     return (uint32_t)count;
 }
 
-static struct ht_site site_of(struct judge *judge, const struct candidate *candidate, bool is_growing) {
+// All but the site's place and its stack.
+static struct ht_site measure(const struct ht_inquiry *inquiry, struct ht_row_set set,
+                              const struct ht_suspect_site *suspect) {
     struct ht_site_history history;
-    ht_site_history_of(&judge->histories, candidate->set, &history);
-    struct ht_trend trend = ht_trend_of(&history);
-    // The site's growth may have been found to come at the cost of the rest of its group.
-    if (trend.verdict == HT_GROWING && !is_growing)
-        trend = (struct ht_trend){HT_PLATEAU};
+    ht_site_history_of(&inquiry->histories[HT_AXIS_TIME], set, &history);
     size_t last = history.first_point + history.point_count - 1;
     struct ht_site site = {
-        .member = ht_leader_of_row(&judge->grouper, candidate->set.rows[0]),
-        .verdict = trend.verdict,
-        .amount = {{whole_bytes(history.bytes[last]), ht_max(history.last_blocks, 0)}, fmax(history.variance[last], 0)},
-        .bytes_per_second = per_second(judge, trend.bytes_per_point),
-        .bytes_per_second_error = per_second(judge, trend.error_per_point),
-        .node = main_node(judge, candidate->set, is_growing ? trend.since_point + 1 : 0),
-        .process_count = process_count_of(judge->histories.capture, candidate->set)};
+        .amount = {{.bytes = whole_bytes(history.bytes[last]), .blocks = ht_max(history.last_blocks, 0)},
+                   fmax(history.variance[last], 0)},
+        .process_count = process_count_of(inquiry->lives.capture, set)};
     for (size_t point = 0; point <= last; point++) {
         int64_t bytes = whole_bytes(history.bytes[point]), *span = &site.history[point * HT_SITE_POINTS / HT_POINTS];
         *span = ht_max(*span, bytes);
         site.peak_bytes = ht_max(site.peak_bytes, bytes);
     }
-    if (candidate->sibling.count) {
-        const struct ht_call_path *own = &judge->finder.paths[site.node];
-        const struct ht_call_path *other = &judge->finder.paths[main_node(judge, candidate->sibling, 0)];
-        site.caller = own->line == other->line && own->caller != other->caller ? own->caller : 0;
+    // Rows that rise without being a suspect did so at the cost of the rest of their group, or in a young worker.
+    site.verdict = suspect ? suspect->verdict : ht_trend_of(&history).verdict == HT_STEADY ? HT_STEADY : HT_PLATEAU;
+    site.is_replacement = suspect && suspect->is_replacement;
+    if (site.verdict == HT_GROWING || site.verdict == HT_UNSURE) {
+        site.bytes_per_second = suspect->bytes_per_second;
+        site.bytes_per_second_error = suspect->bytes_per_second_error;
+    }
+    if (site.verdict == HT_GROWING) {
+        struct ht_workers workers = ht_count_workers(&inquiry->histories[HT_AXIS_WORK], set);
+        site.worker_count = workers.count;
+        site.growing_worker_count = workers.growing_count;
     }
     return site;
 }
 
-static void classify_group(struct judge *judge, struct ht_row_set group) {
-    struct ht_sketch sketch = ht_sketch_of(&judge->histories, group, 0);
-    struct ht_row_set growing = {0};
-    if (ht_may_be_growing(sketch)) {
-        if (!judge->finder.paths)
-            judge->finder.paths = ht_call_paths_of(judge->search->stacks);
-        growing = ht_growing_rows(&judge->finder, group);
+static struct ht_site site_of(const struct listing *listing, const struct candidate *candidate) {
+    const struct ht_inquiry *inquiry = listing->inquiry;
+    const struct ht_suspect_site *suspect = candidate->suspect;
+    const struct ht_row_histories *by_time = &inquiry->histories[HT_AXIS_TIME];
+    struct ht_site site = measure(inquiry, candidate->set, suspect);
+    site.member = ht_leader_of_row(listing->grouper, candidate->set.rows[0]);
+    site.node = suspect ? main_node(&inquiry->histories[suspect->axis], candidate->set, suspect->since_point + 1)
+                        : main_node(by_time, candidate->set, 0);
+    if (site.verdict == HT_GROWING)
+        site.callers = ht_leak_callers_of(inquiry, suspect);
+    if (candidate->sibling.count && site.callers.count < 2) {
+        const struct ht_call_path *own = &inquiry->paths[site.node];
+        const struct ht_call_path *other = &inquiry->paths[main_node(by_time, candidate->sibling, 0)];
+        site.caller = own->line == other->line && own->caller != other->caller ? own->caller : 0;
     }
-    struct ht_row_set rest = ht_row_set_after(group, growing);
-    if (growing.count) {
-        ht_vector_push(&judge->growing, (struct candidate){growing, rest});
-        sketch = ht_sketch_of(&judge->histories, rest, 0);
-    }
-    if (weight_of(sketch) >= 1)
-        ht_vector_push(&judge->others, (struct candidate){rest, growing, weight_of(sketch)});
+    return site;
 }
 
 static uint64_t leader_of(void *grouper, uint32_t row) {
@@ -118,63 +115,158 @@ static int fastest_first(const void *a, const void *b) {
     return order ? order : ht_order(first->member, second->member);
 }
 
-static void list_sites(struct judge *judge, struct ht_leaks *leaks) {
-    ht_vector_each (candidate, &judge->growing) {
-        struct ht_site site = site_of(judge, candidate, true);
-        leaks->bytes_per_second += site.bytes_per_second;
-        leaks->bytes_per_second_error = hypot(leaks->bytes_per_second_error, site.bytes_per_second_error);
-        ht_vector_push(&leaks->sites, site);
+static bool is_notably_unsure(const struct ht_suspect_site *suspect) {
+    return suspect && suspect->verdict == HT_UNSURE &&
+           suspect->bytes_per_second >= HT_LEAST_NOTABLE_ERRORS * suspect->bytes_per_second_error;
+}
+
+static void add_candidate(struct listing *listing, struct ht_leaks *leaks, struct candidate candidate) {
+    const struct ht_suspect_site *suspect = candidate.suspect;
+    if (suspect && suspect->verdict == HT_GROWING) {
+        leaks->bytes_per_second += suspect->bytes_per_second;
+        leaks->bytes_per_second_error = hypot(leaks->bytes_per_second_error, suspect->bytes_per_second_error);
+        ht_vector_push(&leaks->sites, site_of(listing, &candidate));
+        return;
     }
-    ht_vector_sort(&leaks->sites, fastest_first);
-    leaks->growing_count = leaks->sites.count;
-    size_t listed = ht_min(judge->search->most_others, judge->others.count);
-    if (listed)
-        ht_vector_sort(&judge->others, heaviest_first);
-    for (size_t i = 0; i < listed; i++)
-        ht_vector_push(&leaks->sites, site_of(judge, &judge->others.items[i], false));
-    leaks->unlisted_count = judge->others.count - listed;
+    if (is_notably_unsure(suspect)) {
+        leaks->unsure_count++;
+        leaks->unsure_bytes_per_second += fmax(suspect->bytes_per_second - 2 * suspect->bytes_per_second_error, 0);
+    }
+    leaks->replacement_count += suspect && suspect->is_replacement;
+    candidate.weight = weight_of(ht_sketch_of(&listing->inquiry->histories[HT_AXIS_TIME], candidate.set, 0));
+    if (candidate.weight >= 1 || suspect)
+        ht_vector_push(&listing->others, candidate);
+}
+
+static int by_position(const void *a, const void *b) {
+    return ht_order(((const struct ht_suspect_site *)a)->set.rows, ((const struct ht_suspect_site *)b)->set.rows);
+}
+
+// The suspects of a group lie at its start, one after another.
+static void add_candidates(struct listing *listing, struct ht_leaks *leaks, const ht_row_sets *groups,
+                           ht_suspect_sites *suspects) {
+    ht_vector_sort(suspects, by_position);
+    size_t next = 0;
+    ht_vector_each (group, groups) {
+        struct ht_row_set rest = *group, first = {0};
+        for (; next < suspects->count && suspects->items[next].set.rows < group->rows + group->count; next++) {
+            const struct ht_suspect_site *suspect = &suspects->items[next];
+            rest = ht_row_set_after(rest, suspect->set);
+            add_candidate(listing, leaks, (struct candidate){suspect->set, first.count ? first : rest, suspect});
+            first = first.count ? first : suspect->set;
+        }
+        add_candidate(listing, leaks, (struct candidate){rest, first});
+    }
+}
+
+static void list_others(struct listing *listing, struct ht_leaks *leaks, size_t most) {
+    if (most)
+        ht_vector_sort(&listing->others, heaviest_first);
+    for (size_t i = 0, unsure_count = 0; most && i < listing->others.count; i++)
+        if ((is_notably_unsure(listing->others.items[i].suspect) && unsure_count++ < most) || i < most)
+            ht_vector_push(&leaks->sites, site_of(listing, &listing->others.items[i]));
+    leaks->unlisted_count = listing->others.count - (leaks->sites.count - leaks->growing_count);
 }
 
 // Reorders the rows, so the sites must have been listed.
-static double diffuse_rate(const struct judge *judge, struct ht_row_set all) {
+static double diffuse_rate(const struct ht_inquiry *inquiry, struct ht_row_set all, const ht_suspect_sites *suspects) {
+    ht_auto_free bool *is_suspect = ht_new(bool, inquiry->lives.capture->rows.count);
+    ht_vector_each (suspect, suspects)
+        for (size_t i = 0; i < suspect->set.count; i++)
+            is_suspect[suspect->set.rows[i]] = suspect->verdict != HT_UNSURE || suspect->is_replacement;
     struct ht_site_history history;
-    ht_site_history_of(&judge->histories, ht_row_set_after(all, ht_row_set_marked(all, judge->finder.is_growing)),
-                       &history);
-    return per_second(judge, ht_trend_of(&history).bytes_per_point);
+    ht_site_history_of(&inquiry->histories[HT_AXIS_TIME], ht_row_set_where(row, all, !is_suspect[row]), &history);
+    struct ht_trend trend = ht_trend_of(&history);
+    return trend.verdict == HT_GROWING ? ht_per_second(&inquiry->lives, trend.bytes_per_point) : 0;
+}
+
+static void add_resident(struct ht_leaks *leaks, struct ht_inquiry *inquiry, const ht_row_sets *groups,
+                         struct ht_row_set suppressed, const ht_suspect_sites *suspects) {
+    ht_auto_vector ht_ids rows = {0};
+    struct ht_suspect_site suspect = ht_unexplained_growth(inquiry, groups, suppressed, suspects, &rows);
+    if (!suspect.set.count)
+        return;
+    leaks->has_unexplained = true;
+    leaks->unexplained = measure(inquiry, suspect.set, &suspect);
+    leaks->unexplained_part = ht_growing_part(inquiry, &suspect, leaks->growing_count);
+    leaks->bytes_per_second += suspect.bytes_per_second;
+    leaks->bytes_per_second_error = hypot(leaks->bytes_per_second_error, suspect.bytes_per_second_error);
+}
+
+// As when a shell runs a short program, and then sleeps.
+static bool is_work_too_short(const struct ht_lives *lives, const struct ht_selection *selection) {
+    int64_t peak_bytes[2] = {0};
+    double short_s = 0;
+    for (uint32_t id = 1; id < lives->capture->images.count; id++) {
+        const struct ht_life *life = &lives->items[id];
+        if (!ht_selection_has_image(selection, lives->capture, id) || life->to_ns == life->from_ns)
+            continue;
+        bool is_long = life->count == 1 && life->to_ns - life->from_ns >= HT_LEAST_JUDGED_NS;
+        peak_bytes[is_long] = ht_max(peak_bytes[is_long], lives->capture->images.items[id].peak_bytes);
+        short_s += is_long ? 0 : (double)life->count * life->work_s;
+    }
+    return peak_bytes[false] / 16 > ht_max(peak_bytes[true], 16 * (int64_t)HT_KIB) &&
+           short_s < ht_seconds(HT_LEAST_JUDGED_NS);
+}
+
+static void judge(struct ht_leaks *leaks, struct ht_inquiry *inquiry, const struct ht_leak_search *search) {
+    const struct ht_capture *capture = inquiry->lives.capture;
+    ht_auto_vector ht_ids rows = {0};
+    ht_vector_reserve(&rows, capture->rows.count);
+    for (uint32_t row = 1; row < capture->rows.count; row++)
+        if (inquiry->histories[HT_AXIS_TIME].last_moves[row] || inquiry->histories[HT_AXIS_WORK].last_moves[row])
+            ht_vector_push(&rows, row);
+    struct ht_row_set all = {rows.items, rows.count};
+    struct ht_row_set shown =
+        ht_row_set_where(row, all, !search->suppressions || !search->suppressions[capture->rows.items[row].node]);
+    HT_AUTO_GROUPER struct ht_grouper grouper;
+    ht_grouper_init(&grouper, search->stacks, search->by);
+    ht_auto_vector ht_row_sets groups = ht_row_set_divide(shown, leader_of, &grouper);
+
+    ht_auto_vector ht_suspect_sites suspects = {0};
+    ht_vector_each (group, &groups) {
+        struct ht_suspect_site suspect = ht_suspect_in(inquiry, *group);
+        if (suspect.set.count)
+            ht_vector_push(&suspects, suspect);
+    }
+    ht_clear_loads(inquiry, &suspects);
+    if (ht_capture_run(capture)->was_attached)
+        ht_clear_replacements(inquiry, &suspects);
+
+    struct listing listing = {inquiry, &grouper};
+    add_candidates(&listing, leaks, &groups, &suspects);
+    ht_vector_sort(&leaks->sites, fastest_first);
+    leaks->growing_count = leaks->sites.count;
+    list_others(&listing, leaks, search->most_others);
+    ht_vector_free(&listing.others);
+    add_resident(leaks, inquiry, &groups, ht_row_set_after(all, shown), &suspects);
+    if (groups.count > 1 && search->most_others)
+        leaks->diffuse_bytes_per_second = diffuse_rate(inquiry, shown, &suspects);
 }
 
 void ht_leaks_init(struct ht_leaks *leaks, const struct ht_leak_search *search) {
-    const struct ht_capture *capture = search->stacks->places.capture;
-    struct judge judge = {search, .finder = {&judge.histories, NULL, ht_new(bool, capture->rows.count)}};
-    ht_row_histories_init(&judge.histories, capture, search->selection);
-    ht_grouper_init(&judge.grouper, search->stacks, search->by);
-    *leaks = (struct ht_leaks){
-        .from_ns = judge.histories.from_ns, .to_ns = judge.histories.to_ns, .tick_count = judge.histories.tick_count};
-    leaks->is_judged =
-        leaks->to_ns - leaks->from_ns >= HT_LEAST_JUDGED_NS && leaks->tick_count >= HT_LEAST_JUDGED_TICKS;
-
-    ht_auto_vector ht_ids rows = {0};
-    ht_vector_reserve(&rows, capture->rows.count);
-    for (uint32_t row = 1; leaks->is_judged && row < capture->rows.count; row++)
-        if (judge.histories.last_moves[row] &&
-            !(search->suppressions && search->suppressions[capture->rows.items[row].node]))
-            ht_vector_push(&rows, row);
-    ht_auto_vector ht_row_sets groups =
-        ht_row_set_divide((struct ht_row_set){rows.items, rows.count}, leader_of, &judge.grouper);
-    ht_vector_each (group, &groups)
-        classify_group(&judge, *group);
-    list_sites(&judge, leaks);
-    if (groups.count > 1 && search->most_others)
-        leaks->diffuse_bytes_per_second = diffuse_rate(&judge, (struct ht_row_set){rows.items, rows.count});
-
-    ht_vector_free(&judge.growing);
-    ht_vector_free(&judge.others);
-    free((void *)judge.finder.paths);
-    free(judge.finder.is_growing);
-    ht_grouper_deinit(&judge.grouper);
-    ht_row_histories_deinit(&judge.histories);
+    struct ht_inquiry inquiry = {search->stacks};
+    const struct ht_lives *lives = &inquiry.lives;
+    ht_lives_init(&inquiry.lives, search->stacks->places.capture, search->selection);
+    *leaks = (struct ht_leaks){.from_ns = lives->from_ns, .to_ns = lives->to_ns, .tick_count = lives->tick_count};
+    if (leaks->to_ns - leaks->from_ns >= HT_LEAST_JUDGED_NS && leaks->tick_count >= HT_LEAST_JUDGED_TICKS) {
+        leaks->is_work_too_short = is_work_too_short(lives, search->selection);
+        leaks->is_judged = !leaks->is_work_too_short;
+    }
+    for (const struct ht_life *life = lives->items + 1; life < lives->items + lives->capture->images.count; life++) {
+        struct ht_effort effort = ht_effort_between(lives, life, life->from_ns, life->to_ns);
+        leaks->has_worked |= effort.allocated_bytes > 0 || effort.cpu_s > effort.seconds / 500;
+    }
+    if (leaks->is_judged) {
+        ht_inquiry_begin(&inquiry, search->selection);
+        judge(leaks, &inquiry, search);
+        ht_inquiry_end(&inquiry);
+    }
+    ht_lives_deinit(&inquiry.lives);
 }
 
 void ht_leaks_deinit(struct ht_leaks *leaks) {
+    ht_vector_each (site, &leaks->sites)
+        ht_vector_free(&site->callers);
     ht_vector_free(&leaks->sites);
 }

@@ -28,15 +28,3 @@ ht_row_sets ht_row_set_divide(struct ht_row_set set, uint64_t key_of(void *conte
     }
     return parts;
 }
-
-struct ht_row_set ht_row_set_marked(struct ht_row_set set, const bool *is_marked) {
-    size_t count = 0;
-    for (size_t i = 0; i < set.count; i++) {
-        uint32_t row = set.rows[i];
-        if (is_marked[row]) {
-            set.rows[i] = set.rows[count];
-            set.rows[count++] = row;
-        }
-    }
-    return (struct ht_row_set){set.rows, count};
-}

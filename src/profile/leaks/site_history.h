@@ -1,44 +1,61 @@
 // The live bytes of any set of rows over time, read at a fixed number of points.
 #pragma once
 
+#include "profile/leaks/lives.h"
 #include "profile/leaks/row_sets.h"
-#include "profile/profile.h"
 
-enum { HT_POINTS = 128 };
+enum { HT_POINTS = 128, HT_LAST_POINT = HT_POINTS - 1 };
 
-// How a row changed between one point and the point before.
+// What the points of a history stand for.
+enum ht_axis {
+    HT_AXIS_TIME, // Even steps through the window, for all processes alike.
+    HT_AXIS_WORK, // Even steps through each life's own work. Lives are laid over one another, and summed.
+    HT_AXIS_COUNT
+};
+
+// How a row changed up to a point, since the point before or evenly over `extra_points` more.
 struct ht_move {
     uint32_t earlier; // The row's move before this one, or 0.
-    uint32_t point;
+    uint16_t point, extra_points;
     int64_t live_bytes, allocated_bytes;
 };
 
-// When an image was there. What it freed while it shut down is no part of its history.
-struct ht_life {
+// Where an image lies on the axis.
+struct ht_extent {
     uint32_t first_point, last_point;
-    int64_t closing_ns; // INT64_MAX if it has not begun to shut down.
+    bool is_left_out; // For now its rows count in no sketch or history.
 };
 
-// The selected rows' histories. The points are about evenly spaced: the first is at `from_ns`, the last at `to_ns`.
+// The selected rows' histories. Each image has one more row, after the capture's own, for its resident memory.
 struct ht_row_histories {
     const struct ht_capture *capture;
-    int64_t from_ns, to_ns;
-    size_t tick_count; // Between `from_ns` and `to_ns`.
+    const struct ht_lives *lives;
+    enum ht_axis axis;
     HT_VECTOR(struct ht_move) moves;
-    uint32_t *last_moves;  // For each row. 0 if it is not selected, or never held anything.
-    int64_t *blocks;       // For each row, at the last point of its life.
-    struct ht_life *lives; // For each image.
+    uint32_t *last_moves;      // For each row. 0 if it is not selected, or never held anything.
+    int64_t *blocks;           // For each row, at the last point of its life.
+    struct ht_extent *extents; // For each image.
 };
 
-// The histories end at the selection's moment or with its window, and leave out untouched pages if its view is the
-// resident one.
-void ht_row_histories_init(struct ht_row_histories *histories, const struct ht_capture *capture,
-                           const struct ht_selection *selection);
+// The histories leave out untouched pages if the selection's view is the resident one. They borrow the lives.
+void ht_row_histories_init(struct ht_row_histories *histories, const struct ht_lives *lives,
+                           const struct ht_selection *selection, enum ht_axis axis);
 void ht_row_histories_deinit(struct ht_row_histories *histories);
+
+static inline uint32_t ht_resident_row(const struct ht_capture *capture, uint32_t image) {
+    return (uint32_t)capture->rows.count + image;
+}
+
+static inline uint32_t ht_image_of_row(const struct ht_capture *capture, uint32_t row) {
+    return row < capture->rows.count ? capture->rows.items[row].image : row - (uint32_t)capture->rows.count;
+}
+
+int64_t ht_time_of_point(const struct ht_row_histories *histories, uint32_t image, double point);
 
 // What can be said of a set of rows more cheaply than its history.
 struct ht_sketch {
     double last_bytes, mean_bytes;
+    double last_blocks, allocated_bytes;
     double late_bytes;   // The rise from a given point on.
     unsigned rise_count; // The points at which any of them rose.
 };

@@ -1,6 +1,6 @@
 #include "profile/leaks/trend.h"
 
-const char *const ht_verdict_names[HT_VERDICT_COUNT] = {"growing", "plateau", "steady"};
+const char *const ht_verdict_names[HT_VERDICT_COUNT] = {"growing", "plateau", "steady", "unsure"};
 
 enum { LEAST_POINTS = 16, LEAST_STEPS = 4, LEAST_LATER_STEPS = 3, BLOCKS = 12 };
 
@@ -340,6 +340,36 @@ static size_t end_of_early_spike(const struct series *series) {
     return end;
 }
 
+// Whether a leak at an even rate could well have left this history, whose samples are too few to show a shape.
+static bool could_be_leak(const struct series *series) {
+    enum { MOST_SAMPLES = 40 };
+    const struct ht_site_history *history = series->history;
+    size_t first = first_point_of(series), last = series->last, last_rise = last;
+    double level = series->bytes[last], variance = history->variance[first + last];
+    double rise = level - series->bytes[last / 8], error = error_between(series, (double)last / 8, (double)last);
+    if (rise < LEAST_GROWTH_BYTES || variance <= 0 || error <= 0 || level * level > MOST_SAMPLES * variance)
+        return false;
+    while (last_rise && series->bytes[last_rise] <= series->bytes[last_rise - 1])
+        last_rise--;
+    // A leak gives nothing back, and its samples come as often late as early.
+    double freed = 0;
+    for (size_t at = last / 8; at < last; at++)
+        freed += fmax(series->bytes[at] - series->bytes[at + 1], 0);
+    double half = series->bytes[last / 2] - series->bytes[last / 8], early = series->bytes[last / 8];
+    return freed <= rise / 2 && pow((double)last_rise / (double)last, rise * rise / (error * error)) > 0.02 &&
+           half - 0.43 * rise <= 1.25 * error && early <= fmax(rise, 4 * error);
+}
+
+static struct ht_trend trend_without_growth(const struct series *series) {
+    if (!could_be_leak(series))
+        return (struct ht_trend){was_loaded_once(series) ? HT_STEADY : HT_PLATEAU};
+    size_t from = series->last / 8;
+    double points = (double)(series->last - from);
+    return (struct ht_trend){HT_UNSURE, (series->bytes[series->last] - series->bytes[from]) / points,
+                             error_between(series, (double)from, (double)series->last) / points,
+                             (uint32_t)(first_point_of(series) + from)};
+}
+
 struct ht_trend ht_trend_of(const struct ht_site_history *history) {
     struct series whole = {history, history->bytes + history->first_point, history->point_count - 1};
     size_t start = end_of_early_spike(&whole);
@@ -347,7 +377,7 @@ struct ht_trend ht_trend_of(const struct ht_site_history *history) {
     struct growth growth;
     if (series.last < LEAST_POINTS || !grows(&series, &growth) || has_levelled_off(&series, &growth) ||
         has_only_recovered(&series) || was_last_stage(&whole))
-        return (struct ht_trend){was_loaded_once(&whole) ? HT_STEADY : HT_PLATEAU};
+        return trend_without_growth(&whole);
     return (struct ht_trend){HT_GROWING, growth.bytes_per_point, growth.error_per_point,
                              (uint32_t)(first_point_of(&series) + (size_t)growth.from)};
 }

@@ -3,13 +3,13 @@
 
 #include "profile/leaks/site_history.h"
 
-enum ht_verdict { HT_GROWING, HT_PLATEAU, HT_STEADY, HT_VERDICT_COUNT };
+enum ht_verdict { HT_GROWING, HT_PLATEAU, HT_STEADY, HT_UNSURE, HT_VERDICT_COUNT };
 
 extern const char *const ht_verdict_names[HT_VERDICT_COUNT];
 
 struct ht_trend {
     enum ht_verdict verdict;
-    // The rest is 0 unless it is growing.
+    // The rest is 0 unless it is growing or unsure.
     double bytes_per_point, error_per_point;
     uint32_t since_point; // From when that rate has held.
 };

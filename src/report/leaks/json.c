@@ -1,4 +1,5 @@
 // The leaks for programs. docs/leaks.md lists the keys.
+#include "profile/resident.h"
 #include "report/json_parts.h"
 #include "report/leaks/report.h"
 
@@ -22,22 +23,49 @@ static void write_stack(struct ht_json *json, const struct ht_stacks *stacks, ui
     ht_json_close(json, ']');
 }
 
-static void write_site(struct ht_json *json, const struct ht_leak_report *report, const struct ht_site *site) {
-    const struct ht_stacks *stacks = &report->stacks;
-    ht_json_open(json, NULL, '{');
-    ht_json_group(json, &stacks->places, report->query->by,
-                  &(struct ht_group){.member = site->member, .main_place = ht_stack_owner(stacks, site->node)});
+static void write_growth(struct ht_json *json, const struct ht_places *places, const struct ht_site *site) {
     ht_json_string(json, "verdict", ht_verdict_names[site->verdict]);
     ht_json_amount(json, site->amount);
     ht_json_integer(json, "peak_bytes", site->peak_bytes);
     write_rate(json, site->bytes_per_second, site->bytes_per_second_error);
     ht_json_integer(json, "process_count", site->process_count);
+    ht_json_integer(json, "worker_count", site->worker_count);
+    ht_json_integer(json, "growing_worker_count", site->growing_worker_count);
     if (site->caller)
-        write_place(json, "caller", &stacks->places, site->caller);
+        write_place(json, "caller", places, site->caller);
     else
         ht_json_null(json, "caller");
-    write_stack(json, stacks, site->node);
+    ht_json_open(json, "callers", '[');
+    ht_vector_each (caller, &site->callers) {
+        ht_json_open(json, NULL, '{');
+        ht_json_place(json, places, ht_place_at(places, caller->place));
+        ht_json_integer(json, "bytes_per_second", ht_whole(caller->bytes_per_second));
+        ht_json_close(json, '}');
+    }
+    ht_json_close(json, ']');
     ht_json_integers(json, "history", site->history, HT_SITE_POINTS);
+}
+
+static void write_site(struct ht_json *json, const struct ht_leak_report *report, const struct ht_site *site) {
+    const struct ht_stacks *stacks = &report->stacks;
+    ht_json_open(json, NULL, '{');
+    ht_json_group(json, &stacks->places, report->query->by,
+                  &(struct ht_group){.member = site->member, .main_place = ht_stack_owner(stacks, site->node)});
+    write_growth(json, &stacks->places, site);
+    write_stack(json, stacks, site->node);
+    ht_json_close(json, '}');
+}
+
+static void write_unexplained(struct ht_json *json, const struct ht_leak_report *report) {
+    ht_json_open(json, NULL, '{');
+    ht_json_string(json, "function", HT_UNEXPLAINED_NAME);
+    ht_json_string(json, "file", "");
+    ht_json_null(json, "line");
+    ht_json_null(json, "source");
+    ht_json_string(json, "part", ht_part_keys[report->leaks.unexplained_part]);
+    write_growth(json, &report->stacks.places, &report->leaks.unexplained);
+    ht_json_open(json, "stack", '[');
+    ht_json_close(json, ']');
     ht_json_close(json, '}');
 }
 
@@ -46,12 +74,16 @@ static void write_sites(struct ht_json *json, const struct ht_leak_report *repor
     ht_json_boolean(json, "judged", leaks->is_judged);
     ht_json_seconds(json, "from_s", leaks->from_ns);
     ht_json_seconds(json, "to_s", leaks->to_ns);
-    ht_json_integer(json, "growing_count", (int64_t)leaks->growing_count);
+    ht_json_integer(json, "growing_count", (int64_t)leaks->growing_count + leaks->has_unexplained);
+    ht_json_integer(json, "unsure_count", (int64_t)leaks->unsure_count);
     write_rate(json, leaks->bytes_per_second, leaks->bytes_per_second_error);
     ht_json_open(json, "sites", '[');
-    for (size_t i = 0; i < leaks->sites.count; i++)
-        if (i < report->most_rows || i >= leaks->growing_count)
-            write_site(json, report, &leaks->sites.items[i]);
+    for (size_t i = 0; i < ht_min(leaks->growing_count, report->most_rows); i++)
+        write_site(json, report, &leaks->sites.items[i]);
+    if (leaks->has_unexplained)
+        write_unexplained(json, report);
+    for (size_t i = leaks->growing_count; i < leaks->sites.count; i++)
+        write_site(json, report, &leaks->sites.items[i]);
     ht_json_close(json, ']');
 }
 

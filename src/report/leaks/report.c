@@ -1,6 +1,7 @@
 // Gathers what the outputs of heaptide leaks show.
 #include "report/leaks/report.h"
 #include "profile/short_names.h"
+#include "report/blind_spots.h"
 
 bool ht_leaks_settle(struct ht_query *query, bool has_chosen_view, struct ht_error *error) {
     struct ht_selection *selection = &query->selection;
@@ -49,6 +50,18 @@ static void note_brevity(struct ht_leak_report *report) {
                 ht_duration_label(leaks->to_ns - leaks->from_ns).text);
 }
 
+static void note_doubts(struct ht_leak_report *report) {
+    const struct ht_leaks *leaks = &report->leaks;
+    if (leaks->replacement_count)
+        ht_note(&report->notes,
+                "%s gained blocks while resident memory did not follow, as in a full cache whose new entries replace "
+                "those from before the attach",
+                ht_counted((int64_t)leaks->replacement_count, "site").text);
+    if (leaks->unsure_count)
+        ht_note(&report->notes,
+                "an unsure site rose, but this run cannot tell whether it leaks: record more work, for longer");
+}
+
 void ht_leak_report_init(struct ht_leak_report *report, const struct ht_query *query,
                          const struct ht_suppressions *suppressions, size_t usual_rows) {
     *report = (struct ht_leak_report){query, suppressions, query->top_rows ? query->top_rows : usual_rows};
@@ -65,6 +78,7 @@ void ht_leak_report_init(struct ht_leak_report *report, const struct ht_query *q
     report->notes = ht_notes_on_capture(query->capture);
     note_diffuse_growth(report);
     note_brevity(report);
+    note_doubts(report);
     note_sampling(report);
 }
 
@@ -83,6 +97,34 @@ struct ht_label ht_rate_label(double bytes_per_second) {
     struct ht_label label;
     snprintf(label.text, sizeof label.text, "%.24s/min", ht_size_label(ht_whole(60 * bytes_per_second)).text);
     return label;
+}
+
+const char *ht_unexplained_words(const struct ht_leaks *leaks) {
+    switch (leaks->unexplained_part) {
+    case HT_PART_HEAP:
+        return leaks->replacement_count ? "live heap, of which an unsure site may be the cause"
+                                        : "live heap, spread over many lines: try --by file or --by package";
+    case HT_PART_ALLOCATOR:
+        return "the allocator's free space: the heap is fragmenting, or the allocator keeps what is freed";
+    case HT_PART_ARENAS:
+        return "Python's half-empty arenas: a few objects that stay keep each from being given back";
+    case HT_PART_STACKS:
+        return "thread stacks: threads that do not end, or are never joined";
+    case HT_PART_SHARED:
+        return "shared memory that is mapped, or filled, and never unmapped";
+    default:
+        return "memory that heaptide does not see being allocated, such as static data or that of raw system calls";
+    }
+}
+
+char *ht_why_not_judged(const struct ht_leaks *leaks) {
+    struct ht_label least = ht_duration_label(HT_LEAST_JUDGED_NS);
+    if (leaks->is_work_too_short)
+        return ht_format(
+            "too short to judge what grows: that takes %s, and the processes that held the memory ran for less",
+            least.text);
+    return ht_format("too short to judge what grows: that takes %s and %d ticks, and this has %s and %zu", least.text,
+                     HT_LEAST_JUDGED_TICKS, ht_duration_label(leaks->to_ns - leaks->from_ns).text, leaks->tick_count);
 }
 
 char *ht_site_name(const struct ht_leak_report *report, const struct ht_site *site) {
@@ -118,7 +160,10 @@ bool ht_leak_limit_check(const struct ht_leak_limit *limit, const struct ht_leak
     double rate = report->leaks.bytes_per_second;
     int64_t bytes = report->unfreed.profile.total.tally.bytes;
     if (limit->per_ns && rate * ht_seconds(limit->per_ns) > (double)limit->bytes) {
-        ht_auto_free char *name = ht_site_name(report, report->leaks.sites.items);
+        bool is_site_fastest = report->leaks.growing_count && report->leaks.sites.items->bytes_per_second >=
+                                                                  report->leaks.unexplained.bytes_per_second;
+        ht_auto_free char *name = is_site_fastest ? ht_site_name(report, report->leaks.sites.items)
+                                                  : ht_copy_text("resident memory that no site explains");
         return ht_fail(error, "the leaks grow by %s, which is above %s; the fastest is %s", ht_rate_label(rate).text,
                        limit->text, name);
     }
@@ -130,10 +175,35 @@ bool ht_leak_limit_check(const struct ht_leak_limit *limit, const struct ht_leak
                    limit->text, name);
 }
 
-const char *ht_leak_limit_caveat(const struct ht_leak_limit *limit, const struct ht_leak_report *report) {
-    const struct ht_run *run = ht_capture_run(report->query->capture);
-    if (limit->per_ns)
-        return report->leaks.is_judged ? NULL : "checked nothing, since the time is too short to judge";
-    bool is_too_fine = run->level == HT_LEVEL_SAMPLE && (int64_t)limit->bytes / 4 < run->sample_bytes;
-    return is_too_fine ? "is too fine for a sampled capture; record with --exact" : NULL;
+static bool can_judge_rate(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
+                           struct ht_error *error) {
+    const struct ht_capture *capture = report->query->capture;
+    const struct ht_leaks *leaks = &report->leaks;
+    double allowed = (double)limit->bytes / ht_seconds(limit->per_ns);
+    if (!leaks->is_judged) {
+        ht_auto_free char *reason = ht_why_not_judged(leaks);
+        return ht_fail(error, "%s", reason);
+    }
+    if (ht_capture_run(capture)->was_attached && !leaks->has_worked)
+        return ht_fail(error, "the process did no work while it was recorded");
+    if (leaks->unsure_count && leaks->bytes_per_second + leaks->unsure_bytes_per_second > allowed)
+        return ht_fail(error, "the unsure sites rose by %s or more, and may be leaks; record for longer",
+                       ht_rate_label(leaks->unsure_bytes_per_second).text);
+    if (ht_capture_run(capture)->level != HT_LEVEL_EXACT &&
+        4 * allowed * ht_seconds(leaks->to_ns - leaks->from_ns) < (double)ht_capture_run(capture)->sample_bytes)
+        return ht_fail(error, "so slow a leak would not be sampled in %s; record for longer, or with --exact",
+                       ht_duration_label(leaks->to_ns - leaks->from_ns).text);
+    return true;
+}
+
+bool ht_leak_limit_can_judge(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
+                             struct ht_error *error) {
+    const struct ht_query *query = report->query;
+    const struct ht_run *run = ht_capture_run(query->capture);
+    bool can_judge = ht_check_nothing_unseen(query->capture, &query->selection, error);
+    if (can_judge && limit->per_ns)
+        can_judge = can_judge_rate(limit, report, error);
+    else if (can_judge && run->level == HT_LEVEL_SAMPLE && (int64_t)(limit->bytes / 4) < run->sample_bytes)
+        can_judge = ht_fail(error, "that is too fine for a sampled capture; record with --exact");
+    return can_judge || ht_fail_while(error, "cannot judge --fail-above %s", limit->text);
 }

@@ -36,6 +36,13 @@ void ht_leak_report_deinit(struct ht_leak_report *report);
 void ht_write_leaks(FILE *out, const struct ht_leak_report *report, struct ht_terminal terminal);
 void ht_write_leaks_json(FILE *out, const struct ht_leak_report *report);
 
+// For leaks that are not judged. The caller frees it.
+char *ht_why_not_judged(const struct ht_leaks *leaks);
+
+// What stands for the line of resident memory that no site explains, and what that memory mostly is.
+#define HT_UNEXPLAINED_NAME "[resident memory]"
+const char *ht_unexplained_words(const struct ht_leaks *leaks);
+
 // 118 MiB/min
 struct ht_label ht_rate_label(double bytes_per_second);
 
@@ -57,5 +64,6 @@ bool ht_leak_limit_parse(struct ht_leak_limit *limit, const char *text, struct h
 bool ht_leak_limit_check(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
                          struct ht_error *error);
 
-// Why a pass says little, in words that follow the limit. Otherwise NULL.
-const char *ht_leak_limit_caveat(const struct ht_leak_limit *limit, const struct ht_leak_report *report);
+// Fails, saying why, if the capture cannot show that the leaks are within the limit.
+bool ht_leak_limit_can_judge(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
+                             struct ht_error *error);

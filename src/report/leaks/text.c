@@ -44,19 +44,30 @@ static void show_more(struct ht_screen *screen, size_t count, const char *what) 
 }
 
 static void show_verdict(struct ht_screen *screen, const struct ht_leaks *leaks) {
+    if (!leaks->is_judged) {
+        show_line(screen, HT_TONE_WARNING, ht_why_not_judged(leaks));
+        return;
+    }
+    size_t count = leaks->growing_count, unsure_count = leaks->unsure_count;
     struct ht_label time = ht_duration_label(leaks->to_ns - leaks->from_ns);
-    size_t count = leaks->growing_count;
-    if (!leaks->is_judged)
-        show_line(screen, HT_TONE_WARNING,
-                  ht_format("too short to judge what grows: that takes %s and %d ticks, and this has %s and %zu",
-                            ht_duration_label(HT_LEAST_JUDGED_NS).text, HT_LEAST_JUDGED_TICKS, time.text,
-                            leaks->tick_count));
-    else if (!count)
-        show_line(screen, HT_TONE_STRONG, ht_format("no leak shows in %s", time.text));
-    else
+    struct ht_label rest = ht_rate_label(leaks->unexplained.bytes_per_second);
+    if (count)
         show_line(screen, HT_TONE_STRONG,
                   ht_format("%s %s leaking %s", ht_counted((int64_t)count, "site").text, count == 1 ? "is" : "are",
-                            ht_rate_label(leaks->bytes_per_second).text));
+                            ht_rate_label(leaks->bytes_per_second - leaks->unexplained.bytes_per_second).text));
+    if (leaks->has_unexplained)
+        show_line(screen, HT_TONE_STRONG,
+                  ht_format("resident memory grows by %s%s that no site explains", count ? "another " : "", rest.text));
+    if (count || leaks->has_unexplained)
+        return;
+    if (unsure_count)
+        show_line(screen, HT_TONE_STRONG,
+                  ht_format("%s may be leaking, but %s is too little to tell",
+                            ht_counted((int64_t)unsure_count, "site").text, time.text));
+    else
+        show_line(
+            screen, HT_TONE_STRONG,
+            ht_format("no leak shows in %s%s", time.text, leaks->has_worked ? "" : ", in which no work was done"));
 }
 
 static void show_frame(struct ht_screen *screen, const struct ht_places *places, uint32_t id, enum ht_tone tone) {
@@ -79,8 +90,17 @@ static void show_gap(struct ht_screen *screen, size_t count) {
     ht_screen_new_line(screen);
 }
 
-// The innermost frame first. Unless all are asked for, a long run of library frames shows its two ends.
-static void show_stack(struct ht_screen *screen, const struct ht_stacks *stacks, uint32_t node) {
+static bool is_among_several(const ht_leak_callers *callers, uint32_t place) {
+    ht_vector_each (caller, callers)
+        if (caller->place == place)
+            return callers->count > 1;
+    return false;
+}
+
+// The innermost frame first, as far as the site's paths agree. Unless all frames are asked for, a long run of library
+// frames shows its two ends.
+static void show_stack(struct ht_screen *screen, const struct ht_stacks *stacks, const struct ht_site *site) {
+    uint32_t node = site->node;
     const struct ht_places *places = &stacks->places;
     ht_auto_vector ht_ids ids = {0};
     ht_stack_places(stacks, node, &ids);
@@ -92,6 +112,8 @@ static void show_stack(struct ht_screen *screen, const struct ht_stacks *stacks,
             return;
         }
         uint32_t id = ids.items[--left];
+        if (is_among_several(&site->callers, id))
+            return;
         bool is_own = ht_place_is_own(ht_place_at(places, id));
         enum ht_tone tone = is_own ? HT_TONE_PLAIN : HT_TONE_FAINT;
         show_frame(screen, places, id, id == owner ? HT_TONE_ACCENT : tone);
@@ -112,8 +134,8 @@ static bool starts_with_owner(const struct ht_stacks *stacks, uint32_t node) {
     return !ids.count || ids.items[ids.count - 1] == ht_stack_owner(stacks, node);
 }
 
-static void show_growing(struct ht_screen *screen, const struct ht_leak_report *report, const struct ht_site *site) {
-    ht_auto_free char *name = ht_site_name(report, site), *sparkline = sparkline_of(screen, site);
+static void show_rate(struct ht_screen *screen, const struct ht_site *site) {
+    ht_auto_free char *sparkline = sparkline_of(screen, site);
     double error = site->bytes_per_second_error / site->bytes_per_second;
     ht_screen_new_line(screen);
     ht_screen_phrase(screen, HT_TONE_WARNING, "growing %s", ht_rate_label(site->bytes_per_second).text);
@@ -122,28 +144,66 @@ static void show_growing(struct ht_screen *screen, const struct ht_leak_report *
         ht_screen_put(screen, HT_TONE_PLAIN, ht_percent_label(error).text);
     }
     ht_screen_phrase(screen, HT_TONE_ACCENT, "%s", sparkline);
-    ht_screen_phrase(screen, HT_TONE_PLAIN, "to %s", ht_size_label(site->amount.tally.bytes).text);
-    if (site->process_count > 1)
+    ht_screen_phrase(
+        screen, HT_TONE_PLAIN, "to %s",
+        ht_size_label(site->worker_count > 1 || !site->amount.tally.bytes ? site->peak_bytes : site->amount.tally.bytes)
+            .text);
+    if (site->worker_count > 1)
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "grows in %s of %s workers",
+                         ht_count_label(site->growing_worker_count).text, ht_count_label(site->worker_count).text);
+    else if (site->process_count > 1)
         ht_screen_phrase(screen, HT_TONE_PLAIN, "in %s processes", ht_count_label(site->process_count).text);
+}
+
+static void show_callers(struct ht_screen *screen, const struct ht_leak_report *report,
+                         const ht_leak_callers *callers) {
+    const struct ht_places *places = &report->stacks.places;
+    struct ht_text_table table = {
+        .columns = {{.tone = HT_TONE_STRONG, .is_number = true}, {.tone = HT_TONE_ACCENT, .weight = 20}, {.weight = 8}},
+        .column_count = 3};
+    size_t count = ht_min(callers->count, report->most_rows);
+    for (const struct ht_leak_caller *caller = callers->items; caller < callers->items + count; caller++) {
+        const struct ht_place *place = ht_place_at(places, caller->place);
+        ht_auto_free char *name = ht_line_name(places, place);
+        ht_text_table_take(&table, ht_format("    %s", ht_rate_label(caller->bytes_per_second).text));
+        ht_text_table_take(&table, ht_format("from %s", name));
+        ht_text_table_add(&table, ht_place_source(places, place));
+    }
+    ht_text_table_finish(&table, screen);
+    show_more(screen, callers->count - count, " callers");
+}
+
+static void show_unexplained(struct ht_screen *screen, const struct ht_leaks *leaks) {
+    show_rate(screen, &leaks->unexplained);
+    ht_screen_new_line(screen);
+    ht_screen_move_to(screen, STACK_INDENT);
+    ht_screen_put(screen, HT_TONE_ACCENT, HT_UNEXPLAINED_NAME);
+    ht_screen_move_to(screen, screen->column + 3);
+    ht_screen_words(screen, HT_TONE_PLAIN, STACK_INDENT, ht_unexplained_words(leaks));
+    ht_screen_new_line(screen);
+}
+
+static void show_growing(struct ht_screen *screen, const struct ht_leak_report *report, const struct ht_site *site) {
+    ht_auto_free char *name = ht_site_name(report, site);
+    show_rate(screen, site);
     if (report->query->by != HT_BY_LINE || !starts_with_owner(&report->stacks, site->node)) {
         ht_screen_new_line(screen);
         ht_screen_words(screen, HT_TONE_STRONG, HT_MARGIN, name);
     }
     ht_screen_new_line(screen);
-    show_stack(screen, &report->stacks, site->node);
+    show_stack(screen, &report->stacks, site);
+    if (site->callers.count > 1)
+        show_callers(screen, report, &site->callers);
 }
 
 static void show_others(struct ht_screen *screen, const struct ht_leak_report *report) {
     enum { SPARKLINE = 2, NAME, REMARK };
     const struct ht_leaks *leaks = &report->leaks;
     const struct ht_places *places = &report->stacks.places;
-    size_t listed = leaks->sites.count - leaks->growing_count, count = listed;
+    size_t listed = leaks->sites.count - leaks->growing_count, count = 0;
     if (!listed)
         return;
     const struct ht_site *others = leaks->sites.items + leaks->growing_count;
-    while (!report->query->top_rows && count > LEAST_ROWS &&
-           ht_share(others[count - 1].peak_bytes, others[0].peak_bytes) < LEAST_SHARE)
-        count--;
     struct ht_text_table table = {
         .columns = {{0},
                     {"up to", HT_TONE_STRONG, .is_number = true},
@@ -151,7 +211,11 @@ static void show_others(struct ht_screen *screen, const struct ht_leak_report *r
                     [NAME] = {ht_grouping_names[report->query->by], HT_TONE_ACCENT, .weight = 20},
                     [REMARK] = {.weight = 6}},
         .column_count = 5};
-    for (const struct ht_site *site = others; site < others + count; site++) {
+    for (const struct ht_site *site = others; site < others + listed; site++) {
+        bool is_small = ht_share(site->peak_bytes, others->peak_bytes) < LEAST_SHARE;
+        if (!report->query->top_rows && count >= LEAST_ROWS && is_small && !ht_is_notably_unsure(site))
+            continue;
+        count++;
         ht_text_table_add(&table, ht_verdict_names[site->verdict]);
         ht_text_table_add(&table, ht_size_label(site->peak_bytes).text);
         ht_text_table_take(&table, sparkline_of(screen, site));
@@ -298,6 +362,8 @@ void ht_write_leaks(FILE *out, const struct ht_leak_report *report, struct ht_te
     for (size_t i = 0; i < shown; i++)
         show_growing(&screen, report, &leaks->sites.items[i]);
     show_more(&screen, leaks->growing_count - shown, " growing");
+    if (leaks->has_unexplained)
+        show_unexplained(&screen, leaks);
     show_others(&screen, report);
     show_unfreed(&screen, report);
     show_suppressed(&screen, report);

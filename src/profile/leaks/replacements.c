@@ -1,0 +1,186 @@
+// After an attach, checks what seems to grow against resident memory.
+#include "base/hash.h"
+#include "profile/leaks/suspects.h"
+
+// Of more parts than this, the slowest are taken together.
+enum { MOST_COMPARED = 10 };
+
+// Resident memory wanders by about this much whatever the program keeps.
+#define RESIDENT_NOISE_BYTES (192.0 * HT_KIB)
+
+// What one caller added to a suspect. A leak and a cache may share a helper.
+struct part {
+    struct ht_row_set set;
+    size_t suspect;
+    double bytes, variance;
+    enum ht_verdict verdict;
+    bool is_done;
+};
+
+typedef HT_VECTOR(struct part) part_list;
+
+struct comparison {
+    const struct ht_row_histories *by_work;
+    const struct ht_call_path *paths;
+    bool *has_image; // The processes that the parts in hand are in.
+};
+
+// A first quarter is left out, in which new blocks fill the holes of the heap and small caches are replaced.
+enum { EARLY_POINT = HT_POINTS / 4, SPAN_POINTS = HT_POINTS / 8, LATE_POINT = HT_POINTS - SPAN_POINTS };
+
+static struct part gain_of(const struct comparison *comparison, struct ht_row_set set, size_t suspect) {
+    struct ht_site_history history;
+    ht_site_history_of(comparison->by_work, set, &history);
+    double bytes = ht_lowest(history.bytes, LATE_POINT, HT_LAST_POINT) -
+                   ht_lowest(history.bytes, EARLY_POINT, EARLY_POINT + SPAN_POINTS - 1);
+    return (struct part){set, suspect, fmax(bytes, 0), ht_change_variance(&history, EARLY_POINT, LATE_POINT)};
+}
+
+static uint64_t caller_of(void *context, uint32_t row) {
+    const struct comparison *comparison = context;
+    const struct ht_call_path *path = &comparison->paths[comparison->by_work->capture->rows.items[row].node];
+    return ht_pair(path->line, path->caller);
+}
+
+// Marks the images of a part if it has one that is marked, or if it is the first. Returns whether it did.
+static bool join(const struct comparison *comparison, const struct part *part, bool is_first) {
+    const struct ht_row *rows = comparison->by_work->capture->rows.items;
+    bool joins = is_first;
+    for (size_t i = 0; i < part->set.count; i++)
+        joins |= comparison->has_image[rows[part->set.rows[i]].image];
+    for (size_t i = 0; joins && i < part->set.count; i++)
+        comparison->has_image[rows[part->set.rows[i]].image] = true;
+    return joins;
+}
+
+// Of the processes that are marked, and are so no longer afterwards.
+struct processes {
+    double gained_bytes, noise_bytes;
+    double spare_bytes; // What their allocators may have had free, in which a leak would not show.
+};
+
+static struct processes take_processes(const struct comparison *comparison) {
+    const struct ht_capture *capture = comparison->by_work->capture;
+    ht_auto_vector ht_ids rows = {0};
+    double earlier_bytes = 0;
+    for (uint32_t image = 1; image < capture->images.count; image++) {
+        if (comparison->has_image[image]) {
+            ht_vector_push(&rows, ht_resident_row(capture, image));
+            earlier_bytes += (double)capture->images.items[image].earlier_bytes;
+        }
+        comparison->has_image[image] = false;
+    }
+    return (struct processes){gain_of(comparison, (struct ht_row_set){rows.items, rows.count}, 0).bytes,
+                              RESIDENT_NOISE_BYTES * sqrt((double)rows.count),
+                              fmax(earlier_bytes / 32, (double)HT_MIB)};
+}
+
+// Tries each choice of parts as the leak. A part is one if every choice that fits has it, and none if no such choice
+// does.
+static void compare(struct part **parts, size_t count, struct processes processes) {
+    double bytes[MOST_COMPARED] = {0}, variances[MOST_COMPARED] = {0}, all_bytes = 0, gained = processes.gained_bytes;
+    for (size_t i = 0; i < count; i++) {
+        bytes[ht_min(i, MOST_COMPARED - 1)] += parts[i]->bytes;
+        variances[ht_min(i, MOST_COMPARED - 1)] += parts[i]->variance;
+        all_bytes += parts[i]->bytes;
+    }
+    unsigned all = (1U << ht_min(count, MOST_COMPARED)) - 1, in_every = all, in_any = 0;
+    double misfits[1 << MOST_COMPARED], best = INFINITY;
+    for (unsigned choice = 0; choice <= all; choice++) {
+        double sum = 0, variance = pow(processes.noise_bytes, 2) + pow(gained / 8, 2);
+        for (unsigned i = 0; i < MOST_COMPARED; i++) {
+            sum += choice >> i & 1 ? bytes[i] : 0;
+            variance += choice >> i & 1 ? variances[i] : 0;
+        }
+        misfits[choice] = pow(gained - sum, 2) / variance;
+        best = fmin(best, misfits[choice]);
+    }
+    for (unsigned choice = 0; choice <= all; choice++) {
+        in_every &= misfits[choice] <= best + 4 ? choice : all;
+        in_any |= misfits[choice] <= best + 4 ? choice : 0;
+    }
+    // Where no choice fits, some part is a leak and a cache at once.
+    bool is_borne_out = gained >= 0.85 * all_bytes, fits = best <= 16;
+    for (size_t i = 0; i < count; i++) {
+        unsigned bit = 1U << ht_min(i, MOST_COMPARED - 1);
+        bool is_replaced = !(in_any & bit) && parts[i]->bytes - gained >= processes.spare_bytes;
+        if (is_borne_out || (fits && in_every & bit))
+            parts[i]->verdict = HT_GROWING;
+        else
+            parts[i]->verdict = fits && is_replaced ? HT_PLATEAU : HT_UNSURE;
+    }
+}
+
+static int fastest_first(const void *a, const void *b) {
+    const struct part *first = a, *second = b;
+    int order = ht_order(second->bytes, first->bytes);
+    return order ? order : ht_order(first->set.rows, second->set.rows);
+}
+
+static void compare_by_processes(const struct comparison *comparison, part_list *parts) {
+    ht_vector_sort(parts, fastest_first);
+    ht_auto_vector HT_VECTOR(struct part *) joined = {0};
+    ht_vector_each (first, parts) {
+        joined.count = 0;
+        for (struct part *part = first; !first->is_done && part < parts->items + parts->count; part++)
+            if (!part->is_done && join(comparison, part, part == first))
+                ht_vector_push(&joined, part);
+        if (joined.count)
+            compare(joined.items, joined.count, take_processes(comparison));
+        ht_vector_each (part, &joined)
+            (*part)->is_done = true;
+    }
+}
+
+// A suspect keeps the rows of its gravest verdict. Returns a suspect of the others, which may have no rows.
+static struct ht_suspect_site split(struct ht_suspect_site *suspect, const double *bytes, const uint8_t *verdicts) {
+    enum ht_verdict verdict = bytes[HT_GROWING] > 0 ? HT_GROWING : HT_UNSURE;
+    verdict = bytes[verdict] > 0 ? verdict : HT_PLATEAU;
+    double all = bytes[HT_GROWING] + bytes[HT_UNSURE] + bytes[HT_PLATEAU], share = all > 0 ? bytes[verdict] / all : 1;
+    struct ht_suspect_site rest = *suspect;
+    suspect->set = ht_row_set_where(row, rest.set, verdicts[row] == verdict || share > 0.9);
+    suspect->verdict = verdict;
+    suspect->is_replacement = verdict != HT_GROWING;
+    rest.set = ht_row_set_after(rest.set, suspect->set);
+    rest.verdict = verdict == HT_GROWING && bytes[HT_UNSURE] > bytes[HT_PLATEAU] ? HT_UNSURE : HT_PLATEAU;
+    rest.is_replacement = true;
+    if (rest.set.count) {
+        suspect->bytes_per_second *= share;
+        suspect->bytes_per_second_error *= sqrt(share);
+        rest.bytes_per_second *= 1 - share;
+    }
+    return rest;
+}
+
+void ht_clear_replacements(const struct ht_inquiry *inquiry, ht_suspect_sites *suspects) {
+    const struct ht_capture *capture = inquiry->lives.capture;
+    ht_auto_free bool *has_image = ht_new(bool, capture->images.count);
+    struct comparison comparison = {&inquiry->histories[HT_AXIS_WORK], inquiry->paths, has_image};
+    ht_auto_vector part_list parts = {0};
+    size_t count = suspects->count;
+    for (size_t i = 0; i < count; i++) {
+        const struct ht_suspect_site *suspect = &suspects->items[i];
+        if (suspect->verdict != HT_GROWING ||
+            !comparison.by_work->last_moves[ht_resident_row(capture, suspect->leader)])
+            continue;
+        ht_auto_vector ht_row_sets sets = ht_row_set_divide(suspect->set, caller_of, &comparison);
+        ht_vector_each (set, &sets)
+            ht_vector_push(&parts, gain_of(&comparison, *set, i));
+    }
+    compare_by_processes(&comparison, &parts);
+    ht_auto_free uint8_t *verdicts = ht_new(uint8_t, capture->rows.count);
+    ht_auto_free double *bytes = ht_new(double, count *HT_VERDICT_COUNT);
+    ht_vector_each (part, &parts) {
+        bytes[part->suspect * HT_VERDICT_COUNT + part->verdict] += part->bytes;
+        for (size_t i = 0; i < part->set.count; i++)
+            verdicts[part->set.rows[i]] = (uint8_t)part->verdict;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const double *own = &bytes[i * HT_VERDICT_COUNT];
+        if (own[HT_UNSURE] + own[HT_PLATEAU] <= 0)
+            continue;
+        struct ht_suspect_site rest = split(&suspects->items[i], own, verdicts);
+        if (rest.set.count)
+            ht_vector_push(suspects, rest);
+    }
+}
