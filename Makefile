@@ -7,13 +7,14 @@ HEAPTIDE_PYTHONS ?= $(HOME)/.cache/heaptide/pythons
 BENCH_PYTHON ?= $(firstword $(wildcard $(HEAPTIDE_PYTHONS)/3.13/bin/python) $(PYTHON))
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
+LEAK_BED_ARGS ?=
 
 CONFIGURE = cmake -S . -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF >/dev/null
 # Replacing MAKEFLAGS keeps this make's job server and variables out of the generated build.
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 
-.PHONY: all demo test test-libraries lint bench wheel clean
+.PHONY: all demo test test-libraries lint bench leak-bed wheel clean
 # The targets share build/, the virtual environment and apt's lock.
 .NOTPARALLEL:
 
@@ -60,6 +61,13 @@ bench:
 	@$(CONFIGURE)
 	@$(COMPILE)
 	@build/bench-venv/bin/python bench/run.py $(BENCH_ARGS)
+
+leak-bed:
+	@tools/install-packages build leak-bed
+	@tools/install-venv build/leak-bed-venv $(BENCH_PYTHON) bench/leak_bed/requirements.txt
+	@$(CONFIGURE)
+	@$(COMPILE)
+	@build/leak-bed-venv/bin/python bench/leak_bed/bed.py $(LEAK_BED_ARGS)
 
 wheel:
 	@tools/install-packages build wheel
