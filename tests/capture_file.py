@@ -166,3 +166,13 @@ def batch(payload):
 
 def events(path, count):
     return [event for payload in data_chunks(path, EVENTS) for event in batch(payload)][:count]
+
+
+def raw_chunks(path):
+    for kind, payload, raw_bytes in chunks(path):
+        yield kind, payload if raw_bytes == len(payload) else zstandard.decompress(payload)
+
+
+def stored(path):
+    """All that a capture holds, whether or not a reader would show it."""
+    return b"".join(payload for _, payload in raw_chunks(path)).decode("latin-1")

@@ -16,20 +16,11 @@ import attaching
 import capture_file
 import terminal
 from back_ends import Mock
+from capture_file import raw_chunks, stored
 from support import HEAPTIDE, MIB, ROOT, Capture, about, execute, need, output_of
 
 SECRET = "made-up-marker"
 FORMATS = ["collapsed", "csv", "json", "massif", "pprof", "speedscope", "timeline", "vmprof"]
-
-
-def raw_chunks(path):
-    for kind, payload, raw_bytes in capture_file.chunks(path):
-        yield kind, payload if raw_bytes == len(payload) else zstandard.decompress(payload)
-
-
-def stored(path):
-    """All that a capture holds, whether or not a reader would show it."""
-    return b"".join(payload for _, payload in raw_chunks(path)).decode("latin-1")
 
 
 def unpacked(path):

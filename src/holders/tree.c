@@ -1,6 +1,7 @@
 #include "holders/tree.h"
 
 #include "base/hash.h"
+#include "holders/doubtful_names.h"
 #include "holders/naming.h"
 
 // Together these keep a snapshot under 100 KiB of the capture.
@@ -18,6 +19,7 @@ struct building {
     ht_node_classes classes;                   // Once the holders have been chosen, `path` is the holder.
     uint32_t *strings;                         // For each text.
     HT_VECTOR(struct ht_holder_stack) samples; // `holder` is a class.
+    int root;
 };
 
 static void sum_nodes(struct building *building) {
@@ -87,18 +89,27 @@ static bool *choose_paths(const struct building *building) {
     return stays;
 }
 
+static struct ht_edge_label checked_label(const struct building *building, struct ht_edge_label label) {
+    const struct ht_dictionary *texts = &building->graph->texts;
+    if (label.kind != HT_HOLDER_ATTRIBUTE || !label.file)
+        return label;
+    bool is_name = ht_is_name_in_source(ht_dictionary_text(texts, label.name), ht_dictionary_text(texts, label.file),
+                                        ht_dictionary_text(texts, label.function), building->root);
+    return (struct ht_edge_label){label.kind, is_name ? label.name : 0};
+}
+
 static uint32_t add_holder(struct building *building, const struct ht_path *path, const uint32_t *holders_of_paths) {
-    const struct ht_edge_label *label = &building->graph->labels.items[path->label];
+    struct ht_edge_label label = checked_label(building, building->graph->labels.items[path->label]);
     const struct ht_sharers *sharers = &building->paths->sets.items[path->sharers];
     struct ht_holder holder = {SNAPSHOT,
                                holders_of_paths[path->parent],
                                path->kind,
-                               .line = label->line,
+                               .line = label.line,
                                .repeats = path->repeats,
                                .has_more_sharers = sharers->has_more || sharers->has_more_calls};
-    holder.name = string_of(building, label->name);
-    holder.function = string_of(building, label->function);
-    holder.file = string_of(building, label->file);
+    holder.name = string_of(building, label.name);
+    holder.function = string_of(building, label.function);
+    holder.file = string_of(building, label.file);
     holder.type = string_of(building, building->graph->types.items[path->type].name);
     for (size_t i = 0; i < HT_MOST_SHARERS; i++)
         holder.sharers[i] = holders_of_paths[sharers->paths[i]];
@@ -222,7 +233,8 @@ struct ht_holder_tree *ht_holder_tree_create(const void *graph, size_t size, int
     struct ht_paths paths;
     ht_paths_init(&paths, &checked);
     ht_auto_free uint32_t *strings = ht_new(uint32_t, checked.texts.texts.count + 1);
-    struct building building = {&tree->records, &checked, &paths, ht_name_nodes(&paths, &checked), strings};
+    struct building building = {&tree->records, &checked,    &paths, ht_name_nodes(&paths, &checked),
+                                strings,        .root = root};
     sum_nodes(&building);
     add_holders(&building);
     ht_paths_deinit(&paths);

@@ -7,7 +7,7 @@
 //
 // The graph is a stream of records. A record is its kind and then its fields, all of them LEB128 numbers. Texts, types
 // and labels are numbered from 1 in the order of their records, come before their first use, and 0 names none. Nodes
-// are numbered densely, but a node's record may come after its edges. Nothing in the stream is the program's data.
+// are numbered densely, but a node's record may come after its edges. The stream has no key or value.
 #pragma once
 
 #include "base/compiler.h"
@@ -62,7 +62,10 @@ enum ht_graph_label {
     // Edges of HT_GRAPH_HELD for a running frame, and else of a frame object, generator or coroutine.
     HT_LABEL_LOCAL, // name, function, file, and the line as position. No name: a value that is being computed.
 
-    HT_LABEL_ATTRIBUTE,        // `.name`. No name: the name may be data, `.*`.
+    // `.name`, or without a name `.*`. With a file, the name may be data: it must not be recorded unless it is in that
+    // source, or in the main script, which is given as the function.
+    HT_LABEL_ATTRIBUTE,
+
     HT_LABEL_ITEM,             // `[*]`: an element, or a dict's value.
     HT_LABEL_KEY,              // A dict's key.
     HT_LABEL_CLOSURE,          // name: a function's free variable.

@@ -1,6 +1,7 @@
 #include "agent/objects/folding.h"
 
 #include "agent/objects/address_space.h"
+#include "agent/objects/ndarray.h"
 #include "agent/objects/references.h"
 #include "agent/objects/shapes.h"
 #include "agent/objects/sizes.h"
@@ -22,6 +23,7 @@ enum {
 struct group {
     uint32_t node, parent, label, type;
     uint32_t depth, shared_edges;
+    uint32_t table_type; // That of the DataFrame or Series that it is, or is a part of.
     uint64_t count, bytes;
 };
 
@@ -87,8 +89,12 @@ static void add_child(struct child child) {
 }
 
 static uint32_t add_group(uint32_t node, uint32_t parent, uint32_t label, uint32_t type) {
-    uint32_t depth = parent == NO_GROUP ? 0 : fold.groups.items[parent].depth + 1;
-    ht_scratch_push(fold.groups) = (struct group){node, parent, label, type, depth};
+    struct group group = {node, parent, label, type};
+    if (parent != NO_GROUP) {
+        group.depth = fold.groups.items[parent].depth + 1;
+        group.table_type = fold.groups.items[parent].table_type;
+    }
+    ht_scratch_push(fold.groups) = group;
     return (uint32_t)fold.groups.count - 1;
 }
 
@@ -160,10 +166,24 @@ HT_INLINE uint64_t take_object(const void *object, struct ht_type *type, uint32_
     return ht_object_bytes(object, type, node);
 }
 
+// The data of the arrays that a table alone holds counts for the table's type, which has the shape that its user knows.
+static void add_to_table(uint32_t index, const void *object, const struct ht_type *type) {
+    struct group *group = &fold.groups.items[index];
+    if (ht_is_table(type))
+        group->table_type = group->type;
+    if (type->kind != HT_KIND_NDARRAY || !group->table_type)
+        return;
+    struct ht_ndarray_data data = ht_ndarray_data(object);
+    index = group_under(index, 0, group->table_type);
+    fold.groups.items[index].bytes += ht_claim_block(fold.groups.items[index].node, (uintptr_t)data.start, data.size);
+}
+
 static ht_reference_visitor follow_reference;
 
 // NOLINTBEGIN(misc-no-recursion): MOST_NESTING bounds it.
 HT_INLINE void add_to_group(uint32_t index, const void *object, struct ht_type *type, enum ht_role role) {
+    if (ht_unlikely(type->shape_reader != HT_NO_SHAPE))
+        add_to_table(index, object, type);
     struct group *group = &fold.groups.items[index];
     group->count++;
     group->bytes += take_object(object, type, group->node, group->type);

@@ -1,5 +1,6 @@
 #include "agent/objects/names.h"
 
+#include "agent/objects/dead_names.h"
 #include "agent/objects/interpreter.h"
 #include "agent/objects/scratch.h"
 
@@ -9,6 +10,8 @@ static struct {
     struct ht_scratch_map codes, texts; // By address.
     struct ht_scratch_map mentioned;    // By a string's hash.
     struct ht_scratch_map references;   // By a string's hash and a role.
+    struct ht_scratch_map files;        // By a module's name.
+    uint32_t main_file;
     bool prefers_out;
 } names;
 
@@ -19,6 +22,18 @@ void ht_names_start(void) {
 
 void ht_names_prefer_ipython_out(void) {
     names.prefers_out = true;
+}
+
+void ht_names_add_module(uint32_t name, uint32_t file) {
+    ht_scratch_put(&names.files, (uint64_t)name + 1, file);
+    if (name == ht_graph_text("__main__", strlen("__main__")))
+        names.main_file = file;
+}
+
+uint32_t ht_file_of_globals(const void *dict) {
+    const void *name = ht_dict_item(dict, "__module__");
+    name = name ? name : ht_dict_item(dict, "__name__");
+    return (uint32_t)ht_scratch_get(&names.files, (uint64_t)ht_string_text(name) + 1);
 }
 
 // An interned string has its hash, and so has a dict's key.
@@ -70,15 +85,17 @@ static bool read_identifier(const void *string, bool allows_dots, char name[NAME
     return length && ht_length(string) <= length;
 }
 
-// The compiler interns names, and so does setattr. From 3.13, with the GIL, only the compiler makes them immortal.
-static bool is_name(const void *string, enum ht_role role) {
-    if (ht_scratch_get(&names.mentioned, hash_of(string)))
-        return true;
+enum verdict { DATA, DOUBTFUL, NAME };
+
+// The compiler interns names, and so does setattr.
+static enum verdict judge(const void *string, enum ht_role role) {
+    if (ht_scratch_get(&names.mentioned, hash_of(string)) || ht_dead_names_have(ht_interpreter.layout, string))
+        return NAME;
     if (!(ht_body_field(uint8_t, string, HT_PYTHON_STRING_STATE) & HT_PYTHON_STRING_INTERNED))
-        return false;
-    if (ht_interpreter.layout->minor >= 13 && !ht_interpreter.layout->free_threaded)
-        return ht_reference_count(string) == HT_IMMORTAL;
-    return role != HT_ROLE_ATTRIBUTES;
+        return DATA;
+    if (ht_names_are_immortal(ht_interpreter.layout))
+        return ht_reference_count(string) == HT_IMMORTAL ? NAME : DATA;
+    return role == HT_ROLE_ATTRIBUTES ? DATA : DOUBTFUL;
 }
 
 static bool is_among(const char *name, const char *const *list, size_t count) {
@@ -98,7 +115,7 @@ static bool is_copy_of_out(const char *name) {
     return names.prefers_out && (strcmp(name, "user_ns_hidden") == 0 || strcmp(name, "last_execution_result") == 0);
 }
 
-struct ht_reference ht_name_reference(const void *key, enum ht_role role) {
+struct ht_reference ht_name_reference(const void *key, enum ht_role role, uint32_t file) {
     static const char *const incidental[] = {"__builtins__", "__loader__", "__spec__", "__module__"};
     enum ht_graph_label kind = role == HT_ROLE_DEFAULTS ? HT_LABEL_DEFAULT : HT_LABEL_ATTRIBUTE;
     struct ht_reference reference = {ht_bare_labels[kind]};
@@ -115,7 +132,11 @@ struct ht_reference ht_name_reference(const void *key, enum ht_role role) {
         return reference;
     reference.role = is_copy_of_out(name) ? HT_ROLE_BOOKKEEPING : HT_ROLE_PLAIN;
     reference.is_incidental = is_among(name, incidental, HT_COUNT(incidental)) || is_another_name_of_out(name);
-    if (is_name(key, role)) {
+    enum verdict verdict = judge(key, role);
+    if (verdict == DOUBTFUL) {
+        reference.label =
+            ht_graph_label((struct ht_label){kind, ht_string_text(key), file ? names.main_file : 0, file});
+    } else if (verdict == NAME) {
         reference.label = ht_named_label(kind, name);
         memcpy(&known, &reference, sizeof known);
         ht_scratch_put(&names.references, id, known);

@@ -1,8 +1,9 @@
 // Turns CPython's strings into the graph's texts and labels, and decides which of them are names rather than data.
 //
 // A program can make an attribute of any string, with setattr or through `__dict__`. So an attribute is named only if
-// living code mentions the name, or the compiler is known to have made the string. Where CPython does not tell, a
-// module's global or a class's attribute passes if it is interned, since the code that set it has usually gone.
+// code mentions the name, or the compiler is known to have made the string. Where CPython does not tell, a
+// module's global or a class's attribute is named if it is interned, since the code that set it has usually gone. The
+// recorder then looks for that name in the source.
 #pragma once
 
 #include "agent/objects/graph.h"
@@ -36,6 +37,12 @@ void ht_names_start(void);
 // All code must have been shown before the first call of ht_name_reference. It takes in the code nested in it.
 void ht_names_add_code(const void *code);
 
+// Both are texts. All modules must have been shown before the first call of ht_file_of_globals.
+void ht_names_add_module(uint32_t name, uint32_t file);
+
+// The file of the module that a module's or a class's dict belongs to, or 0.
+uint32_t ht_file_of_globals(const void *dict);
+
 // IPython keeps each result under several names. From now on `Out` is the one that holds it.
 void ht_names_prefer_ipython_out(void);
 
@@ -45,7 +52,8 @@ uint32_t ht_string_text(const void *string);
 uint32_t ht_named_label(enum ht_graph_label kind, const char *name);
 
 // The reference from a dict of attributes, globals or defaults to its value for this key.
-struct ht_reference ht_name_reference(const void *key, enum ht_role role);
+// `file` is from ht_file_of_globals, or 0.
+struct ht_reference ht_name_reference(const void *key, enum ht_role role, uint32_t file);
 
 // The label of a context variable's value.
 uint32_t ht_context_label(const void *variable);

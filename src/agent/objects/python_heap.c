@@ -14,6 +14,8 @@ static const void *globals_of(const void *module) {
 static void survey(const void *object) {
     if (ht_class_of(object) == ht_interpreter.function_type) {
         ht_names_add_code(ht_body_pointer(object, HT_PYTHON_FUNCTION_CODE));
+    } else if (ht_class_of(object) == ht_interpreter.code_type) { // Without the GIL, code waits for the collector.
+        ht_names_add_code(object);
     } else if (ht_class_of(object) == ht_interpreter.module_type &&
                ht_python_matches(ht_interpreter.layout, ht_dict_item(globals_of(object), "__name__"), HT_MATCH_WHOLE,
                                  "sys")) {
@@ -30,19 +32,24 @@ static void survey_frame(const void *frame) {
     ht_names_add_code(ht_python_code(ht_interpreter.layout, frame));
 }
 
+// CPython deletes the main script's `__file__` when the script ends.
+static const void *file_of(const void *globals) {
+    const void *file = ht_dict_item(globals, "__file__"), *loader = ht_dict_item(globals, "__loader__");
+    return file || !loader || ht_type_of(loader)->kind ? file : ht_attribute(loader, "path");
+}
+
 static void hold_modules(const void *table) {
     struct ht_dict_entries entries = ht_dict_entries(table);
     for (size_t i = 0; i < entries.count; i++) {
         const void *module = entries.values[i * entries.value_stride];
         if (!module || ht_type_of(module)->kind != HT_KIND_MODULE || ht_is_reached(module))
             continue;
-        const void *globals = globals_of(module);
-        uint32_t name = ht_string_text(ht_dict_item(globals, "__name__"));
-        uint32_t label = ht_graph_label(
-            (struct ht_label){HT_LABEL_MODULE, name ? name : ht_string_text(entries.keys[i * entries.key_stride]),
-                              .file = ht_string_text(ht_dict_item(globals, "__file__"))});
-        ht_fold_hold(HT_GRAPH_HELD, module, (struct ht_reference){label});
-        ht_fold_hold(HT_GRAPH_HELD, globals, (struct ht_reference){label, HT_ROLE_GLOBALS});
+        const void *globals = globals_of(module), *name = ht_dict_item(globals, "__name__");
+        struct ht_label label = {HT_LABEL_MODULE, ht_string_text(name ? name : entries.keys[i * entries.key_stride]),
+                                 .file = ht_string_text(file_of(globals))};
+        ht_names_add_module(label.name, label.file);
+        ht_fold_hold(HT_GRAPH_HELD, module, (struct ht_reference){ht_graph_label(label)});
+        ht_fold_hold(HT_GRAPH_HELD, globals, (struct ht_reference){ht_graph_label(label), HT_ROLE_GLOBALS});
     }
 }
 

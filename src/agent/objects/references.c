@@ -64,13 +64,14 @@ static void report_entries(const struct reading *reading, const void *dict) {
     to_key.is_incidental = has_names || role == HT_ROLE_THREAD_LOCALS || ht_body_pointer(dict, HT_PYTHON_DICT_VALUES);
     if (role == HT_ROLE_THREAD_LOCALS)
         to_value = (struct ht_reference){ht_bare_labels[HT_LABEL_THREAD_LOCAL], HT_ROLE_ATTRIBUTES};
+    uint32_t file = role == HT_ROLE_GLOBALS ? ht_file_of_globals(dict) : 0;
     struct ht_dict_entries entries = ht_dict_entries(dict);
     for (size_t i = 0; i < entries.count; i++) {
         const void *key = entries.keys[i * entries.key_stride], *value = entries.values[i * entries.value_stride];
         if (!value)
             continue;
         report(reading, key, to_key);
-        report(reading, value, has_names ? ht_name_reference(key, role) : to_value);
+        report(reading, value, has_names ? ht_name_reference(key, role, file) : to_value);
     }
 }
 

@@ -153,16 +153,6 @@ static bool read_polars_series(const void *series, struct shape *shape) {
            set_dimensions(shape, (size_t[]){word(chunks, at)}, 1);
 }
 
-static const void *attribute(const void *object, const char *name) {
-    const struct ht_type *type = ht_type_of(object);
-    struct ht_instance instance = ht_instance_of(object, type);
-    uint32_t label = ht_named_label(HT_LABEL_ATTRIBUTE, name);
-    for (size_t i = 0; i < instance.value_count; i++)
-        if (type->attributes[i].label == label)
-            return instance.values[i];
-    return ht_dict_item(instance.dict, name);
-}
-
 // The first object of that kind among the fields of a Cython class.
 static const void *field_of_kind(const void *object, enum ht_kind kind) {
     for (size_t i = 0; object && i < body_words(object); i++) {
@@ -175,7 +165,7 @@ static const void *field_of_kind(const void *object, enum ht_kind kind) {
 
 // Some managers are Cython's classes, and some are Python's.
 static const void *part_of_manager(const void *manager, const char *name, enum ht_kind kind) {
-    const void *part = manager ? attribute(manager, name) : NULL;
+    const void *part = manager ? ht_attribute(manager, name) : NULL;
     return part && ht_type_of(part)->kind == kind ? part : field_of_kind(manager, kind);
 }
 
@@ -193,7 +183,7 @@ static bool read_wrapped(const void *object, struct shape *shape) {
         if (type->kind == HT_KIND_LIST) // A MultiIndex's codes.
             inner = ht_length(object) ? ht_python_pointer(ht_body_pointer(object, HT_PYTHON_LIST_ITEMS), 0) : NULL;
         for (size_t i = 0; !inner && i < HT_COUNT(inner_names); i++)
-            inner = attribute(object, inner_names[i]);
+            inner = ht_attribute(object, inner_names[i]);
         object = inner;
     }
     return false;
@@ -201,7 +191,7 @@ static bool read_wrapped(const void *object, struct shape *shape) {
 
 static bool read_index_length(const void *index, size_t *length) {
     enum { RANGE_LENGTH = 3, DIGIT_BITS = 30 };
-    const void *range = attribute(index, "_range");
+    const void *range = ht_attribute(index, "_range");
     struct shape shape = {0};
     if (!range) {
         bool is_known = read_wrapped(index, &shape);
@@ -219,7 +209,7 @@ static bool read_index_length(const void *index, size_t *length) {
 
 // Its manager has a tuple of blocks, and a list of the axes in which the rows come last.
 static bool read_pandas(const void *object, struct shape *shape) {
-    const void *manager = attribute(object, "_mgr");
+    const void *manager = ht_attribute(object, "_mgr");
     const void *blocks = part_of_manager(manager, "blocks", HT_KIND_TUPLE);
     const void *axes = part_of_manager(manager, "axes", HT_KIND_LIST);
     if (!blocks || !axes || ht_length(axes) - 1 >= 2)
@@ -273,6 +263,10 @@ static shape_reader *reader_of(const void *object) {
     struct ht_type *type = ht_type_of(object);
     type->shape_reader = type->shape_reader ? type->shape_reader : find_reader(type);
     return readers[type->shape_reader].read;
+}
+
+bool ht_is_table(const struct ht_type *type) {
+    return readers[type->shape_reader].read == read_pandas;
 }
 
 static size_t put_number(char *out, uint64_t number) {

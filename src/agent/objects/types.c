@@ -179,7 +179,7 @@ static struct ht_reference member_reference(const void *base, const struct membe
                             : NULL;
     size_t index = (size_t)(member - (const struct member *)ht_body_pointer(base, HT_PYTHON_TYPE_MEMBERS));
     if (ht_is_exactly(slots, ht_interpreter.tuple_type) && index < ht_length(slots))
-        return ht_name_reference(ht_tuple_items(slots)[index], HT_ROLE_ATTRIBUTES);
+        return ht_name_reference(ht_tuple_items(slots)[index], HT_ROLE_ATTRIBUTES, 0);
     return (struct ht_reference){ht_named_label(HT_LABEL_ATTRIBUTE, member->name)};
 }
 
@@ -219,7 +219,7 @@ static void learn_attributes(struct ht_type *type) {
     type->attribute_count = entries.count;
     type->attributes = ht_scratch_take(entries.count * sizeof *type->attributes);
     for (size_t i = 0; i < entries.count; i++)
-        type->attributes[i] = ht_name_reference(entries.keys[i * entries.key_stride], HT_ROLE_ATTRIBUTES);
+        type->attributes[i] = ht_name_reference(entries.keys[i * entries.key_stride], HT_ROLE_ATTRIBUTES, 0);
 }
 
 struct ht_type *ht_type_learn(const void *class) {
@@ -291,4 +291,14 @@ struct ht_instance ht_instance_of(const void *object, const struct ht_type *type
         capacity = ht_min(capacity, header[HT_PYTHON_VALUES_CAPACITY]);
     }
     return (struct ht_instance){(const void *)dict, (const void *const *)values, values ? capacity : 0};
+}
+
+const void *ht_attribute(const void *object, const char *name) {
+    const struct ht_type *type = ht_type_of(object);
+    struct ht_instance instance = ht_instance_of(object, type);
+    uint32_t label = ht_named_label(HT_LABEL_ATTRIBUTE, name);
+    for (size_t i = 0; i < instance.value_count; i++)
+        if (type->attributes[i].label == label)
+            return instance.values[i];
+    return ht_dict_item(instance.dict, name);
 }

@@ -105,3 +105,6 @@ struct ht_instance {
 };
 
 struct ht_instance ht_instance_of(const void *object, const struct ht_type *type);
+
+// An instance's own attribute, or NULL.
+const void *ht_attribute(const void *object, const char *name);

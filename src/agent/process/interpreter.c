@@ -5,6 +5,7 @@
 #include "agent/core/system.h"
 #include "agent/count/events.h"
 #include "agent/loader/next.h"
+#include "agent/objects/dead_names.h"
 #include "agent/process/rss_scan.h"
 #include "agent/snapshot/moments.h"
 #include "agent/stacks/python_cells.h"
@@ -21,6 +22,9 @@ static struct {
 } interpreter;
 
 static void on_code_death(void *code) {
+    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
+    if (layout && ht_settings.takes_snapshots)
+        ht_dead_names_add(layout, code);
     ht_python_cells_note_dead_code(code);
     ht_add(*ht_python_generation_of((uintptr_t)code), HT_GOLDEN_RATIO);
     ht_cache_drop_all(&ht_python.frames);

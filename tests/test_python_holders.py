@@ -1,0 +1,206 @@
+"""What a snapshot finds among Python's objects: each holder by its name, with what it alone keeps alive."""
+
+import json
+import re
+import sys
+
+import pytest
+
+import support
+from snapshots import held_by, objects
+from support import KIB, MIB, PROGRAMS, ROOT, about
+from capture_file import stored
+
+PACKAGE = {"PYTHONPATH": ROOT / "python"}
+
+# How the path of each MiB of kinds_of_holder.py starts.
+KINDS = [
+    "VALUES[*]",
+    "KEYS.keys()[*]",
+    "MEMBERS[*]",
+    "UNTRACKED[*][*]",
+    "INSTANCE.payload",
+    "WITH_DICT.payload",
+    "SLOTTED.slot",
+    "SUBCLASS[*]",
+    "LAZY.computed",
+    "ORDERED[*]",
+    "GROUPED[*][*]",
+    "PARTIAL.args[*]",
+    "METHOD.__self__.payload",
+    "CODE.co_consts[*]",
+    "ITERATOR",
+    "VIEW",
+    "STREAM",
+    "SPACE.payload",
+    "Registry.shared_table",
+    "shop.PAGES",
+    "CLOSURE → closure `enclosed`",
+    "remember → default `memo",
+    "remember_by_keyword → default `kept",
+    "GENERATOR → local `yielded` of generate, kinds_of_holder.py:{yield}",
+    "CELLS → local `in_cell` of generate_with_a_cell",
+    "ERROR.__traceback__ → local `body` of fail, kinds_of_holder.py:{raise ValueError(len(body))}",
+    "TASKS[*] → local `reply` of watch, kinds_of_holder.py:{await asyncio.Event().wait()}",
+    "Quoter.quote → lru_cache.keys()",
+    "bounded → lru_cache",
+    "PER_THREAD[each thread].theirs",
+    "a thread's state → context variable `request`",
+    "local `mine` of work, kinds_of_holder.py:{done.wait()}",
+    "local `running` of main",
+    "a temporary of main",
+    *["LIST", "DEQUE", "NUMBERS", "MUTABLE", "TEXT", "INTEGER"],
+]
+
+
+def check_kinds(snapshot):
+    lines = [line.strip() for line in (PROGRAMS / "kinds_of_holder.py").read_text().splitlines()]
+    starts = [re.sub(r"\{(.*)}", lambda text: str(lines.index(text[1]) + 1), kind) for kind in KINDS]
+    alone = [row for row in snapshot["holders"] if len(row["sharers"]) < 2]
+    held = {start: sum(row["bytes"] for row in alone if row["path"].startswith(start)) for start in starts}
+    assert held == dict.fromkeys(starts, about(MIB, 8 * KIB))
+    assert snapshot["garbage_bytes"] == about(MIB)
+    assert {row["type"] for row in snapshot["cycle_types"]} - {"dict"} == {"__main__.Plain"}  # 3.10 gives it a dict.
+
+
+def test_each_kind_of_holder_in_a_process_that_was_not_recorded(heaptide, python, tmp_path):
+    support.output_of(python, PROGRAMS / "kinds_of_holder.py", env=PACKAGE, cwd=tmp_path)
+    check_kinds(objects(tmp_path / "own.heaptide"))
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.14t"])
+def test_each_kind_of_holder_with_its_allocating_line(record, version, tmp_path):
+    record(support.need_python(version), PROGRAMS / "kinds_of_holder.py", env=PACKAGE, level="count")
+    snapshot = objects(tmp_path / "own.heaptide")
+    check_kinds(snapshot)
+    assert held_by({"holders": [row for row in snapshot["holders"] if made_by(row) == "big"]}) > 32 * MIB
+    assert snapshot["lost_bytes"] < 64 * KIB
+
+
+def made_by(row):
+    return row["lines"][0]["function"] if row["lines"] else None
+
+
+def test_each_kind_of_holder_over_the_debug_allocator_without_the_gil(heaptide, tmp_path):
+    env = PACKAGE | {"PYTHONMALLOC": "debug"}
+    support.output_of(support.need_python("3.14t"), PROGRAMS / "kinds_of_holder.py", env=env, cwd=tmp_path)
+    check_kinds(objects(tmp_path / "own.heaptide"))
+
+
+def test_five_things_hold_what_one_helper_made(record):
+    snapshot = objects(record(sys.executable, PROGRAMS / "five_holders.py", objects=True).path, view="end")
+    assert [
+        held_by(snapshot, *words) / MIB
+        for words in (["CACHE"], ["Prices.quote"], ["ERRORS", "`body`"], ["TASKS", "`reply`"])
+    ] == (pytest.approx([40, 32, 24, 16], abs=0.7))
+    assert snapshot["garbage_bytes"] == about(8 * MIB, 128 * KIB)
+    assert {made_by(row) for row in snapshot["holders"][:4]} == {"render"}
+
+
+def test_an_exception_that_is_raised_again_holds_every_frame(record):
+    row = objects(record(sys.executable, PROGRAMS / "reused_exception.py", objects=True).path, view="end")["holders"][0]
+    assert row["path"].startswith("REFUSED.__traceback__ → local `body` of handle")
+    assert (row["bytes"], made_by(row)) == (about(63.5 * MIB, MIB), "read_body")
+
+
+def test_deleting_a_holder_frees_what_it_was_said_to_hold(heaptide, python, request, tmp_path):
+    seed = support.PYTHON_VERSIONS.index(request.node.callspec.params["python"])
+    freed = json.loads(support.output_of(python, PROGRAMS / "random_graphs.py", str(seed), env=PACKAGE, cwd=tmp_path))
+    held = dict.fromkeys(freed, 0)
+    for row in objects(tmp_path / "own.heaptide")["holders"]:
+        names = {re.match(r"\w*", path)[0] for path in row["sharers"] or [row["path"]]}
+        if len(names) == 1 and names <= set(held):
+            held[names.pop()] += row["bytes"]
+    assert {name: size // (256 * KIB) for name, size in held.items()} == freed
+    assert sum(freed.values()) > 20
+
+
+def test_long_chains_and_rows_that_two_collections_share(record):
+    code = """
+        class Link:
+            def __init__(self, before):
+                self.before, self.after = before, None
+        def nest():
+            inner = bytes(8 << 20)
+            for _ in range(20_000):
+                inner = [{"inner": inner}]
+            return inner
+        def link():
+            first = last = Link(None)
+            for _ in range(20_000):
+                last.after = last = Link(last)
+            last.payload = bytes(16 << 20)
+            return first
+        NESTED, LINKED = nest(), link()
+        ROWS = [bytes(1000) for _ in range(20_000)]
+        INDEX = dict(enumerate(ROWS))
+    """
+    snapshot = objects(record(code=code, objects=True).path, view="end")
+    assert 8 * MIB < held_by(snapshot, "NESTED") < 32 * MIB
+    assert 16 * MIB < held_by(snapshot, "LINKED") < 32 * MIB
+    assert held_by(snapshot, "ROWS", "INDEX") == about(20_000 * sys.getsizeof(bytes(1000)))
+    assert {row["type"]: row["count"] for row in snapshot["types"]}["__main__.Link"] == 20_001
+
+
+def test_sizes_are_those_that_tracemalloc_measures(heaptide, python, tmp_path):
+    code = """if True:
+        import collections, json, tracemalloc
+        from heaptide import _snapshot
+        class Row:
+            def __init__(self, n):
+                self.name, self.weight = f"row {n}", n / 3
+        def rows(n):
+            yield n
+        def measured(name, make):
+            tracemalloc.start()
+            kept = [make(n) for n in range(1000, 5000)]
+            sizes[name] = tracemalloc.get_traced_memory()[0]
+            tracemalloc.stop()
+            return kept
+        sizes = {}
+        ROWS = measured("ROWS", Row)
+        DICTS = measured("DICTS", lambda n: {"text": chr(n) * 9, n + 1: {str(n): (n, [])}})
+        SETS = measured("SETS", lambda n: set(range(20)))
+        GENERATORS = measured("GENERATORS", rows)
+        _snapshot.take("own.heaptide")
+        print(json.dumps(sizes))
+    """
+    sizes = json.loads(support.output_of(python, "-c", code, env=PACKAGE, cwd=tmp_path))
+    snapshot = objects(tmp_path / "own.heaptide")
+    assert {name: held_by(snapshot, name) for name in sizes} == pytest.approx(sizes, rel=0.04)
+
+
+def test_no_data_reaches_the_capture(record, python):
+    code = """
+        import contextvars, sys, threading, types
+        def secret(n):
+            return "".join(reversed("yranac")) + str(n)
+        def big():
+            return bytes(1 << 20)
+        class Bag:
+            pass
+        KEYS = {secret(1): big(), (secret(2),): big()}
+        VALUES = [secret(3) * 200_000, secret(4).encode() * 200_000, ValueError(secret(5), big())]
+        SPACE = types.SimpleNamespace(**{secret(6): big()})
+        SET, UPDATED, REPLACED, LOCAL = Bag(), Bag(), Bag(), threading.local()
+        setattr(SET, secret(7), big())
+        vars(UPDATED)[secret(8)] = big()
+        REPLACED.__dict__ = {secret(9): big()}
+        setattr(LOCAL, secret(10), big())
+        SLOTS = type("Slots", (), {"__slots__": [secret(11)]})()
+        setattr(SLOTS, secret(11), big())
+        CLASS = type("Class", (), {secret(12): big()})
+        globals()[secret(13)] = big()
+        setattr(Bag, secret(14), big())
+        setattr(sys.modules["__main__"], secret(15), big())
+        globals()["canary16"] = big()
+        APP = Bag()
+        APP.orders = big()
+    """
+    run = record(code=code, python=python, objects=True, no_source=True)
+    snapshot = objects(run.path, view="end")
+    for name in ("SPACE", "SET", "UPDATED", "REPLACED", "LOCAL", "SLOTS", "CLASS", "Bag"):
+        assert held_by(snapshot, name, ".*") == about(MIB), name
+    assert held_by(snapshot, "APP.orders") == about(MIB)  # Only code that has been freed had this name.
+    assert "canary" not in json.dumps(snapshot)
+    assert "canary" not in stored(run.path)
