@@ -84,7 +84,8 @@ def test_counts_by_type_agree_with_guppy(heaptide, current, tmp_path):
         _snapshot.take("own.heaptide")
         parts = census.heap().bytype.partition
         kinds = [(parts.get_row(n).kind.arg, parts.get_row(n).count) for n in range(parts.numrows)]
-        print(json.dumps({f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins."): count for kind, count in kinds}))
+        names = {f"{kind.__module__}.{kind.__qualname__}": count for kind, count in kinds}
+        print(json.dumps({name.removeprefix("builtins."): count for name, count in names.items()}))
     """
     theirs = json.loads(support.output_of(current, "-c", code, env=PACKAGE, cwd=tmp_path))
     ours = {row["type"]: row["count"] for row in objects(tmp_path / "own.heaptide")["types"]}

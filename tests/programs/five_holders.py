@@ -20,7 +20,7 @@ class Prices:
     def __init__(self):
         self.table = render()
 
-    @functools.lru_cache(maxsize=None)
+    @functools.cache  # noqa: B019
     def quote(self):
         return len(self.table)
 
