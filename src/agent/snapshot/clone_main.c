@@ -140,8 +140,7 @@ void ht_clone_main(struct ht_clone_plan *plan) {
     start_watch(plan);
     restore_agent(plan);
     ht_syscall(SYS_lseek, plan->file, plan->header.graph_offset, SEEK_SET);
-    if (plan->request.cause == HT_CAUSE_END)
-        ht_snapshot_python_find_states(plan->threads, plan->walk.thread_count);
+    ht_snapshot_python_prepare_clone(plan->threads, plan->walk.thread_count, plan->request.cause == HT_CAUSE_END);
     plan->walk.write = write_graph;
     plan->walk.progress = &self.progress;
     plan->walk.own_start = (uintptr_t)plan->stacks;

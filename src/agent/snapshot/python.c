@@ -9,6 +9,7 @@ static struct {
     void (*release_gil)(int state);
     int (*add_pending_call)(int (*function)(void *), void *argument);
     void *(*main_interpreter)(void), *(*thread_state)(void);
+    void *(*current_state)(void), *(*first_state)(void *interpreter), *(*swap_state)(void *state);
     void (*stop_the_world)(void *interpreter), (*start_the_world)(void *interpreter); // Since 3.14.
 } python;
 
@@ -27,10 +28,13 @@ void ht_snapshot_python_find(bool among_all) {
     python.add_pending_call = ht_address_in(map, "Py_AddPendingCall");
     python.main_interpreter = ht_address_in(map, "PyInterpreterState_Main");
     python.thread_state = ht_address_in(map, "PyGILState_GetThisThreadState");
+    python.current_state = ht_address_in(map, ht_symbol_in(map, "PyThreadState_GetUnchecked") ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
+    python.first_state = ht_address_in(map, "PyInterpreterState_ThreadHead");
+    python.swap_state = ht_address_in(map, "PyThreadState_Swap");
     python.stop_the_world = ht_address_in(map, "_PyEval_StopTheWorld");
     python.start_the_world = ht_address_in(map, "_PyEval_StartTheWorld");
     if (python.is_finalizing && python.holds_gil && python.take_gil && python.release_gil && python.add_pending_call &&
-        python.main_interpreter && python.thread_state)
+        python.main_interpreter && python.thread_state && python.current_state && python.first_state && python.swap_state)
         ht_release(python.is_initialized, (int (*)(void))ht_address_in(map, "Py_IsInitialized"));
 }
 
@@ -69,14 +73,28 @@ void ht_snapshot_python_call_alone(void function(void *context), void *context) 
         python.release_gil(state);
 }
 
-void ht_snapshot_python_find_states(struct ht_walk_thread *threads, size_t count) {
+static bool become(const struct ht_walk_thread *thread) {
+    if (!thread->thread_pointer || !ht_is_readable(thread->thread_pointer))
+        return false;
+    ht_set_thread_pointer(thread->thread_pointer);
+    return true;
+}
+
+// Some types' tp_traverse looks for the interpreter in the current thread state. Since 3.12, making a state current
+// takes the GIL, so the clone goes on as the thread that has it if there is one.
+static void get_current_state(const struct ht_walk_thread *threads, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (become(&threads[i]) && python.current_state())
+            return;
+    become(&threads[0]);
+    void *state = python.thread_state();
+    python.swap_state(state ? state : python.first_state(python.main_interpreter()));
+}
+
+void ht_snapshot_python_prepare_clone(struct ht_walk_thread *threads, size_t count, bool is_end) {
     if (!python.is_initialized || !python.main_interpreter())
         return;
-    for (size_t i = 0; i < count; i++) {
-        if (threads[i].thread_pointer && ht_is_readable(threads[i].thread_pointer)) {
-            ht_set_thread_pointer(threads[i].thread_pointer);
-            threads[i].python_state = python.thread_state();
-        }
-    }
-    ht_set_thread_pointer(threads[0].thread_pointer);
+    for (size_t i = 0; is_end && i < count; i++)
+        threads[i].python_state = become(&threads[i]) ? python.thread_state() : NULL;
+    get_current_state(threads, count);
 }

@@ -22,5 +22,6 @@ void ht_snapshot_python_call_alone(void function(void *context), void *context);
 
 bool ht_snapshot_python_is_collecting(void);
 
-// In the clone: asks each thread's own storage for its thread state, which finalization has taken off the list.
-void ht_snapshot_python_find_states(struct ht_walk_thread *threads, size_t count);
+// In the clone: makes a thread state current. At the end it also asks each thread's own storage for its state, since
+// finalization has taken those of daemon threads off the list.
+void ht_snapshot_python_prepare_clone(struct ht_walk_thread *threads, size_t count, bool is_end);
