@@ -37,8 +37,8 @@ static enum ht_attach_outcome stop(const struct ht_settings *settings) {
 static enum ht_attach_outcome take_snapshot(const struct ht_agent_request *request) {
     struct ht_snapshot_request snapshot = {request->settings, (enum ht_snapshot_cause)request->cause, .id = request->id,
                                            .interrupted_stack = request->interrupted_stack};
-    int refusal =
-        request->action == HT_ATTACH_SNAPSHOT_SOON ? ht_snapshot_soon(&snapshot) : ht_snapshot_at_last(&snapshot);
+    int refusal = request->action == HT_ATTACH_SNAPSHOT_SOON ? ht_snapshot_soon(&snapshot, request->was_waiting)
+                                                             : ht_snapshot_at_last(&snapshot);
     return refusal ? HT_ATTACH_NO_CLONE + (unsigned)refusal : HT_ATTACH_DONE;
 }
 

@@ -21,8 +21,10 @@ struct ht_agent_request {
     uint64_t action;             // enum ht_attach_action
     struct ht_settings settings; // To stop, those that the recording was started with.
     uint64_t cause, id;          // For a snapshot's header.
-    uint64_t
-        interrupted_stack; // The tracer fills it in: where the thread's registers are, below the rest of its stack.
+
+    // The tracer fills these in.
+    uint64_t interrupted_stack; // Where the thread's registers are, below the rest of its stack.
+    uint64_t was_waiting;       // In a system call.
 };
 
 enum ht_attach_outcome {

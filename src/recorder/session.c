@@ -223,7 +223,7 @@ static void visit_ledgers_for_snapshots(struct ht_session *session) {
         ht_snapshot_queue_visit_ledgers(&session->recorder.snapshots, ht_session_elapsed_ns(session));
 }
 
-static void finish_snapshots(struct ht_session *session) {
+void ht_session_await_snapshots(struct ht_session *session) {
     const struct ht_snapshot_queue *queue = &session->recorder.snapshots;
     __auto_type on_progress = session->options->on_snapshot_progress;
     if (!queue->clones.count)
@@ -395,7 +395,7 @@ void ht_session_end(struct ht_session *session, const char *survivor_advice) {
     wait_for_helpers(&session->recorder);
     visit_ledgers_for_snapshots(session);
     ht_recorder_finish(&session->recorder, end_ns);
-    finish_snapshots(session);
+    ht_session_await_snapshots(session);
     warn_of_survivors(&session->recorder, survivor_advice);
     ht_mark_wrapped_programs(session->recorder.capture, session->writer);
 

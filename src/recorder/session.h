@@ -95,6 +95,9 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
 void ht_session_admit(struct ht_session *session);
 int64_t ht_session_elapsed_ns(const struct ht_session *session);
 
+// Waits, without ticks, until the snapshots that have come are in the capture or lost.
+void ht_session_await_snapshots(struct ht_session *session);
+
 // Takes the last tick. `survivor_advice` ends the warning about processes that are still running.
 void ht_session_end(struct ht_session *session, const char *survivor_advice);
 

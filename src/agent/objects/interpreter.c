@@ -105,19 +105,10 @@ static size_t offset_of(uint16_t field) {
     return offset_in(ht_interpreter.layout, ht_interpreter.runtime, field);
 }
 
-bool ht_walk_python_is_collecting(void) {
-    const struct ht_python_layout *layout = ht_acquire(ht_python.layout);
-    const void *runtime = ht_python.runtime;
-    // The newest interpreter, which is the only one in nearly every program. Another thread may be freeing it.
-    uintptr_t interpreter =
-        layout ? ht_python_field(uintptr_t, runtime, offset_in(layout, runtime, layout->runtime_interpreters)) : 0;
-    int is_running = 0;
-    if (interpreter)
-        ht_copy_safely(&is_running,
-                       interpreter + offset_in(layout, runtime, layout->interpreter_collector) +
-                           offset_in(layout, runtime, layout->collector_is_running),
-                       sizeof is_running);
-    return is_running;
+bool ht_walk_python_is_collecting(const struct ht_python_layout *layout, const void *runtime, const void *interpreter) {
+    return ht_python_field(int, interpreter,
+                           offset_in(layout, runtime, layout->interpreter_collector) +
+                               offset_in(layout, runtime, layout->collector_is_running));
 }
 
 const void *ht_next_interpreter(const void *state) {

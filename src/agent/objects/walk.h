@@ -6,6 +6,7 @@
 #pragma once
 
 #include "arch/arch.h"
+#include "stack/python_layout.h"
 
 enum { HT_WALK_STACK_BYTES = 1 << 20 };
 
@@ -46,4 +47,4 @@ void ht_walk_heap(const struct ht_walk_request *request);
 
 // During a collection some objects are on none of the collector's lists, and a walk would miss the garbage among them.
 // Unlike the walk, this is for the program itself, and a hook may call it.
-bool ht_walk_python_is_collecting(void);
+bool ht_walk_python_is_collecting(const struct ht_python_layout *layout, const void *runtime, const void *interpreter);

@@ -23,7 +23,7 @@ static struct {
     int64_t due_ns;
     bool has_large_block;
     int steps_left;
-    bool has_ended, has_pending_call;
+    bool has_ended, has_pending_call[2];
     bool has_end_snapshot; // Release, with the acquire in ht_snapshot_at_end: the clone has been made.
 } heights;
 
@@ -34,7 +34,7 @@ static struct {
 
 enum { OUTCOME_WAITING = -1, OUTCOME_TAKING = -2 };
 
-static int on_pending_call(void *unused);
+static int on_pending_call(void *is_queued);
 
 void ht_snapshots_start(void) {
     heights = (__typeof__(heights)){0};
@@ -45,15 +45,16 @@ void ht_snapshots_start(void) {
     ht_ledger.header->snapshots.adopts_orphans = ht_adopts_orphans();
 }
 
-static void add_pending_call(void) {
-    if (!ht_exchange(heights.has_pending_call, true) && !ht_snapshot_python_call_soon(on_pending_call))
-        ht_store(heights.has_pending_call, false);
+static void add_pending_call(bool on_any_thread) {
+    bool *is_queued = &heights.has_pending_call[on_any_thread];
+    if (!ht_exchange(*is_queued, true) && !ht_snapshot_python_call_soon(on_pending_call, is_queued, on_any_thread))
+        ht_store(*is_queued, false);
 }
 
 // From inside the gate. Finalization waits for a thread that is reading.
 static void ask_main_thread(void) {
     if (ht_python_begin_reading(ht_tls.thread) && ht_snapshot_python_is_running())
-        add_pending_call();
+        add_pending_call(false);
     ht_python_end_reading(ht_tls.thread);
 }
 
@@ -247,8 +248,8 @@ static int end_asked(int outcome) {
     return outcome;
 }
 
-static int on_pending_call(__attribute__((unused)) void *unused) {
-    ht_store(heights.has_pending_call, false);
+static int on_pending_call(void *is_queued) {
+    ht_store(*(bool *)is_queued, false);
     if (ht_tls.is_guarded || !ht_is_agents_process())
         return 0;
     ht_set_guard(true);
@@ -263,7 +264,7 @@ static int on_pending_call(__attribute__((unused)) void *unused) {
     return 0;
 }
 
-int ht_snapshot_soon(const struct ht_snapshot_request *request) {
+int ht_snapshot_soon(const struct ht_snapshot_request *request, bool was_waiting) {
     if (ht_load(asked.outcome) == OUTCOME_TAKING)
         return HT_REFUSED_FOR_NOW;
     ht_snapshot_python_find(true);
@@ -272,7 +273,7 @@ int ht_snapshot_soon(const struct ht_snapshot_request *request) {
     ht_release(asked.outcome, OUTCOME_WAITING);
     if (!ht_snapshot_python_is_running())
         return ht_snapshot_at_last(request);
-    add_pending_call();
+    add_pending_call(was_waiting);
     return 0;
 }
 

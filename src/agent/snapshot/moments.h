@@ -19,8 +19,9 @@ void ht_snapshot_at_end(void);
 // For a call of the program's own, where it is safe to wait for the GIL.
 int ht_snapshot_here(const struct ht_snapshot_request *request);
 
-// For an injected call: leaves the snapshot to Python's main thread, which takes it at its next instruction.
-int ht_snapshot_soon(const struct ht_snapshot_request *request);
+// For an injected call: leaves the snapshot to Python, which takes it at its next instruction. Only the main thread
+// will, unless the interrupted one `was_waiting` in a system call.
+int ht_snapshot_soon(const struct ht_snapshot_request *request, bool was_waiting);
 
 // For an injected call, after that has had its time: takes the snapshot now, unless it has been taken.
 // Returns HT_REFUSED_FOR_NOW if it must be called again, because Python is collecting.

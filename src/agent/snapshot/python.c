@@ -5,9 +5,12 @@
 
 static struct {
     int (*is_initialized)(void); // Stored last. Release, with the acquire in ht_snapshot_python_is_running.
+    const struct ht_python_layout *layout;
+    const void *runtime;
     int (*is_finalizing)(void), (*holds_gil)(void), (*take_gil)(void);
     void (*release_gil)(int state);
     int (*add_pending_call)(int (*function)(void *), void *argument);
+    int (*add_call_for_any)(void *interpreter, int (*function)(void *), void *argument, int flags);
     void *(*main_interpreter)(void), *(*thread_state)(void);
     void *(*current_state)(void), *(*first_state)(void *interpreter), *(*swap_state)(void *state);
     void (*stop_the_world)(void *interpreter), (*start_the_world)(void *interpreter); // Since 3.14.
@@ -20,6 +23,11 @@ void ht_snapshot_python_find(bool among_all) {
     map = !map && among_all ? ht_definer_of(_r_debug.r_map, "_PyRuntime") : map;
     if (!map)
         return;
+    python.runtime = ht_address_in(map, "_PyRuntime");
+    python.layout = ht_python_identify(map, python.runtime,
+                                       map == ht_python.object.map ? ht_python.code_type
+                                                                   : ht_address_from(_r_debug.r_map, "PyCode_Type"));
+    python.add_call_for_any = ht_address_in(map, "_PyEval_AddPendingCall");
     python.is_finalizing =
         ht_address_in(map, ht_symbol_in(map, "Py_IsFinalizing") ? "Py_IsFinalizing" : "_Py_IsFinalizing");
     python.holds_gil = ht_address_in(map, "PyGILState_Check");
@@ -28,13 +36,16 @@ void ht_snapshot_python_find(bool among_all) {
     python.add_pending_call = ht_address_in(map, "Py_AddPendingCall");
     python.main_interpreter = ht_address_in(map, "PyInterpreterState_Main");
     python.thread_state = ht_address_in(map, "PyGILState_GetThisThreadState");
-    python.current_state = ht_address_in(map, ht_symbol_in(map, "PyThreadState_GetUnchecked") ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
+    python.current_state =
+        ht_address_in(map, ht_symbol_in(map, "PyThreadState_GetUnchecked") ? "PyThreadState_GetUnchecked"
+                                                                           : "_PyThreadState_UncheckedGet");
     python.first_state = ht_address_in(map, "PyInterpreterState_ThreadHead");
     python.swap_state = ht_address_in(map, "PyThreadState_Swap");
     python.stop_the_world = ht_address_in(map, "_PyEval_StopTheWorld");
     python.start_the_world = ht_address_in(map, "_PyEval_StartTheWorld");
-    if (python.is_finalizing && python.holds_gil && python.take_gil && python.release_gil && python.add_pending_call &&
-        python.main_interpreter && python.thread_state && python.current_state && python.first_state && python.swap_state)
+    if (python.layout && python.is_finalizing && python.holds_gil && python.take_gil && python.release_gil &&
+        python.add_pending_call && python.main_interpreter && python.thread_state && python.current_state &&
+        python.first_state && python.swap_state)
         ht_release(python.is_initialized, (int (*)(void))ht_address_in(map, "Py_IsInitialized"));
 }
 
@@ -46,15 +57,15 @@ bool ht_snapshot_python_holds_gil(void) {
     return python.holds_gil();
 }
 
-// The variant that any thread may serve takes locks that the caller may hold: the GIL's own, and that of the threads.
-bool ht_snapshot_python_call_soon(int function(void *unused)) {
-    return python.add_pending_call(function, NULL) == 0;
+bool ht_snapshot_python_call_soon(int function(void *argument), void *argument, bool on_any_thread) {
+    if (on_any_thread && python.add_call_for_any && python.layout->minor >= 12)
+        return python.add_call_for_any(python.main_interpreter(), function, argument, 0) == 0;
+    return python.add_pending_call(function, argument) == 0;
 }
 
-extern HT_HIDDEN bool ht_walk_python_is_collecting(void) __attribute__((weak));
-
 bool ht_snapshot_python_is_collecting(void) {
-    return ht_snapshot_python_is_running() && ht_walk_python_is_collecting && ht_walk_python_is_collecting();
+    const void *interpreter = ht_snapshot_python_is_running() ? python.main_interpreter() : NULL;
+    return interpreter && ht_walk_python_is_collecting(python.layout, python.runtime, interpreter);
 }
 
 void ht_snapshot_python_call_alone(void function(void *context), void *context) {
@@ -87,6 +98,8 @@ static void get_current_state(const struct ht_walk_thread *threads, size_t count
         if (become(&threads[i]) && python.current_state())
             return;
     become(&threads[0]);
+    if (python.layout->minor >= 13) // CPython's own types no longer do, and the GIL may be between two threads.
+        return;
     void *state = python.thread_state();
     python.swap_state(state ? state : python.first_state(python.main_interpreter()));
 }

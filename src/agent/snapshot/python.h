@@ -14,7 +14,9 @@ bool ht_snapshot_python_is_running(void);
 bool ht_snapshot_python_holds_gil(void);
 
 // Has the main thread call `function` between two instructions, once it runs any. Returns false if its queue is full.
-bool ht_snapshot_python_call_soon(int function(void *unused));
+// Since 3.12 it can be `on_any_thread`. That takes the locks of the GIL and of the list of threads, which a thread that
+// is allocating, or was interrupted while it ran, may hold itself.
+bool ht_snapshot_python_call_soon(int function(void *argument), void *argument, bool on_any_thread);
 
 // Takes the GIL, or stops the other threads of a free-threaded build, calls `function`, and undoes that. Not for a
 // hook. Without an interpreter it only calls the function.

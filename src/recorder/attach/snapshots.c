@@ -53,10 +53,22 @@ void ht_ask_to_reap_clones(const struct ht_session *session, struct ht_target *t
     ht_injection_finish(&injection, &(int64_t){0}, &(struct ht_error){0});
 }
 
+// A walk may crash or hang on an object that a thread was changing, if Python gave no better moment.
+static bool try_a_few_times(struct ht_session *session, struct ht_target *target, struct ht_error *error) {
+    enum { MOST_TRIES = 3 };
+    struct ht_snapshot_queue *queue = &session->recorder.snapshots;
+    queue->is_quiet = true;
+    for (size_t tries = 0; tries < MOST_TRIES && queue->failed_walks == tries; tries++) {
+        if (!ht_ask_for_snapshot(session, target, HT_CAUSE_ASKED, error))
+            return false;
+        ht_session_await_snapshots(session);
+    }
+    return true;
+}
+
 static bool take(struct ht_session *session, struct ht_target *target, struct ht_capture *capture,
                  struct ht_error *error) {
-    if (!ht_begin_capture_of(target, session, capture, error) ||
-        !ht_ask_for_snapshot(session, target, HT_CAUSE_ASKED, error))
+    if (!ht_begin_capture_of(target, session, capture, error) || !try_a_few_times(session, target, error))
         return false;
     ht_session_end(session, "");
     ht_ask_to_reap_clones(session, target);

@@ -95,10 +95,12 @@ static void take_report(struct ht_clone *clone, struct ht_clone_report report) {
         start_analysis(clone);
         break;
     case HT_CLONE_CRASHED:
+        clone->has_failed_walk = true;
         ht_clone_fail(clone, "the walk of its heap crashed (%s), as it may on a corrupt object",
                       strsignal((int)(report.value % NSIG)));
         break;
     case HT_CLONE_HUNG:
+        clone->has_failed_walk = true;
         ht_clone_fail(clone, "the walk of its heap hung, as it may on a corrupt object or one that takes a lock");
         break;
     case HT_CLONE_FAILED:

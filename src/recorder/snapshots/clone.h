@@ -21,6 +21,7 @@ struct ht_clone {
     int64_t time_ns, walk_began_ns; // Since the run began.
     int64_t heard_ns;               // When it last reported.
     uint64_t objects;               // So far.
+    bool has_failed_walk;           // It has crashed or hung.
     struct ht_error error;          // Once it has failed.
 
     struct ht_ledger_rows rows; // Only `stacks` and `start`, over the file's copy of the ledger.

@@ -34,7 +34,7 @@ void ht_snapshot_queue_note_loss(struct ht_snapshot_queue *queue, int pid, int64
     struct ht_snapshot_loss *loss = NULL;
     ht_vector_each (each, &queue->losses)
         loss = strncmp(each->cause, cause, sizeof each->cause - 1) == 0 ? each : loss;
-    if (!loss && queue->losses.count == MOST_CAUSES)
+    if (queue->is_quiet || (!loss && queue->losses.count == MOST_CAUSES))
         return;
     if (!loss) {
         size_t index = ht_vector_push(&queue->losses, (struct ht_snapshot_loss){.first_pid = pid, .first_ns = time_ns});
@@ -197,6 +197,7 @@ void ht_snapshot_queue_advance(struct ht_snapshot_queue *queue, int64_t now_ns) 
     start_walks(queue, now_ns);
     for (size_t i = 0; i < queue->clones.count;) {
         struct ht_clone *clone = queue->clones.items[i];
+        queue->failed_walks += clone->has_failed_walk;
         if (clone->stage == HT_STAGE_DONE)
             add_to_capture(queue, clone, now_ns);
         else if (clone->stage == HT_STAGE_FAILED)

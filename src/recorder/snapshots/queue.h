@@ -17,7 +17,8 @@ struct ht_snapshot_queue {
     int64_t room_due_ns, ceilings_due_ns;
     bool tree_adopts_orphans;
 
-    size_t arrived_count, added_count;
+    bool is_quiet; // Losses are the caller's to report, and make no warnings.
+    size_t arrived_count, added_count, failed_walks;
     uint64_t last_request_id;  // That a snapshot has answered.
     bool has_child_clones;     // Some have stayed children of their process.
     struct ht_error last_loss; // Why the last snapshot was lost.
