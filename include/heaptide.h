@@ -112,7 +112,7 @@ HEAPTIDE_API enum heaptide_code heaptide_reset(struct heaptide_error *error);
  * there. It works whether recording is on or not; native blocks and allocating lines are known only if it is. The
  * program pauses while it is cloned, and the caller waits until the clone has been walked. In a process that runs
  * Python it takes the GIL for the pause. Fails if memory has no room for the clone, or the system refuses one. */
-HEAPTIDE_API enum heaptide_code heaptide_snapshot(const char *path, struct heaptide_error *error);
+HEAPTIDE_API enum heaptide_code heaptide_save_objects(const char *path, struct heaptide_error *error);
 
 /* While stacks are off, blocks are still counted, under the one stack "[stacks off]". Signals: both are safe. */
 HEAPTIDE_API void heaptide_set_stacks(bool enabled);

@@ -1,4 +1,4 @@
-// heaptide_snapshot: one snapshot, for a recorder of its own.
+// heaptide_save_objects: one snapshot, for a recorder of its own.
 #include "agent/core/system.h"
 #include "agent/hooks/hooks.h"
 #include "agent/snapshot/moments.h"
@@ -18,8 +18,8 @@ static enum heaptide_code take(const struct ht_settings *settings, struct heapti
                        "cannot take a snapshot: %s", ht_refusal_text((uint32_t)refusal));
 }
 
-enum heaptide_code heaptide_snapshot(const char *path, struct heaptide_error *error) {
-    HT_DEFER(heaptide_snapshot, path, error);
+enum heaptide_code heaptide_save_objects(const char *path, struct heaptide_error *error) {
+    HT_DEFER(heaptide_save_objects, path, error);
     HT_OUTSIDE_CALL();
     if (!path)
         return ht_api_fail(error, HEAPTIDE_BAD_ARGUMENT, 0, "the path is NULL");
