@@ -44,6 +44,10 @@ struct ht_snapshot {
 
 enum { HT_MOST_SHARERS = 4 };
 
+// What is shared with the items of a variable of this name is kept and shown, however small. The pytest plugin puts a
+// test's leaked objects there, to learn who else holds them.
+#define HT_MARKED_NAME "_heaptide_marked"
+
 // One step of a path, which stands for all like references: those of `CACHE[*].items` from every value of CACHE.
 // Invariant: without those references, the bytes of the holder and of all under it would be freed.
 struct ht_holder {

@@ -1,6 +1,7 @@
 // The dominator tree is named from the top down. A vertex that only its dominator refers to extends that one's path.
 // Any other is a join, and is shared by the paths through which its dominator reaches it. Those are known once the
-// direct siblings and all under them have been named, and they pass on from join to join.
+// direct siblings and all under them have been named, and they pass on from join to join. Joins that
+// their first sharer leads straight to are named first, so that the others can go by the paths through those.
 #include "holders/naming.h"
 
 #include "base/hash.h"
@@ -22,11 +23,18 @@ struct link {
     uint32_t to, next;
 };
 
+// Round 0 names a vertex's direct children, and the later ones its joins.
+struct task {
+    uint32_t vertex, round;
+};
+
+enum { LAST_ROUND = 4 };
+
 struct naming {
     struct ht_paths *paths;
     struct ht_referrers referrers;
     uint32_t *named, *first_child, *next_sibling; // For each vertex.
-    ht_ids stack;                                 // Vertices whose children are due. With UNNAMED: whose joins are.
+    HT_VECTOR(struct task) stack;
     HT_VECTOR(struct join) joins;
     HT_VECTOR(struct link) links;
     ht_ids queue;
@@ -77,24 +85,33 @@ static struct join join_of_named_referrers(struct naming *naming, uint32_t verte
     return join;
 }
 
+static bool is_first_sharers(const struct naming *naming, const struct join *join) {
+    return join->nearest == naming->paths->sets.items[join->sharers].paths[0];
+}
+
+// Steps that follow must not read as if they started from the first sharer, unless this is its object.
 static uint32_t path_of_join(struct naming *naming, const struct join *join, uint32_t dominator) {
     uint32_t type = naming->referrers.types[join->vertex];
-    uint32_t path = ht_path_shared_by(naming->paths, naming->named[dominator], join->sharers, type);
-    // Steps that follow must not read as if they started from the first sharer, unless this is its object.
-    bool is_first_sharers = join->nearest == naming->paths->sets.items[join->sharers].paths[0];
-    return is_first_sharers ? path : ht_path_within_of(naming->paths, path, type);
+    bool is_direct = is_first_sharers(naming, join);
+    uint32_t path = ht_path_shared_by(naming->paths, naming->named[dominator], join->sharers, is_direct ? type : 0);
+    return is_direct ? path : ht_path_within_of(naming->paths, path, type);
 }
 
 static void set_path(struct naming *naming, uint32_t vertex, uint32_t path) {
     naming->named[vertex] = path;
     if (naming->first_child[vertex])
-        ht_vector_push(&naming->stack, vertex);
+        ht_vector_push(&naming->stack, (struct task){vertex});
+}
+
+// The order of those above it on the stack does not matter.
+static void cancel(struct naming *naming, size_t task) {
+    naming->stack.count--;
+    naming->stack.items[task] = naming->stack.items[naming->stack.count];
 }
 
 static void name_direct_children(struct naming *naming, uint32_t dominator) {
     const uint32_t *starts = naming->referrers.edges.starts;
-    ht_vector_push(&naming->stack, dominator | UNNAMED);
-    size_t with_joins = naming->stack.count;
+    size_t next_round = ht_vector_push(&naming->stack, (struct task){dominator, 1});
     bool has_joins = false;
     for (uint32_t child = naming->first_child[dominator]; child; child = naming->next_sibling[child]) {
         if (starts[child + 1] - starts[child] == 1) {
@@ -106,10 +123,8 @@ static void name_direct_children(struct naming *naming, uint32_t dominator) {
             set_path(naming, child, path_of_join(naming, &join, dominator));
         }
     }
-    if (!has_joins) {
-        naming->stack.count--;
-        naming->stack.items[with_joins - 1] = naming->stack.items[naming->stack.count];
-    }
+    if (!has_joins)
+        cancel(naming, next_round);
 }
 
 static void link_joins(struct naming *naming) {
@@ -156,15 +171,24 @@ static void pass_sharers_on(struct naming *naming) {
     }
 }
 
-static void name_joins(struct naming *naming, uint32_t dominator) {
+static void name_joins(struct naming *naming, uint32_t dominator, uint32_t round) {
     naming->joins.count = 0;
     for (uint32_t child = naming->first_child[dominator]; child; child = naming->next_sibling[child])
         if (naming->named[child] & UNNAMED)
             naming->named[child] |= (uint32_t)ht_vector_push(&naming->joins, join_of_named_referrers(naming, child));
     link_joins(naming);
     pass_sharers_on(naming);
-    ht_vector_each (join, &naming->joins)
-        set_path(naming, join->vertex, path_of_join(naming, join, dominator));
+    size_t next_round = ht_vector_push(&naming->stack, (struct task){dominator, round + 1});
+    bool has_more = false;
+    ht_vector_each (join, &naming->joins) {
+        naming->named[join->vertex] = UNNAMED;
+        if (round == LAST_ROUND || is_first_sharers(naming, join))
+            set_path(naming, join->vertex, path_of_join(naming, join, dominator));
+        else
+            has_more = true;
+    }
+    if (!has_more)
+        cancel(naming, next_round);
 }
 
 // Takes away the garbage that refers to no other garbage, until only cycles and what lies between them remain.
@@ -177,12 +201,12 @@ static void mark_cycles(struct naming *naming, uint32_t garbage) {
                 references[edges->ends[edge]]++;
     for (uint32_t vertex = HT_ROOT_VERTEX + 1; vertex < edges->node_count; vertex++)
         if (naming->named[vertex] == garbage && !references[vertex])
-            ht_vector_push(&naming->stack, vertex);
-    while (naming->stack.count) {
-        uint32_t vertex = naming->stack.items[--naming->stack.count];
+            ht_vector_push(&naming->queue, vertex);
+    while (naming->queue.count) {
+        uint32_t vertex = naming->queue.items[--naming->queue.count];
         each_edge_to (edge, naming, vertex)
             if (naming->named[edges->ends[edge]] == garbage && !--references[edges->ends[edge]])
-                ht_vector_push(&naming->stack, edges->ends[edge]);
+                ht_vector_push(&naming->queue, edges->ends[edge]);
     }
     uint32_t cycles = garbage ? ht_path_of_cycles(naming->paths, garbage) : 0;
     for (uint32_t vertex = HT_ROOT_VERTEX + 1; vertex < edges->node_count; vertex++)
@@ -223,8 +247,11 @@ ht_node_classes ht_name_nodes(struct ht_paths *paths, struct ht_graph *graph) {
     }
     set_path(&naming, HT_ROOT_VERTEX, 0);
     while (naming.stack.count) {
-        uint32_t due = naming.stack.items[--naming.stack.count];
-        (due & UNNAMED ? name_joins : name_direct_children)(&naming, due & ~UNNAMED);
+        struct task task = naming.stack.items[--naming.stack.count];
+        if (task.round)
+            name_joins(&naming, task.vertex, task.round);
+        else
+            name_direct_children(&naming, task.vertex);
     }
     name_leaves(&naming, graph);
     mark_cycles(&naming, named[graph->nodes.items[HT_GRAPH_GARBAGE] & ~HT_INNER_NODE]);

@@ -120,16 +120,12 @@ static uint32_t rank_of(const struct ht_path *path) {
     return (uint32_t)path->source << 16 | (uint32_t)path->depth << 1 | (path->kind != HT_HOLDER_ATTRIBUTE);
 }
 
-static const char *name_of(const struct ht_paths *paths, uint32_t path) {
-    return ht_dictionary_text(&paths->graph->texts, paths->graph->labels.items[paths->all.items[path].label].name);
-}
-
 // Names decide between equals, so that two snapshots agree on which sharer is first.
 bool ht_path_is_more_telling(const struct ht_paths *paths, uint32_t path, uint32_t other) {
     const struct ht_path *all = paths->all.items;
     int order = ht_order(rank_of(&all[path]), rank_of(&all[other]));
     for (uint32_t a = path, b = other; !order && a != b; a = all[a].parent, b = all[b].parent)
-        order = strcmp(name_of(paths, a), name_of(paths, b));
+        order = strcmp(ht_path_name(paths, a), ht_path_name(paths, b));
     return order ? order < 0 : path < other;
 }
 
@@ -209,6 +205,8 @@ uint32_t ht_path_shared_by(struct ht_paths *paths, uint32_t dominator, uint32_t 
     if (first && !sharers->paths[1] && !sharers->has_more && !sharers->has_more_calls)
         return first;
     uint32_t known = ht_map_get(&paths->shared, ht_pair(dominator, set));
+    if (known && !paths->all.items[known].type)
+        paths->all.items[known].type = type;
     if (known || !first || !has_room_under(paths, dominator))
         return known ? known : dominator;
     uint32_t id = add_path(paths, (struct ht_path){dominator, 0, type, set, HT_HOLDER_SHARED});

@@ -53,6 +53,11 @@ uint32_t ht_path_within_of(struct ht_paths *paths, uint32_t from, uint32_t type)
 // The part of the garbage that is in cycles.
 uint32_t ht_path_of_cycles(struct ht_paths *paths, uint32_t garbage);
 
+// Of its last step. It may be empty.
+static inline const char *ht_path_name(const struct ht_paths *paths, uint32_t path) {
+    return ht_dictionary_text(&paths->graph->texts, paths->graph->labels.items[paths->all.items[path].label].name);
+}
+
 bool ht_path_is_more_telling(const struct ht_paths *paths, uint32_t path, uint32_t other);
 
 uint32_t ht_sharers_of_one(struct ht_paths *paths, uint32_t path);

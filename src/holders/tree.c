@@ -7,8 +7,8 @@
 // Together these keep a snapshot under 100 KiB of the capture.
 enum { MOST_HOLDERS = 600, TYPES_PER_HOLDER = 6, MOST_TYPES = 500, MOST_STACKS = 3000 };
 
-// How much smaller the user's own holders, and the stacks of lost blocks, may be and still stay.
-enum { OWN_WEIGHT = 32, LOST_WEIGHT = 1 << 20 };
+// How much smaller the user's own holders may be and still stay; and marked ones, and the stacks of lost blocks.
+enum { OWN_WEIGHT = 32, FOREMOST_WEIGHT = 1 << 20 };
 
 enum { SNAPSHOT = 1, SMALL_HOLDERS = 1 };
 
@@ -60,6 +60,15 @@ static int by_falling_weight(const void *a, const void *b) {
     return order ? order : ht_order(first->id, second->id);
 }
 
+static double weight_of(const struct ht_paths *paths, const struct ht_path *path) {
+    for (size_t i = 0; i < HT_MOST_SHARERS; i++) {
+        uint32_t variable = paths->all.items[paths->sets.items[path->sharers].paths[i]].parent;
+        if (variable && strcmp(ht_path_name(paths, variable), HT_MARKED_NAME) == 0)
+            return FOREMOST_WEIGHT;
+    }
+    return path->source == HT_FROM_OWN_NAME ? OWN_WEIGHT : 1;
+}
+
 // For each path, whether it stays. The caller frees it.
 static bool *choose_paths(const struct building *building) {
     const struct ht_paths *paths = building->paths;
@@ -74,8 +83,7 @@ static bool *choose_paths(const struct building *building) {
         if (bytes[id] > 0 && path->kind >= HT_HOLDER_GARBAGE)
             stays[id] = true;
         else if (bytes[id] > 0)
-            ht_vector_push(&ranked,
-                           (struct weighed){bytes[id] * (path->source == HT_FROM_OWN_NAME ? OWN_WEIGHT : 1), id});
+            ht_vector_push(&ranked, (struct weighed){bytes[id] * weight_of(paths, path), id});
     }
     ht_vector_sort(&ranked, by_falling_weight);
     for (size_t i = 0; i < ht_min(ranked.count, (size_t)MOST_HOLDERS); i++)
@@ -213,7 +221,7 @@ static void add_stacks(struct building *building) {
     ht_auto_vector ranking ranked = {0};
     for (uint32_t id = 0; id < stacks.count; id++) {
         bool is_lost = records->holders.items[stacks.items[id].holder].kind == HT_HOLDER_LOST;
-        ht_vector_push(&ranked, (struct weighed){(double)stacks.items[id].bytes * (is_lost ? LOST_WEIGHT : 1), id});
+        ht_vector_push(&ranked, (struct weighed){(double)stacks.items[id].bytes * (is_lost ? FOREMOST_WEIGHT : 1), id});
     }
     ht_vector_sort(&ranked, by_falling_weight);
     for (size_t i = 0; i < ht_min(ranked.count, (size_t)MOST_STACKS); i++)

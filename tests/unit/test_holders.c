@@ -235,6 +235,18 @@ TEST(what_two_hold_together_is_one_row_that_names_both_and_the_users_name_first)
     check_rows(&program, "mine[*] and lib.seen[*]=3000;");
 }
 
+TEST(a_shared_item_of_a_shared_collection_goes_by_its_path_through_that) {
+    struct program program = start_program();
+    struct builder *builder = &program.builder;
+    uint32_t results = add_attribute(&program, program.main, "Out", program.dict, 0);
+    uint32_t shell = add_attribute(&program, program.main, "shell", add_type(builder, "Shell"), 0);
+    uint32_t result = add_node(builder, results, program.item, program.node, 0);
+    add_attribute(&program, result, "data", program.bytes, 1000);
+    add_edge(builder, shell, results, attribute(&program, "history"));
+    add_edge(builder, add_attribute(&program, shell, "hook", program.dict, 0), result, attribute(&program, "last"));
+    check_rows(&program, "Out[*].data and shell.hook.last=1000;");
+}
+
 TEST(a_library_call_that_has_been_passed_the_users_objects_is_no_holder_of_them) {
     struct program program = start_program();
     struct builder *builder = &program.builder;
@@ -364,6 +376,7 @@ int main(void) {
         cmocka_unit_test(dropping_the_references_that_a_path_names_frees_all_under_it),
         cmocka_unit_test(a_collection_is_one_row_and_the_large_attributes_of_an_object_are_several),
         cmocka_unit_test(what_two_hold_together_is_one_row_that_names_both_and_the_users_name_first),
+        cmocka_unit_test(a_shared_item_of_a_shared_collection_goes_by_its_path_through_that),
         cmocka_unit_test(a_library_call_that_has_been_passed_the_users_objects_is_no_holder_of_them),
         cmocka_unit_test(a_long_list_with_an_index_is_one_row),
         cmocka_unit_test(items_that_refer_to_each_other_are_held_by_their_collection),

@@ -7,8 +7,8 @@ import heaptide
 from heaptide import _table
 from heaptide._live import PRE_HEADER_SIZES
 
-# A snapshot shows these as shared between this list and their real holders.
-_MARKED: list[object] = []
+# A snapshot shows these as shared between this list and their real holders. The recorder knows its name.
+_heaptide_marked: list[object] = []
 _HOLDERS_SHOWN = 5
 
 
@@ -35,17 +35,17 @@ def describe_holders(objects: list[object]) -> list[str]:
     """Lines for a failure. It empties *objects*, which would otherwise be a holder too."""
     if not objects:
         return []
-    _MARKED[:] = objects
+    _heaptide_marked[:] = objects
     objects.clear()
     try:
         holders = heaptide.objects().holders
     except OSError as error:
         return [f"  the holders are not known: {error}"]
     finally:
-        _MARKED.clear()
+        _heaptide_marked.clear()
     paths = {}
     for holder in holders:
-        others = [path for path in holder.sharers if not path.startswith(f"{__name__}._MARKED")]
+        others = [path for path in holder.sharers if not path.startswith(f"{__name__}._heaptide_marked")]
         if others and others != holder.sharers:
             paths[" and ".join(others)] = None
     return [_table.printable(f"  held by {path}") for path in list(paths)[:_HOLDERS_SHOWN]]

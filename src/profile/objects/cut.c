@@ -76,14 +76,24 @@ static bool is_namespace(const struct ht_holdings *holdings, const struct branch
     return is_common;
 }
 
+static bool is_marked(const struct ht_holdings *holdings, const struct ht_holding *holding) {
+    for (size_t i = 0; i < HT_MOST_SHARERS; i++) {
+        uint32_t variable = holdings->all.items[holding->sharers[i]].parent;
+        if (strcmp(ht_holdings_text(holdings, holdings->all.items[variable].name), HT_MARKED_NAME) == 0)
+            return true;
+    }
+    return false;
+}
+
 // The code and tables of hundreds of modules are one row, with the holders that were too small to keep.
 static bool is_background(const struct ht_holdings *holdings, const struct branch *branches, uint32_t id) {
     const struct ht_holding *holding = &holdings->all.items[id];
     unsigned kind = holdings->all.items[holding->sharers[0] ? holding->sharers[0] : id].kind;
     double least = ht_max(WORTH_A_ROW * branches[0].weight, holdings->is_difference ? 0 : (double)HT_MIB);
     bool is_native = kind == HT_HOLDER_NATIVE_GLOBAL || kind == HT_HOLDER_NATIVE_STACK;
+    bool is_own = (branches[id].is_own || branches[id].leads_to_own) && !holding->has_more_sharers;
     return !holding->parent && kind != HT_HOLDER_SMALL && kind < HT_HOLDER_GARBAGE && branches[id].weight < least &&
-           !branches[id].is_own && !branches[id].leads_to_own && !(is_native && !holdings->has_python);
+           !is_own && !(is_native && !holdings->has_python) && !is_marked(holdings, holding);
 }
 
 static bool starts_row(const struct ht_holdings *holdings, const struct branch *branches, uint32_t id) {
