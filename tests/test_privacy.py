@@ -10,7 +10,6 @@ import sys
 import zlib
 
 import pytest
-import zstandard
 
 import attaching
 import capture_file

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 import support
+from capture_file import stored
 from snapshots import held_by, objects
 from support import KIB, MIB, PROGRAMS, ROOT, about
-from capture_file import stored
 
 PACKAGE = {"PYTHONPATH": ROOT / "python"}
 
@@ -113,6 +113,38 @@ def test_deleting_a_holder_frees_what_it_was_said_to_hold(heaptide, python, requ
             held[names.pop()] += row["bytes"]
     assert {name: size // (256 * KIB) for name, size in held.items()} == freed
     assert sum(freed.values()) > 20
+
+
+def test_the_garbage_is_what_the_collector_then_frees(heaptide, python, tmp_path):
+    code = """if True:
+        import collections, gc, json
+        from heaptide import _snapshot
+        class Plain:
+            pass
+        class WithDict:
+            pass
+        class OwnDict(dict):
+            def __init__(self):
+                self.__dict__ = self
+        def drop_cycles():
+            plain, with_dict, ordered = Plain(), WithDict(), collections.OrderedDict()
+            plain.me, vars(with_dict)["me"], ordered[1] = plain, with_dict, ordered
+            OwnDict()
+        gc.collect()
+        gc.disable()
+        for _ in range(500):
+            drop_cycles()
+        _snapshot.take("own.heaptide")
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        gc.collect()
+        print(json.dumps(collections.Counter(type(each).__name__ for each in gc.garbage)))
+    """
+    theirs = json.loads(support.output_of(python, "-c", code, env=PACKAGE, cwd=tmp_path))
+    types = objects(tmp_path / "own.heaptide")["garbage_types"]
+    ours = {row["type"].rpartition(".")[2]: row["count"] for row in types}
+    for name in ("Plain", "WithDict", "OwnDict", "OrderedDict"):
+        assert ours[name] == theirs[name] == 500
+    assert ours["dict"] == about(theirs["dict"], 10)  # Taking the snapshot leaves a few.
 
 
 def test_long_chains_and_rows_that_two_collections_share(record):

@@ -92,7 +92,7 @@ static bool is_explained(const void *object) {
     return ht_has_mark(marks, HT_MARK_EXPLAINED) || ht_cell(marks) >= ht_counted_references(object);
 }
 
-// The references that the collector sees, and a dict's strings.
+// Exactly the references that the collector sees.
 static void each_counted_reference(const void *object, int visit(const void *target, void *context)) {
     const struct ht_type *type = ht_type_of(object);
     const void *frame =
@@ -100,20 +100,8 @@ static void each_counted_reference(const void *object, int visit(const void *tar
     if (frame && ht_frame_is_running(frame))
         return;
     ht_traverse_object(object, type, visit, NULL);
-    if (type->kind != HT_KIND_DICT)
-        return;
-    // The values of a dict that lie inside an instance are that instance's references.
-    const uint8_t *values = ht_body_pointer(object, HT_PYTHON_DICT_VALUES);
-    if (values && ht_interpreter.layout->minor >= 13 && values[HT_PYTHON_VALUES_EMBEDDED])
-        return;
-    struct ht_dict_entries entries = ht_dict_entries(object);
-    for (size_t i = 0; i < entries.count; i++) {
-        if (!entries.values[i * entries.value_stride])
-            continue;
-        visit(entries.values[i * entries.value_stride], NULL);
-        if (!values)
-            visit(entries.keys[i * entries.key_stride], NULL);
-    }
+    if (type->traverse_entries)
+        type->traverse_entries(object, visit, NULL);
 }
 
 static void count_if_unreached(const void *object) {

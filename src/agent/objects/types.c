@@ -243,6 +243,7 @@ struct ht_type *ht_type_learn(const void *class) {
         if (type->kind || !(type->kind = own_kind(base)))
             continue;
         type->is_exact = base == class;
+        type->traverse_entries = *traverse_slot(base) == skip_entries ? traverse_entries : NULL;
         type->opaque_offset = ht_body_field(size_t, base, HT_PYTHON_TYPE_BASICSIZE);
     }
     if (ht_interpreter.layout->minor == 10)

@@ -49,9 +49,10 @@ struct ht_type {
     uint64_t flags;
     size_t basic_size, item_size, preheader;
     intptr_t dict_offset;
-    ht_traverse *traverse; // NULL unless the collector knows the type.
-    bool is_leaf;          // Its objects refer to no others, as far as can be told.
-    bool is_exact;         // It is the base of its kind itself.
+    ht_traverse *traverse;         // NULL unless the collector knows the type.
+    ht_traverse *traverse_entries; // For a dict, the part of its tp_traverse that `traverse` leaves out.
+    bool is_leaf;                  // Its objects refer to no others, as far as can be told.
+    bool is_exact;                 // It is the base of its kind itself.
 
     // The words from this offset on may hold pointers that nothing describes. 0 if there are none such.
     size_t opaque_offset;
