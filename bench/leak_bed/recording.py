@@ -12,12 +12,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from celery_service import make_app
+from celery_service import make_app, send_order
 from situations import BUILD, HERE, TRAFFIC, Situation
 
 HEAPTIDE = BUILD / "bin" / "heaptide"
 SECONDS_BETWEEN_REQUESTS = 0.025
 TIMEOUT_S = 120
+LONGEST_QUEUE = 30
 # A service that is attached to has a full cache, which is too large to be replaced while it is recorded.
 ATTACHED_CACHE_ENTRIES = 500
 WARM_UP_REQUESTS = 1500
@@ -52,7 +53,12 @@ def sender(situation: Situation, process: Process, folder: Path, port: int) -> C
     wait_for((folder / "ready").exists, process)
     if situation.program.feed == "celery":
         app = make_app(folder)
-        return lambda key: app.send_task("handle_order", (key,))
+
+        def enqueue(key: int) -> None:
+            send_order(app, folder, key)
+            wait_for(lambda: len(list((folder / "queue").iterdir())) < LONGEST_QUEUE, process)
+
+        return enqueue
     lines = process.stdin
     assert lines
     return lambda _: lines.write(b"\n")

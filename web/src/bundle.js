@@ -33,7 +33,8 @@
  * @property {number} peakResidentBytes
  * @property {Partial<Record<View, number>>} [errors] In a very large capture, a process lacks these three.
  * @property {string[]} [notes]
- * @property {{ isJudged: boolean, isBrief: boolean, count: number, bytesPerMinute: number, sites: Leak[] }} [leaks]
+ * @property {{ isJudged: boolean, isBrief: boolean, count: number, bytesPerMinute: number,
+ *   unexplainedBytesPerMinute: number, unsureCount: number, sites: Leak[] }} [leaks]
  * @property {Explanation} [fullest]
  * @property {Explanation[]} explanations
  * @property {{ power: number, bytes: number, count: number }[]} sizes

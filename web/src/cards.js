@@ -140,7 +140,7 @@ function drawLeaks(scene) {
   const { report, selection } = scene;
   const leaks = selection.scope.leaks ?? report.facts.scopes[0].leaks;
   if (!leaks) return;
-  const { isJudged, isBrief, count, bytesPerMinute, sites } = leaks;
+  const { isJudged, isBrief, count, bytesPerMinute, unexplainedBytesPerMinute, unsureCount, sites } = leaks;
   const groups = groupsOf(selection, "line");
   const rows = sites.map((site, rank) => {
     const group = groups.all[groups.indexOf(site.label)];
@@ -157,10 +157,11 @@ function drawLeaks(scene) {
     );
   });
   const scope = selection.isWholeRun && !selection.thread && selection.scope.leaks ? "" : ", in the whole run";
-  const verdict = isJudged ? "no line keeps growing" : "the run is too short to tell";
+  const finding = unsureCount ? `${counted(unsureCount, "line")} may be growing` : "no line keeps growing";
+  const verdict = isJudged ? finding : "the run is too short to tell";
   const card = byId("leaks");
   card.hidden = Boolean(report.facts.run.lacks.peak);
-  card.classList.toggle("alarm", count > 0);
+  card.classList.toggle("alarm", count > 0 || unexplainedBytesPerMinute > 0);
   fill(
     card,
     count
@@ -168,6 +169,8 @@ function drawLeaks(scene) {
       : heading("Leaks", verdict + (isJudged ? scope : "")),
     ...rows,
     count > sites.length && html("p", "remark", `${count - sites.length} more: heaptide leaks lists them all`),
+    unexplainedBytesPerMinute > 0 &&
+      html("p", "remark", `Resident memory grows by ${size(unexplainedBytesPerMinute)}/min that no line explains.`),
     count > 0 && isBrief && html("p", "remark", "In so short a run, a batch job's growth looks the same."),
   );
 }

@@ -89,7 +89,7 @@ static struct ht_site site_of(const struct listing *listing, const struct candid
     site.member = ht_leader_of_row(listing->grouper, candidate->set.rows[0]);
     site.node = suspect ? main_node(&inquiry->histories[suspect->axis], candidate->set, suspect->since_point + 1)
                         : main_node(by_time, candidate->set, 0);
-    if (site.verdict == HT_GROWING)
+    if (site.verdict == HT_GROWING || (site.verdict == HT_UNSURE && site.is_replacement))
         site.callers = ht_leak_callers_of(inquiry, suspect);
     if (candidate->sibling.count && site.callers.count < 2) {
         const struct ht_call_path *own = &inquiry->paths[site.node];
@@ -132,7 +132,8 @@ static void add_candidate(struct listing *listing, struct ht_leaks *leaks, struc
         leaks->unsure_count++;
         leaks->unsure_bytes_per_second += fmax(suspect->bytes_per_second - 2 * suspect->bytes_per_second_error, 0);
     }
-    leaks->replacement_count += suspect && suspect->is_replacement;
+    leaks->replacement_count += suspect && suspect->is_replacement && suspect->verdict != HT_UNSURE;
+    leaks->has_unsure_replacement |= is_notably_unsure(suspect) && suspect->is_replacement;
     candidate.weight = weight_of(ht_sketch_of(&listing->inquiry->histories[HT_AXIS_TIME], candidate.set, 0));
     if (candidate.weight >= 1 || suspect)
         ht_vector_push(&listing->others, candidate);

@@ -23,7 +23,8 @@ struct ht_site {
     double bytes_per_second, bytes_per_second_error; // While at work. 0 unless it is growing or unsure.
     uint32_t node;                                   // The stack that has the most of it, or the most of its growth.
     uint32_t caller; // If the group makes two sites and their callers differ, the place that calls this one. Or 0.
-    // If it is growing: the lines at which the paths to it part, the fastest first. Or else the one line that calls it.
+    // If it is growing, or unsure after an attach: the lines at which the paths to it part, the fastest first. Or else
+    // the one line that calls it.
     ht_leak_callers callers;
     uint32_t process_count;
     int64_t worker_count, growing_worker_count; // If it is growing: see struct ht_workers.
@@ -56,7 +57,8 @@ struct ht_leaks {
     // The unsure sites that have more than a few samples, and the least at which they rose.
     size_t unsure_count;
     double unsure_bytes_per_second;
-    size_t replacement_count;
+    size_t replacement_count; // The sites that were cleared, since they replace blocks from before the attach.
+    bool has_unsure_replacement;
     double diffuse_bytes_per_second; // Of all other sites, if together they grow although none does alone.
 };
 

@@ -17,7 +17,7 @@ struct fall {
 static void follow_fall(struct fall *fall, const struct ht_image *image, struct ht_usage usage, struct ht_life *life) {
     double bytes = (double)usage.heap_bytes, tolerance = 0.01 * fall->top_bytes;
     double late_ns = (double)image->end_ns - CLOSING_SHARE * ((double)image->end_ns - (double)image->start_ns);
-    bool is_closing = fall->top_bytes < fall->end_bytes || (double)fall->later_ns >= late_ns;
+    bool is_closing = fall->top_bytes < 0.97 * fall->end_bytes || (double)fall->later_ns >= late_ns;
     if (fall->top_ns && (!is_closing || bytes < fall->top_bytes - tolerance)) {
         fall->is_over = true;
     } else if (!fall->top_ns || bytes > fall->top_bytes + tolerance) {

@@ -104,7 +104,7 @@ void ht_clear_loads(const struct ht_inquiry *inquiry, ht_suspect_sites *suspects
         if (suspect->verdict != HT_GROWING || !suspect->leader)
             continue;
         bool is_passing = lives->capture->images.items[suspect->leader].left_early &&
-                          (life->count > 1 || 2 * (life->to_ns - life->from_ns) < lives->to_ns - lives->from_ns);
+                          (life->count > 1 || life->to_ns - life->from_ns < (lives->to_ns - lives->from_ns) / 2);
         if (is_passing && suspect->axis == HT_AXIS_WORK)
             suspect->verdict = judge_passing(lives, suspect);
         if (suspect->verdict != HT_GROWING || life->curve_points)

@@ -28,12 +28,17 @@ struct comparison {
 // A first quarter is left out, in which new blocks fill the holes of the heap and small caches are replaced.
 enum { EARLY_POINT = HT_POINTS / 4, SPAN_POINTS = HT_POINTS / 8, LATE_POINT = HT_POINTS - SPAN_POINTS };
 
+static double gain_since(const struct ht_site_history *history, size_t point) {
+    return fmax(ht_lowest(history->bytes, LATE_POINT, HT_LAST_POINT) -
+                    ht_lowest(history->bytes, point, point + SPAN_POINTS - 1),
+                0);
+}
+
 static struct part gain_of(const struct comparison *comparison, struct ht_row_set set, size_t suspect) {
     struct ht_site_history history;
     ht_site_history_of(comparison->by_work, set, &history);
-    double bytes = ht_lowest(history.bytes, LATE_POINT, HT_LAST_POINT) -
-                   ht_lowest(history.bytes, EARLY_POINT, EARLY_POINT + SPAN_POINTS - 1);
-    return (struct part){set, suspect, fmax(bytes, 0), ht_change_variance(&history, EARLY_POINT, LATE_POINT)};
+    return (struct part){set, suspect, gain_since(&history, EARLY_POINT),
+                         ht_change_variance(&history, EARLY_POINT, LATE_POINT)};
 }
 
 static uint64_t caller_of(void *context, uint32_t row) {
@@ -70,9 +75,13 @@ static struct processes take_processes(const struct comparison *comparison) {
         }
         comparison->has_image[image] = false;
     }
-    return (struct processes){gain_of(comparison, (struct ht_row_set){rows.items, rows.count}, 0).bytes,
-                              RESIDENT_NOISE_BYTES * sqrt((double)rows.count),
-                              fmax(earlier_bytes / 32, (double)HT_MIB)};
+    struct ht_site_history history;
+    ht_site_history_of(comparison->by_work, (struct ht_row_set){rows.items, rows.count}, &history);
+    // A leak keeps resident memory rising to the end, unlike a table whose spare room is being touched.
+    double noise_bytes = RESIDENT_NOISE_BYTES * sqrt((double)rows.count);
+    double gained_bytes = fmin(gain_since(&history, EARLY_POINT),
+                               2.5 * gain_since(&history, (EARLY_POINT + LATE_POINT) / 2) + noise_bytes);
+    return (struct processes){gained_bytes, noise_bytes, fmax(earlier_bytes / 32, (double)HT_MIB)};
 }
 
 // Tries each choice of parts as the leak. A part is one if every choice that fits has it, and none if no such choice
@@ -87,20 +96,25 @@ static void compare(struct part **parts, size_t count, struct processes processe
     unsigned all = (1U << ht_min(count, MOST_COMPARED)) - 1, in_every = all, in_any = 0;
     double misfits[1 << MOST_COMPARED], best = INFINITY;
     for (unsigned choice = 0; choice <= all; choice++) {
-        double sum = 0, variance = pow(processes.noise_bytes, 2) + pow(gained / 8, 2);
+        double sum = 0, variance = pow(processes.noise_bytes, 2) + pow(gained / 16, 2);
         for (unsigned i = 0; i < MOST_COMPARED; i++) {
             sum += choice >> i & 1 ? bytes[i] : 0;
             variance += choice >> i & 1 ? variances[i] : 0;
         }
-        misfits[choice] = pow(gained - sum, 2) / variance;
+        // A leaked block may take the hole of a larger entry, and so cost up to twice its size.
+        double most = sum + fmin(sum, all_bytes - sum);
+        misfits[choice] = pow(fmax(fmax(sum - gained, gained - most), 0), 2) / variance;
         best = fmin(best, misfits[choice]);
     }
     for (unsigned choice = 0; choice <= all; choice++) {
         in_every &= misfits[choice] <= best + 4 ? choice : all;
         in_any |= misfits[choice] <= best + 4 ? choice : 0;
     }
+    double leaked_bytes = 0;
+    for (unsigned i = 0; i < MOST_COMPARED; i++)
+        leaked_bytes += in_every >> i & 1 ? bytes[i] : 0;
     // Where no choice fits, some part is a leak and a cache at once.
-    bool is_borne_out = gained >= 0.85 * all_bytes, fits = best <= 16;
+    bool is_borne_out = gained >= 0.85 * all_bytes, fits = best <= 16 && gained >= 0.6 * leaked_bytes;
     for (size_t i = 0; i < count; i++) {
         unsigned bit = 1U << ht_min(i, MOST_COMPARED - 1);
         bool is_replaced = !(in_any & bit) && parts[i]->bytes - gained >= processes.spare_bytes;

@@ -95,6 +95,12 @@ struct ht_suspect_site ht_suspect_in(struct ht_inquiry *inquiry, struct ht_row_s
         suspect.bytes_per_second = fmin(suspect.bytes_per_second * factor, 0x1p56);
         suspect.bytes_per_second_error = fmin(suspect.bytes_per_second_error * factor, 0x1p56);
     }
+    if (suspect.set.count && suspect.set.count < set.count) {
+        chosen = ht_choose_lives(by_work, suspect.set);
+        ht_restore_lives(by_work, suspect.set);
+        suspect.leader = chosen.leader;
+        suspect.life_count = chosen.count;
+    }
     // Single steps, at another age in each life, add up to a slope too.
     if (suspect.axis == HT_AXIS_WORK && suspect.verdict == HT_GROWING && chosen.count > 1 &&
         !ht_count_workers(by_work, suspect.set).growing_count)

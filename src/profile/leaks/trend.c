@@ -340,6 +340,22 @@ static size_t end_of_early_spike(const struct series *series) {
     return end;
 }
 
+static double fallen_since(const struct series *series, size_t from) {
+    double fallen = 0;
+    for (size_t at = from; at < series->last; at++)
+        fallen += fmax(series->bytes[at] - series->bytes[at + 1], 0);
+    return fallen;
+}
+
+// The few samples of a small cache wander, and from a low to a high they may rise by four or five standard errors.
+static bool may_have_wandered(const struct series *series, const struct growth *growth) {
+    double rise = growth->bytes_per_point * (growth->to - growth->from);
+    double variance = series->history->variance[first_point_of(series) + series->last];
+    return growth->bytes_per_point < 5.5 * growth->error_per_point &&
+           fallen_since(series, (size_t)growth->from) > rise / 2 &&
+           pow(series->bytes[series->last], 2) < 100 * variance;
+}
+
 // Whether a leak at an even rate could well have left this history, whose samples are too few to show a shape.
 static bool could_be_leak(const struct series *series) {
     enum { MOST_SAMPLES = 40 };
@@ -352,9 +368,7 @@ static bool could_be_leak(const struct series *series) {
     while (last_rise && series->bytes[last_rise] <= series->bytes[last_rise - 1])
         last_rise--;
     // A leak gives nothing back, and its samples come as often late as early.
-    double freed = 0;
-    for (size_t at = last / 8; at < last; at++)
-        freed += fmax(series->bytes[at] - series->bytes[at + 1], 0);
+    double freed = fallen_since(series, last / 8);
     double half = series->bytes[last / 2] - series->bytes[last / 8], early = series->bytes[last / 8];
     return freed <= rise / 2 && pow((double)last_rise / (double)last, rise * rise / (error * error)) > 0.02 &&
            half - 0.43 * rise <= 1.25 * error && early <= fmax(rise, 4 * error);
@@ -378,6 +392,8 @@ struct ht_trend ht_trend_of(const struct ht_site_history *history) {
     if (series.last < LEAST_POINTS || !grows(&series, &growth) || has_levelled_off(&series, &growth) ||
         has_only_recovered(&series) || was_last_stage(&whole))
         return trend_without_growth(&whole);
-    return (struct ht_trend){HT_GROWING, growth.bytes_per_point, growth.error_per_point,
+    bool is_unsure = may_have_wandered(&series, &growth);
+    return (struct ht_trend){is_unsure ? HT_UNSURE : HT_GROWING, growth.bytes_per_point,
+                             (is_unsure ? 3 : 1) * growth.error_per_point,
                              (uint32_t)(first_point_of(&series) + (size_t)growth.from)};
 }

@@ -57,7 +57,10 @@ static void note_doubts(struct ht_leak_report *report) {
                 "%s gained blocks while resident memory did not follow, as in a full cache whose new entries replace "
                 "those from before the attach",
                 ht_counted((int64_t)leaks->replacement_count, "site").text);
-    if (leaks->unsure_count)
+    if (leaks->has_unsure_replacement)
+        ht_note(&report->notes, "an unsure site may be a full cache, whose new entries replace those from before the "
+                                "attach: attach until those have all been replaced");
+    else if (leaks->unsure_count)
         ht_note(&report->notes,
                 "an unsure site rose, but this run cannot tell whether it leaks: record more work, for longer");
 }
@@ -100,10 +103,11 @@ struct ht_label ht_rate_label(double bytes_per_second) {
 }
 
 const char *ht_unexplained_words(const struct ht_leaks *leaks) {
+    if (leaks->has_unsure_replacement)
+        return "probably one of the unsure sites below, whose blocks may instead be replacing older ones";
     switch (leaks->unexplained_part) {
     case HT_PART_HEAP:
-        return leaks->replacement_count ? "live heap, of which an unsure site may be the cause"
-                                        : "live heap, spread over many lines: try --by file or --by package";
+        return "live heap, spread over many lines: try --by file or --by package";
     case HT_PART_ALLOCATOR:
         return "the allocator's free space: the heap is fragmenting, or the allocator keeps what is freed";
     case HT_PART_ARENAS:

@@ -117,7 +117,10 @@ static void write_leaks(struct ht_json *json, struct ht_labels *labels, const st
     ht_json_boolean(json, "isJudged", leaks.is_judged);
     ht_json_boolean(json, "isBrief", ht_leaks_are_brief(&leaks));
     ht_json_integer(json, "count", (int64_t)leaks.growing_count);
-    ht_json_integer(json, "bytesPerMinute", ht_whole(60 * leaks.bytes_per_second));
+    ht_json_integer(json, "bytesPerMinute",
+                    ht_whole(60 * (leaks.bytes_per_second - leaks.unexplained.bytes_per_second)));
+    ht_json_integer(json, "unexplainedBytesPerMinute", ht_whole(60 * leaks.unexplained.bytes_per_second));
+    ht_json_integer(json, "unsureCount", (int64_t)leaks.unsure_count);
     ht_json_open(json, "sites", '[');
     for (size_t i = 0; i < ht_min(leaks.growing_count, MOST_LEAKS); i++)
         write_leak(json, labels, &leaks.sites.items[i]);
