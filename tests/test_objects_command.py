@@ -211,3 +211,40 @@ def test_python_reads_takes_and_subtracts_snapshots(shops):
     """
     printed = output_of(sys.executable, "-c", code, env={"PYTHONPATH": ROOT / "python"})
     assert printed == "PAGES[*] 8 8 render\nrows[*] bytearray 12\n"
+
+
+LEAKING = """
+    import time
+
+    TABLE, AUDIT = [], []
+
+    def render():
+        return bytes(256 << 10)
+
+    def load():
+        TABLE.extend(render() for _ in range(200))
+
+    def serve():
+        for _ in range(100):
+            AUDIT.append(render())
+            sum(range(200_000))
+            time.sleep(0.02)
+
+    load()
+    serve()
+"""
+
+
+def test_a_growing_site_says_who_holds_its_own_part_of_a_helper(record):
+    run = record(code=LEAKING, objects=True)
+    (site,) = [row for row in json.loads(text_of("leaks", run.path, "--json"))["sites"] if row["verdict"] == "growing"]
+    assert site["held_by"] == [{"path": "AUDIT[*]", "bytes": about(25 * MIB, 16 * KIB)}]
+    assert "\n    held by AUDIT[*]\n" in text_of("leaks", run.path)
+
+
+def test_leaks_without_snapshots_names_the_command_that_gets_them(record):
+    run = record(code=LEAKING)
+    assert "to see who holds it: heaptide run --objects " in text_of("leaks", run.path)
+    outcome = execute(HEAPTIDE, "leaks", run.path, "--lost", "--fail-above", "1GiB")
+    assert (outcome.status, "heaptide run --objects" in outcome.stderr) == (2, True)
+    assert "goes with a size" in refusal("leaks", run.path, "--lost", "--fail-above", "1MiB/min")

@@ -42,9 +42,16 @@ static bool report_on(const struct ht_arguments *arguments, const struct ht_inpu
         return false;
     if (!limit->text)
         return true;
-    if (!ht_leak_limit_check(limit, &report, error))
+    bool is_of_lost = ht_argument(arguments, HT_SET_LOST);
+    if (!(is_of_lost ? ht_lost_limit_check : ht_leak_limit_check)(limit, &report, error))
         return ht_fail_with_status(HT_EXIT_ABOVE_LIMIT);
-    return ht_leak_limit_can_judge(limit, &report, error);
+    return (is_of_lost ? ht_lost_limit_can_judge : ht_leak_limit_can_judge)(limit, &report, error);
+}
+
+static bool check_lost(const struct ht_arguments *arguments, const struct ht_leak_limit *limit,
+                       struct ht_error *error) {
+    return !ht_argument(arguments, HT_SET_LOST) || (limit->text && !limit->per_ns) ||
+           ht_fail(error, "--lost goes with a size, as in --lost --fail-above 0");
 }
 
 static bool find_leaks(const struct ht_arguments *arguments, struct ht_error *error) {
@@ -52,6 +59,7 @@ static bool find_leaks(const struct ht_arguments *arguments, struct ht_error *er
     struct ht_suppressions suppressions = {0};
     HT_AUTO_INPUT struct ht_input input = {0};
     bool is_done = ht_leak_limit_parse(&limit, ht_argument(arguments, HT_SET_FAIL_ABOVE), error) &&
+                   check_lost(arguments, &limit, error) &&
                    read_suppressions(&arguments->lists[HT_SET_SUPPRESS], &suppressions, error) &&
                    ht_input_open(&input, arguments, error) &&
                    ht_leaks_settle(&input.query, ht_has_chosen_view(arguments), error) &&

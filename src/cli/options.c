@@ -63,6 +63,8 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_LEAKS, HT_SET_FAIL_ABOVE, "fail-above", "LIMIT",
      "exit with 1 if the leaks grow faster than a rate such as 1MiB/min, or if more than a size was never freed; "
      "with 2 if the capture cannot show that"},
+    {HT_GROUP_LEAKS, HT_SET_LOST, "lost", NULL,
+     "limit that size to the blocks that nothing points to; needs run --objects"},
     {HT_GROUP_LEAKS, HT_SET_SUPPRESS, "suppress", "FILE",
      "leave out the stacks that match these LeakSanitizer suppressions; may be repeated"},
 

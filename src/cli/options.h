@@ -55,6 +55,7 @@ enum ht_setting {
     HT_SET_FORMAT,
     HT_SET_MARKDOWN,
     HT_SET_FAIL_ABOVE,
+    HT_SET_LOST,
     HT_SET_SUPPRESS,
     HT_SET_SAVE_BASELINE,
     HT_SET_OPEN,

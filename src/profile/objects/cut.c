@@ -278,3 +278,13 @@ const struct ht_holder_row *ht_holder_row_of_kind(const struct ht_holder_cut *cu
             return row;
     return &empty;
 }
+
+int64_t *ht_held_of_stacks(const struct ht_holder_cut *cut, const bool *is_wanted) {
+    int64_t *bytes = ht_new(int64_t, cut->rows.count + 1);
+    ht_vector_each (stack, &cut->holdings.stacks) {
+        uint32_t index = cut->row_indexes[stack->holding];
+        if (is_wanted[stack->node])
+            bytes[index] = ht_min(ht_plus(bytes[index], stack->bytes), cut->rows.items[index].held.bytes);
+    }
+    return bytes;
+}

@@ -38,5 +38,8 @@ static inline enum ht_holder_kind ht_holder_row_kind(const struct ht_holder_cut 
     return cut->holdings.all.items[row->head].kind;
 }
 
+// For each row, how much of it the marked nodes allocated. The caller frees it.
+int64_t *ht_held_of_stacks(const struct ht_holder_cut *cut, const bool *is_wanted);
+
 // The row of the garbage or of the lost. One that is empty if there is none.
 const struct ht_holder_row *ht_holder_row_of_kind(const struct ht_holder_cut *cut, enum ht_holder_kind kind);

@@ -53,6 +53,8 @@ static void write_site(struct ht_json *json, const struct ht_leak_report *report
                   &(struct ht_group){.member = site->member, .main_place = ht_stack_owner(stacks, site->node)});
     write_growth(json, &stacks->places, site);
     write_stack(json, stacks, site->node);
+    HT_AUTO_HELD_BY struct ht_held_by held_by = ht_site_holders(report, site);
+    ht_json_held_by(json, &held_by);
     ht_json_close(json, '}');
 }
 
@@ -66,6 +68,7 @@ static void write_unexplained(struct ht_json *json, const struct ht_leak_report 
     write_growth(json, &report->stacks.places, &report->leaks.unexplained);
     ht_json_open(json, "stack", '[');
     ht_json_close(json, ']');
+    ht_json_held_by(json, &(struct ht_held_by){0});
     ht_json_close(json, '}');
 }
 
@@ -126,11 +129,29 @@ static void write_unfreed(struct ht_json *json, const struct ht_leak_report *rep
     ht_json_close(json, ']');
 }
 
+static void write_lost(struct ht_json *json, const struct ht_leak_report *report) {
+    const struct ht_places *places = &report->stacks.places;
+    ht_json_integer_if(json, "lost_bytes", report->lost.is_known, report->lost.bytes);
+    ht_json_open(json, "lost", '[');
+    for (size_t i = 0; i < ht_min(report->lost.lines.count, report->most_rows); i++) {
+        const struct ht_lost_line *line = &report->lost.lines.items[i];
+        if (!line->place)
+            continue;
+        ht_json_open(json, NULL, '{');
+        ht_json_place(json, places, ht_place_at(places, line->place));
+        ht_json_integer(json, "bytes", line->bytes);
+        write_stack(json, &report->stacks, line->node);
+        ht_json_close(json, '}');
+    }
+    ht_json_close(json, ']');
+}
+
 void ht_write_leaks_json(FILE *out, const struct ht_leak_report *report) {
     const struct ht_capture *capture = report->query->capture;
     struct ht_json json = {out};
     ht_json_open(&json, NULL, '{');
     ht_json_run(&json, capture);
+    write_lost(&json, report);
     write_sites(&json, report);
     write_unfreed(&json, report);
     ht_json_remarks(&json, capture, &report->notes);

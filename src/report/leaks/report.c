@@ -78,6 +78,7 @@ void ht_leak_report_init(struct ht_leak_report *report, const struct ht_query *q
     report->unfreed_count = ht_min(report->most_rows, report->unfreed_groups.count);
     report->unfreed_origins =
         ht_unfreed_origins(&report->unfreed, stacks, query->by, report->unfreed_groups.items, report->unfreed_count);
+    report->lost = ht_lost_of(stacks, &query->selection, patterns);
     report->notes = ht_notes_on_capture(query->capture);
     note_diffuse_growth(report);
     note_brevity(report);
@@ -89,6 +90,7 @@ void ht_leak_report_deinit(struct ht_leak_report *report) {
     ht_notes_free(&report->notes);
     for (size_t i = 0; i < report->unfreed_count; i++)
         ht_vector_free(&report->unfreed_origins[i].parts);
+    ht_vector_free(&report->lost.lines);
     free(report->unfreed_origins);
     ht_vector_free(&report->unfreed_groups);
     ht_unfreed_deinit(&report->unfreed);

@@ -4,7 +4,9 @@
 #include "profile/leaks/leaks.h"
 #include "profile/leaks/unfreed.h"
 #include "profile/notes.h"
+#include "profile/objects/lost.h"
 #include "profile/query.h"
+#include "report/objects/held_by.h"
 #include "report/text/screen.h"
 #include "report/wording.h"
 
@@ -23,6 +25,7 @@ struct ht_leak_report {
     ht_groups unfreed_groups; // The first `unfreed_count` are in order, and have their origins.
     struct ht_unfreed_origin *unfreed_origins;
     size_t unfreed_count;
+    struct ht_lost lost;
     ht_notes notes;
 };
 
@@ -50,6 +53,12 @@ struct ht_label ht_rate_label(double bytes_per_second);
 // frees it.
 char *ht_site_name(const struct ht_leak_report *report, const struct ht_site *site);
 
+// Who holds a growing site's memory, if the capture has snapshots.
+struct ht_held_by ht_site_holders(const struct ht_leak_report *report, const struct ht_site *site);
+
+// Nothing without a snapshot that knows every block.
+void ht_show_lost(struct ht_screen *screen, const struct ht_leak_report *report);
+
 // The gate of --fail-above.
 struct ht_leak_limit {
     const char *text; // As it was typed. NULL if there is none.
@@ -66,4 +75,10 @@ bool ht_leak_limit_check(const struct ht_leak_limit *limit, const struct ht_leak
 
 // Fails, saying why, if the capture cannot show that the leaks are within the limit.
 bool ht_leak_limit_can_judge(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
+                             struct ht_error *error);
+
+// As those two, for a size that is limited to the lost blocks.
+bool ht_lost_limit_check(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
+                         struct ht_error *error);
+bool ht_lost_limit_can_judge(const struct ht_leak_limit *limit, const struct ht_leak_report *report,
                              struct ht_error *error);

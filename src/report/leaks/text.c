@@ -1,4 +1,5 @@
 // The leaks for people: what grows, what does not, and what was never freed.
+#include "profile/objects/choice.h"
 #include "profile/short_names.h"
 #include "report/leaks/report.h"
 #include "report/text/parts.h"
@@ -194,6 +195,8 @@ static void show_growing(struct ht_screen *screen, const struct ht_leak_report *
     show_stack(screen, &report->stacks, site);
     if (site->callers.count > 1)
         show_callers(screen, report, &site->callers);
+    HT_AUTO_HELD_BY struct ht_held_by held_by = ht_site_holders(report, site);
+    ht_show_held_by(screen, &held_by, STACK_INDENT);
 }
 
 static void show_others(struct ht_screen *screen, const struct ht_leak_report *report) {
@@ -357,6 +360,7 @@ void ht_write_leaks(FILE *out, const struct ht_leak_report *report, struct ht_te
     const struct ht_leaks *leaks = &report->leaks;
     struct ht_screen screen = {out, terminal};
     ht_show_title(&screen, report->query);
+    ht_show_lost(&screen, report);
     show_verdict(&screen, leaks);
     size_t shown = ht_min(leaks->growing_count, report->most_rows);
     for (size_t i = 0; i < shown; i++)
@@ -368,4 +372,9 @@ void ht_write_leaks(FILE *out, const struct ht_leak_report *report, struct ht_te
     show_unfreed(&screen, report);
     show_suppressed(&screen, report);
     ht_show_remarks(&screen, report->query->capture, &report->notes);
+    if (leaks->growing_count && !ht_has_snapshots(report->query->capture)) {
+        ht_auto_free char *command = ht_command_for_holders(report->query->capture, &report->query->selection);
+        ht_screen_new_line(&screen);
+        show_line(&screen, HT_TONE_FAINT, ht_format("to see who holds it: %s", command));
+    }
 }

@@ -126,16 +126,12 @@ bool ht_objects_narrow(struct ht_objects *objects, const char *file_and_line, st
     for (size_t id = 1; id < capture->nodes.count; id++)
         passes[id] = passes[capture->nodes.items[id].parent] ||
                      is_at(&objects->stacks.places, capture->nodes.items[id].frame, file, line);
-    ht_auto_free int64_t *bytes = ht_new(int64_t, cut->rows.count);
-    ht_vector_each (stack, &cut->holdings.stacks) {
-        int64_t *sum = &bytes[cut->row_indexes[stack->holding]];
-        *sum = ht_plus(*sum, passes[stack->node] ? stack->bytes : 0);
-    }
+    ht_auto_free int64_t *bytes = ht_held_of_stacks(cut, passes);
     objects->shown.count = 0;
     for (size_t index = 0; index < cut->rows.count; index++) {
         const struct ht_holder_row *row = &cut->rows.items[index];
         if (bytes[index] > 0)
-            ht_vector_push(&objects->shown, (struct ht_shown_holder){row, ht_min(bytes[index], row->held.bytes)});
+            ht_vector_push(&objects->shown, (struct ht_shown_holder){row, bytes[index]});
     }
     ht_vector_sort(&objects->shown, by_holding_bytes);
     objects->holding = file_and_line;

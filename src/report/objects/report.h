@@ -12,6 +12,11 @@ enum ht_objects_by { HT_OBJECTS_BY_HOLDER, HT_OBJECTS_BY_TYPE };
 extern const struct ht_choices ht_objects_by_choices;
 extern const struct ht_choices ht_snapshot_view_choices; // The first two of enum ht_view.
 
+struct ht_shown_holder {
+    const struct ht_holder_row *row;
+    int64_t holding_bytes;
+};
+
 // A zeroed one may be given to ht_objects_deinit. It must not move.
 struct ht_objects {
     const struct ht_query *query;
@@ -19,12 +24,9 @@ struct ht_objects {
     struct ht_stacks stacks, old_stacks;
     struct ht_holder_cut cut;
     enum ht_objects_by by;
-    const char *holding; // FILE:LINE, or NULL.
-    HT_VECTOR(struct ht_shown_holder {
-        const struct ht_holder_row *row;
-        int64_t holding_bytes;
-    }) shown;          // The rows that are not empty, or that hold what the line allocated.
-    const char *limit; // Of a difference, as it was typed; or NULL.
+    const char *holding;                     // FILE:LINE, or NULL.
+    HT_VECTOR(struct ht_shown_holder) shown; // The rows that are not empty, or that hold what the line allocated.
+    const char *limit;                       // Of a difference, as it was typed; or NULL.
     bool is_above_limit;
     ht_notes notes;
 };
