@@ -12,7 +12,7 @@ DATA, COMMIT, EVENTS, DIGEST, SUMS = 1, 2, 4, 5, 6
 
 # A field marked + is stored minus the previous record's, and one marked ^ minus the field two places before it.
 USAGE = "+time_ns +heap +resident ^heap_high ^resident_high +cpu_ns"
-PARTS = ["heap", "allocator", "arenas", "files", "stacks", "shared", "profiler", "rest"]
+PARTS = ["heap", "allocator", "arenas", "files", "stacks", "shared", "copied", "profiler", "rest"]
 TABLES = {
     "strings": "",
     "symbols": "+function +file +line +source inlined_into",
@@ -30,7 +30,8 @@ TABLES = {
     "ticks": USAGE,
     "readings": "+image " + USAGE,
     "steps": "+time_ns series +row bytes blocks",
-    "rss_scans": f"+image +time_ns +{' +'.join(PARTS)} +untouched +mapped_files +shared_bytes +shared_file_bytes",
+    "rss_scans": "+image +time_ns +heap +allocator +arenas +files +stacks +shared +profiler +rest +untouched"
+    " +mapped_files +shared_bytes +shared_file_bytes +copied",
     "size_bins": "+image power bytes blocks",
     "life_curves": "+image +row rising_count at_1 at_2 ^at_3 ^at_4 ^at_5 ^at_6 ^at_7 ^at_8",
     "snapshots": "+image reason +time_ns pause_ns bytes count unseen_bytes has_python knows_blocks",

@@ -13,7 +13,7 @@ INTERPOSED = """
     pvalloc mmap mmap64 munmap mremap mprotect dlclose pthread_create pthread_setname_np prctl _exit _Exit
     wait wait3 wait4 waitpid waitid thrd_create clone __asan_default_options __gmon_start__
     execve execveat fexecve execv execvp execvpe execl execle execlp posix_spawn posix_spawnp pidfd_spawn pidfd_spawnp
-    system popen connect accept4 __sigsetjmp siglongjmp longjmp _longjmp __longjmp_chk sigaction signal
+    system popen shmat shmdt connect accept4 __sigsetjmp siglongjmp longjmp _longjmp __longjmp_chk sigaction signal
 """
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 

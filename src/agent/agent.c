@@ -6,6 +6,7 @@
 #include "agent/core/system.h"
 #include "agent/hooks/hooks.h"
 #include "agent/loader/next.h"
+#include "agent/process/forked_blocks.h"
 #include "agent/process/inheritance.h"
 #include "agent/session.h"
 #include "agent/stacks/starters.h"
@@ -61,12 +62,14 @@ static bool is_in_hook(void) {
 static void before_fork(void) {
     ht_add(ht_session.forks, 1);
     ht_starter_before_fork(HT_CALLER());
+    ht_forked_blocks_list();
     if (is_in_hook())
         ht_pages_set_inherited(true);
 }
 
 static void in_parent(void) {
     ht_starter_after_fork();
+    ht_forked_blocks_drop();
     if (is_in_hook())
         ht_pages_set_inherited(false);
 }
@@ -84,6 +87,7 @@ static void in_forked_child(void) {
         ht_pages_clear(&ht_agent, sizeof ht_agent);
     ht_upcall_init();
     bool was_guarded = ht_guard();
+    ht_forked_blocks_adopt();
     ht_hooks_after_fork();
     ht_timers_begin_thread(false);
     ht_set_guard(was_guarded);

@@ -14,7 +14,7 @@ static struct ht_block find_mapping(uintptr_t address) {
     struct ht_block block = {0};
     if (!ht_lock_at(&ht_agent.ranges_lock))
         return block;
-    const struct ht_range *range = ht_range_from(address, true);
+    const struct ht_range *range = ht_range_from(address, HT_RANGE_HEAP);
     if (range && range->start == address)
         block = (struct ht_block){range->block.row, range->end - range->start};
     ht_unlock_at(&ht_agent.ranges_lock);

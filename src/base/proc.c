@@ -243,7 +243,13 @@ struct ht_mapping ht_mapping_parse(const char *line) {
     mapping.is_shared = memchr(line, 's', letters);
     line = next_field(line);
     mapping.offset = ht_scan_number(&line, 16);
-    mapping.name = next_field(next_field(next_field(line)));
+    line = next_field(line);
+    mapping.device = ht_scan_number(&line, 16) << 32;
+    line += *line == ':';
+    mapping.device |= ht_scan_number(&line, 16);
+    line = next_field(line);
+    mapping.inode = ht_scan_number(&line, 10);
+    mapping.name = next_field(line);
     return mapping;
 }
 

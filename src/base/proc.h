@@ -114,6 +114,7 @@ int ht_proc_ptrace_scope(void);
 // One line of /proc/PID/maps, which is also the heading of an entry in smaps.
 struct ht_mapping {
     uint64_t start, end, offset;
+    uint64_t device, inode;
     bool is_accessible, is_code, is_shared;
     const char *name; // The rest of the line: a path, a word in brackets, or nothing.
 };

@@ -53,3 +53,9 @@ int64_t ht_capture_process_count(const struct ht_capture *capture) {
         count = ht_plus(count, ht_process_count(&capture->processes.items[id]));
     return count;
 }
+
+bool ht_row_is_copy(const struct ht_capture *capture, const struct ht_row *row) {
+    const struct ht_frame *frame = &capture->frames.items[capture->nodes.items[row->node].frame];
+    return frame->kind == HT_FRAME_MARKER &&
+           strcmp(ht_capture_string(capture, capture->symbols.items[frame->symbol].function), HT_COPIED_MARKER) == 0;
+}

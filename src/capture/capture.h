@@ -133,8 +133,16 @@ enum ht_series {
     HT_SERIES_PYTHON_TIME, // On a processor, in the interpreter.
     HT_SERIES_NATIVE_TIME, // On a processor, anywhere else.
     HT_SERIES_WAIT_TIME,   // On none.
+    // The resident bytes of what is no heap. Its rows have no blocks and no thread, and their stacks end in one of the
+    // markers below. The steps of an image that leaves early come back to 0.
+    HT_SERIES_BESIDE_HEAP,
     HT_SERIES_COUNT
 };
+
+#define HT_SHARED_MARKER "[shared memory]"
+#define HT_HUGE_PAGES_MARKER "[huge pages]"
+#define HT_STACK_MARKER "[thread stack]"
+#define HT_COPIED_MARKER "[copied on write]"
 
 // How much one series of a row moved by a tick, since the tick before. Steps are in order of time.
 struct ht_step {
@@ -151,6 +159,7 @@ enum ht_part {
     HT_PART_FILES,
     HT_PART_STACKS,
     HT_PART_SHARED,
+    HT_PART_COPIED, // A forked image's copies of the pages of its parent's blocks.
     HT_PART_PROFILER,
     HT_PART_REST,
     HT_PART_COUNT
@@ -283,6 +292,9 @@ int64_t ht_capture_process_count(const struct ht_capture *capture);
 static inline const char *ht_capture_string(const struct ht_capture *capture, uint32_t id) {
     return (const char *)capture->text.items + capture->strings.items[id];
 }
+
+// Whether the row has a forked image's copies of the pages of its parent's blocks.
+bool ht_row_is_copy(const struct ht_capture *capture, const struct ht_row *row);
 
 static inline struct ht_run *ht_capture_run(const struct ht_capture *capture) {
     return &capture->runs.items[1];

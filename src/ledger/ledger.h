@@ -104,6 +104,23 @@ struct ht_ledger_large_block {
     uint64_t row;     // 0 for an arena.
 };
 
+// Added to the address of a label: an entry among the large blocks for memory that is no heap, which is a shared
+// mapping or a thread's stack. Its `row` is the node that mapped it or created the thread. A stack's label outlasts the
+// thread, as the stack may, and the recorder ignores a label whose addresses have come to hold something else.
+#define HT_LABEL_TAG ((uint64_t)1 << 62)
+
+enum ht_inherited_kind { HT_INHERITED_BLOCK, HT_INHERITED_LABEL, HT_INHERITED_KIND_COUNT };
+
+enum { HT_MOST_INHERITED = 32768 };
+
+// A piece of its parent's memory that a forked child was born with.
+struct ht_ledger_inherited {
+    uint64_t address, size;
+    uint64_t weight; // The bytes that it stands for, since only a sample of the smaller blocks is listed.
+    uint32_t node;   // In the parent's ledger.
+    uint32_t kind;   // enum ht_inherited_kind
+};
+
 // A process that is about to end asks for a last RSS scan, unless it is much as it was at the one before.
 struct ht_ledger_rss_scan {
     uint32_t is_wanted;                 // A futex. The recorder clears it.
@@ -178,6 +195,8 @@ struct ht_ledger_header {
     uint32_t sizes;                                   // The newest struct ht_ledger_sizes.
     uint32_t cells;                                   // The newest struct ht_ledger_cell.
     uint32_t large_block_tiers[HT_LARGE_BLOCK_TIERS]; // Arrays of large blocks, each twice as long as the one before.
+    uint32_t inherited, inherited_count;              // An array of struct ht_ledger_inherited.
+    uint64_t parent_ledger_id;                        // Whose nodes that array has.
     struct ht_ledger_rss_scan scan;
     struct ht_ledger_termination termination;
     struct ht_ledger_snapshots snapshots;

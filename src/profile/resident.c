@@ -2,8 +2,9 @@
 
 #include "capture/rss_scans.h"
 
-const char *const ht_part_keys[HT_PART_COUNT] = {"live_heap",     "allocator_free", "python_arenas", "files",
-                                                 "thread_stacks", "shared_memory",  "heaptide",      "rest"};
+const char *const ht_part_keys[HT_PART_COUNT] = {"live_heap",       "allocator_free", "python_arenas",
+                                                 "files",           "thread_stacks",  "shared_memory",
+                                                 "copied_on_write", "heaptide",       "rest"};
 
 const char *const ht_part_words[HT_PART_COUNT] = {"live heap",
                                                   "the allocator's free space",
@@ -11,6 +12,7 @@ const char *const ht_part_words[HT_PART_COUNT] = {"live heap",
                                                   "files",
                                                   "thread stacks",
                                                   "shared memory",
+                                                  "pages copied on write",
                                                   "heaptide itself",
                                                   "the rest"};
 

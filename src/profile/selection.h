@@ -38,11 +38,12 @@ static inline struct ht_label ht_value_label(enum ht_view view, int64_t value) {
     return ht_view_is_time(view) ? ht_duration_label(value) : ht_size_label(value);
 }
 
-// Whether the steps of a series count in a view. In HT_VIEW_RESIDENT they are taken away from the heap.
+// Whether the steps of a series count in a view. In HT_VIEW_RESIDENT, untouched bytes are taken away from the heap.
 static inline bool ht_view_has_series(enum ht_view view, uint32_t series) {
     enum { NATIVE = 1U << HT_SERIES_NATIVE_TIME, RUNNING = NATIVE | 1U << HT_SERIES_PYTHON_TIME };
     static const unsigned sets[HT_VIEW_COUNT] = {[HT_VIEW_TEMPORARY] = 1U << HT_SERIES_TEMPORARY,
-                                                 [HT_VIEW_RESIDENT] = 1U << HT_SERIES_UNTOUCHED,
+                                                 [HT_VIEW_RESIDENT] =
+                                                     1U << HT_SERIES_UNTOUCHED | 1U << HT_SERIES_BESIDE_HEAP,
                                                  [HT_VIEW_CPU] = RUNNING,
                                                  [HT_VIEW_WALL] = RUNNING | 1U << HT_SERIES_WAIT_TIME,
                                                  [HT_VIEW_NATIVE_CPU] = NATIVE};

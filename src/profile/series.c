@@ -115,7 +115,7 @@ static void add_steps(struct row_series *series, enum ht_view view) {
     ht_vector_each (step, &series->capture->steps)
         if (ht_view_has_series(view, step->series))
             add_change(series, index_of_tick(series, step->time_ns), step->row,
-                       view == HT_VIEW_RESIDENT ? ht_minus(0, step->change.value) : step->change.value);
+                       step->series == HT_SERIES_UNTOUCHED ? ht_minus(0, step->change.value) : step->change.value);
 }
 
 int64_t *ht_row_series_of(const struct ht_capture *capture, const struct ht_selection *selection, enum ht_view view,

@@ -101,7 +101,9 @@ export class Selection {
     const from = this.window?.from ? this.report.momentsBy(this.window.from) : 0;
     if (series.length) return series.map((name) => ({ series: name, from, to }));
     const live = { series: "live", from: 0, to };
-    return view === "resident" ? [live, { ...live, series: "untouched", sign: -1 }] : [live];
+    return view === "resident"
+      ? [live, { ...live, series: "untouched", sign: -1 }, { ...live, series: "besideHeap" }]
+      : [live];
   }
 
   /**

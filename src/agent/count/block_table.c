@@ -102,3 +102,18 @@ uint32_t ht_block_table_find(uintptr_t address, size_t *size, bool takes) {
     }
     return 0;
 }
+
+void ht_block_table_sample(void visit(void *context, uintptr_t address, size_t size, uint32_t row), void *context) {
+    for (unsigned tier = 0; bucket_in(tier, 0); tier++) {
+        const struct bucket *first = bucket_in(tier, 0);
+        for (const struct bucket *bucket = first; bucket < first + ((size_t)1 << (FIRST_TIER_BITS + tier)); bucket++) {
+            for (size_t way = 0; way < WAYS; way++) {
+                uintptr_t word = ht_load(bucket->addresses[way]);
+                uint32_t row = word ? ht_load(bucket->blocks[way].row) : 0;
+                if (row)
+                    visit(context, word & ADDRESS_MASK,
+                          word >> ADDRESS_BITS << 32 | ht_load(bucket->blocks[way].size_low), row);
+            }
+        }
+    }
+}

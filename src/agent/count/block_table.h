@@ -29,3 +29,6 @@ void ht_block_table_put(uintptr_t address, uint32_t row, size_t size);
 
 // Returns the row, or 0 if the block is not here.
 uint32_t ht_block_table_find(uintptr_t address, size_t *size, bool takes);
+
+// A block that another thread is putting or taking meanwhile may come with an earlier block's row and size.
+void ht_block_table_sample(void visit(void *context, uintptr_t address, size_t size, uint32_t row), void *context);

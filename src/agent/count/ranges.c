@@ -1,4 +1,4 @@
-// Heap and reservations are kept apart, so that opening or closing a span visits only what changes.
+// The kinds are kept apart, so that opening or closing a reservation visits only what changes.
 // Each is a treap: ordered by start, and a heap by the hash of the start, which keeps it balanced in any order of
 // arrival.
 #include "agent/count/ranges.h"
@@ -7,10 +7,11 @@
 #include "agent/store/large_blocks.h"
 #include "base/hash.h"
 
-static struct ht_range *roots[2], *unused; // The unused are linked through `lower`.
+static struct ht_range *roots[HT_RANGE_KIND_COUNT], *unused; // The unused are linked through `lower`.
 
 void ht_ranges_start(void) {
-    roots[false] = roots[true] = unused = NULL;
+    memset((void *)roots, 0, sizeof roots);
+    unused = NULL;
 }
 
 static uint64_t rank(const struct ht_range *range) {
@@ -21,21 +22,25 @@ static struct ht_range **toward(struct ht_range *range, uintptr_t start) {
     return start < range->start ? &range->lower : &range->higher;
 }
 
-struct ht_range *ht_range_from(uintptr_t address, bool is_heap) {
+struct ht_range *ht_range_from(uintptr_t address, enum ht_range_kind kind) {
     struct ht_range *best = NULL;
-    for (struct ht_range *range = roots[is_heap]; range; range = range->end > address ? range->lower : range->higher)
+    for (struct ht_range *range = roots[kind]; range; range = range->end > address ? range->lower : range->higher)
         best = range->end > address ? range : best;
     return best;
 }
 
 static void publish(const struct ht_range *range) {
-    if (range->is_heap && range->block.row)
+    if (range->kind == HT_RANGE_HEAP && range->block.row)
         ht_large_block_publish(range->start, range->end - range->start, range->block.row);
+    else if (range->kind == HT_RANGE_LABEL)
+        ht_large_block_publish(range->start + HT_LABEL_TAG, range->end - range->start, range->node);
 }
 
 static void withdraw(const struct ht_range *range) {
-    if (range->is_heap && range->block.row)
+    if (range->kind == HT_RANGE_HEAP && range->block.row)
         ht_large_block_withdraw(range->start);
+    else if (range->kind == HT_RANGE_LABEL)
+        ht_large_block_withdraw(range->start + HT_LABEL_TAG);
 }
 
 void ht_range_shorten(struct ht_range *range, uintptr_t end) {
@@ -52,7 +57,7 @@ bool ht_range_insert(const struct ht_range *model) {
     unused = range->lower;
     *range = *model;
 
-    struct ht_range **link = &roots[range->is_heap], **lower = &range->lower, **higher = &range->higher;
+    struct ht_range **link = &roots[range->kind], **lower = &range->lower, **higher = &range->higher;
     while (*link && rank(*link) > rank(range))
         link = toward(*link, start);
     // What was in its place is split between its two sides.
@@ -69,7 +74,7 @@ bool ht_range_insert(const struct ht_range *model) {
 }
 
 void ht_range_remove(struct ht_range *range) {
-    struct ht_range **link = &roots[range->is_heap], *lower = range->lower, *higher = range->higher;
+    struct ht_range **link = &roots[range->kind], *lower = range->lower, *higher = range->higher;
     withdraw(range);
     while (*link != range)
         link = toward(*link, range->start);
@@ -92,6 +97,7 @@ void ht_ranges_forget(void) {
 }
 
 void ht_ranges_forget_rows(void) {
-    for (struct ht_range *range = ht_range_from(0, true); range; range = ht_range_from(range->end, true))
+    for (struct ht_range *range = ht_range_from(0, HT_RANGE_HEAP); range;
+         range = ht_range_from(range->end, HT_RANGE_HEAP))
         range->block.row = 0;
 }

@@ -3,6 +3,8 @@
 #include "agent/core/lock.h"
 #include "agent/core/pages.h"
 #include "agent/core/state.h"
+#include "agent/core/system.h"
+#include "base/hash.h"
 
 _Static_assert(2 * HT_LEDGER_MAX_BYTES / sizeof(struct ht_ledger_row) <= (uint64_t)1 << (32 - HT_SHADOW_SIZE_BITS),
                "every row's id fits in an entry");
@@ -69,4 +71,38 @@ HT_NOINLINE uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create) {
     uint32_t *entries = leaf->entries;
     ht_unlock();
     return entries;
+}
+
+static void sample_leaf(const struct ht_shadow_leaf *leaf, uintptr_t key, size_t stride,
+                        void visit(void *context, uintptr_t address, size_t size, uint32_t row), void *context) {
+    enum { ENTRIES = ((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE, LEAST_PAGE_BYTES = 4096 };
+    const uintptr_t start = ((key - 1) << HT_SHADOW_LEAF_BITS) + (key >> 63) * 8;
+    const uintptr_t entries = (uintptr_t)leaf->entries, end = entries + ENTRIES * sizeof *leaf->entries;
+    const uintptr_t first_page = entries & -HT_PAGE_SIZE;
+    // Reading a page that was never written would cost a fault.
+    uint8_t is_resident[LEAF_BYTES / LEAST_PAGE_BYTES + 2];
+    if (ht_syscall(SYS_mincore, first_page, end - first_page, is_resident))
+        return;
+    for (uintptr_t page = first_page; page < end; page += HT_PAGE_SIZE) {
+        if (!(is_resident[(page - first_page) / HT_PAGE_SIZE] & 1) || ht_hash_mix(page) % stride)
+            continue;
+        const uint32_t *last = (const uint32_t *)ht_min(page + HT_PAGE_SIZE, end);
+        for (const uint32_t *entry = (const uint32_t *)ht_max(page, entries); entry < last; entry++) {
+            if (!(ht_load(*entry) & HT_SHADOW_SIZE_FOLLOWS))
+                continue;
+            size_t size;
+            uint32_t copy[] = {ht_load(entry[0]), ht_load(entry[1])}, row = ht_shadow_get(copy, &size);
+            if (ht_shadow_holds_block(copy) && size <= HT_SHADOW_MAX_SIZE)
+                visit(context, start + (size_t)(entry - leaf->entries) * HT_SHADOW_GRANULE, size, row);
+        }
+    }
+}
+
+void ht_shadow_sample(size_t stride, void visit(void *context, uintptr_t address, size_t size, uint32_t row),
+                      void *context) {
+    for (size_t i = 0; ht_shadow_leaves && i < HT_SHADOW_LEAVES; i++) {
+        uintptr_t key = ht_acquire(ht_shadow_leaves[i].key); // With the release in ht_shadow_find_leaf.
+        if (key)
+            sample_leaf(&ht_shadow_leaves[i], key, stride, visit, context);
+    }
 }

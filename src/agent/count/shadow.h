@@ -30,6 +30,10 @@ void ht_shadow_start(void);
 bool ht_shadow_require(void);
 void ht_shadow_clear(void);
 
+// Visits the blocks of about one in `stride` of the shadow's pages. Other threads may be changing them meanwhile.
+void ht_shadow_sample(size_t stride, void visit(void *context, uintptr_t address, size_t size, uint32_t row),
+                      void *context);
+
 uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create);
 
 HT_INLINE bool ht_shadow_fits(uintptr_t address, size_t size) {

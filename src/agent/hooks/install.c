@@ -29,7 +29,7 @@ static struct ht_redirection malloc_family[] = {
     HOOK(calloc), HOOK(memalign), HOOK(aligned_alloc), HOOK(posix_memalign), HOOK(valloc), HOOK(pvalloc),
 };
 static struct ht_redirection others[] = {
-    HOOK(munmap), HOOK(mremap), HOOK(mprotect), HOOK(mmap), HOOK(mmap64), HOOK(dlclose),
+    HOOK(munmap), HOOK(mremap), HOOK(mprotect), HOOK(mmap), HOOK(mmap64), HOOK(shmat), HOOK(shmdt), HOOK(dlclose),
     HOOK(pthread_create), HOOK(thrd_create), HOOK(pthread_setname_np), HOOK(prctl), HOOK(clone),
     HOOK(wait), HOOK(waitpid), HOOK(wait3), HOOK(wait4), HOOK(waitid), HOOK(_exit), HOOK(_Exit),
     HOOK(execve), HOOK(execveat), HOOK(fexecve), HOOK(execv), HOOK(execvp), HOOK(execvpe), HOOK(execl), HOOK(execle),

@@ -1,4 +1,5 @@
-// Anonymous mappings. Unless it is an allocator's, each is counted in full, in whole pages, and each piece that it is
+// Mappings. A shared one that has a file or a System V segment is no heap, and only gets a label for the recorder.
+// An anonymous one, unless it is an allocator's, is counted in full, in whole pages, and each piece that it is
 // split into is one block. No lock is held across a system call: a collector that stops the world would catch a thread
 // there.
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include "agent/loader/next.h"
 #include "agent/stacks/python.h"
 #include "agent/stacks/python_jit.h"
+#include "agent/stacks/walker.h"
 #include "agent/threads/gate.h"
 
 #ifndef MREMAP_DONTUNMAP
@@ -47,16 +49,16 @@ static void split(struct ht_range *range, uintptr_t address) {
     struct ht_range upper = *range;
     upper.start = address;
     ht_range_shorten(range, address);
-    if (ht_range_insert(&upper) && range->is_heap)
+    if (ht_range_insert(&upper) && range->kind == HT_RANGE_HEAP)
         ht_count_split(&range->block);
 }
 
 // Takes the first range of this kind out of the extent, and gives what lay within the extent.
-static bool take_piece(struct extent extent, bool is_heap, struct ht_range *piece) {
-    struct ht_range *range = extent.start < extent.end ? ht_range_from(extent.start, is_heap) : NULL;
+static bool take_piece(struct extent extent, enum ht_range_kind kind, struct ht_range *piece) {
+    struct ht_range *range = extent.start < extent.end ? ht_range_from(extent.start, kind) : NULL;
     if (range && range->start < extent.start) {
         split(range, extent.start);
-        range = ht_range_from(extent.start, is_heap);
+        range = ht_range_from(extent.start, kind);
     }
     if (!range || range->start >= extent.end)
         return false;
@@ -65,22 +67,45 @@ static bool take_piece(struct extent extent, bool is_heap, struct ht_range *piec
     *piece = *range;
     ht_range_remove(range);
     piece->block.size = piece->end - piece->start;
-    if (is_heap)
+    if (kind == HT_RANGE_HEAP)
         ht_count_free(piece->start, &piece->block);
     return true;
 }
 
 static void clear(struct extent extent) {
     struct ht_range piece;
-    while (take_piece(extent, true, &piece) || take_piece(extent, false, &piece))
-        continue;
+    for (enum ht_range_kind kind = 0; kind < HT_RANGE_KIND_COUNT; kind++)
+        while (take_piece(extent, kind, &piece))
+            continue;
 }
 
-static void add(struct extent extent, bool is_heap, const void *hook_frame) {
-    struct ht_range range = {extent.start, extent.end, is_heap};
-    if (is_heap)
+static void add(struct extent extent, enum ht_range_kind kind, const void *hook_frame) {
+    struct ht_range range = {extent.start, extent.end, kind};
+    if (kind == HT_RANGE_HEAP)
         range.block = ht_count_mapping(extent.start, extent.end - extent.start, hook_frame);
+    else if (kind == HT_RANGE_LABEL)
+        range.node = ht_walk(ht_tls.thread, hook_frame, ht_tls.thread->origin, ht_settings.native_frames);
     ht_range_insert(&range);
+}
+
+static enum ht_range_kind kind_of(int protection) {
+    return protection & PROT_WRITE ? HT_RANGE_HEAP : HT_RANGE_RESERVED;
+}
+
+// Only a recorder reads labels.
+static bool wants_labels(void) {
+    return ht_agent.level && ht_settings.socket_id && !ht_settings.skips_memory && !ht_load(ht_stacks_are_off);
+}
+
+void ht_label_stack(uintptr_t start, uintptr_t top, uint32_t node) {
+    if (!begin())
+        return;
+    struct ht_range piece;
+    while (take_piece((struct extent){start, top}, HT_RANGE_LABEL, &piece))
+        continue;
+    if (wants_labels())
+        ht_range_insert(&(struct ht_range){start, top, HT_RANGE_LABEL, node});
+    end();
 }
 
 // What an allocator maps is capacity: the blocks that it carves out are counted instead.
@@ -103,7 +128,9 @@ static void replace(struct extent extent, uintptr_t caller, int protection, int 
     if (has_entered && lock_or_leave()) {
         clear(extent);
         if (caller && !is_pools)
-            add(extent, protection & PROT_WRITE, hook_frame);
+            add(extent, kind_of(protection), hook_frame);
+        else if (flags & MAP_SHARED && !(flags & MAP_ANONYMOUS) && wants_labels())
+            add(extent, HT_RANGE_LABEL, hook_frame);
         end();
     }
     ht_set_guard(false);
@@ -149,13 +176,31 @@ HT_EXPORT int munmap(void *address, size_t length) {
     return HT_NEXT(munmap)(address, length);
 }
 
+// Only the kernel knows a segment's size. So its label is on the first page, and the recorder extends that.
+HT_EXPORT void *shmat(int id, const void *hint, int flags) {
+    void *address = HT_NEXT(shmat)(id, hint, flags);
+    if (address != MAP_FAILED)
+        replace(pages(address, 1), 0, 0, MAP_SHARED, HT_CALLER());
+    return address;
+}
+
+HT_EXPORT int shmdt(const void *address) {
+    // The call fails for any other kind of mapping, so heap is left alone.
+    struct ht_range piece;
+    if (is_valid(pages(address, 1)) && begin()) {
+        take_piece(pages(address, 1), HT_RANGE_LABEL, &piece);
+        end();
+    }
+    return HT_NEXT(shmdt)(address);
+}
+
 // Returns a copy of the range at the start of the extent, with an end of 0 if there is none.
 static struct ht_range take_out(struct extent extent, bool stays_mapped) {
     struct ht_range taken = {0};
     if (!is_valid(extent) || !begin())
         return taken;
-    for (int is_heap = false; is_heap <= true; is_heap++) {
-        const struct ht_range *range = ht_range_from(extent.start, is_heap);
+    for (enum ht_range_kind kind = 0; kind < HT_RANGE_KIND_COUNT; kind++) {
+        const struct ht_range *range = ht_range_from(extent.start, kind);
         if (range && range->start <= extent.start)
             taken = *range;
     }
@@ -182,13 +227,13 @@ HT_EXPORT void *mremap(void *address, size_t old_length, size_t length, int flag
     if (result != MAP_FAILED) {
         clear(pages(result, length));
         if (taken.end)
-            add(pages(result, length), taken.is_heap, HT_CALLER());
+            add(pages(result, length), taken.kind, HT_CALLER());
     } else if (taken.end && !(flags & MREMAP_DONTUNMAP)) {
         clear(old);
         taken.start = old.start;
         taken.end = old.end;
         taken.block.size = old.end - old.start;
-        if (ht_range_insert(&taken) && taken.is_heap)
+        if (ht_range_insert(&taken) && taken.kind == HT_RANGE_HEAP)
             ht_count_restore(old.start, &taken.block);
     }
     end();
@@ -206,8 +251,8 @@ HT_EXPORT int mprotect(void *address, size_t length, int protection) {
         result = ht_next.mprotect(address, length, protection);
     if (result || (!opens && protection != PROT_NONE) || !begin())
         return result;
-    for (struct ht_range piece; take_piece(pages(address, length), !opens, &piece);)
-        add((struct extent){piece.start, piece.end}, opens, HT_CALLER());
+    for (struct ht_range piece; take_piece(pages(address, length), opens ? HT_RANGE_RESERVED : HT_RANGE_HEAP, &piece);)
+        add((struct extent){piece.start, piece.end}, kind_of(protection), HT_CALLER());
     end();
     return result;
 }

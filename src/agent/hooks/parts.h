@@ -43,6 +43,9 @@ HT_EXPORT int execveat(int folder, const char *path, char *const arguments[], ch
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
+// Tells the recorder that `node` created the thread whose stack this is. The caller is outside the gate.
+void ht_label_stack(uintptr_t start, uintptr_t top, uint32_t node);
+
 // The calling child of vfork may be putting itself under a seccomp filter. See ht_is_sandboxed.
 void ht_exec_note_sandboxed_child(void);
 

@@ -9,6 +9,7 @@
 #include "agent/hooks/python.h"
 
 #include "agent/count/fast_path.h"
+#include "agent/process/forked_blocks.h"
 
 HT_HOT struct ht_python_domains ht_python_domains;
 
@@ -27,10 +28,20 @@ HT_INLINE void *allocate(enum domain domain, void *context, size_t size, bool ze
                   : ht_python_domains.beneath[domain].malloc(context, size);
 }
 
+// pymalloc gives a block that has just been freed to the next request, so the sample's kin will lie there.
+static void note_home(enum domain domain, void *context, void *padded, size_t size) {
+    void *home = allocate(domain, context, size, false);
+    ht_padded_block_set_home(padded, home);
+    ht_python_domains.beneath[domain].free(context, home);
+}
+
 HT_INLINE void *allocate_once(void *context, size_t size, enum domain domain, bool zeroed) {
     if (!ht_enter_for(size))
         return HT_UNTRACKED(allocate(domain, context, size, zeroed));
-    void *block = allocate(domain, context, size_to_request(size), zeroed);
+    size_t requested = size_to_request(size);
+    void *block = allocate(domain, context, requested, zeroed);
+    if (block && requested != size && size <= HT_HOME_OFFSET)
+        note_home(domain, context, block, size);
     ht_block_record(block, size, allocator_of(domain), HT_CALLER());
     ht_leave();
     return block;

@@ -20,23 +20,44 @@ static void *run_thread(void *record) {
     struct ht_thread *thread = record;
     void *(*routine)(void *) = thread->routine;
     void *argument = thread->argument;
+    size_t stack_bytes = thread->stack_bytes;
+    uint32_t creator_node = thread->creator_node;
     ht_set_guard(true);
     if (ht_tls.thread) // A signal handler got here first.
         ht_thread_discard(thread);
     else
         ht_thread_attach(thread);
     ht_set_guard(false);
+    // glibc puts a thread's descriptor in the last page of its stack.
+    uintptr_t top = ht_round_up((uintptr_t)pthread_self(), HT_PAGE_SIZE);
+    if (stack_bytes)
+        ht_label_stack(top - ht_round_up(stack_bytes, HT_PAGE_SIZE), top, creator_node);
     return routine(argument);
 }
 
 static void set_origin(struct ht_thread *thread, struct ht_thread *creator, const void *hook_frame) {
     uint8_t depth = creator->origin_depth % MAX_ORIGIN_DEPTH;
     uint32_t starter = ht_walk(creator, hook_frame, depth ? creator->origin : 0, ht_settings.native_frames);
+    thread->creator_node = starter;
     thread->base = thread->origin = ht_node_child(starter, ht_markers.thread_start);
     thread->origin_depth = depth + 1;
 }
 
-static struct ht_thread *record_for(void *(*routine)(void *), void *argument, const void *hook_frame) {
+// 0 if the program provides the stack.
+static size_t stack_bytes_for(const pthread_attr_t *attributes) {
+    pthread_attr_t defaults;
+    pthread_attr_init(&defaults);
+    attributes = attributes ? attributes : &defaults;
+    void *start;
+    size_t given_bytes, bytes;
+    pthread_attr_getstack(attributes, &start, &given_bytes);
+    pthread_attr_getstacksize(attributes, &bytes);
+    pthread_attr_destroy(&defaults);
+    return (uintptr_t)start + given_bytes ? 0 : bytes;
+}
+
+static struct ht_thread *record_for(const pthread_attr_t *attributes, void *(*routine)(void *), void *argument,
+                                    const void *hook_frame) {
     if (!ht_enter())
         return NULL;
     ht_python_watch();
@@ -44,6 +65,7 @@ static struct ht_thread *record_for(void *(*routine)(void *), void *argument, co
     if (thread) {
         thread->routine = routine;
         thread->argument = argument;
+        thread->stack_bytes = stack_bytes_for(attributes);
         ht_python_name_new_thread(thread->name, sizeof thread->name);
         set_origin(thread, creator, hook_frame);
         struct ht_thread_pool *pool = ht_hook_thread_pool_of((uintptr_t)routine, argument);
@@ -67,17 +89,12 @@ static void after_creating(struct ht_thread *thread, uint64_t serial, const pthr
 
 // After a thread could not be created. Its stack may be what there was no room for.
 static bool has_made_room(const pthread_attr_t *attributes) {
-    pthread_attr_t defaults;
-    size_t stack_bytes = 0;
-    pthread_attr_init(&defaults);
-    pthread_attr_getstacksize(attributes ? attributes : &defaults, &stack_bytes);
-    pthread_attr_destroy(&defaults);
-    return ht_rlimits_make_room(stack_bytes, false);
+    return ht_rlimits_make_room(stack_bytes_for(attributes), false);
 }
 
 HT_EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*routine)(void *),
                              void *argument) {
-    struct ht_thread *thread = record_for(routine, argument, HT_CALLER());
+    struct ht_thread *thread = record_for(attributes, routine, argument, HT_CALLER());
     if (!thread)
         return ht_next.pthread_create(handle, attributes, routine, argument);
     uint64_t serial = thread->serial;
@@ -90,7 +107,7 @@ HT_EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes
 
 // A routine that returns an int returns it in the same register.
 HT_EXPORT int thrd_create(thrd_t *handle, thrd_start_t routine, void *argument) {
-    struct ht_thread *thread = record_for((void *)routine, argument, HT_CALLER());
+    struct ht_thread *thread = record_for(NULL, (void *)routine, argument, HT_CALLER());
     if (!thread)
         return ht_next.thrd_create(handle, routine, argument);
     uint64_t serial = thread->serial;

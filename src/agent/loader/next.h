@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -29,7 +30,8 @@ HT_EXPORT ht_spawn_function pidfd_spawn, pidfd_spawnp; // From glibc 2.39. Befor
 #define HT_MALLOC_FAMILY(X) \
     X(malloc) X(free) X(calloc) X(realloc) X(memalign) X(aligned_alloc) X(posix_memalign) X(valloc) X(pvalloc)
 #define HT_OTHER_NEXT_FUNCTIONS(X) \
-    X(mmap) X(munmap) X(mremap) X(mprotect) X(dlclose) X(sigaction) X(signal) X(connect) X(accept4) \
+    X(mmap) X(munmap) X(mremap) X(mprotect) X(shmat) X(shmdt) X(dlclose) X(sigaction) X(signal) \
+    X(connect) X(accept4) \
     X(pthread_create) X(thrd_create) X(pthread_setname_np) X(clone) X(prctl) X(wait4) X(waitpid) X(waitid) X(_exit) \
     X(execve) X(fexecve) X(execvpe) X(posix_spawn) X(posix_spawnp) X(pidfd_spawn) X(pidfd_spawnp) X(system) X(popen)
 // clang-format on

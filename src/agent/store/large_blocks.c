@@ -74,3 +74,16 @@ void ht_large_block_withdraw(uintptr_t address) {
         }
     }
 }
+
+void ht_large_blocks_visit(void visit(void *context, struct ht_ledger_large_block block), void *context) {
+    for (unsigned tier = 0; bucket_in(tier, 0); tier++) {
+        const struct ht_ledger_large_block *entries = ht_ledger_record(ht_load(tiers[tier]));
+        for (size_t i = 0; i < (size_t)HT_FIRST_TIER_LARGE_BLOCKS << tier; i++) {
+            uint64_t size = ht_acquire(entries[i].size); // With the release in ht_large_block_publish.
+            struct ht_ledger_large_block block = {ht_load(entries[i].address), size, ht_load(entries[i].row)};
+            // An entry that has changed hands meanwhile might pair a label's node with a block's address.
+            if (size && block.address && ht_load(entries[i].address) == block.address)
+                visit(context, block);
+        }
+    }
+}

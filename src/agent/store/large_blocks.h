@@ -4,7 +4,7 @@
 // Only adding a table takes the lock. A block that a full ledger has no room for is left out.
 #pragma once
 
-#include "base/compiler.h"
+#include "ledger/ledger.h"
 
 void ht_large_blocks_start(void);
 
@@ -14,3 +14,6 @@ void ht_large_blocks_reset(void);
 // Only the thread that owns the memory at the moment may publish or withdraw its address. The row is 0 for an arena.
 void ht_large_block_publish(uintptr_t address, size_t size, uint32_t row);
 void ht_large_block_withdraw(uintptr_t address);
+
+// Other threads may be publishing and withdrawing meanwhile.
+void ht_large_blocks_visit(void visit(void *context, struct ht_ledger_large_block block), void *context);

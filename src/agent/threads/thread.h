@@ -49,6 +49,8 @@ struct ht_thread {
 
     void *(*routine)(void *);
     void *argument;
+    size_t stack_bytes;    // Of the stack that glibc maps for it; 0 if the program provides one.
+    uint32_t creator_node; // The stack that created it.
 
     // Under the lock.
     pthread_t handle;

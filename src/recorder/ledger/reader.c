@@ -27,6 +27,7 @@ void ht_ledger_reader_destroy(struct ht_ledger_reader *reader) {
     ht_ledger_ring_deinit(&reader->ring);
     ht_vector_free(&reader->scan.untouched);
     ht_vector_free(&reader->clones);
+    ht_beside_heap_deinit(&reader->beside_heap);
     ht_ledger_time_deinit(&reader->time);
     ht_ledger_rows_deinit(&reader->rows);
     ht_ledger_map_deinit(&reader->map);
@@ -213,6 +214,7 @@ void ht_ledger_reader_add_reading(struct ht_ledger_reader *reader, struct ht_pro
 void ht_ledger_reader_renumber(struct ht_ledger_reader *reader, const struct ht_renumbering *renumbering) {
     ht_renumber(renumbering, HT_TABLE_PROCESSES, &reader->process);
     ht_ledger_rows_renumber(&reader->rows, renumbering);
+    ht_beside_heap_renumber(&reader->beside_heap, renumbering);
     ht_ledger_time_renumber(&reader->time, renumbering);
     for (size_t power = 0; power < HT_SIZE_POWERS; power++)
         ht_renumber(renumbering, HT_TABLE_SIZE_BINS, &reader->size_bins[power]);

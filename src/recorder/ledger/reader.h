@@ -1,6 +1,7 @@
 // What the recorder keeps for an image while it follows its ledger.
 #pragma once
 
+#include "recorder/ledger/beside_heap.h"
 #include "recorder/ledger/events.h"
 #include "recorder/ledger/processes.h"
 #include "recorder/ledger/time.h"
@@ -28,6 +29,7 @@ struct ht_ledger_reader {
     struct ht_ledger_time time;
     uint32_t size_bins[HT_SIZE_POWERS]; // Their ids in the capture; 0 while a bin is empty.
     struct ht_rss_scan_state scan;
+    struct ht_beside_heap beside_heap;
     struct ht_waiting_process *waiting; // NULL unless its waits are sampled.
     int64_t origin_ns;                  // As in the recorder.
     uint32_t process;

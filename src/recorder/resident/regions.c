@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "base/bytes.h"
+#include "base/hash.h"
 #include "base/proc.h"
 #include "base/proc_text.h"
 #include "base/tally.h"
@@ -67,6 +68,8 @@ static void read_detail(struct ht_regions *regions, const char *line) {
         region->anonymous_bytes = (int64_t)(ht_labelled_number(line, ":") * HT_KIB);
     else if (ht_starts_with(line, "Shared_Clean:") || ht_starts_with(line, "Shared_Dirty:"))
         region->shared_bytes += (int64_t)(ht_labelled_number(line, ":") * HT_KIB);
+    else if (ht_starts_with(line, "Shared_Hugetlb:") || ht_starts_with(line, "Private_Hugetlb:"))
+        region->huge_bytes += (int64_t)(ht_labelled_number(line, ":") * HT_KIB);
     else if (ht_starts_with(line, "VmFlags:") && region->kind == HT_REGION_ANONYMOUS)
         region->kind = kind_by_flags(region, regions->all.count > 1 ? region - 1 : NULL, line);
 }
@@ -102,7 +105,12 @@ static bool read_regions(struct ht_regions *regions, int pid) {
             struct ht_mapping mapping = ht_mapping_parse(line);
             drop_overlapped(regions, mapping.start);
             enum ht_region_kind kind = kind_by_name(regions, mapping.name, mapping.is_shared);
-            ht_vector_push(&regions->all, (struct ht_region){mapping.start, mapping.end, kind, mapping.is_accessible});
+            struct ht_region region = {mapping.start, mapping.end, kind, mapping.is_accessible,
+                                       .file_offset = mapping.offset};
+            // A segment shows its id as its inode, on the device that memfds have too.
+            region.is_system_v = ht_starts_with(mapping.name, "/SYSV");
+            region.file = ht_hash_mix(2 * mapping.device + region.is_system_v) + mapping.inode;
+            ht_vector_push(&regions->all, region);
         } else if (regions->all.count) {
             read_detail(regions, line);
         }

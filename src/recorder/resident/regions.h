@@ -1,6 +1,7 @@
 // Another process's mappings and which of their pages are resident, from /proc/PID/smaps and pagemap.
 #pragma once
 
+#include "base/search.h"
 #include "base/vector.h"
 
 enum ht_region_kind {
@@ -19,6 +20,9 @@ struct ht_region {
     bool is_accessible;
     int64_t resident_bytes;
     int64_t anonymous_bytes, shared_bytes, proportional_bytes; // Of those.
+    int64_t huge_bytes;         // From hugetlbfs, which the kernel leaves out of resident memory.
+    uint64_t file, file_offset; // `file` is the same number in every process that maps the file.
+    bool is_system_v;
 };
 
 struct ht_regions {
@@ -32,6 +36,13 @@ struct ht_regions {
 // Returns false, leaving nothing to free, if the process has gone or may not be looked at.
 bool ht_regions_init(struct ht_regions *regions, int pid);
 void ht_regions_deinit(struct ht_regions *regions);
+
+// The regions that overlap the addresses from `from` up to `to`.
+#define ht_each_region_in(region, regions, from, to) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                  \
+    for (const struct ht_region *region =                                                                              \
+             (regions)->all.items +                                                                                    \
+             ht_first_where(at, 0, (regions)->all.count, (regions)->all.items[at].end > (from));                       \
+         (region) < (regions)->all.items + (regions)->all.count && (region)->start < (to); (region)++)
 
 // How many of these bytes of the region are resident. Past a bound on the work, it is their share of the region's.
 int64_t ht_regions_resident_bytes(struct ht_regions *regions, const struct ht_region *region, uint64_t start,

@@ -4,6 +4,7 @@
 
 #include "arch/arch.h"
 #include "base/search.h"
+#include "recorder/resident/lines.h"
 #include "recorder/resident/pools.h"
 #include "recorder/resident/regions.h"
 
@@ -11,8 +12,6 @@ enum { LARGEST_IN_ARENAS = 512, MALLOC_OVERHEAD = 16 };
 
 // Keeps garbage in a ledger from overflowing the sums.
 #define MOST_ROW_BYTES ((int64_t)1 << 42)
-
-typedef HT_VECTOR(struct ht_ledger_large_block) large_blocks;
 
 struct scanner {
     struct ht_ledger_rows *rows;
@@ -34,10 +33,10 @@ static int by_address(const void *a, const void *b) {
                     ((const struct ht_ledger_large_block *)b)->address);
 }
 
-// With the capture's rows in place of the ledger's.
-static large_blocks read_large_blocks(struct ht_ledger_rows *rows) {
+// With the capture's rows in place of the ledger's. The labels go to `labels`, unless that is NULL.
+static ht_large_blocks read_large_blocks(struct ht_ledger_rows *rows, ht_large_blocks *labels) {
     const struct ht_ledger_memory *memory = rows->stacks.memory;
-    large_blocks found = {0};
+    ht_large_blocks found = {0};
     for (unsigned tier = 0; tier < HT_LARGE_BLOCK_TIERS; tier++) {
         // Acquire, with the release in the agent's large_blocks.c: the tier lies within used_bytes.
         uint64_t offset = (uint64_t)ht_acquire(memory->header->large_block_tiers[tier]) * HT_LEDGER_WORD;
@@ -46,8 +45,11 @@ static large_blocks read_large_blocks(struct ht_ledger_rows *rows) {
             if (!ht_ledger_copy(memory, offset + i * sizeof block, &block, sizeof block))
                 break;
             bool is_arena = !block.row;
-            if (!block.address || block.size - 1 >= (uint64_t)MOST_ROW_BYTES ||
-                block.address >= 2 * HT_USER_ADDRESS_LIMIT)
+            if (!block.address || block.size - 1 >= (uint64_t)MOST_ROW_BYTES)
+                continue;
+            if (labels && block.address & HT_LABEL_TAG)
+                ht_vector_push(labels, block);
+            if (block.address >= 2 * HT_USER_ADDRESS_LIMIT)
                 continue;
             block.row = is_arena ? 0 : ht_ledger_rows_find(rows, (uint32_t)block.row);
             if (is_arena || block.row)
@@ -99,7 +101,7 @@ static void count_large_block(struct scanner *scanner, struct ht_ledger_large_bl
 }
 
 // The resident bytes of a part of a region, outside the large blocks.
-static int64_t resident_between_blocks(struct scanner *scanner, const large_blocks *found, uint64_t start,
+static int64_t resident_between_blocks(struct scanner *scanner, const ht_large_blocks *found, uint64_t start,
                                        uint64_t end) {
     int64_t sum = 0;
     for (size_t i = ht_first_where(at, 0, found->count, found->items[at].address >= start); start < end; i++) {
@@ -112,7 +114,8 @@ static int64_t resident_between_blocks(struct scanner *scanner, const large_bloc
 }
 
 // What a forked child still shares is its parent's.
-static int64_t claim_for_pool(struct scanner *scanner, const large_blocks *found, struct ht_ledger_pool_range range) {
+static int64_t claim_for_pool(struct scanner *scanner, const ht_large_blocks *found,
+                              struct ht_ledger_pool_range range) {
     int64_t sum = 0;
     for (size_t i = first_region_above(&scanner->regions, range.start); i < scanner->regions.all.count; i++) {
         const struct ht_region *region = &scanner->regions.all.items[i];
@@ -130,7 +133,7 @@ static int64_t claim_for_pool(struct scanner *scanner, const large_blocks *found
     return sum;
 }
 
-static void count_pools(struct scanner *scanner, const large_blocks *found, struct ht_pools *pools) {
+static void count_pools(struct scanner *scanner, const ht_large_blocks *found, struct ht_pools *pools) {
     for (size_t i = 0; i < pools->ranges.count; i++)
         pools->resident_bytes[i] = claim_for_pool(scanner, found, pools->ranges.items[i]);
     struct ht_pool_totals parts = ht_pools_divide(pools, &scanner->rows->stacks);
@@ -243,7 +246,7 @@ static bool has_lost_a_block(const struct scanner *scanner) {
     if (ht_min(scanner->emptiest_bytes, scanner->scan.parts[HT_PART_REST] + scanner->scan.parts[HT_PART_ALLOCATOR]) <=
         scanner->regions.resident_bytes / 8)
         return false;
-    ht_auto_vector large_blocks now = read_large_blocks(scanner->rows);
+    ht_auto_vector ht_large_blocks now = read_large_blocks(scanner->rows, NULL);
     ht_vector_each (block, &now)
         if (block->address == scanner->emptiest.address)
             return false;
@@ -252,7 +255,7 @@ static bool has_lost_a_block(const struct scanner *scanner) {
 
 void ht_rss_scan_take(struct ht_ledger_reader *reader, int64_t now_ns) {
     struct ht_ledger_rows *rows = &reader->rows;
-    ht_auto_vector large_blocks found = read_large_blocks(rows);
+    ht_auto_vector ht_large_blocks labels = {0}, found = read_large_blocks(rows, &labels);
     struct scanner scanner = {rows, .scan = {rows->image, now_ns}, .is_forked = reader->is_forked};
     struct ht_pools pools;
     if (!ht_pools_init(&pools, rows->stacks.memory))
@@ -274,11 +277,18 @@ void ht_rss_scan_take(struct ht_ledger_reader *reader, int64_t now_ns) {
         count_region(&scanner, region, region->resident_bytes - scanner.claimed[i]);
     }
     count_small_blocks(&scanner);
+    struct ht_beside_scan beside = {0};
+    int64_t *parts = scanner.scan.parts;
+    parts[HT_PART_COPIED] = ht_lines_find(reader, &scanner.regions, &found, &labels, scanner.unknown_bytes, &beside);
+    parts[HT_PART_REST] -= parts[HT_PART_COPIED];
     // Of a process that ended meanwhile, only some mappings were seen.
     if ((ht_ledger_map_is_stopped(&reader->map) || !ht_ledger_map_is_final(&reader->map, reader->pid)) &&
-        !has_lost_a_block(&scanner))
+        !has_lost_a_block(&scanner)) {
         commit(&scanner, &reader->scan.untouched);
+        ht_beside_heap_replace(&reader->beside_heap, &beside);
+    }
 
+    ht_beside_scan_deinit(&beside);
     ht_pools_deinit(&pools);
     ht_vector_free(&scanner.unseen_pools);
     ht_vector_free(&scanner.untouched);

@@ -1,6 +1,8 @@
 #include "recorder/tree/recorder.h"
 
 #include "base/proc.h"
+#include "recorder/ledger/inherited.h"
+#include "recorder/resident/lines.h"
 
 void ht_recorder_init(struct ht_recorder *recorder, struct ht_capture *capture, struct ht_writer *writer,
                       struct ht_resolver *resolver, int64_t origin_ns) {
@@ -127,6 +129,8 @@ static bool has_gone(const struct ht_recorder *recorder, struct ht_ledger_reader
 
 static void end_image(struct ht_recorder *recorder, struct ht_ledger_reader *reader, bool leaves) {
     ht_ledger_rows_finish(&reader->rows, leaves);
+    if (leaves)
+        ht_beside_heap_replace(&reader->beside_heap, &(struct ht_beside_scan){0});
     if (!reader->successor_ns && ht_capture_run(recorder->capture)->cpu_rate)
         ht_ledger_time_finish(&reader->time, reader->cpu_ns,
                               &recorder->processes.states.items[reader->process].charged_cpu_ns);
@@ -178,6 +182,8 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
         backlog->count ? ht_minus(backlog->items[0].greeting.time_ns, recorder->origin_ns) : INT64_MAX, now_ns);
     ht_each_reader (reader, &recorder->readers)
         ht_ledger_reader_read(reader, &recorder->processes, now_ns, has_gone(recorder, reader, is_last), is_last);
+    ht_each_reader (reader, &recorder->readers)
+        ht_inherited_read(reader, &recorder->readers);
     ht_waits_tick(&recorder->waits, &recorder->readers, now_ns, is_last);
 
     struct ht_usage usage = {.time_ns = now_ns, .cpu_ns = recorder->processes.cpu_ns};
@@ -195,6 +201,7 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
         usage.heap_bytes = ht_plus(usage.heap_bytes, ht_ledger_reader_live_bytes(reader));
     }
     usage.heap_high_bytes = ht_max(usage.heap_high_bytes, usage.heap_bytes);
+    ht_lines_update(&recorder->readers);
     ht_pending_commit(&recorder->pending, usage);
     run->duration_ns = now_ns;
     run->peak_resident_bytes = ht_max(run->peak_resident_bytes, usage.resident_high_bytes);

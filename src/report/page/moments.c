@@ -194,6 +194,7 @@ bool ht_moments_write_changes(const ht_ids *moments, const struct ht_capture *ca
                                                     [HT_SERIES_PYTHON_TIME] = "python",
                                                     [HT_SERIES_NATIVE_TIME] = "native",
                                                     [HT_SERIES_WAIT_TIME] = "waiting",
+                                                    [HT_SERIES_BESIDE_HEAP] = "besideHeap",
                                                     [LIVE] = "live",
                                                     [ALLOCATED] = "allocated"};
     ht_auto_free struct ht_tally *live = ht_new(struct ht_tally, capture->rows.count);
