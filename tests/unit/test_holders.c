@@ -247,6 +247,16 @@ TEST(a_shared_item_of_a_shared_collection_goes_by_its_path_through_that) {
     check_rows(&program, "Out[*].data and shell.hook.last=1000;");
 }
 
+TEST(a_table_and_its_view_are_named_without_their_insides) {
+    struct program program = start_program();
+    uint32_t table = add_type(&program.builder, "pandas.DataFrame");
+    uint32_t whole = add_attribute(&program, program.main, "df", table, 0);
+    uint32_t part = add_attribute(&program, program.main, "head", table, 0);
+    uint32_t values = add_attribute(&program, whole, "_mgr", program.bytes, 1000);
+    add_edge(&program.builder, part, values, attribute(&program, "_mgr"));
+    check_rows(&program, "df and head=1000;");
+}
+
 TEST(a_library_call_that_has_been_passed_the_users_objects_is_no_holder_of_them) {
     struct program program = start_program();
     struct builder *builder = &program.builder;
@@ -377,6 +387,7 @@ int main(void) {
         cmocka_unit_test(a_collection_is_one_row_and_the_large_attributes_of_an_object_are_several),
         cmocka_unit_test(what_two_hold_together_is_one_row_that_names_both_and_the_users_name_first),
         cmocka_unit_test(a_shared_item_of_a_shared_collection_goes_by_its_path_through_that),
+        cmocka_unit_test(a_table_and_its_view_are_named_without_their_insides),
         cmocka_unit_test(a_library_call_that_has_been_passed_the_users_objects_is_no_holder_of_them),
         cmocka_unit_test(a_long_list_with_an_index_is_one_row),
         cmocka_unit_test(items_that_refer_to_each_other_are_held_by_their_collection),

@@ -1,7 +1,6 @@
 #include "profile/objects/cut.h"
 
 #include "base/hash.h"
-#include "base/text.h"
 #include "profile/profile.h"
 
 #define MOST_OF_A_ROW 0.8
@@ -52,16 +51,6 @@ static struct branch *weigh(const struct ht_holdings *holdings) {
     return branches;
 }
 
-// The insides of these mean nothing to their users.
-static bool is_array(const struct ht_holdings *holdings, const struct ht_holding *holding) {
-    static const char *const starts[] = {"numpy.",   "pandas.",      "polars.",
-                                         "pyarrow.", "torch.Tensor", "torch.nn.parameter."};
-    for (size_t i = 0; i < HT_COUNT(starts); i++)
-        if (ht_starts_with(ht_holdings_text(holdings, holding->type), starts[i]))
-            return true;
-    return false;
-}
-
 // Whether nobody would drop the holding itself to free what is under it.
 static bool is_namespace(const struct ht_holdings *holdings, const struct branch *branches, uint32_t id) {
     const struct ht_holding *holding = &holdings->all.items[id];
@@ -102,7 +91,7 @@ static bool starts_row(const struct ht_holdings *holdings, const struct branch *
     if (!holding->parent || (parent->kind == HT_HOLDER_MODULE && above->is_own))
         return true;
     if (holding->kind == HT_HOLDER_CYCLE || branch->weight < WORTH_A_ROW * branches[0].weight ||
-        is_array(holdings, parent))
+        ht_holding_is_array(holdings, parent))
         return false;
     // A library's collection, such as that of an event loop's tasks, is not the user's to bound.
     if (branch->is_many && (above->is_own || !branch->leads_to_own))
@@ -114,7 +103,7 @@ static void mark_heads(const struct ht_holdings *holdings, struct branch *branch
     ht_auto_free bool *is_inside = ht_new(bool, holdings->all.count);
     for (uint32_t id = 1; id < holdings->all.count; id++) {
         uint32_t parent = holdings->all.items[id].parent;
-        is_inside[id] = is_inside[parent] || (parent && is_array(holdings, &holdings->all.items[parent]));
+        is_inside[id] = is_inside[parent] || (parent && ht_holding_is_array(holdings, &holdings->all.items[parent]));
         is_inside[id] |= id != SMALL_HOLDING && is_background(holdings, branches, id);
         branches[id].is_head = !is_inside[id] && starts_row(holdings, branches, id);
     }
@@ -132,7 +121,7 @@ static void mark_heads(const struct ht_holdings *holdings, struct branch *branch
 
 static uint32_t tail_of(const struct ht_holdings *holdings, const struct branch *branches, uint32_t head) {
     uint32_t tail = head;
-    for (uint32_t at = head; !is_array(holdings, &holdings->all.items[at]);) {
+    for (uint32_t at = head; !ht_holding_is_array(holdings, &holdings->all.items[at]);) {
         at = branches[at].heaviest;
         if (!at || branches[at].row_weight < MOST_OF_A_ROW * branches[head].row_weight)
             break;

@@ -118,3 +118,12 @@ bool ht_holding_is_own(const struct ht_holdings *holdings, const struct ht_holdi
     return (holding->kind == HT_HOLDER_MODULE || holding->kind == HT_HOLDER_LOCAL) && holding->file &&
            ht_role_of_python_file(ht_holdings_text(holdings, holding->file)) > HT_ROLE_LIBRARY;
 }
+
+bool ht_holding_is_array(const struct ht_holdings *holdings, const struct ht_holding *holding) {
+    static const char *const starts[] = {"numpy.",   "pandas.",      "polars.",
+                                         "pyarrow.", "torch.Tensor", "torch.nn.parameter."};
+    for (size_t i = 0; i < HT_COUNT(starts); i++)
+        if (ht_starts_with(ht_holdings_text(holdings, holding->type), starts[i]))
+            return true;
+    return false;
+}

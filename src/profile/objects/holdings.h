@@ -66,3 +66,6 @@ static inline const char *ht_holdings_text(const struct ht_holdings *holdings, u
 
 // Whether it is a module or a local of the user's.
 bool ht_holding_is_own(const struct ht_holdings *holdings, const struct ht_holding *holding);
+
+// Whether it is of arrays or tables, whose insides mean nothing to their users.
+bool ht_holding_is_array(const struct ht_holdings *holdings, const struct ht_holding *holding);

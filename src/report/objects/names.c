@@ -153,12 +153,15 @@ static char *spell(const struct ht_holdings *holdings, const uint32_t *steps, si
     return (char *)spelling.text.items;
 }
 
-// What is shared goes by its first sharer. A path that runs through a library to a local of the user's starts there.
+// What is shared goes by its first sharer, and a path ends at an array. A path that runs through a library to a local
+// of the user's starts there.
 static char *path_of(const struct ht_holdings *holdings, uint32_t id) {
     ht_auto_vector ht_ids steps = {0};
     size_t own_count = 0;
     for (const struct ht_holding *holding; id; id = holding->sharers[0] ? holding->sharers[0] : holding->parent) {
         holding = &holdings->all.items[id];
+        if (holding->kind != HT_HOLDER_SHARED && ht_holding_is_array(holdings, holding))
+            steps.count = own_count = 0;
         if (holding->kind != HT_HOLDER_SHARED)
             ht_vector_push(&steps, id);
         own_count = ht_holding_is_own(holdings, holding) ? steps.count : own_count;
@@ -166,6 +169,8 @@ static char *path_of(const struct ht_holdings *holdings, uint32_t id) {
     if (!own_count || own_count == steps.count)
         return spell(holdings, steps.items, steps.count);
     ht_auto_free char *own = spell(holdings, steps.items, own_count);
+    while (own_count + 1 < steps.count && holdings->all.items[steps.items[own_count]].kind == HT_HOLDER_WITHIN)
+        own_count++;
     ht_auto_free char *outer = spell(holdings, steps.items + own_count, steps.count - own_count);
     return ht_format("%s (under %s)", own, outer);
 }
