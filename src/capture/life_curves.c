@@ -48,20 +48,27 @@ static int64_t *points_of(struct ht_capture *capture, uint32_t *place, uint32_t 
     return capture->life_curves.items[*place].bytes;
 }
 
+static void add_change(struct ht_capture *capture, const bool *is_chosen, uint32_t *curves, uint32_t row,
+                       int64_t time_ns, int64_t bytes) {
+    uint32_t image = capture->rows.items[row].image;
+    if (!is_chosen[image] || !bytes)
+        return;
+    for (size_t point = point_at(&capture->images.items[image], time_ns); point < HT_LIFE_PARTS; point++) {
+        int64_t *points = points_of(capture, &curves[row], image, row);
+        points[point] = ht_plus(points[point], bytes);
+    }
+}
+
 static void add_rows(struct ht_capture *capture, const bool *is_chosen) {
     ht_auto_free uint32_t *curves = ht_new(uint32_t, capture->rows.count);
-    for (size_t tick = 1; tick < capture->ticks.count; tick++) {
-        for (struct ht_change_cursor at = ht_timeline_changes(capture, tick); ht_timeline_next(&at);) {
-            uint32_t row = at.change.row, image = capture->rows.items[row].image;
-            if (!is_chosen[image] || !at.change.live.bytes)
-                continue;
-            for (size_t point = point_at(&capture->images.items[image], capture->ticks.items[tick].usage.time_ns);
-                 point < HT_LIFE_PARTS; point++) {
-                int64_t *points = points_of(capture, &curves[row], image, row);
-                points[point] = ht_plus(points[point], at.change.live.bytes);
-            }
-        }
-    }
+    for (size_t tick = 1; tick < capture->ticks.count; tick++)
+        for (struct ht_change_cursor at = ht_timeline_changes(capture, tick); ht_timeline_next(&at);)
+            add_change(capture, is_chosen, curves, at.change.row, capture->ticks.items[tick].usage.time_ns,
+                       at.change.live.bytes);
+    // Copies cannot outgrow the blocks that they are of, so their growth is no leak.
+    ht_vector_each (step, &capture->steps)
+        if (step->series == HT_SERIES_BESIDE_HEAP && !ht_row_is_copy(capture, &capture->rows.items[step->row]))
+            add_change(capture, is_chosen, curves, step->row, step->time_ns, step->change.bytes);
 }
 
 static void add_resident(struct ht_capture *capture, const bool *is_chosen) {
