@@ -244,7 +244,7 @@ TEST(a_shared_item_of_a_shared_collection_goes_by_its_path_through_that) {
     add_attribute(&program, result, "data", program.bytes, 1000);
     add_edge(builder, shell, results, attribute(&program, "history"));
     add_edge(builder, add_attribute(&program, shell, "hook", program.dict, 0), result, attribute(&program, "last"));
-    check_rows(&program, "Out[*].data and shell.hook.last=1000;");
+    check_rows(&program, "Out[*].data and shell.hook.last and shell.history=1000;");
 }
 
 TEST(a_table_and_its_view_are_named_without_their_insides) {

@@ -43,9 +43,10 @@ def describe_holders(objects: list[object]) -> list[str]:
         return [f"  the holders are not known: {error}"]
     finally:
         _heaptide_marked.clear()
-    paths = {}
-    for holder in holders:
-        others = [path for path in holder.sharers if not path.startswith(f"{__name__}._heaptide_marked")]
-        if others and others != holder.sharers:
-            paths[" and ".join(others)] = None
-    return [_table.printable(f"  held by {path}") for path in list(paths)[:_HOLDERS_SHOWN]]
+    marker = f"{__name__}._heaptide_marked"
+    marked = [holder for holder in holders if any(path.startswith(marker) for path in holder.sharers)]
+    paths = dict.fromkeys(path for holder in marked for path in holder.sharers if not path.startswith(marker))
+    # What a leaked object holds has leaked with it.
+    starts = tuple(path + step for path in paths for step in (".", "[", " "))
+    outermost = [path for path in paths if not path.startswith(starts)]
+    return [_table.printable(f"  held by {path}") for path in outermost[:_HOLDERS_SHOWN]]

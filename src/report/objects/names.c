@@ -191,19 +191,60 @@ static const struct ht_holding *shared_step(const struct ht_holdings *holdings, 
     return shared;
 }
 
+struct sharers {
+    uint32_t ids[HT_MOST_SHARERS];
+    size_t count;
+    bool has_more;
+};
+
+static void add_sharers(struct sharers *sharers, const struct ht_holding *shared, size_t first) {
+    sharers->has_more |= shared->has_more_sharers;
+    for (size_t i = first; i < HT_MOST_SHARERS && shared->sharers[i]; i++) {
+        bool is_new = true;
+        for (size_t known = 0; known < sharers->count; known++)
+            is_new &= sharers->ids[known] != shared->sharers[i];
+        if (is_new && sharers->count < HT_MOST_SHARERS)
+            sharers->ids[sharers->count++] = shared->sharers[i];
+        else
+            sharers->has_more |= is_new;
+    }
+}
+
+static bool is_under(const struct ht_holdings *holdings, uint32_t id, uint32_t above) {
+    while (id > above)
+        id = holdings->all.items[id].parent;
+    return id == above;
+}
+
+// A sharer's path may run through something that is shared in turn, whose other sharers then hold the row too.
+static struct sharers sharers_of(const struct ht_holdings *holdings, const struct ht_holder_row *row) {
+    const struct ht_holding *shared = shared_step(holdings, row);
+    struct sharers sharers = {0};
+    add_sharers(&sharers, shared, 0);
+    for (size_t i = 0; i < sharers.count; i++) {
+        for (uint32_t id = sharers.ids[i]; !is_under(holdings, shared->parent, id);) {
+            const struct ht_holding *step = &holdings->all.items[id];
+            add_sharers(&sharers, step, 1);
+            id = step->sharers[0] ? step->sharers[0] : step->parent;
+        }
+    }
+    return sharers;
+}
+
 char *ht_holder_row_sharer(const struct ht_holder_cut *cut, const struct ht_holder_row *row, size_t index) {
-    uint32_t sharer = index < HT_MOST_SHARERS ? shared_step(&cut->holdings, row)->sharers[index] : 0;
-    return sharer ? path_of(&cut->holdings, sharer) : NULL;
+    struct sharers sharers = sharers_of(&cut->holdings, row);
+    return index < sharers.count ? path_of(&cut->holdings, sharers.ids[index]) : NULL;
 }
 
 char *ht_holder_row_name(const struct ht_holder_cut *cut, const struct ht_holder_row *row) {
-    char *name = path_of(&cut->holdings, row->tail), *other;
+    struct sharers sharers = sharers_of(&cut->holdings, row);
+    char *name = path_of(&cut->holdings, row->tail);
     append(&name, "", row->is_rest ? " (the rest)" : "");
-    for (size_t i = 1; (other = ht_holder_row_sharer(cut, row, i)); i++) {
+    for (size_t i = 1; i < sharers.count; i++) {
+        ht_auto_free char *other = path_of(&cut->holdings, sharers.ids[i]);
         append(&name, " and ", other);
-        free(other);
     }
-    append(&name, "", shared_step(&cut->holdings, row)->has_more_sharers ? " and others" : "");
+    append(&name, "", sharers.has_more ? " and others" : "");
     return name;
 }
 
