@@ -99,6 +99,26 @@ HT_INLINE long ht_syscall6(long number, long a, long b, long c, long d, long e, 
     return number;
 }
 
+// A function that calls no other may keep its variables this far below the stack pointer.
+enum { HT_RED_ZONE_BYTES = 128 };
+
+// glibc's struct pthread is at the thread pointer. From 2.34 glibc tells its size, and before that it had this one.
+enum { HT_THREAD_CONTROL_BLOCK_BYTES = 2304 };
+
+static inline bool ht_is_thread_control_block(const uintptr_t *words) {
+    return words[0] == (uintptr_t)words && words[2] == (uintptr_t)words;
+}
+
+// The DTV, which points to each library's thread-local variables.
+static inline const uintptr_t *ht_tls_table(const uintptr_t *control_block) {
+    return (const uintptr_t *)control_block[1];
+}
+
+// Static thread-local storage ends with the control block, and its size includes that.
+static inline uintptr_t ht_static_tls_start(uintptr_t thread_pointer, size_t size, size_t control_block_bytes) {
+    return thread_pointer - (size - ht_min(size, control_block_bytes));
+}
+
 // Asks the kernel, since a thread that libc did not make may have none to load from.
 static inline uintptr_t ht_thread_pointer(void) {
     enum { ARCH_PRCTL = 158, GET_FS = 0x1003 };

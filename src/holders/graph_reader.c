@@ -58,6 +58,8 @@ static bool add_type(struct reading *reading, const uint64_t *fields) {
     uint32_t texts[3];
     if (!find_texts(reading, fields, texts) || reading->graph->types.count == MOST_IDS)
         return false;
+    if (fields[0] == HT_GRAPH_NATIVE)
+        texts[0] = ht_name_native_class(&reading->native_names, texts[0]);
     ht_vector_push(&reading->graph->types,
                    (struct ht_graph_type){texts[0], texts[1], texts[2], fields[0] == HT_GRAPH_NATIVE});
     return true;

@@ -1,12 +1,16 @@
 #include "holders/native_names.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "capture/snapshot_records.h"
+#include "ledger/graph.h"
 #include "symbols/debug_file.h"
 #include "symbols/demangle.h"
 #include "symbols/regular_file.h"
 #include "symbols/symbol_table.h"
 #include "symbols/symbolizer.h"
+
+_Static_assert(HT_GRAPH_THREAD_LOCAL == HT_THREAD_LOCAL_ADDRESS, "a position is looked up as it is");
 
 struct ht_named_module {
     struct ht_module *code; // NULL until a frame needs it.
@@ -85,4 +89,13 @@ void ht_name_native_label(struct ht_native_names *names, struct ht_edge_label *l
     if (!module->has_read_variables)
         read_variables(module, names->root, path, build_id);
     label->name = variable_at(names, module, address);
+}
+
+uint32_t ht_name_native_class(struct ht_native_names *names, uint32_t symbol) {
+    static const char prefix[] = "typeinfo name for ";
+    ht_auto_vector ht_buffer name = {0};
+    ht_put_demangled(&name, ht_dictionary_text(names->texts, symbol));
+    ht_vector_push(&name, 0);
+    const char *text = (const char *)name.items;
+    return ht_dictionary_add(names->texts, ht_starts_with(text, prefix) ? text + strlen(prefix) : text);
 }

@@ -17,3 +17,6 @@ void ht_native_names_deinit(struct ht_native_names *names);
 // The label comes with a module as its file, and the build id as its name. A global gets its symbol as the name, and a
 // frame its function and, where they are known, its source file and line.
 void ht_name_native_label(struct ht_native_names *names, struct ht_edge_label *label, uint64_t address);
+
+// From the symbol of a C++ class's name to that name. Both are texts.
+uint32_t ht_name_native_class(struct ht_native_names *names, uint32_t symbol);

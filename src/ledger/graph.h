@@ -78,6 +78,9 @@ enum ht_graph_label {
     HT_LABEL_KIND_LIMIT
 };
 
+// In the position of a native global, with its offset among its module's thread-local variables.
+#define HT_GRAPH_THREAD_LOCAL ((uint64_t)1 << 48)
+
 enum ht_graph_flag {
     HT_GRAPH_HAS_PYTHON = 1 << 0,
     HT_GRAPH_KNOWS_BLOCKS = 1 << 1, // The agent knew every block, so what is not in the graph is not in the heap.

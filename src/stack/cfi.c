@@ -53,6 +53,7 @@ struct machine {
     uintptr_t location, target;
     struct ht_cfi_state state, initial, remembered[MAX_REMEMBERED];
     unsigned remembered_count;
+    int32_t *saved; // For ht_cfi_saved_registers, or NULL.
 };
 
 static uint8_t read_byte(const uint8_t **next) {
@@ -164,6 +165,12 @@ static void save_at(struct ht_cfi_state *state, uint64_t number, int64_t offset)
     }
 }
 
+static void note_save(struct machine *machine, uint64_t number, int64_t offset) {
+    save_at(&machine->state, number, offset);
+    if (machine->saved && number < HT_CFI_REGISTERS && number != HT_DWARF_RETURN_ADDRESS)
+        machine->saved[number] = (int32_t)offset;
+}
+
 static void restore(struct machine *machine, uint64_t number) {
     const struct ht_cfi_state *initial = &machine->initial;
     int32_t offset = number == HT_DWARF_BASE_POINTER ? initial->base_offset : initial->return_offset;
@@ -231,7 +238,7 @@ static bool execute(struct machine *machine, const uint8_t **next) {
         operand = read_unsigned(next);
         __attribute__((fallthrough));
     case CFA_OFFSET:
-        save_at(state, operand, (int64_t)read_leb(next, opcode == CFA_OFFSET_EXTENDED_SF) * scale);
+        note_save(machine, operand, (int64_t)read_leb(next, opcode == CFA_OFFSET_EXTENDED_SF) * scale);
         return true;
     case CFA_RESTORE_EXTENDED:
         operand = read_unsigned(next);
@@ -352,7 +359,8 @@ uintptr_t ht_cfi_function_start(const uint8_t *eh_frame_hdr, uintptr_t address) 
 enum finding { FOUND_NOTHING, FOUND_SIGNAL_FRAME, FOUND_STATE };
 
 // A state that is not understood has no register for its CFA.
-static enum finding find_state(const uint8_t *description, uintptr_t address, struct ht_cfi_state *state) {
+static enum finding find_state(const uint8_t *description, uintptr_t address, struct ht_cfi_state *state,
+                               int32_t *saved) {
     struct common_entry common;
     const uint8_t *next = description, *end;
     uintptr_t start = start_if_within(read_description(&next, &end, &common), address);
@@ -364,6 +372,7 @@ static enum finding find_state(const uint8_t *description, uintptr_t address, st
     }
 
     struct machine machine = {&common, start, address, .state.return_register = HT_NO_REGISTER};
+    machine.saved = saved;
     bool understood = run(&machine, common.instructions, common.end);
     machine.initial = machine.state;
     if (!understood || !run(&machine, next, end))
@@ -373,12 +382,17 @@ static enum finding find_state(const uint8_t *description, uintptr_t address, st
 }
 
 bool ht_cfi_state(const uint8_t *description, uintptr_t address, struct ht_cfi_state *state) {
-    return find_state(description, address, state) == FOUND_STATE;
+    return find_state(description, address, state, NULL) == FOUND_STATE;
+}
+
+void ht_cfi_saved_registers(const uint8_t *description, uintptr_t address, int32_t offsets[HT_CFI_REGISTERS]) {
+    memset(offsets, 0, HT_CFI_REGISTERS * sizeof *offsets);
+    find_state(description, address, &(struct ht_cfi_state){0}, offsets);
 }
 
 union ht_rule ht_cfi_rule_by(const uint8_t *description, uintptr_t address) {
     struct ht_cfi_state state;
-    enum finding finding = find_state(description, address, &state);
+    enum finding finding = find_state(description, address, &state, NULL);
     if (finding == FOUND_STATE)
         return rule_of_state(&state);
     return finding == FOUND_NOTHING ? HT_RULE_FRAME_POINTER : (union ht_rule){.kind = HT_RULE_SIGNAL};

@@ -58,5 +58,11 @@ struct ht_cfi_state {
 // Returns false where the description says nothing of the address.
 bool ht_cfi_state(const uint8_t *description, uintptr_t address, struct ht_cfi_state *row);
 
+enum { HT_CFI_REGISTERS = 32 };
+
+// Where a function that is making a call has saved its caller's registers, from the CFA; 0 for one that it leaves
+// alone.
+void ht_cfi_saved_registers(const uint8_t *description, uintptr_t address, int32_t offsets[HT_CFI_REGISTERS]);
+
 // 0 where the tables say nothing of the address.
 uintptr_t ht_cfi_function_start(const uint8_t *eh_frame_hdr, uintptr_t address);

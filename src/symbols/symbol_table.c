@@ -16,6 +16,10 @@ static void add_symbols(struct ht_symbol_table *table, Elf *elf, const struct ht
     GElf_Sym symbol;
     for (int i = 0; i < INT_MAX && gelf_getsym(symbols, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
+        if (type == STT_TLS && wanted_type == STT_OBJECT) {
+            type = STT_OBJECT;
+            symbol.st_value += HT_THREAD_LOCAL_ADDRESS;
+        }
         if ((type != wanted_type && type != STT_NOTYPE) || symbol.st_shndx == SHN_UNDEF ||
             symbol.st_name >= names->d_size || !table->names.items[first_name + symbol.st_name])
             continue;

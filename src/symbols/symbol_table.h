@@ -13,7 +13,8 @@ struct ht_symbol_table {
 // The table does not refer to the file afterwards.
 void ht_symbol_table_init(struct ht_symbol_table *table, const struct ht_elf_file *file);
 
-// A table of the file's variables instead.
+// A table of the file's variables instead. A thread-local one is at its offset plus HT_THREAD_LOCAL_ADDRESS.
+#define HT_THREAD_LOCAL_ADDRESS ((uint64_t)1 << 48)
 void ht_symbol_table_init_variables(struct ht_symbol_table *table, const struct ht_elf_file *file);
 void ht_symbol_table_deinit(struct ht_symbol_table *table);
 

@@ -129,6 +129,13 @@ void *ht_pages_take_returnable(size_t size) {
     return take(size, true);
 }
 
+bool ht_pages_hold(uintptr_t address) {
+    const struct mapping *mapping = ht_acquire(mappings); // With the exchange in map.
+    while (mapping && address - (uintptr_t)mapping >= mapping->size)
+        mapping = mapping->next;
+    return mapping;
+}
+
 uint64_t ht_pages_mapped_bytes(void) {
     uint64_t bytes = 0;
     for (const struct mapping *mapping = ht_acquire(mappings); mapping; mapping = mapping->next)

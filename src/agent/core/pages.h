@@ -33,6 +33,9 @@ void ht_pages_unmap_scratch(void *address, size_t size);
 // How much of ht_pages_take's memory is resident, with how much scratch memory there is.
 uint64_t ht_pages_resident_bytes(void);
 
+// Whether the address is in memory of ht_pages_take.
+bool ht_pages_hold(uintptr_t address);
+
 // Has the kernel zero ht_agent in forked children.
 void ht_pages_wipe_on_fork(void);
 

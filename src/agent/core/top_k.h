@@ -40,3 +40,25 @@ static inline void ht_top_k_offer(struct ht_top_k *top_k, struct ht_top_k_item i
         top_k->items[at] = top_k->items[(at - 1) / 2];
     top_k->items[at] = item;
 }
+
+// Sorts any array by key, in place. libc's qsort may call malloc.
+static inline void ht_top_k_sort(struct ht_top_k_item *items, size_t count) {
+    struct ht_top_k top_k = {items, 0, count};
+    while (top_k.count < count)
+        ht_top_k_offer(&top_k, items[top_k.count]);
+    while (top_k.count)
+        ht_top_k_pop(&top_k);
+}
+
+// How many items of a sorted array have a key of at most `key`.
+static inline size_t ht_top_k_rank(const struct ht_top_k_item *items, size_t count, uint64_t key) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (items[middle].key <= key)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}

@@ -44,6 +44,11 @@ HT_INLINE uintptr_t ht_shadow_key(uintptr_t address) {
     return (address >> HT_SHADOW_LEAF_BITS) + (address << 60) + 1;
 }
 
+// The first address that has an entry in the leaf with this key.
+HT_INLINE uintptr_t ht_shadow_key_address(uintptr_t key) {
+    return ((key - 1) << HT_SHADOW_LEAF_BITS) + (key >> 60);
+}
+
 HT_INLINE uint32_t *ht_shadow_entry_in(uint32_t *entries, uintptr_t address) {
     return entries + address % ((uintptr_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE;
 }

@@ -141,6 +141,7 @@ void ht_hooks_update(void) {
     bool is_needed = are_kept || ht_agent.level;
     redirect_libc(is_needed);
     update_operators(is_needed);
+    ht_clear_new_blocks(ht_agent.level > HT_LEVEL_SAMPLE && ht_settings.takes_snapshots);
     ht_libraries_watch(is_needed);
     ht_watch_for_exit();
     if (ht_load(ht_agent.gate) == HT_GATE_OPEN)

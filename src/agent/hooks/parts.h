@@ -52,6 +52,9 @@ void ht_exec_note_sandboxed_child(void);
 // Redirects the C++ operators of an allocator that has replaced libc's, or undoes that.
 void ht_redirect_operators(const struct link_map *allocator, bool on);
 
+// Has new blocks of the malloc family cleared, for the sake of snapshots, or stops that.
+void ht_clear_new_blocks(bool on);
+
 // What libc's own malloc is to the program.
 enum ht_libc_malloc_role {
     HT_LIBC_MALLOC_USED,     // The hooks on the malloc family call it directly.

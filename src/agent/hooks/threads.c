@@ -22,6 +22,7 @@ static void *run_thread(void *record) {
     void *argument = thread->argument;
     size_t stack_bytes = thread->stack_bytes;
     uint32_t creator_node = thread->creator_node;
+    thread->argument = NULL; // Until now it counts as a root in a snapshot.
     ht_set_guard(true);
     if (ht_tls.thread) // A signal handler got here first.
         ht_thread_discard(thread);

@@ -1,5 +1,6 @@
 #include "agent/objects/address_space.h"
 
+#include <fcntl.h>
 #include <limits.h>
 
 #include "agent/core/system.h"
@@ -55,4 +56,54 @@ bool ht_can_read(uintptr_t address, size_t size) {
     for (size_t count = extents.count; count > 1; count -= count / 2)
         extent += extent[count / 2].start <= address ? count / 2 : 0;
     return address < extent->end && size <= extent->end - address;
+}
+
+// The first that ends above the address.
+static const struct ht_mapping *mapping_from(uintptr_t address) {
+    const struct ht_mapping *mapping = mappings.items;
+    for (size_t count = mappings.count; count; count /= 2) {
+        if (mapping[count / 2].end <= address) {
+            mapping += count / 2 + 1;
+            count--;
+        }
+    }
+    return mapping;
+}
+
+const struct ht_mapping *ht_mapping_at(uintptr_t address) {
+    const struct ht_mapping *mapping = mapping_from(address);
+    return mapping < mappings.items + mappings.count && mapping->start <= address ? mapping : NULL;
+}
+
+static void each_readable_word(uintptr_t start, uintptr_t end, void visit(const uintptr_t *address)) {
+    for (const uintptr_t *word = (const uintptr_t *)ht_round_up(start, sizeof *word); (uintptr_t)(word + 1) <= end;
+         word++)
+        if (*word - HT_PAGE_SIZE < HT_USER_ADDRESS_LIMIT - HT_PAGE_SIZE)
+            visit(word);
+}
+
+// mincore would miss the pages that are swapped out. Where the kernel does not answer, every page is read.
+static void each_written_word(uintptr_t start, uintptr_t end, void visit(const uintptr_t *address)) {
+    enum { PRESENT_OR_SWAPPED_SHIFT = 62 };
+    static long pagemap;
+    uint64_t pages[512];
+    pagemap = pagemap ? pagemap : ht_syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY);
+    for (uintptr_t page = start & -HT_PAGE_SIZE; page < end;) {
+        size_t count = ht_min((end - page - 1) / HT_PAGE_SIZE + 1, HT_COUNT(pages));
+        memset(pages, UINT8_MAX, count * sizeof *pages);
+        ht_syscall(SYS_pread64, pagemap, pages, count * sizeof *pages, page / HT_PAGE_SIZE * sizeof *pages);
+        for (size_t i = 0; i < count; i++, page += HT_PAGE_SIZE)
+            if (pages[i] >> PRESENT_OR_SWAPPED_SHIFT)
+                each_readable_word(ht_max(page, start), ht_min(page + HT_PAGE_SIZE, end), visit);
+    }
+}
+
+void ht_each_word(uintptr_t start, uintptr_t end, void visit(const uintptr_t *address)) {
+    const struct ht_mapping *mapping = mapping_from(start), *last = mappings.items + mappings.count;
+    for (; mapping < last && mapping->start < end; mapping++) {
+        uintptr_t from = ht_max(start, mapping->start), to = ht_min(end, mapping->end);
+        // The clone has no page tables for shared memory, so there a written page looks like any other.
+        if (from < to)
+            (to - from > 64 * HT_KIB && mapping->is_private ? each_written_word : each_readable_word)(from, to, visit);
+    }
 }

@@ -17,3 +17,9 @@ const struct ht_mapping *ht_mappings(size_t *count);
 // Whether the bytes are in private writable memory, where Python's objects are. A read of anything else could fault, or
 // wait for a disk or a device.
 bool ht_can_read(uintptr_t address, size_t size);
+
+// NULL if the address is in none.
+const struct ht_mapping *ht_mapping_at(uintptr_t address);
+
+// Visits the aligned words of a range that may be pointers. It leaves out what is unreadable or has never been written.
+void ht_each_word(uintptr_t start, uintptr_t end, void visit(const uintptr_t *address));

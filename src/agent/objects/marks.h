@@ -4,6 +4,7 @@
 #pragma once
 
 #include "agent/objects/scratch.h"
+#include "arch/arch.h"
 
 enum ht_mark {
     HT_MARK_REACHED,   // Its bytes are in the graph, or will be. Its cell is then its node, or 0 if it has none to
@@ -13,7 +14,7 @@ enum ht_mark {
     HT_MARK_COUNT
 };
 
-// Blocks that start in the same granule share their marks.
+// Blocks that start in the same granule share their marks, unless one is at an odd multiple of 8.
 enum { HT_MARK_GRANULE = 16, HT_MARKS_PER_CHUNK = 32, HT_MARK_REGION_BITS = 26 };
 
 struct ht_mark_chunk {
@@ -33,6 +34,7 @@ struct ht_mark_chunk *ht_marks_add_region(uintptr_t start);
 
 // `start` is below HT_USER_ADDRESS_LIMIT.
 HT_INLINE struct ht_marks ht_marks_at(uintptr_t start) {
+    start ^= start / 8 % 2 * (HT_USER_ADDRESS_LIMIT / 2); // Where no heap is.
     struct ht_mark_chunk *region = ht_mark_regions[start >> HT_MARK_REGION_BITS];
     size_t granule = start % ((uintptr_t)1 << HT_MARK_REGION_BITS) / HT_MARK_GRANULE;
     return (struct ht_marks){(ht_likely(region) ? region : ht_marks_add_region(start)) + granule / HT_MARKS_PER_CHUNK,

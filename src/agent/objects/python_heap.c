@@ -114,7 +114,6 @@ static void count_if_unreached(const void *object) {
 bool ht_python_walk_roots(const struct ht_walk_request *request) {
     if (!ht_interpreter_read(request))
         return false;
-    ht_names_start();
     ht_types_start();
     ht_each_tracked_object(survey);
     ht_each_running_frame(survey_frame);

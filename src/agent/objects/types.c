@@ -264,11 +264,11 @@ struct ht_type *ht_type_learn(const void *class) {
 
 void ht_traverse_object(const void *object, const struct ht_type *type, int visit(const void *target, void *context),
                         void *context) {
-    // An object that is not tracked may be half made. But the collector stops tracking tuples that can be in no cycle,
-    // and tracks a frame only once it has returned.
+    // An object that is not tracked may be half made. But the collector stops tracking tuples and frozensets that can
+    // be in no cycle, and tracks a frame only once it has returned.
     if (type->traverse && !ht_is_static_type(object, type) &&
-        (ht_is_tracked(object) || type->kind == HT_KIND_TUPLE || type->kind == HT_KIND_FRAME ||
-         ht_reference_count(object) == HT_IMMORTAL))
+        (ht_is_tracked(object) || type->kind == HT_KIND_TUPLE || type->kind == HT_KIND_SET ||
+         type->kind == HT_KIND_FRAME || ht_reference_count(object) == HT_IMMORTAL))
         type->traverse(object, visit, context);
 }
 

@@ -31,6 +31,9 @@ struct ht_walk_request {
     // Whether the clone has the agent's tables of blocks, and the ledger mapped for reading.
     bool has_blocks;
 
+    // Whether the agent has seen every block since the process began.
+    bool knows_all_blocks;
+
     // The stack pointer of the thread that made the clone, below its saved registers.
     uintptr_t stack_pointer;
 

@@ -181,6 +181,8 @@ static void describe(struct ht_clone_plan *plan, bool is_inside) {
     struct ht_snapshot_header *header = &plan->header;
     bool counts_all = is_inside && ht_agent.level > HT_LEVEL_SAMPLE;
     plan->walk.has_blocks = is_inside && ht_agent.level && !ht_settings.skips_memory;
+    plan->walk.knows_all_blocks = counts_all && !ht_ledger.header->may_have_earlier_blocks &&
+                                  !(ht_load(ht_ledger.header->notes) & HT_NOTE_OWN_MALLOC);
     header->cause = plan->request.cause;
     header->request_id = plan->request.id;
     header->stays_child = must_stay_child(is_inside);

@@ -1,0 +1,42 @@
+"""Snapshots lead from Python's objects to the memory behind them in C++ and Rust, and see Rust programs' blocks."""
+
+import pytest
+
+import support
+from snapshots import held_by, objects
+from support import KIB, MIB
+
+
+def test_a_table_holds_its_buffers_and_a_slice_its_whole_array(record, current):
+    code = """
+        import numpy, polars, pyarrow
+        TABLE = pyarrow.table({"a": pyarrow.repeat(7, 4 << 20)})
+        SLICE = pyarrow.repeat(7, 2 << 20).slice(0, 10)
+        FRAME = polars.DataFrame({"x": polars.int_range(6 << 20, eager=True)})
+        WRAPPED = pyarrow.array(numpy.arange(3 << 20))
+    """
+    end = objects(record(code=code, python=current, objects=True).path, view="end")
+    held = [held_by(end, name) / MIB for name in ("TABLE", "SLICE", "FRAME", "WRAPPED")]
+    assert held == pytest.approx([32, 16, 48, 24], abs=0.1)
+    assert end["lost_bytes"] < 16 * KIB
+
+
+def test_rust_loses_what_it_forgets_and_holds_what_is_in_a_static(record, tmp_path):
+    source = """
+        use std::{collections::HashMap, hint::black_box, rc::Rc, cell::RefCell, sync::{Arc, Mutex}};
+        static CACHE: Mutex<Option<HashMap<u32, Arc<Vec<u8>>>>> = Mutex::new(None);
+        struct Node(RefCell<Option<Rc<Node>>>);
+        fn main() {
+            *CACHE.lock().unwrap() = Some((0..1024).map(|i| (i, Arc::new(vec![1; 8192]))).collect());
+            for _ in 0..100 {
+                std::mem::forget(black_box(vec![1u8; 1000]));
+                let node = black_box(Rc::new(Node(RefCell::new(None))));
+                *node.0.borrow_mut() = Some(node.clone());
+            }
+        }
+    """
+    (tmp_path / "cache.rs").write_text(source)
+    support.output_of(support.need("rustc"), "-O", "-g", "cache.rs", cwd=tmp_path)
+    end = objects(record(tmp_path / "cache", objects=True).path, view="end")
+    assert held_by(end, "global `cache::CACHE`") == pytest.approx(8 * MIB, rel=0.02)
+    assert end["lost_bytes"] == 100 * (1000 + 32)
