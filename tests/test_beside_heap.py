@@ -203,3 +203,11 @@ def test_a_python_threads_stack_is_under_the_line_that_started_it(record):
     stacks = run.summary()["resident_at_peak"]["parts"]["thread_stacks"]
     assert stacks > 2 * MIB
     assert marked(run, STACK, ["start_parsers"]) == {"start_parsers": about(stacks, 256 * KIB)}
+
+
+def test_a_merged_capture_that_ended_earlier_takes_its_shared_memory_along(record, program, tmp_path):
+    first = record(program, "memfds")
+    second = record(program, "system_v", "half_unmapped")
+    merged = support.Capture(tmp_path / "merged.heaptide")
+    support.output_of(support.HEAPTIDE, "merge", first.path, second.path, "-o", merged.path)
+    assert marked(merged, SHARED, ["memfds", "system_v"]) == {"memfds": 0, "system_v": SIZE}

@@ -1,6 +1,7 @@
 // The peak of the whole, as a recorder finds a tree's: the largest of the sums at each tick, and of each source's or
 // image's own peak plus the others at their nearest ticks.
 #include "base/clock.h"
+#include "base/search.h"
 #include "base/units.h"
 #include "capture/timeline.h"
 #include "profile/lookups.h"
@@ -153,6 +154,25 @@ static struct ending ending_of(const struct ht_merge_source *source) {
                            (double)ht_view_total(&source->capture, &(struct ht_selection){0}, HT_VIEW_END).tally.bytes};
 }
 
+// The steps of an image that leaves early come back to 0, as the recorder would have made them.
+static void take_back_beside_heap(struct ht_capture *merged) {
+    ht_auto_free struct ht_tally *sums = ht_new(struct ht_tally, merged->rows.count);
+    ht_vector_each (step, &merged->steps)
+        if (step->series == HT_SERIES_BESIDE_HEAP)
+            sums[step->row] = ht_tally_minus(sums[step->row], step->change);
+    ht_auto_vector HT_VECTOR(struct ht_step) steps = {0};
+    for (uint32_t row = 1; row < merged->rows.count; row++) {
+        const struct ht_image *image = &merged->images.items[merged->rows.items[row].image];
+        if (!image->left_early || ht_tally_is_zero(sums[row]))
+            continue;
+        size_t tick = ht_first_where(at, 1, merged->ticks.count, merged->ticks.items[at].usage.time_ns > image->end_ns);
+        if (tick < merged->ticks.count)
+            ht_vector_push(&steps, (struct ht_step){merged->ticks.items[tick].usage.time_ns, HT_SERIES_BESIDE_HEAP, row,
+                                                    sums[row]});
+    }
+    ht_timeline_insert_steps(merged, steps.items, steps.count);
+}
+
 void ht_merge_end(struct ht_merger *merger) {
     struct ht_capture *merged = merger->merged;
     ht_auto_vector HT_VECTOR(struct ending) endings = {0};
@@ -176,6 +196,7 @@ void ht_merge_end(struct ht_merger *merger) {
         for (size_t image = 1; image < source->capture.images.count; image++)
             merged->images.items[source->ids[HT_TABLE_IMAGES][image]].left_early = true;
     }
+    take_back_beside_heap(merged);
     if (early)
         ht_merge_warn(merger,
                       "the end leaves out %zu of the %zu merged captures, which ended earlier; --pid shows any "

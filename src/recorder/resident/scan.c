@@ -153,8 +153,11 @@ static void count_region(struct scanner *scanner, const struct ht_region *region
     int64_t others_bytes = ht_max(region->resident_bytes - region->proportional_bytes, 0);
     if (region->kind == HT_REGION_FILE) {
         scan->mapped_file_bytes += region->is_accessible ? (int64_t)(region->end - region->start) : 0;
-        // Static data that has been written.
-        scan->parts[HT_PART_REST] += ht_take_up_to(&bytes, region->anonymous_bytes);
+        // Static data that has been written. What exceeds a fork's private pages is still its parent's.
+        int64_t written_bytes = ht_take_up_to(&bytes, region->anonymous_bytes);
+        int64_t private_bytes = scanner->is_forked ? region->resident_bytes - region->shared_bytes : written_bytes;
+        scan->parts[HT_PART_REST] += ht_take_up_to(&written_bytes, private_bytes);
+        scan->parts[HT_PART_SHARED] += written_bytes;
         scan->shared_file_bytes += ht_min(others_bytes, bytes);
     } else if (scanner->is_forked && (region->kind == HT_REGION_ANONYMOUS || region->kind == HT_REGION_MALLOC)) {
         scanner->inherited_bytes += ht_take_up_to(&bytes, region->shared_bytes);
