@@ -43,7 +43,7 @@ def test_a_masters_id_records_its_workers_and_those_that_it_forks_later(tmp_path
             summary = run.summary()
             assert len(summary["processes"]) == worker_count + 2
             assert run.owned("handle_request", view="end") == about((2 * worker_count + 1) * MIB, 256 * KIB)
-            assert not [warning for warning in summary["warnings"] if "still running" not in warning]
+            assert summary["warnings"] == []
             # The 64 MiB that they all share count once.
             assert 64 * MIB < summary["earlier_bytes"] < 100 * MIB
             assert 64 * MIB < run.timeline()[-1]["rss_bytes"] <= summary["peak_rss_bytes"] < 128 * MIB

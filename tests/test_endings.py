@@ -139,3 +139,9 @@ def test_a_kill_at_any_moment_leaves_a_consistent_capture(launch, compiled, leve
 
 def test_a_slow_exit_does_not_lose_the_end(record, compiled):
     assert record(compiled("slow_exit.c")).owned("main", view="end") == MIB
+
+
+@pytest.mark.parametrize(("name", "verb"), [("SIGTERM", "stopped"), ("SIGKILL", "killed")])
+def test_only_sigterm_is_a_stop(record, name, verb):
+    run = record("sh", "-c", f"kill -{name[3:]} $$", status=-signal.Signals[name])
+    assert f"was {verb} by {name} after" in run.text()

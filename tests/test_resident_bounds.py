@@ -101,3 +101,12 @@ def test_a_high_of_the_whole_tree_is_scanned_however_far_apart_the_ticks_are(lau
     running.wait_for(lambda summary: fullest_bytes(summary) > 192 * MIB)
     do(running, "0- 1- 2-")
     assert running.finish().owned("use", view="resident") == about(192 * MIB, 8 * MIB)
+
+
+def test_workers_that_hold_no_heap_are_listed_by_their_resident_memory(launch):
+    running = launch("filled", code=POOL)
+    do(running, "0r 1r 2r")
+    run = running.finish()
+    text = run.text()
+    assert "more processes" not in text
+    assert all(f" {process['pid']} " in text for process in run.summary()["processes"])

@@ -7,7 +7,6 @@ import pty
 import re
 import shlex
 import struct
-import sys
 import termios
 import unicodedata
 
@@ -256,8 +255,8 @@ def test_hostile_names_cannot_steer_the_terminal(record):
     assert run.summary()["top"][0]["file"].endswith("a\x1b[2J\n\u202e.py")
 
 
-def test_the_end_of_a_wrapped_program_points_to_its_process(record):
-    run = record("sh", "-c", f"{sys.executable} -c 'kept = bytearray(8 << 20)'; true")
+def test_an_end_that_leaves_out_the_largest_process_points_to_it(record):
+    run = record(code="import subprocess, sys; subprocess.run([sys.executable, '-c', 'kept = bytearray(32 << 20)'])")
     program = max(run.summary()["processes"], key=lambda process: process["peak_bytes"])
     assert f"add --pid {program['pid']} " in run.text(view="end")
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import HEAPTIDE, MIB, about, execute, need
+from support import HEAPTIDE, MIB, Capture, about, execute, need, output_of
 
 APP = """
 import sys
@@ -45,7 +45,7 @@ def test_under_a_shell(record, script, size):
     assert summary["end_bytes"] >= size * MIB
     assert summary["resident_at_end"]["rss_bytes"] >= 16 * MIB
     assert summary["peak_bytes"] == about(run.owned(view="peak"), 0)
-    assert "left out" not in run.text(view="end")
+    assert ("--pid" in run.text(view="end").partition("note:")[2].partition("next:")[0]) == ("0 64" in script)
 
 
 def test_under_make_the_gate_of_diff_sees_the_program(record, tmp_path):
@@ -69,3 +69,9 @@ def test_a_child_that_a_program_has_run_is_no_part_of_the_end(record, tmp_path):
 def test_the_end_outlasts_a_cap_that_folds_the_program(record):
     run = record("sh", "-c", f"{RUN} 16 0; for n in 1 2 3 4 5 6 7 8 9 10 11 12; do ls; done", max_size="4KiB")
     assert 16 * MIB <= run.summary()["end_bytes"] < 24 * MIB
+
+
+def test_the_end_of_a_merged_capture_has_the_program(record, tmp_path):
+    run = record("sh", "-c", f"{RUN} 16 0; true")
+    output_of(HEAPTIDE, "merge", run.path, "-o", tmp_path / "merged.heaptide")
+    assert Capture(tmp_path / "merged.heaptide").owned("leak", view="end") == about(16 * MIB)

@@ -5,6 +5,8 @@
 // strings any bytes but zero. Times are nanoseconds since the run began. docs/capture-format.md has the file's layout.
 #pragma once
 
+#include <signal.h>
+
 #include "base/bytes.h"
 #include "base/tally.h"
 #include "capture/snapshot_records.h"
@@ -63,8 +65,13 @@ static inline int64_t ht_process_count(const struct ht_process *process) {
     return ht_max(process->folded_count, 1);
 }
 
+// SIGTERM is how a service is stopped and a worker is retired, so it is no killing.
+static inline bool ht_process_was_killed(const struct ht_process *process) {
+    return process->ending == HT_ENDING_KILLED && process->code != SIGTERM;
+}
+
 static inline bool ht_process_has_failed(const struct ht_process *process) {
-    return process->ending == HT_ENDING_KILLED || (process->ending == HT_ENDING_EXITED && process->code);
+    return ht_process_was_killed(process) || (process->ending == HT_ENDING_EXITED && process->code);
 }
 
 // One address space of a process, from fork or exec to exec or exit: what one ledger described. A process's own peak is

@@ -1,7 +1,5 @@
 #include "capture/process_ranks.h"
 
-#include <signal.h>
-
 #include "capture/rss_scans.h"
 
 enum criterion { KILLED, HEAP, RESIDENT, AT_PEAK, AT_FULLEST, FAILED, TIME, LATEST, CRITERION_COUNT };
@@ -31,8 +29,7 @@ static scores *scores_of(const struct ht_capture *capture) {
     for (size_t id = 1; id < capture->processes.count; id++) {
         const struct ht_process *process = &capture->processes.items[id];
         int64_t end_ns = process->end_ns > 0 ? process->end_ns : INT64_MAX;
-        // SIGTERM is how many servers retire a worker.
-        all[id][KILLED] = process->ending == HT_ENDING_KILLED && process->code != SIGTERM ? end_ns : 0;
+        all[id][KILLED] = ht_process_was_killed(process) ? end_ns : 0;
         all[id][FAILED] = ht_process_has_failed(process) ? end_ns : 0;
         all[id][RESIDENT] = process->peak_resident_bytes;
         all[id][LATEST] = end_ns;

@@ -396,7 +396,8 @@ void ht_session_end(struct ht_session *session, const char *survivor_advice) {
     visit_ledgers_for_snapshots(session);
     ht_recorder_finish(&session->recorder, end_ns);
     ht_session_await_snapshots(session);
-    warn_of_survivors(&session->recorder, survivor_advice);
+    if (!ht_capture_run(session->recorder.capture)->was_attached) // After an attach, processes are meant to go on.
+        warn_of_survivors(&session->recorder, survivor_advice);
     ht_mark_wrapped_programs(session->recorder.capture, session->writer);
 
     struct ht_run *run = ht_capture_run(session->recorder.capture);

@@ -51,7 +51,7 @@ char *ht_signal_name(uint32_t number) {
 char *ht_ending_words(const struct ht_process *process, bool is_complete) {
     if (process->ending == HT_ENDING_KILLED) {
         ht_auto_free char *signal = ht_signal_name(process->code);
-        return ht_format("was killed by %s after", signal);
+        return ht_format("was %s by %s after", ht_process_was_killed(process) ? "killed" : "stopped", signal);
     }
     if (process->ending == HT_ENDING_EXITED)
         return process->code ? ht_format("exited with status %u after", process->code) : ht_copy_text("finished in");

@@ -82,6 +82,7 @@ def test_in_a_frozen_program_only_the_script_is_the_users(record, current, tmp_p
     run = record(tmp_path / "dist" / "orders")
     top = run.summary()["top"][0]
     assert (top["file"], top["line"], top["bytes"]) == ("orders.py", 3, about(25 * MIB, 2 * MIB))
+    assert run.owned("load", view="end") == about(24 * MIB, MIB)
     files = {frame.file for stack in run.stacks(frames="mine", view="allocated") for frame in stack.frames}
     assert files == {"orders.py", ""}
 

@@ -193,8 +193,11 @@ void ht_merge_end(struct ht_merger *merger) {
             continue;
         }
         early++;
-        for (size_t image = 1; image < source->capture.images.count; image++)
-            merged->images.items[source->ids[HT_TABLE_IMAGES][image]].left_early = true;
+        for (size_t image = 1; image < source->capture.images.count; image++) {
+            struct ht_image *merged_image = &merged->images.items[source->ids[HT_TABLE_IMAGES][image]];
+            merged_image->left_early = true;
+            merged_image->counts_at_end = false;
+        }
     }
     take_back_beside_heap(merged);
     if (early)

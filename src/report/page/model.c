@@ -97,7 +97,8 @@ static void offer_processes(struct ht_page_model *model) {
     const struct ht_capture *capture = side->capture;
     ht_auto_free int64_t *weights = ht_new(int64_t, capture->processes.count);
     for (size_t process = 1; process < capture->processes.count; process++)
-        weights[process] = 1;
+        weights[process] = 1 + weight_of(capture->processes.items[process].peak_resident_bytes,
+                                         (double)ht_capture_run(capture)->peak_resident_bytes);
     for (size_t row = 1; row < capture->rows.count; row++)
         weights[capture->images.items[capture->rows.items[row].image].process] += side->weights[row];
     size_t most = capture->processes.count > 2 ? affordable_choices(capture) : 0;
