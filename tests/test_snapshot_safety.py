@@ -107,14 +107,17 @@ def test_a_walk_that_crashes_or_hangs_loses_that_snapshot_alone(record, spoilers
     assert not list(tmp_path.glob("core*"))
 
 
-def test_a_long_walk_shows_progress_on_a_terminal(launch, spoilers):
+def test_a_long_walk_shows_progress_on_a_terminal_and_can_be_interrupted(launch, spoilers):
     code = f"{SPOILED}\n    os._exit(0)"
     master, slave = os.openpty()
     popen = {"stderr": slave, "preexec_fn": lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0)}
-    with open(master, "rb", buffering=0) as terminal:
-        launch(spoilers, "spin_forever", code=code, objects=True, popen=popen)
+    with open(master, "r+b", buffering=0) as terminal:
+        running = launch(spoilers, "spin_forever", code=code, objects=True, popen=popen)
         os.close(slave)
         assert terminal.read(100).startswith(b"\rheaptide: finding who holds the memory: ")
+        terminal.write(b"\x03")
+        [loss] = losses(running.finish())
+    assert "interrupted" in loss
 
 
 def test_a_corrupt_object_does_the_program_no_harm(record):

@@ -107,7 +107,9 @@ struct ht_record_options ht_default_record_options(const struct ht_arguments *ar
         // A busy program logs several MiB a second.
         .max_capture_bytes = ht_argument(arguments, HT_SET_EVENTS) ? HT_GIB : 64 * HT_MIB,
         .max_ledger_bytes = 256 * HT_MIB,
-        .on_snapshot_progress = ht_argument(arguments, HT_SET_QUIET) ? NULL : ht_show_snapshot_progress,
+        .on_snapshot_progress = ht_argument(arguments, HT_SET_QUIET) || ht_argument(arguments, HT_SET_LIVE)
+                                    ? NULL
+                                    : ht_show_snapshot_progress,
     };
 }
 

@@ -4,8 +4,8 @@
 //
 //   | struct ht_snapshot_header | the ledger's records, at their own offsets | the graph (graph.h) |
 //
-// The clone keeps the connection, and waits. It walks the heap once it is sent any message, reports as it goes, and
-// exits as soon as the recorder closes the connection. So the recorder decides which clones walk and how many at once.
+// The clone keeps the connection, and waits. It walks the heap once it is told to, reports as it goes, and exits as
+// soon as the recorder closes the connection. So the recorder decides which clones walk and how many at once.
 #pragma once
 
 #include <errno.h>
@@ -30,6 +30,10 @@ struct ht_snapshot_header {
     int64_t resident_bytes;
     uint64_t records_offset, records_end, graph_offset;
 };
+
+// The recorder's messages, of one byte. A clone that hears nothing for some seconds exits, since nobody is watching the
+// memory that it holds.
+enum ht_clone_order { HT_CLONE_WAIT, HT_CLONE_WALK };
 
 enum ht_clone_state {
     HT_CLONE_WALKING, // With the number of objects so far.

@@ -5,6 +5,7 @@
 
 #include "base/background.h"
 #include "base/clock.h"
+#include "base/signals.h"
 #include "capture/compact.h"
 #include "recorder/resident/cgroup.h"
 #include "recorder/tree/folds.h"
@@ -223,16 +224,25 @@ static void visit_ledgers_for_snapshots(struct ht_session *session) {
         ht_snapshot_queue_visit_ledgers(&session->recorder.snapshots, ht_session_elapsed_ns(session));
 }
 
+static bool is_interrupted(struct ht_session *session) {
+    sigset_t interrupt = ht_only_signal(SIGINT);
+    return session->is_interrupted ? session->is_interrupted(session)
+                                   : sigtimedwait(&interrupt, NULL, &(struct timespec){0}) == SIGINT;
+}
+
 void ht_session_await_snapshots(struct ht_session *session) {
-    const struct ht_snapshot_queue *queue = &session->recorder.snapshots;
+    struct ht_snapshot_queue *queue = &session->recorder.snapshots;
     __auto_type on_progress = session->options->on_snapshot_progress;
     if (!queue->clones.count)
         return;
     ht_writer_flush(session->writer, &(struct ht_error){0});
+    is_interrupted(session); // The Ctrl-C that ended the recording.
     for (int64_t began_ns = ht_now_ns(); queue->clones.count; advance_snapshots(session)) {
         if (on_progress)
             on_progress(queue->clones.count, queue->clones.items[0]->objects, ht_now_ns() - began_ns);
         nanosleep(&(struct timespec){.tv_nsec = 2 * HT_MILLISECOND}, NULL);
+        if (is_interrupted(session))
+            ht_snapshot_queue_cancel(queue, "it was interrupted");
     }
     if (on_progress)
         on_progress(0, 0, 0);

@@ -60,6 +60,8 @@ struct ht_session {
     int stop_connection; // Where that process waits for the outcome; -1 until it has asked.
     // Called once the capture has been ended for lack of memory, on any thread. It must not allocate. Optional.
     void (*after_out_of_memory)(struct ht_session *session);
+    // For a caller that reads signals itself: whether one has asked to end since the last call. Optional.
+    bool (*is_interrupted)(struct ht_session *session);
     bool is_cancelled; // The owner has asked with HT_REQUEST_CANCEL.
 };
 
@@ -95,7 +97,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
 void ht_session_admit(struct ht_session *session);
 int64_t ht_session_elapsed_ns(const struct ht_session *session);
 
-// Waits, without ticks, until the snapshots that have come are in the capture or lost.
+// Waits, without ticks, until the snapshots that have come are in the capture or lost. Ctrl-C ends their walks.
 void ht_session_await_snapshots(struct ht_session *session);
 
 // Takes the last tick. `survivor_advice` ends the warning about processes that are still running.

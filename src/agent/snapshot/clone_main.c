@@ -13,7 +13,7 @@
 #include "agent/store/ledger_file.h"
 #include "base/clock.h"
 
-enum { TICK_US = 200000, MOST_IDLE_TICKS = 5, MOST_WAITING_SECONDS = 600 };
+enum { TICK_US = 200000, MOST_IDLE_TICKS = 5, MOST_SILENT_SECONDS = 5 };
 
 static struct {
     const struct ht_clone_plan *plan;
@@ -92,8 +92,9 @@ static void leave_standard_descriptors(long *fd) {
 }
 
 static void await_turn(const struct ht_clone_plan *plan) {
-    if (!has_news(MOST_WAITING_SECONDS) || ht_syscall(SYS_read, plan->connection, &(char){0}, 1) != 1)
-        end();
+    for (char order = HT_CLONE_WAIT; order != HT_CLONE_WALK;)
+        if (!has_news(MOST_SILENT_SECONDS) || ht_syscall(SYS_read, plan->connection, &order, 1) != 1)
+            end();
     for (unsigned naps = 0; !ht_acquire(plan->is_complete) && naps < 1000; naps++)
         ht_nap(1000);
 }

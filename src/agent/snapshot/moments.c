@@ -80,7 +80,7 @@ static bool is_new_height(int64_t bytes) {
 void ht_upcall_heap_grew(size_t block_bytes) {
     int64_t bytes = ht_load(ht_peak.total);
     uint8_t step = ht_load(ht_agent.snapshot_step);
-    if (step == STEP_DUE || step == STEP_TAKING || ht_load(heights.has_ended) || !is_new_height(bytes) ||
+    if (step == STEP_DUE || step == STEP_TAKING || !is_new_height(bytes) ||
         !ht_compare_exchange(ht_agent.snapshot_step, &step, STEP_TAKING))
         return;
     ht_snapshot_python_find(false);
@@ -116,7 +116,8 @@ static bool take_height(void) {
 
 static bool is_still_high(uint8_t step) {
     int64_t bytes = ht_load(ht_peak.total);
-    return step == STEP_DUE ? is_new_height(bytes) : bytes >= heights.bytes - heights.bytes / 50;
+    return step == STEP_DUE ? is_new_height(bytes)
+                            : bytes >= heights.bytes - heights.bytes / 50 && !ht_load(heights.has_ended);
 }
 
 // Counts a step, and returns whether a snapshot is wanted at it.
@@ -129,7 +130,7 @@ static bool is_wanted(uint8_t step, int steps) {
 
 // For the thread that has changed `step` to STEP_TAKING. Returns the next one.
 static uint8_t step_after(uint8_t step, bool takes) {
-    if (ht_load(heights.has_ended) || !is_still_high(step))
+    if (!is_still_high(step))
         return STEP_NONE;
     if (!takes || !ht_is_agents_process() || ht_snapshot_python_is_collecting())
         return step;
@@ -291,6 +292,8 @@ void ht_snapshot_at_end(void) {
     if (!ht_settings.takes_snapshots || !ht_agent.level || !ht_is_agents_process())
         return;
     if (!ht_exchange(heights.has_ended, true)) {
+        // A program that embeds Python may climb higher afterwards, but finalization will not.
+        ht_store(heights.bytes, ht_max(ht_load(ht_peak.total), ht_load(heights.bytes)));
         ht_snapshot_python_find(false);
         take_own(HT_CAUSE_END);
         ht_release(heights.has_end_snapshot, true);

@@ -156,9 +156,17 @@ static bool is_over(void *context, const struct pollfd *signals) {
     return launch->has_program_ended && (gives_up || !launch->session.options->wait_for_daemons || !has_children);
 }
 
+static struct launch *launch_of(struct ht_session *session) {
+    return (struct launch *)((char *)session - offsetof(struct launch, session));
+}
+
+static bool is_interrupted(struct ht_session *session) {
+    return ht_relay_forward(&launch_of(session)->relay);
+}
+
 // Whoever started us waits for the program, and needs its status, whatever has become of the recording.
 static void wait_without_recording(struct ht_session *session) {
-    struct launch *launch = (struct launch *)((char *)session - offsetof(struct launch, session));
+    struct launch *launch = launch_of(session);
     static const char words[] =
         "heaptide: the recorder ran out of memory; the capture ends here, and the program goes on\n";
     (void)ht_write_all(STDERR_FILENO, words, strlen(words));
@@ -214,6 +222,7 @@ static bool begin(struct launch *launch, struct ht_error *error) {
 static void record_to_the_end(struct launch *launch) {
     struct ht_destination *output = &launch->session.output;
     launch->session.after_out_of_memory = wait_without_recording;
+    launch->session.is_interrupted = is_interrupted;
     ht_destination_keep(output, &(struct ht_error){0}); // After a failure the capture is rescued at the end.
     if (launch->viewer)
         launch->viewer->begin(launch->viewer->context, output->real_path);

@@ -52,8 +52,13 @@ void ht_clone_fail(struct ht_clone *clone, const char *format, ...) {
     ht_close_at(&clone->connection);
 }
 
+static void tell(struct ht_clone *clone, char order, int64_t now_ns) {
+    send(clone->connection, &order, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    clone->told_ns = now_ns;
+}
+
 void ht_clone_start_walk(struct ht_clone *clone, int64_t now_ns) {
-    send(clone->connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    tell(clone, HT_CLONE_WALK, now_ns);
     clone->stage = HT_STAGE_WALKING;
     clone->walk_began_ns = clone->heard_ns = now_ns;
 }
@@ -122,8 +127,10 @@ void ht_clone_advance(struct ht_clone *clone, int64_t now_ns) {
         if (length == sizeof report)
             take_report(clone, report);
         else
-            ht_clone_fail(clone, "its clone was killed, or got no more memory");
+            ht_clone_fail(clone, "its clone was killed, got no more memory, or found the recorder stalled");
     }
+    if (clone->stage == HT_STAGE_WAITING && now_ns - clone->told_ns > HT_SECOND / 2)
+        tell(clone, HT_CLONE_WAIT, now_ns);
     if (clone->stage == HT_STAGE_WALKING && now_ns - clone->heard_ns > 15 * HT_SECOND)
         ht_clone_fail(clone, "its clone was stopped or frozen");
     if (clone->stage == HT_STAGE_ANALYSING && ht_acquire(clone->is_analysed)) {

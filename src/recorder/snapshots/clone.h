@@ -19,7 +19,8 @@ struct ht_clone {
     uint64_t ledger_id;
     uint32_t image;
     int64_t time_ns, walk_began_ns; // Since the run began.
-    int64_t heard_ns;               // When it last reported.
+    int64_t ready_ns;               // It does not walk before this.
+    int64_t heard_ns, told_ns;      // The last messages from it and to it.
     uint64_t objects;               // So far.
     bool has_failed_walk;           // It has crashed or hung.
     struct ht_error error;          // Once it has failed.

@@ -125,15 +125,27 @@ void ht_snapshot_queue_admit(struct ht_snapshot_queue *queue, const struct ht_ar
     queue->has_child_clones |= clone->header.stays_child != 0;
     clone->ledger_id = arrival->greeting.ledger_id;
     clone->time_ns = ht_run_time(queue->origin_ns, clone->header.time_ns, 0, now_ns);
+    clone->ready_ns = now_ns + SETTLING_NS;
     identify(queue, clone, arrival->greeting.pid);
     if (room_for(clone) < ht_snapshot_need_bytes(&clone->header))
         ht_clone_fail(clone, "%s", ht_refusal_text(HT_REFUSED_NO_ROOM));
-    for (size_t i = queue->clones.count; clone->stage == HT_STAGE_WAITING && i--;)
-        if (outdoes(clone, queue->clones.items[i]))
-            drop(queue, i);
+    for (size_t i = queue->clones.count; clone->stage == HT_STAGE_WAITING && i--;) {
+        if (!outdoes(clone, queue->clones.items[i]))
+            continue;
+        // A heap that keeps climbing may never stop before it is killed.
+        if (queue->clones.items[i]->stage == HT_STAGE_WAITING)
+            clone->ready_ns = ht_min(clone->ready_ns, queue->clones.items[i]->ready_ns);
+        drop(queue, i);
+    }
     ht_vector_push(&queue->clones, clone);
     if (queue->clones.count > MOST_CLONES)
         shed_smallest(queue);
+}
+
+void ht_snapshot_queue_cancel(struct ht_snapshot_queue *queue, const char *cause) {
+    ht_vector_each (clone, &queue->clones)
+        if ((*clone)->stage <= HT_STAGE_WALKING)
+            ht_clone_fail(*clone, "%s", cause);
 }
 
 // The clones of a tree are nearly always under one limit, so each look is at the largest.
@@ -145,11 +157,8 @@ static void watch_room(struct ht_snapshot_queue *queue, int64_t now_ns) {
     if (!largest || now_ns < queue->room_due_ns)
         return;
     queue->room_due_ns = now_ns + HT_SNAPSHOT_WATCH_NS / 2;
-    if (room_for(largest) >= 0)
-        return;
-    ht_vector_each (clone, &queue->clones)
-        if ((*clone)->stage <= HT_STAGE_WALKING)
-            ht_clone_fail(*clone, "%s", ht_refusal_text(HT_REFUSED_NO_ROOM));
+    if (room_for(largest) < 0)
+        ht_snapshot_queue_cancel(queue, ht_refusal_text(HT_REFUSED_NO_ROOM));
 }
 
 static void start_walks(struct ht_snapshot_queue *queue, int64_t now_ns) {
@@ -162,7 +171,7 @@ static void start_walks(struct ht_snapshot_queue *queue, int64_t now_ns) {
         int64_t need_bytes = ht_snapshot_need_bytes(&clone->header);
         // Heights take one core at most from the program.
         if (clone->stage == HT_STAGE_WAITING && at_work < MOST_AT_WORK &&
-            (!is_height || (!has_height_at_work && now_ns >= clone->time_ns + clone->header.pause_ns + SETTLING_NS))) {
+            (!is_height || (!has_height_at_work && now_ns >= clone->ready_ns))) {
             if (room_for(clone) >= promised_bytes + need_bytes)
                 ht_clone_start_walk(clone, now_ns);
             else if (!at_work)

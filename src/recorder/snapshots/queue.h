@@ -32,6 +32,9 @@ void ht_snapshot_queue_admit(struct ht_snapshot_queue *queue, const struct ht_ar
 
 void ht_snapshot_queue_advance(struct ht_snapshot_queue *queue, int64_t now_ns);
 
+// Ends the clones. Analyses that are under way go on.
+void ht_snapshot_queue_cancel(struct ht_snapshot_queue *queue, const char *cause);
+
 // Before each tick, if the processes take snapshots of their own: learns of their refusals, and tells them of the room.
 void ht_snapshot_queue_visit_ledgers(struct ht_snapshot_queue *queue, int64_t now_ns);
 
