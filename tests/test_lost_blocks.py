@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from snapshots import held_by, objects
-from support import MIB, about, execute, need
+from support import ALLOCATORS, MIB, about, execute, need, need_allocator
 
 TOKEN_BYTES = len("a session token that is lost") + 1
 
@@ -60,6 +60,13 @@ def test_a_real_program_loses_what_valgrind_says(at_end, command):
     end = at_end(*command)
     assert end["count"] > 0
     assert end["lost_bytes"] == about(sum(lost_by_valgrind(*command)))
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_another_allocator_loses_the_same(at_end, holders, allocator):
+    end = at_end(holders, "lost_or_held", env={"LD_PRELOAD": need_allocator(allocator)})
+    assert end["lost_bytes"] == 100 * TOKEN_BYTES + 20 * 232 + 36 * 100
+    assert held_by(end, "global `table`") == 20000 * (72 + 501) + 48
 
 
 def test_a_global_holds_by_any_pointer_and_a_container_is_one_holder(at_end, holders):

@@ -40,3 +40,39 @@ def test_rust_loses_what_it_forgets_and_holds_what_is_in_a_static(record, tmp_pa
     end = objects(record(tmp_path / "cache", objects=True).path, view="end")
     assert held_by(end, "global `cache::CACHE`") == pytest.approx(8 * MIB, rel=0.02)
     assert end["lost_bytes"] == 100 * (1000 + 32)
+
+
+def test_kept_losses_hold_their_graphs(record):
+    """Debian's torch is built for the CPU alone, and its Python has its heap below 4 GiB, among the small numbers."""
+    if support.execute("/usr/bin/python3", "-c", "import importlib.util as u; assert u.find_spec('torch')").status:
+        support.lacking("python3-torch")
+    code = """
+        import torch
+        torch.set_num_threads(1)
+        first, second, last = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8), torch.nn.Linear(8, 1)
+        inputs = torch.randn(32768, 8)
+        history = []
+        def forward():
+            return last(torch.relu(second(torch.relu(first(inputs))))).mean()
+        for _ in range(20):
+            forward().backward()
+            history.append(forward())
+    """
+    end = objects(record(code=code, python="/usr/bin/python3", objects=True).path, view="end")
+    [history] = [row for row in end["holders"] if row["path"] == "history[*]"]
+    assert history["bytes"] == pytest.approx(20 * 2 * MIB, rel=0.02)
+    assert (history["types"][0]["type"], history["lines"][0]["function"]) == ("torch.Tensor", "forward")
+
+
+def test_a_suspended_greenlets_locals_are_not_lost(record, current):
+    code = """
+        import greenlet
+        def work():
+            kept = [bytes(8 << 20)]
+            main.switch()
+        main, worker = greenlet.getcurrent(), greenlet.greenlet(work)
+        worker.switch()
+    """
+    end = objects(record(code=code, python=current, objects=True).path, view="end")
+    assert end["bytes"] > 8 * MIB
+    assert end["lost_bytes"] < 16 * KIB

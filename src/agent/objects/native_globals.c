@@ -15,10 +15,13 @@
 
 enum { WORD = sizeof(uintptr_t), MOST_UNNAMED_WORDS = 1 << 14 };
 
+enum round { PROGRAM, LIBRARIES, INTERPRETER, ALLOCATOR, NEVER };
+
 // The object whose globals are being read.
 static struct {
     struct ht_object object;
-    bool is_libc, is_interpreter, has_read_symbols;
+    enum round round;
+    bool is_libc, has_read_symbols;
     HT_SCRATCH_ARRAY(struct ht_top_k_item) variables; // Those of several words, by their addresses in the file.
     size_t unnamed_words;
     uintptr_t base; // What makes a position of the address of the word that is being read.
@@ -91,7 +94,7 @@ static void read_variables(void) {
 
 // A stripped file may have an array of millions of pointers. Beyond a limit, its words are one source with no name.
 static uint32_t label_of(uint64_t position) {
-    if (module.is_interpreter)
+    if (module.round == INTERPRETER)
         return ht_bare_labels[HT_LABEL_INTERPRETER];
     if (!module.has_read_symbols)
         read_variables();
@@ -111,13 +114,18 @@ static bool is_chunk_header(uintptr_t word) {
            word + WORD >= block.start + block.size;
 }
 
-static void hold_global(const uintptr_t *address) {
-    if (ht_native_is_wanted(*address) && !(module.is_libc && is_chunk_header(*address)) &&
-        !(module.is_interpreter && ht_is_spent_free_list_entry(address)))
-        ht_native_hold(label_of((uintptr_t)address - module.base), *address);
+// An allocator's lists keep the addresses of blocks that it has given out. But tcmalloc has two tiny blocks of its own.
+static bool holds_nothing(const uintptr_t *address) {
+    if (module.round == ALLOCATOR)
+        return ht_known_block_around(*address).size > 2 * (size_t)WORD;
+    return module.round == INTERPRETER ? ht_is_spent_free_list_entry(address)
+                                       : module.is_libc && is_chunk_header(*address);
 }
 
-enum round { PROGRAM, LIBRARIES, INTERPRETER, NEVER };
+static void hold_global(const uintptr_t *address) {
+    if (ht_native_is_wanted(*address) && !holds_nothing(address))
+        ht_native_hold(label_of((uintptr_t)address - module.base), *address);
+}
 
 static enum round round_of(const struct ht_object *object) {
     const struct link_map *map = object->map;
@@ -125,7 +133,7 @@ static enum round round_of(const struct ht_object *object) {
         return INTERPRETER;
     if (map == _r_debug.r_map)
         return PROGRAM;
-    return ht_object_is_own(object) || (map == ht_next.allocator.map && !ht_is_libc(map)) ? NEVER : LIBRARIES;
+    return ht_object_is_own(object) ? NEVER : map == ht_next.allocator.map ? ALLOCATOR : LIBRARIES;
 }
 
 // glibc tells debuggers where a link map has its object's number in the DTV: a width, a count and an offset.
@@ -159,7 +167,7 @@ const uintptr_t *ht_thread_local_table(uintptr_t thread_pointer, size_t *count) 
 
 static void hold_globals_of(const struct ht_walk_request *request, const struct ht_object *object) {
     ht_scratch_release(module.variables);
-    module = (__typeof__(module)){*object, ht_is_libc(object->map), round_of(object) == INTERPRETER};
+    module = (__typeof__(module)){*object, round_of(object), ht_is_libc(object->map)};
     for (const ElfW(Phdr) *segment = object->segments; segment < object->segments + object->segment_count; segment++) {
         module.base = object->map->l_addr;
         uintptr_t start = module.base + segment->p_vaddr;

@@ -3,8 +3,8 @@
 
 #include "agent/objects/graph.h"
 
-// Three rounds: the program's own, the libraries', and the interpreter's, whose caches point to much that they do not
-// hold. Those of heaptide, and of an allocator that has replaced libc's, hold nothing.
+// In rounds: the program's own, the libraries', the interpreter's, whose caches point to much that they do not hold,
+// and those of an allocator that has replaced libc's. heaptide's own hold nothing.
 void ht_hold_globals(const struct ht_walk_request *request);
 
 // The label of the frame whose code is at this address. It has no position if no object has the address.
