@@ -1,5 +1,6 @@
 """Which native blocks a snapshot calls lost, and who holds the others."""
 
+import random
 import re
 import textwrap
 
@@ -65,8 +66,37 @@ def test_a_real_program_loses_what_valgrind_says(at_end, command):
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_another_allocator_loses_the_same(at_end, holders, allocator):
     end = at_end(holders, "lost_or_held", env={"LD_PRELOAD": need_allocator(allocator)})
-    assert end["lost_bytes"] == 100 * TOKEN_BYTES + 20 * 232 + 36 * 100
+    # tcmalloc itself drops an object when it starts.
+    own = sum(row["bytes"] for row in end["lost_types"] if row["type"] == "MallocExtension")
+    assert end["lost_bytes"] - own == 100 * TOKEN_BYTES + 20 * 232 + 36 * 100
     assert held_by(end, "global `table`") == 20000 * (72 + 501) + 48
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_global_of_a_random_graph_holds_what_dropping_it_would_lose(at_end, compiled, tmp_path, seed):
+    draw = random.Random(seed)
+    sizes = [draw.choice([48, 200, 5000, 70_000]) + 16 * draw.randrange(9) for _ in range(400)]
+    edges = [[draw.randrange(400) for _ in range(draw.choice([0, 0, 1, 1, 2, 3]))] for _ in sizes]
+    roots = draw.sample(range(400), 4)
+
+    def reached_bytes(starts):
+        seen, left = set(), list(starts)
+        while left:
+            if (block := left.pop()) not in seen:
+                seen.add(block)
+                left += edges[block]
+        return sum(sizes[block] for block in seen)
+
+    lines = [f"block {i} {size} 0" for i, size in enumerate(sizes)]
+    lines += [f"point {i} {to} {8 * draw.randrange(5)}" for i, targets in enumerate(edges) for to in targets]
+    lines += [f"root {i} {block} 0" for i, block in enumerate(roots)]
+    (tmp_path / "graph").write_text("\n".join(lines))
+    end = at_end(compiled("pointer_graph.c"), "graph")
+    assert end["lost_bytes"] == sum(sizes) - reached_bytes(roots)
+    alone = {row["path"]: row["bytes"] for row in end["holders"]}
+    for i in range(4):
+        expected = reached_bytes(roots) - reached_bytes(roots[:i] + roots[i + 1 :])
+        assert alone.get(f"global `root{i}` of pointer_graph", 0) == expected
 
 
 def test_a_global_holds_by_any_pointer_and_a_container_is_one_holder(at_end, holders):
