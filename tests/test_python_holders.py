@@ -8,7 +8,7 @@ import pytest
 
 import support
 from capture_file import stored
-from snapshots import held_by, objects
+from snapshots import held_by, losses, objects
 from support import KIB, MIB, PROGRAMS, ROOT, about
 
 PACKAGE = {"PYTHONPATH": ROOT / "python"}
@@ -236,3 +236,41 @@ def test_no_data_reaches_the_capture(record, python):
     assert held_by(snapshot, "APP.orders") == about(MIB)  # Only code that has been freed had this name.
     assert "canary" not in json.dumps(snapshot)
     assert "canary" not in stored(run.path)
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.13", "3.14t"])
+def test_an_object_that_lives_only_by_a_leaked_reference_is_lost(record, version):
+    code = """
+        import ctypes, weakref
+        class Reply:
+            def __init__(self):
+                self.body = bytes(64 << 10)
+        def leak(value):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+            return value
+        def leak_all():
+            for _ in range(64):
+                WATCHED.add(leak(Reply()))
+                leak(bytes(32 << 10))
+        WATCHED = weakref.WeakSet()
+        leak_all()
+    """
+    snapshot = objects(record(code=code, python=support.need_python(version), objects=True).path, view="end")
+    assert snapshot["lost_bytes"] == about(6 * MIB, 256 * KIB)
+    assert {row["type"]: row["count"] for row in snapshot["lost_types"]}["__main__.Reply"] >= 62
+    assert snapshot["garbage_bytes"] < MIB
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.13", "3.14t"])
+def test_native_data_that_looks_like_an_object_is_not_read_as_one(record, compiled, version):
+    library = compiled("object_lookalikes.c", "-shared", "-fPIC", name="lookalikes.so")
+    code = f"""
+        import ctypes
+        library = ctypes.CDLL({str(library)!r})
+        for kind in (dict, list, str, ValueError):
+            library.imitate(ctypes.c_void_p(id(kind)), object.__basicsize__)
+        KEPT = bytes(2 << 20)
+    """
+    run = record(code=code, python=support.need_python(version), objects=True)
+    assert losses(run) == []
+    assert held_by(objects(run.path, view="end"), "KEPT") == about(2 * MIB)

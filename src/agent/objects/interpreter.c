@@ -96,6 +96,38 @@ bool ht_is_object(uintptr_t address) {
            ht_can_read(address, ht_body_field(size_t, type, HT_PYTHON_TYPE_BASICSIZE));
 }
 
+static bool is_static(uintptr_t address) {
+    static HT_SCRATCH_ARRAY(struct ht_object) binaries;
+    if (!binaries.count)
+        ht_each_link (map)
+            ht_object_describe(map, &ht_scratch_push(binaries));
+    for (size_t i = 0; i < binaries.count; i++)
+        if (ht_object_holds(&binaries.items[i], address))
+            return true;
+    return false;
+}
+
+// The links are those of a list, or both empty.
+static bool has_sound_links(uintptr_t head) {
+    if (!ht_can_read(head, HT_PYTHON_GC_HEAD_BYTES))
+        return false;
+    uintptr_t next = ht_collector_link(head);
+    return next ? ht_can_read(next, HT_PYTHON_GC_HEAD_BYTES) && ht_collector_link(next + sizeof(void *)) == head
+                : !ht_collector_link(head + sizeof(void *));
+}
+
+bool ht_is_credible_object(uintptr_t address) {
+    enum { ALIGNMENT = 16 };
+    if (!ht_is_object(address))
+        return false;
+    uint64_t flags = ht_type_flags(ht_class_of((const void *)address));
+    if (flags & HT_PYTHON_FLAG_TYPE)
+        return true;
+    return address % ALIGNMENT == 0 && !is_static(address) &&
+           (ht_interpreter.layout->free_threaded || !(flags & HT_PYTHON_FLAG_GC) ||
+            has_sound_links(address - HT_PYTHON_GC_HEAD_BYTES));
+}
+
 // From 3.13 the layout gives the place of an offset in the runtime's own table.
 static size_t offset_in(const struct ht_python_layout *layout, const void *runtime, uint16_t field) {
     return layout->minor >= 13 ? ht_python_field(size_t, runtime, field) : field;
@@ -150,7 +182,9 @@ struct ht_dict_entries ht_key_entries(const void *keys) {
     bool has_hashes = true;
     if (ht_interpreter.layout->minor == 10) {
         size_t size = ht_python_field(size_t, keys, HT_PYTHON_OLD_KEYS_SIZE);
-        size_t width = size <= UINT8_MAX ? 1 : size <= UINT16_MAX ? 2 : size <= UINT32_MAX ? 4 : 8;
+        size_t width = 1;
+        while (width < sizeof size && size >> 8 * width)
+            width *= 2;
         start = HT_PYTHON_OLD_KEYS_INDICES + size * width;
         count = ht_python_field(size_t, keys, HT_PYTHON_OLD_KEYS_COUNT);
     } else {

@@ -62,7 +62,9 @@ HT_INLINE uint32_t ht_reference_count(const void *object) {
     }
     uint32_t local = ht_python_field(uint32_t, object, HT_PYTHON_LOCAL_COUNT);
     int64_t shared = ht_python_field(int64_t, object, HT_PYTHON_SHARED_COUNT) >> HT_PYTHON_SHARED_SHIFT;
-    return local == HT_IMMORTAL ? HT_IMMORTAL : shared > INT32_MAX ? HT_DEFERRED : (uint32_t)(local + shared);
+    if (local == HT_IMMORTAL)
+        return HT_IMMORTAL;
+    return shared > INT32_MAX ? HT_DEFERRED : (uint32_t)(local + shared);
 }
 
 // For an object whose type has the collector's flag.
@@ -70,6 +72,10 @@ bool ht_is_tracked(const void *object);
 
 // Whether a word that may be anything is the address of a living object.
 bool ht_is_object(uintptr_t address);
+
+// The same for a guess, of which there are millions. Native data has a small number before a type's address by chance,
+// so this also asks whether an allocator can have made the object. A static type passes too.
+bool ht_is_credible_object(uintptr_t address);
 
 // The references that the object's count includes. Without the GIL that leaves out some of those to code, classes and
 // functions, for which ht_reference_count says HT_DEFERRED.

@@ -12,7 +12,8 @@ struct chunk_cells {
 static HT_SCRATCH_ARRAY(struct chunk_cells) cells;
 
 void ht_marks_start(void) {
-    ht_mark_regions = (void *)ht_scratch_take((HT_USER_ADDRESS_LIMIT >> HT_MARK_REGION_BITS) * sizeof(void *));
+    ht_mark_regions =
+        (struct ht_mark_chunk **)ht_scratch_take((HT_USER_ADDRESS_LIMIT >> HT_MARK_REGION_BITS) * sizeof(void *));
     (void)ht_scratch_push(cells); // For the chunks that have none.
 }
 

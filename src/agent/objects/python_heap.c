@@ -126,7 +126,7 @@ bool ht_python_walk_roots(const struct ht_walk_request *request) {
 }
 
 bool ht_python_guess(uint32_t from, uintptr_t word, uint32_t label) {
-    if (!ht_interpreter.layout || !ht_is_object(word))
+    if (!ht_interpreter.layout || !ht_is_credible_object(word))
         return false;
     const void *object = (const void *)word;
     if (!ht_is_reached(object) && !is_explained(object))
@@ -139,7 +139,8 @@ const void *ht_python_object_in(uintptr_t start, size_t size) {
     for (size_t at = 0; ht_interpreter.layout && at <= MOST_PREHEADER && at + ht_interpreter.header <= size;
          at += STEP) {
         const void *object = (const void *)(start + at);
-        if (ht_is_object(start + at) && ht_start_of(object, ht_type_of(object)) == start)
+        if (ht_is_object(start + at) && ht_start_of(object, ht_type_of(object)) == start &&
+            (ht_is_reached(object) || ht_is_credible_object(start + at)))
             return object;
     }
     return NULL;

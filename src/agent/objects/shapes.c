@@ -18,8 +18,9 @@ typedef bool shape_reader(const void *object, struct shape *shape);
 
 // The word at an index from an address, or 0 if it cannot be read.
 static uintptr_t word(uintptr_t address, size_t index) {
-    return address % WORD == 0 && ht_can_read(address + index * WORD, WORD) ? ht_peek(uintptr_t, address + index * WORD)
-                                                                            : 0;
+    address += index * WORD;
+    return address >= HT_PAGE_SIZE && address % WORD == 0 && ht_can_read(address, WORD) ? ht_peek(uintptr_t, address)
+                                                                                        : 0;
 }
 
 static uintptr_t body_of(const void *object) {
@@ -59,9 +60,9 @@ static bool read_tensor(const void *tensor, struct shape *shape) {
                                          "float32", "float64", "complex32", "complex64", "complex128", "bool",
                                          "qint8",   "quint8",  "qint32",    "bfloat16"};
     uintptr_t body = body_of(tensor), impl = word(body, word(body, 0) % 256 <= 1 && !word(word(body, 0), 0));
-    size_t at = 0;
-    while (at < MOST_WORDS && (word(impl, at++) & ~(uintptr_t)1) != (uintptr_t)tensor)
-        continue;
+    size_t at = 1;
+    while (at < MOST_WORDS && (word(impl, at - 1) & ~(uintptr_t)1) != (uintptr_t)tensor)
+        at++;
     uintptr_t sizes = impl + at * WORD, count = word(sizes, 0), dtype = word(sizes, ELEMENTS + 1) & UINT16_MAX;
     if (at == MOST_WORDS || count > MOST_DIMENSIONS)
         return false;

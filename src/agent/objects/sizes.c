@@ -136,7 +136,7 @@ static uint64_t buffer_bytes(const void *object, const struct ht_type *type, uin
     case HT_KIND_DICT: {
         const void *keys = ht_body_pointer(object, HT_PYTHON_DICT_KEYS),
                    *values = ht_body_pointer(object, HT_PYTHON_DICT_VALUES);
-        return values ? (ht_interpreter_owns(values) ? 0 : values_bytes(values, keys, node)) : keys_bytes(keys, node);
+        return values && !ht_interpreter_owns(values) ? values_bytes(values, keys, node) : keys_bytes(keys, node);
     }
     case HT_KIND_SET: {
         size_t size = (ht_body_field(size_t, object, HT_PYTHON_SET_MASK) + 1) * 2 * WORD;
