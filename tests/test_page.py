@@ -28,7 +28,7 @@ def test_the_first_screen_is_the_answer(job_page):
     assert re.fullmatch(r"Finished in [\d.]+ m?s ?2 processes ?every block counted", page.text("#ending"))
     first = page.text("#top-lines .owner >> nth=0")
     assert re.fullmatch(r"24.0 MiB \d\d% staged_job.py:13 load return bytearray\(24 \* MIB\)", first)
-    assert "in json raw_decode" in page.text("#top-lines")
+    assert "in json loads" in page.text("#top-lines")
     assert "live heap" in page.text("#resident")
     for part in "#figures", "#top-lines", "#leaks", "#resident":
         box = page.locator(part).bounding_box()

@@ -76,9 +76,9 @@ def test_the_summary_leads_with_the_users_lines(record):
     text = run.text(env={"COLUMNS": 200})
     assert re.match(r"heaptide: \S+ app.py finished in [\d.]+ m?s\n  peak heap 13\d MiB ±0\.\d% at ", text)
     rows = text.split("\n\n")[1].splitlines()
-    assert re.fullmatch(r"  at the peak +your line +allocated in", rows[0])
-    assert re.fullmatch(r'  90.0 MiB 6\d%   app.py:7 passing +return len\(b"x" \* \(90 << 20\)\)', rows[1])
-    assert re.fullmatch(r"  30.0 MiB 2\d%   app.py:4 load +return json.loads.* json raw_decode", rows[2])
+    assert re.fullmatch(r"  at the peak +your line +blocks +allocated in", rows[0])
+    assert re.fullmatch(r'  90.0 MiB 6\d%   app.py:7 passing +return len\(b"x" \* \(90 << 20\)\) +1 . 90 MiB', rows[1])
+    assert re.fullmatch(r"  30.0 MiB 2\d%   app.py:4 load +return json.loads.* json loads", rows[2])
     assert "note:" not in text
     assert run.stdout == ""
     assert "app.py:7 passing" in run.stderr
@@ -126,8 +126,13 @@ def test_json_has_the_figures_and_the_top_lines(record, tmp_path):
         "bytes_error": 0,
         "count": 2,  # The bytes, and the int that len returns.
         "allocated_in": None,
+        "id": summary["lead"]["id"],
+        "blocks": "1 \N{MULTIPLICATION SIGN} 90 MiB",
+        "saves_bytes": summary["lead"]["saves_bytes"],
+        "next_peak": None,
+        "callers": [],
     }
-    assert "raw_decode (decoder.py:" in summary["top"][1]["allocated_in"]
+    assert "loads (__init__.py:" in summary["top"][1]["allocated_in"]
     assert sum(row["bytes"] for row in summary["top"]) == summary["bytes"] == summary["peak_bytes"]
     assert (summary["complete"], summary["level"], summary["view"]) == (True, "exact", "peak")
     assert summary["warnings"] == summary["notes"] == []

@@ -71,6 +71,7 @@ class Capture:
         self.native_s: float | None = summary["native_s"]
         self.wait_s: float | None = summary["wait_s"]
         self.warnings: list[str] = summary["warnings"]
+        self.notes: list[str] = summary["notes"]
         self.threads: list[str] = summary["threads"]
         self.processes: list[Process] = [from_json(Process, process) for process in summary["processes"]]
 

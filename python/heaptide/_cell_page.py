@@ -48,6 +48,7 @@ class CellPage:
         self._cleanup = contextlib.ExitStack()
         self._capture: Path | None = None
         self._failure: Exception | None = None
+        self.notes: list[str] = []  # Those of the page, once there is one.
 
     def start(self) -> None:
         try:
@@ -62,6 +63,7 @@ class CellPage:
         with self._cleanup:
             try:
                 if self._capture and _recording.stop_spare():
+                    self.notes = _capture.open(self._capture).notes
                     return _framed(self._capture, name_of_cell)
             except (OSError, RuntimeError, ValueError, subprocess.CalledProcessError) as failure:
                 self._failure = failure

@@ -45,6 +45,11 @@ class Profile(abc.ABC):
     def stacks(self, *, frames: Frames = "useful") -> list[Stack]:
         """Every stack, the largest first."""
 
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting the rows, as in the summary."""
+        return []
+
     def __sub__(self, earlier: "Profile") -> "Profile":
         if not isinstance(earlier, Profile):
             return NotImplemented
@@ -90,6 +95,11 @@ class ReportedProfile(Profile):
     def count(self) -> int:
         return self._total()[1]
 
+    @property
+    def notes(self) -> list[str]:
+        notes: list[str] = self._report("summary", top_rows=1)["notes"]
+        return notes
+
     def top(self, count: int | None = 10, *, by: By = "line", frames: Frames = "useful") -> list[Row]:
         rows = whole_number("count", count, 32, least=0) or _EVERY_ROW
         summary = self._report("summary", by=c_text(by), frames=c_text(frames), top_rows=rows)
@@ -110,6 +120,8 @@ def _subtract(later: Iterable[_Entry], earlier: Iterable[_Entry], key: Callable[
                 if (value := getattr(entry, name, None)) is not None
             }
             error = _combined_error(so_far.bytes_error if so_far else 0, entry.bytes_error)
+            if isinstance(entry, Row):
+                sums |= {"blocks": None, "saves_bytes": None}
             changes[key(entry)] = dataclasses.replace(so_far or entry, bytes_error=error, **sums)
     return sorted((entry for entry in changes.values() if entry.bytes or entry.count), key=lambda e: -abs(e.bytes))
 

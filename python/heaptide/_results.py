@@ -88,6 +88,8 @@ class Row:
     wait_s: float | None = None
     peak_bytes: int | None = None  # The heap that it owned at the peak.
     folded: str | None = None  # In place of `pid`, the name of processes that were folded together.
+    blocks: str | None = None  # The count and size of the blocks that make up most of it, in words.
+    saves_bytes: int | None = None  # How far the peak would fall without it. Only a capture has the timeline to tell.
 
     @property
     def label(self) -> str:

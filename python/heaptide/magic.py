@@ -35,7 +35,7 @@ def _name_of_cell(shell: Any, this_cell: str, file: str) -> str | None:
     return earlier_cell[1] if earlier_cell else None
 
 
-def _show(shell: Any, measure: Measure, cell_name: str, row_count: int, page: str) -> None:
+def _show(shell: Any, measure: Measure, cell_name: str, row_count: int, page: str, notes: list[str]) -> None:
     def label(row: Row) -> str:
         function = "" if row.function == "<module>" else f" in {row.function}"
         if row.file == cell_name:
@@ -46,8 +46,11 @@ def _show(shell: Any, measure: Measure, cell_name: str, row_count: int, page: st
     peak, end, allocated = map(format_size, (measure.peak_bytes, measure.end_bytes, measure.allocated_bytes))
     heading = f"peak {peak}, {end} still held, {allocated} allocated in all"
     cells = _table.cells_of(measure.top(row_count), measure.peak_bytes, label)
-    text = f"{heading}\n{_table.as_text(cells)}".rstrip()
-    display({"text/plain": text, "text/html": f"<p>{html.escape(heading)}</p>{_table.as_html(cells)}{page}"}, raw=True)
+    remarks = _table.as_notes(notes)
+    text = "\n".join([f"{heading}\n{_table.as_text(cells)}".rstrip(), *remarks])
+    # The page has the notes too.
+    below = page if "<iframe" in page else "".join(f"<p>{html.escape(note)}</p>" for note in remarks) + page
+    display({"text/plain": text, "text/html": f"<p>{html.escape(heading)}</p>{_table.as_html(cells)}{below}"}, raw=True)
 
 
 @magics_class
@@ -83,4 +86,6 @@ class HeaptideMagics(Magics):
         finally:
             # A cell that was interrupted or ran out of memory is the one whose figures are wanted most.
             frame = page.finish(functools.partial(_name_of_cell, shell, statements.co_filename))
-            _show(shell, measure, statements.co_filename, max(options.top, 0), frame)
+            _show(
+                shell, measure, statements.co_filename, max(options.top, 0), frame, page.notes or measure.view().notes
+            )

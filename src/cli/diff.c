@@ -61,7 +61,8 @@ static bool compare_moments(struct comparison *comparison, struct ht_error *erro
     bool is_cut = window.to_ns < ht_capture_run(query->capture)->duration_ns;
     ht_auto_free char *old_name = ht_format("at %s", ht_duration_label(window.from_ns).text);
     ht_auto_free char *new_name = ht_format("at %s", is_cut ? ht_duration_label(window.to_ns).text : "the end");
-    return report_on(comparison, (struct ht_diff_report){&moments.diff, old_name, new_name}, error);
+    return report_on(comparison, (struct ht_diff_report){&moments.diff, old_name, new_name, .queries = {query, query}},
+                     error);
 }
 
 // With two of them, the first --pid is the old capture's.
@@ -102,7 +103,10 @@ static bool compare_runs(struct comparison *comparison, struct ht_error *error) 
                        (ht_view_is_time(old->side.view) ? old : new)->path);
     HT_AUTO_DIFF struct ht_diff diff;
     ht_diff_init(&diff, &old->side, &new->side);
-    return report_on(comparison, (struct ht_diff_report){&diff, old->path, new->path}, error) &&
+    struct ht_diff_report report = {
+        &diff, old->path, new->path,
+        .queries = {old->is_baseline ? NULL : &old->input.query, new->is_baseline ? NULL : &new->input.query}};
+    return report_on(comparison, report, error) &&
            (!ht_argument(&comparison->arguments, HT_SET_SAVE_BASELINE) || save(comparison, new, error));
 }
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "capture/reader.h"
 #include "capture/redaction.h"
@@ -40,7 +41,8 @@ bool ht_read_query(const struct ht_arguments *arguments, struct ht_query *query,
         .frames = frames,
         .by = by,
         .top_rows = top_rows,
-        .own_code = {arguments->lists[HT_SET_MINE], arguments->lists[HT_SET_NOT_MINE]}};
+        .own_code = {arguments->lists[HT_SET_MINE], arguments->lists[HT_SET_NOT_MINE]},
+        .has_chosen_view = ht_has_chosen_view(arguments)};
     return read_times(arguments, &query->selection, error);
 }
 
@@ -91,6 +93,7 @@ char *ht_capture_operand(const struct ht_arguments *arguments, struct ht_error *
 
 bool ht_input_select(struct ht_input *input, const struct ht_arguments *arguments, struct ht_error *error) {
     input->query.capture = &input->capture;
+    input->query.path = input->path && !ht_is_dash(input->path) ? input->path : NULL;
     if (ht_argument(arguments, HT_SET_NO_SOURCE))
         ht_omit_source(&input->capture);
     if (!ht_has_chosen_view(arguments))

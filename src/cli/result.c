@@ -8,8 +8,9 @@ static void show_summary(const struct ht_run_result *result) {
     static char buffer[16 * HT_KIB];
     ht_survive_failed_writes();
     setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
-    struct ht_summary_style style = {ht_terminal_at(STDERR_FILENO), result->saved ? result->path : NULL, true};
-    ht_write_summary(stderr, &(struct ht_query){.capture = &result->capture}, &style);
+    struct ht_summary_style style = {ht_terminal_at(STDERR_FILENO), true};
+    ht_write_summary(
+        stderr, &(struct ht_query){.capture = &result->capture, .path = result->saved ? result->path : NULL}, &style);
 }
 
 void ht_show_result(const struct ht_arguments *arguments, const struct ht_run_result *result) {

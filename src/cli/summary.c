@@ -1,6 +1,5 @@
 // heaptide summary
 #include "report/summary/summary.h"
-#include "base/file.h"
 #include "cli/command.h"
 #include "cli/input.h"
 
@@ -9,13 +8,10 @@ static bool summarize(const struct ht_arguments *arguments, struct ht_error *err
     struct ht_output output;
     if (!ht_input_open(&input, arguments, error) || !ht_output_open(&output, NULL, false, input.path, error))
         return false;
-    if (ht_argument(arguments, HT_SET_JSON)) {
+    if (ht_argument(arguments, HT_SET_JSON))
         ht_write_summary_json(output.stream, &input.query);
-    } else {
-        struct ht_summary_style style = {ht_terminal_at(output.fd), ht_is_dash(input.path) ? NULL : input.path,
-                                         .has_chosen_view = ht_has_chosen_view(arguments)};
-        ht_write_summary(output.stream, &input.query, &style);
-    }
+    else
+        ht_write_summary(output.stream, &input.query, &(struct ht_summary_style){ht_terminal_at(output.fd)});
     return ht_output_close(&output, error);
 }
 

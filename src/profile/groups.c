@@ -74,8 +74,10 @@ const char *const ht_grouping_names[HT_BY_COUNT] = {"line",   "function", "file"
                                                     "thread", "process",  "allocator"};
 const struct ht_choices ht_grouping_choices = {ht_grouping_names, HT_BY_COUNT};
 
-static uint32_t main_place_of(const struct ht_grouper *grouper, uint32_t node) {
-    uint32_t owner = ht_stack_owner(grouper->stacks, node), leaf = ht_stack_leaf(grouper->stacks, node);
+// Time is spent, and above all waited, in the innermost call.
+static uint32_t main_place_of(const struct ht_grouper *grouper, enum ht_view view, uint32_t node) {
+    uint32_t owner = ht_stack_owner(grouper->stacks, node);
+    uint32_t leaf = (ht_view_is_time(view) ? ht_stack_leaf : ht_stack_callee)(grouper->stacks, node);
     if (grouper->by >= HT_BY_PACKAGE)
         return owner;
     if (ht_stack_starter(grouper->stacks, node))
@@ -98,7 +100,7 @@ static void find_main_places(struct ht_grouper *grouper, const struct ht_profile
         uint32_t index = ht_group_number_of_row(grouper, row) - 1;
         if (index >= described)
             continue;
-        uint32_t place = main_place_of(grouper, profile->capture->rows.items[row].node);
+        uint32_t place = main_place_of(grouper, profile->view, profile->capture->rows.items[row].node);
         if (!most[index])
             first_places[index] = place;
         uint32_t *id = place == first_places[index] ? &index : ht_map_insert(&sum_ids, ht_pair(index, place));

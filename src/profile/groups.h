@@ -24,8 +24,8 @@ struct ht_group {
     // A thread or a process of the capture, an allocator, or a place that has the group's line, function, file or
     // package.
     uint32_t member;
-    // Where most of the value came from. By line, function or file that is a leaf: 0 for the owner itself, and
-    // [new process] for workers that the owner only started. In the other groupings it is an owner.
+    // Where most of the value came from. By line, function or file that is a callee, or of time a leaf: 0 for the
+    // owner itself, and [new process] for workers that the owner only started. In the other groupings it is an owner.
     uint32_t main_place;
     int64_t cumulative; // Of all the stacks that pass through it. Only in a view of time.
 };

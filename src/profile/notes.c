@@ -4,6 +4,9 @@
 #include "profile/caveats.h"
 #include "profile/short_names.h"
 
+#define LEAST_UNTOUCHED_SHARE 0.1
+#define LEAST_UNTOUCHED_BYTES ((int64_t)(16 * HT_MIB))
+
 // Every program maps libraries of which it reads a part.
 #define LEAST_UNREAD_FILE_BYTES ((int64_t)(128 * HT_MIB))
 
@@ -31,12 +34,12 @@ static void note_unused(ht_notes *notes, const struct ht_overview *overview) {
     int64_t file_bytes = ht_unread_file_bytes(&overview->fullest);
     bool has_files = file_bytes >= ht_max(LEAST_UNREAD_FILE_BYTES, overview->fullest.resident_bytes);
     ht_auto_free char *files = ht_format("%s of mapped files", ht_size_label(file_bytes).text);
-    if (overview->untouched_bytes)
+    int64_t bytes = overview->touched.untouched_bytes;
+    if (bytes >= LEAST_UNTOUCHED_BYTES && ht_share(bytes, overview->peak.tally.bytes) >= LEAST_UNTOUCHED_SHARE)
         ht_note_of(notes, HT_NOTE_UNTOUCHED,
                    "at least %s of the peak was allocated but never touched, and so took no "
                    "memory%s%s",
-                   ht_size_label(overview->untouched_bytes).text, has_files ? "; nor did " : "",
-                   has_files ? files : "");
+                   ht_size_label(bytes).text, has_files ? "; nor did " : "", has_files ? files : "");
     else if (has_files)
         ht_note_of(notes, HT_NOTE_UNTOUCHED, "%s were not resident, and so took no memory", files);
 }
@@ -110,6 +113,25 @@ ht_notes ht_notes_on(const struct ht_capture *capture, const struct ht_overview 
     if (!overview->is_of_thread)
         note_gap(&notes, overview);
     return notes;
+}
+
+// Under a wrapper such as a shell script, the process that matters has gone by the tree's end.
+void ht_note_early_leaver(ht_notes *notes, const struct ht_capture *capture) {
+    const struct ht_image *largest = capture->images.items;
+    ht_vector_each (image, &capture->images)
+        if (image->peak_bytes > largest->peak_bytes && !capture->processes.items[image->process].folded_count)
+            largest = image;
+    if (!ht_image_is_at_end(largest) && largest->process != ht_capture_run(capture)->first_process)
+        ht_note_of(notes, HT_NOTE_LEFT_EARLY,
+                   "processes that had ended by then are left out: add --pid %u for the end of the largest",
+                   capture->processes.items[largest->process].pid);
+}
+
+bool ht_notes_have(const ht_notes *notes, enum ht_note_kind kind) {
+    ht_vector_each (note, notes)
+        if (note->kind == kind)
+            return true;
+    return false;
 }
 
 void ht_notes_free(ht_notes *notes) {

@@ -3,20 +3,12 @@
 #include "base/clock.h"
 
 #define LARGEST_GOOD_ERROR 0.1
-#define LEAST_UNTOUCHED_SHARE 0.25
-#define LEAST_UNTOUCHED_BYTES ((int64_t)(16 * HT_MIB))
 #define LEAST_GAP_SHARE (1.0 / 3)
 #define LEAST_GAP_BYTES ((int64_t)(20 * HT_MIB))
 
-// A profile without its values.
-static struct ht_profile totals_of(const struct ht_profile *shown, const struct ht_selection *selection,
-                                   enum ht_view view) {
-    HT_AUTO_PROFILE struct ht_profile other = {0};
-    if (view != shown->view)
-        ht_profile_init(&other, shown->capture, selection, view);
-    struct ht_profile totals = view == shown->view ? *shown : other;
-    totals.values = NULL;
-    return totals;
+static struct ht_amount total_of(const struct ht_profile *shown, const struct ht_selection *selection,
+                                 enum ht_view view) {
+    return view == shown->view ? shown->total : ht_view_total(shown->capture, selection, view);
 }
 
 static int64_t peak_resident_bytes(const struct ht_capture *capture, const struct ht_selection *selection) {
@@ -41,7 +33,7 @@ static void add_churn(struct ht_overview *overview, const struct ht_profile *sho
     for (size_t row = 1; row < capture->rows.count; row++)
         ht_profile_add_row(allocated, row, &overview->by_allocator[capture->rows.items[row].allocator]);
     if (!ht_view_lack(capture, HT_VIEW_TEMPORARY))
-        overview->temporary = totals_of(shown, selection, HT_VIEW_TEMPORARY).total;
+        overview->temporary = total_of(shown, selection, HT_VIEW_TEMPORARY);
 }
 
 // Under a wrapper, the resident memory of the end is that of the last moment at which all its programs ran.
@@ -72,24 +64,24 @@ static void add_resident(struct ht_overview *overview, const struct ht_capture *
         overview->moment = ht_explain_resident(capture, selection, selection->at_ns);
 }
 
-// An RSS scan may have missed a brief peak, but what exceeds all resident memory cannot have been touched.
-static int64_t untouched_bytes(const struct ht_overview *overview) {
-    int64_t peak_bytes = overview->peak.tally.bytes;
-    int64_t bytes = overview->peak_resident_bytes > 0 ? ht_minus(peak_bytes, overview->peak_resident_bytes) : 0;
-    const struct ht_explanation *fullest = &overview->fullest;
-    // All that became resident after the RSS scan may have been this heap, which was still being filled.
-    int64_t counted_bytes = ht_minus(fullest->untouched_bytes, ht_missed_resident_bytes(overview));
-    if (!overview->is_of_thread && fullest->time_ns >= overview->peak_ns)
-        bytes = ht_max(bytes, ht_min(counted_bytes, ht_minus(peak_bytes, fullest->parts[HT_PART_HEAP])));
-    return bytes >= LEAST_UNTOUCHED_BYTES && ht_share(bytes, peak_bytes) >= LEAST_UNTOUCHED_SHARE ? bytes : 0;
+static struct ht_touched_peak touched_part(struct ht_profile *peak, const struct ht_selection *selection,
+                                           int64_t peak_resident_bytes) {
+    int64_t peak_bytes = peak->total.tally.bytes;
+    if (!selection->thread && peak->capture->scans.count > 1 && peak->capture->ticks.count > 1 &&
+        !ht_view_lack(peak->capture, HT_VIEW_RESIDENT))
+        return ht_touched_peak_of(peak->capture, selection, peak->time_ns, peak->values);
+    // What exceeds all resident memory cannot have been touched.
+    int64_t bytes = peak_resident_bytes > 0 ? ht_min(peak_bytes, peak_resident_bytes) : peak_bytes;
+    return (struct ht_touched_peak){bytes, ht_minus(peak_bytes, bytes)};
 }
 
 struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct ht_selection *selection) {
     const struct ht_capture *capture = shown->capture;
-    struct ht_profile peak = totals_of(shown, selection, HT_VIEW_PEAK);
+    HT_AUTO_PROFILE struct ht_profile peak;
+    ht_profile_init(&peak, capture, selection, HT_VIEW_PEAK);
     struct ht_time_window period = ht_selection_period(selection, capture);
     struct ht_overview overview = {.peak = peak.total,
-                                   .end = totals_of(shown, selection, HT_VIEW_END).total,
+                                   .end = total_of(shown, selection, HT_VIEW_END),
                                    .peak_ns = peak.time_ns,
                                    .duration_ns = period.to_ns - period.from_ns,
                                    .time = ht_time_split_of(capture, selection),
@@ -99,7 +91,7 @@ struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct h
     int64_t peak_bytes = overview.peak.tally.bytes;
     overview.is_too_small_to_sample = peak_bytes ? ht_share(peak.stacks_error_bytes, peak_bytes) > LARGEST_GOOD_ERROR
                                                  : ht_capture_run(capture)->level == HT_LEVEL_SAMPLE;
-    overview.untouched_bytes = untouched_bytes(&overview);
+    overview.touched = touched_part(&peak, selection, overview.peak_resident_bytes);
     return overview;
 }
 

@@ -5,6 +5,7 @@
 #include "profile/resident.h"
 #include "profile/selection.h"
 #include "profile/series.h"
+#include "profile/touched.h"
 
 struct ht_time_split {
     int64_t python_ns, native_ns, wait_ns;
@@ -39,17 +40,11 @@ struct ht_overview {
     struct ht_explanation fullest, last, moment; // Resident memory when there was most, at the end, and at `at_ns`.
     bool is_of_thread;           // Resident memory is then the process's, and does not compare with the thread's heap.
     bool is_too_small_to_sample; // The error of the peak's stacks is over a tenth of it.
-    int64_t untouched_bytes;     // At least this much of the peak was never resident. 0 unless that is much of it.
+    struct ht_touched_peak touched;
 };
 
 // `shown` is any view of the selection, and is not worked out again.
 struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct ht_selection *selection);
-
-// Whether resident memory tells better than the peak who uses memory.
-static inline bool ht_peak_is_mostly_untouched(const struct ht_overview *overview) {
-    return overview->fullest.is_known && !overview->is_of_thread &&
-           overview->untouched_bytes > overview->peak.tally.bytes / 2;
-}
 
 // How far resident memory rose above the fullest RSS scan.
 static inline int64_t ht_missed_resident_bytes(const struct ht_overview *overview) {

@@ -4,6 +4,7 @@
 #include "profile/balance.h"
 #include "profile/resident.h"
 #include "profile/series.h"
+#include "profile/touched.h"
 
 // The selected image in which the int64_t at `offset` is greatest; the last of them if several tie.
 static uint32_t image_with_most(const struct ht_capture *capture, const struct ht_selection *selection, size_t offset) {
@@ -139,6 +140,23 @@ static void take_resident(struct ht_profile *profile, const struct ht_selection 
             profile->values[step->row] = ht_tally_plus(profile->values[step->row], step->change);
 }
 
+// The heap's rows come from its peak instead, where that tells more than the fullest RSS scan. A window has only ticks.
+static void take_peak_if_fullest(struct ht_profile *resident, const struct ht_selection *selection) {
+    const struct ht_capture *capture = resident->capture;
+    if (selection->at_ns || selection->has_window)
+        return;
+    HT_AUTO_PROFILE struct ht_profile peak = {capture, .values = ht_new(struct ht_tally, capture->rows.count)};
+    take_peak(&peak, selection);
+    if (!ht_touched_peak_of(capture, selection, peak.time_ns, peak.values).is_fullest)
+        return;
+    if (selection->keeps_untouched)
+        take_peak(&peak, selection);
+    resident->time_ns = peak.time_ns;
+    for (size_t row = 1; row < capture->rows.count; row++)
+        if (!ht_tally_is_zero(capture->rows.items[row].total) || !ht_tally_is_zero(peak.values[row]))
+            resident->values[row] = peak.values[row];
+}
+
 // A block of s bytes is sampled with the chance p = 1 - exp(-s/R) and then stands for s/p. Its variance is
 // s*s*(1-p)/p, which is s/(exp(s/R) - 1) for each of its bytes.
 static double variance_of(struct ht_tally value, double sample_bytes) {
@@ -213,6 +231,8 @@ void ht_profile_init(struct ht_profile *profile, const struct ht_capture *captur
         take_moment(profile, selection->at_ns, NULL);
     if (view == HT_VIEW_PEAK && !selection->has_window && !ht_capture_run(capture)->complete)
         take_end_if_higher(profile, selection);
+    if (view == HT_VIEW_RESIDENT && selection->may_take_peak)
+        take_peak_if_fullest(profile, selection);
     clear_unselected(profile, selection);
     bool is_counted = ht_capture_run(capture)->level == HT_LEVEL_COUNT && !ht_view_is_time(view);
     if (ht_needs_balancing(capture) && !ht_view_is_time(view))

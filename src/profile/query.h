@@ -11,6 +11,8 @@ struct ht_query {
     enum ht_grouping by;
     size_t top_rows; // 0 for as many as suit the output.
     struct ht_own_code own_code;
+    bool has_chosen_view; // By the user. If not, the findings lead with the view that suits the capture.
+    const char *path;     // The capture's, for the next command. NULL if it has none.
 };
 
 // Fails if the capture lacks what is selected, or the view cannot be grouped as asked.

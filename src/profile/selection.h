@@ -66,6 +66,8 @@ struct ht_selection {
     uint32_t pid;           // 0 for every process.
     const char *thread;     // NULL for every thread.
     bool keeps_untouched;   // Makes HT_VIEW_RESIDENT show all of the heap that its RSS scans looked at.
+    // Lets HT_VIEW_RESIDENT be of the heap's peak, where that tells more than the fullest RSS scan. See touched.h.
+    bool may_take_peak;
 };
 
 struct ht_time_window {

@@ -1,5 +1,6 @@
 #include "profile/short_names.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 
 static void remove_all(char *text, const char *part) {
@@ -161,4 +162,51 @@ const char *ht_origin_heading(enum ht_grouping by, enum ht_view view) {
     if (by >= HT_BY_PACKAGE)
         return "mostly from";
     return ht_view_is_time(view) ? "spent in" : "allocated in";
+}
+
+static uint64_t hash_of(const char *text) {
+    return ht_hash_bytes(text, strlen(text));
+}
+
+ht_identity ht_group_identity(const struct ht_places *places, enum ht_grouping by, uint32_t member) {
+    if (by > HT_BY_FUNCTION) {
+        ht_auto_free char *name = ht_group_name(places, by, member);
+        const char *path = by == HT_BY_FILE ? ht_place_path(places, ht_place_at(places, member)) : "";
+        return hash_of(*path ? path : name) | 1;
+    }
+    const struct ht_place *place = ht_place_at(places, member);
+    uint64_t hash = ht_hash_mix(hash_of(ht_place_path(places, place)) ^
+                                ht_pair(by == HT_BY_LINE ? place->line : 0, place->address));
+    return ht_hash_mix(hash ^ hash_of(ht_places_name(places, place->function))) | 1;
+}
+
+char *ht_name_within(const char *name, size_t columns, const char *ellipsis) {
+    enum { LEAST_PATH_COLUMNS = 8 };
+    char *text = ht_text_printable(name);
+    size_t width = ht_text_width(text), length = strcspn(text, " ");
+    for (char *colon = text; (colon = strchr(colon, ':')); colon++) {
+        size_t digits = strspn(colon + 1, "0123456789");
+        if (digits && (colon[1 + digits] == ' ' || !colon[1 + digits])) {
+            length = (size_t)(colon - text);
+            break;
+        }
+    }
+    ht_auto_free char *path = ht_format("%.*s", (int)length, text);
+    size_t path_width = ht_text_width(path), line_width = strcspn(text + length, " ");
+    if (width <= columns || *text == '[' || strstr(path, "::") || !strpbrk(path, "./"))
+        return text;
+    // The function gives way before the path is gone, but the line's number never does.
+    size_t room = ht_max(columns - ht_min(width - path_width, columns), LEAST_PATH_COLUMNS);
+    if (text[length + line_width] && room + width - path_width > columns)
+        line_width += ht_text_width(ellipsis);
+    room = ht_min(room, columns - ht_min(line_width, columns));
+    if (room >= path_width || room <= ht_text_width(ellipsis))
+        return text;
+    // Names in one folder tend to differ at either end, and paths at the last.
+    room -= ht_text_width(ellipsis);
+    size_t start = strchr(path, '/') ? 0 : ht_text_fitting(path, room / 2);
+    size_t end = ht_text_fitting(path, path_width - (room - (start ? room / 2 : 0)));
+    char *shorter = ht_format("%.*s%s%s", (int)start, text, ellipsis, text + end);
+    free(text);
+    return shorter;
 }

@@ -28,3 +28,12 @@ char *ht_origin_name(const struct ht_places *places, enum ht_grouping by, uint32
 
 // Over a column of those. Not for the caller to free.
 const char *ht_origin_heading(enum ht_grouping by, enum ht_view view);
+
+// Ids differ from capture to capture, and change as one grows. So a row is known by a hash of its names, which is not
+// 0.
+typedef uint64_t ht_identity;
+
+ht_identity ht_group_identity(const struct ht_places *places, enum ht_grouping by, uint32_t member);
+
+// A group's name made printable, with its path shortened towards `columns`. What follows the path may still need a cut.
+char *ht_name_within(const char *name, size_t columns, const char *ellipsis);

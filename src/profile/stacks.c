@@ -30,6 +30,35 @@ static bool makes_better_leaf(const struct ht_stacks *stacks, const struct ht_pl
     return place->role >= HT_ROLE_LIBRARY && (has_helpers ? worth > to_beat : worth >= to_beat);
 }
 
+// Decorators and bindings only pass a call on. Before Python 3.11 a function's name does not say that it is nested.
+static bool passes_calls_on(const struct ht_places *places, const struct ht_place *place) {
+    static const char *const names[] = {"wrapper",   "_wrapper",         "wrapped",    "inner",   "decorator",
+                                        "decorated", "decorate_context", "new_method", "new_func"};
+    static const char *const native_parts[] = {"dispatcher", "trampoline", "vectorcall"};
+    const char *function = ht_places_name(places, place->function);
+    for (size_t i = 0; place->kind == HT_FRAME_NATIVE && i < HT_COUNT(native_parts); i++)
+        if (strstr(function, native_parts[i]))
+            return true;
+    for (size_t i = 0; place->kind == HT_FRAME_PYTHON && i < HT_COUNT(names); i++)
+        if (strcmp(function, names[i]) == 0)
+            return true;
+    return place->kind == HT_FRAME_PYTHON &&
+           (strstr(function, ".<locals>.") || ht_ends_with(ht_places_name(places, place->file), "/contextlib.py"));
+}
+
+static enum worth worth_as_entry(const struct ht_places *places, const struct ht_place *place) {
+    return passes_calls_on(places, place) ? AS_WRAPPER : worth_of(place);
+}
+
+// Of equals the outer one wins. A module's body is what an import line calls, and under any other call it is a detail.
+static bool makes_better_entry(const struct ht_places *places, const struct ht_place *place, uint32_t entry) {
+    const struct ht_place *to_beat = ht_place_at(places, entry);
+    if (!entry || place->role < HT_ROLE_LIBRARY)
+        return place->role >= HT_ROLE_LIBRARY;
+    return worth_as_entry(places, place) > worth_as_entry(places, to_beat) &&
+           strcmp(ht_places_name(places, place->function), "<module>") != 0;
+}
+
 // As site.py does with the lines of .pth files, and dataclasses with the methods that it writes.
 static bool is_executed_by_library(const struct ht_places *places, const struct ht_place *place,
                                    const struct ht_place *caller) {
@@ -103,10 +132,14 @@ static void descend(struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32
         (place->role >= best->role && (!ends->is_in_allocator || best->role <= HT_ROLE_PLUMBING)))
         ends->best = id;
     ends->is_in_later_thread = ends->best != id && (ends->is_in_later_thread || starts_thread);
-    if (ends->best == id && ht_place_is_own(place))
-        ends->leaf = 0;
-    else if (makes_better_leaf(stacks, place, ends->leaf))
+    if (ends->best == id && ht_place_is_own(place)) {
+        ends->leaf = ends->entry = 0;
+        return;
+    }
+    if (makes_better_leaf(stacks, place, ends->leaf))
         ends->leaf = id;
+    if (ht_place_is_own(best) && makes_better_entry(places, place, ends->entry))
+        ends->entry = id;
 }
 
 void ht_stacks_init(struct ht_stacks *stacks, const struct ht_capture *capture, enum ht_frames frames,
@@ -200,4 +233,12 @@ uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node) {
 uint32_t ht_stack_leaf(const struct ht_stacks *stacks, uint32_t node) {
     uint32_t leaf = stacks->ends[node].leaf;
     return leaf && stacks->frames != HT_FRAMES_MINE ? leaf : ht_stack_owner(stacks, node);
+}
+
+uint32_t ht_stack_callee(const struct ht_stacks *stacks, uint32_t node) {
+    struct ht_stack_ends ends = stacks->ends[node];
+    // A marker at the end, such as a pool's, says what the bytes are.
+    bool has_entry = ends.entry && stacks->frames == HT_FRAMES_USEFUL && ht_stack_owner(stacks, node) == ends.best &&
+                     ht_place_at(&stacks->places, ends.leaf)->kind != HT_FRAME_MARKER;
+    return has_entry ? ends.entry : ht_stack_leaf(stacks, node);
 }

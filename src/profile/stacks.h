@@ -13,6 +13,7 @@ extern const struct ht_choices ht_frames_choices;
 struct ht_stack_ends {
     uint32_t best;             // The innermost of the places with the highest role.
     uint32_t leaf;             // The most telling place below the user's own code, or 0.
+    uint32_t entry;            // The library's function that the user's own code called, or 0.
     uint32_t thread_pool;      // The marker of a library's threads, if they were working for no known line; or 0.
     uint32_t starter;          // The user's line that started the process, or 0.
     bool is_from_process_pool; // multiprocessing or loky started the process.
@@ -58,3 +59,7 @@ uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node);
 
 // Where the bytes were allocated, if in code that the owner called. Otherwise the owner.
 uint32_t ht_stack_leaf(const struct ht_stacks *stacks, uint32_t node);
+
+// What "allocated in" names: the library's function that the user's line called. It is the leaf for a stack without
+// such a line, and with all frames shown.
+uint32_t ht_stack_callee(const struct ht_stacks *stacks, uint32_t node);

@@ -67,7 +67,8 @@ static bool read_query(const struct ht_capture *capture, const struct heaptide_r
                                .frames = frames,
                                .by = by,
                                .top_rows = asked->top_rows,
-                               .own_code = {texts_in(asked->mine), texts_in(asked->not_mine)}};
+                               .own_code = {texts_in(asked->mine), texts_in(asked->not_mine)},
+                               .has_chosen_view = asked->view};
     struct ht_given_time at = {"at_s", asked->at_ns}, from = {"from_s", asked->from_ns}, to = {"to_s", asked->to_ns};
     return is_named && ht_selection_set_times(&query->selection, at, from, to, error) && ht_query_check(query, error);
 }

@@ -124,17 +124,15 @@ void ht_json_processes(struct ht_json *json, const struct ht_capture *capture) {
 }
 
 void ht_group_rows_init(struct ht_group_rows *rows, const struct ht_query *query, const struct ht_answer *answer,
-                        size_t most) {
-    *rows = (struct ht_group_rows){query, &answer->stacks.places, .value_key = "bytes", .error_key = "bytes_error"};
-    rows->groups = ht_groups_of(&answer->profile, &answer->stacks, query->by, most);
-    rows->count = ht_min(most, rows->groups.count);
+                        const struct ht_group *groups, size_t count) {
+    *rows = (struct ht_group_rows){query, &answer->stacks.places, groups,
+                                   count, .value_key = "bytes",   .error_key = "bytes_error"};
     if (ht_view_is_time(query->selection.view))
-        rows->times = ht_group_times(rows->groups.items, rows->count, &query->selection, &answer->stacks, query->by);
+        rows->times = ht_group_times(groups, count, &query->selection, &answer->stacks, query->by);
 }
 
 void ht_group_rows_deinit(struct ht_group_rows *rows) {
     ht_fields_clear(&rows->fields);
-    ht_vector_free(&rows->groups);
     free(rows->times);
 }
 
@@ -153,7 +151,7 @@ static void add_time(struct ht_group_rows *rows, const struct ht_group *group, s
 const struct ht_fields *ht_group_row(struct ht_group_rows *rows, size_t index) {
     const struct ht_places *places = rows->places;
     enum ht_grouping by = rows->query->by;
-    struct ht_group group = index < rows->count ? rows->groups.items[index] : (struct ht_group){0};
+    struct ht_group group = index < rows->count ? rows->groups[index] : (struct ht_group){0};
     struct ht_fields *fields = &rows->fields;
     ht_fields_clear(fields);
     add_group(fields, places, by, &group);

@@ -32,16 +32,16 @@ void ht_json_remarks(struct ht_json *json, const struct ht_capture *capture, con
 struct ht_group_rows {
     const struct ht_query *query;
     const struct ht_places *places;
-    ht_groups groups;
+    const struct ht_group *groups;
     size_t count;                // Of rows.
     struct ht_group_time *times; // In a view of time.
     const char *value_key, *error_key;
     struct ht_fields fields;
 };
 
-// The largest `most` groups. The answer must outlive the rows.
+// The answer and the first `count` groups must outlive the rows.
 void ht_group_rows_init(struct ht_group_rows *rows, const struct ht_query *query, const struct ht_answer *answer,
-                        size_t most);
+                        const struct ht_group *groups, size_t count);
 void ht_group_rows_deinit(struct ht_group_rows *rows);
 
 #define HT_AUTO_GROUP_ROWS __attribute__((cleanup(ht_group_rows_deinit)))

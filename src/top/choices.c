@@ -16,7 +16,8 @@ static void next_grouping(struct ht_top_model *model, bool is_forward) {
     nav.chosen = 0;
     if (nav.focus) {
         ht_top_refresh(model);
-        nav.focus = model->lines.count ? ht_top_identity(model, nav.by, model->lines.items[0].member) : nav.focus;
+        nav.focus = model->lines.count ? ht_group_identity(&model->stacks.places, nav.by, model->lines.items[0].member)
+                                       : nav.focus;
     }
     ht_walk_arrive(model, nav);
 }

@@ -145,6 +145,31 @@ static void draw_axis(const struct plot *plot, int row) {
         ht_pen_put(&pen, HT_INK_WARNING, ht_glyph(canvas, "▲", "^"));
 }
 
+// Names each stage above its peak, and to the left of the mark where the graph ends.
+static void draw_stages(const struct ht_top_model *model, const struct plot *plot, struct ht_band band,
+                        const struct ht_usage *highs) {
+    enum { MOST_NAME_COLUMNS = 20 };
+    const struct ht_ranking *ranking = &model->findings.ranking;
+    int free_column = plot->left;
+    for (size_t i = 0; i < ranking->stage_count; i++) {
+        int column = column_of(plot, (double)ranking->stages[i].time_ns);
+        ht_auto_free char *name = ht_stage_name(&model->findings, &ranking->stages[i]);
+        int width = ht_min(ht_canvas_width(plot->canvas, name), MOST_NAME_COLUMNS) + 1;
+        bool is_shifted = column + width > plot->width;
+        int start = plot->left + column - (is_shifted ? width - 1 : 0);
+        if (column < 0 || start < free_column)
+            continue;
+        double height =
+            (double)ht_max(highs[column].heap_high_bytes, highs[column].resident_high_bytes) / plot->top_bytes;
+        int level = (int)fmin(ceil(fmax(height, 0) * plot->height), plot->height - 1);
+        struct ht_pen pen = {plot->canvas, band.end - 2 - level, start + !is_shifted, start + width - is_shifted};
+        ht_pen_put(&pen, HT_INK_STRONG, name);
+        pen = (struct ht_pen){plot->canvas, pen.row, plot->left + column, plot->left + column + 1};
+        ht_pen_put(&pen, HT_INK_STRONG, ht_glyph(plot->canvas, "▾", "v"));
+        free_column = start + width + 1;
+    }
+}
+
 // A tick has the highs since the tick before, but of the peak the very time is known.
 static void take_highs(const struct ht_top_model *model, const struct plot *plot, struct ht_usage *highs) {
     ht_usage_highs(&model->usage, plot->from_ns, plot->to_ns, highs, (size_t)plot->width);
@@ -176,6 +201,8 @@ void ht_top_draw_graph(const struct ht_top_view *view, struct ht_band band) {
     for (int level = 0; level < plot.height; level++)
         draw_level(&plot, band.end - 2 - level, level, highs);
     draw_axis(&plot, band.end - 1);
+    if (has_shape && plot.height > 1)
+        draw_stages(model, &plot, band, highs);
     struct ht_pen pen = {plot.canvas, band.start + plot.height / 2, plot.left, plot.left + plot.width};
     if (!has_shape && model->reader->has_ended)
         ht_pen_put_centred(&pen, HT_INK_FAINT, "Too short for a timeline.");

@@ -21,29 +21,13 @@ void ht_top_model_deinit(struct ht_top_model *model) {
     ht_vector_free(&model->back_stack);
     ht_dictionary_free(&model->thread_names);
     ht_map_free(&model->folds);
+    ht_findings_deinit(&model->findings);
     ht_stacks_deinit(&model->stacks);
     ht_activity_deinit(&model->activity);
     ht_vector_free(&model->usage);
     ht_vector_free(&model->groups);
     ht_call_tree_deinit(&model->calls);
     ht_vector_free(&model->lines);
-}
-
-static uint64_t hash_of(const char *text) {
-    return ht_hash_bytes(text, strlen(text));
-}
-
-ht_identity ht_top_identity(const struct ht_top_model *model, enum ht_grouping by, uint32_t member) {
-    const struct ht_places *places = &model->stacks.places;
-    if (by > HT_BY_FUNCTION) {
-        ht_auto_free char *name = ht_group_name(places, by, member);
-        const char *path = by == HT_BY_FILE ? ht_place_path(places, ht_place_at(places, member)) : "";
-        return hash_of(*path ? path : name) | 1;
-    }
-    const struct ht_place *place = ht_place_at(places, member);
-    uint64_t hash = ht_hash_mix(hash_of(ht_place_path(places, place)) ^
-                                ht_pair(by == HT_BY_LINE ? place->line : 0, place->address));
-    return ht_hash_mix(hash ^ hash_of(ht_places_name(places, place->function))) | 1;
 }
 
 int ht_top_compare(const struct ht_top_model *model, const struct ht_gauges *first, const struct ht_gauges *second) {
@@ -68,6 +52,13 @@ static void take_figures(struct ht_top_model *model) {
     ht_activity_init(&model->activity, query->capture, &query->selection,
                      model->skips_start ? ht_min(model->rate_window_ns, half_ns) : model->rate_window_ns);
     model->overview = ht_overview_of(&model->activity.profile, &query->selection);
+    if (model->reader->has_ended) {
+        struct ht_query by_line = *query;
+        by_line.by = HT_BY_LINE;
+        by_line.has_chosen_view = true;
+        ht_findings_deinit(&model->findings);
+        ht_findings_init_with(&model->findings, &by_line, &model->stacks, 1);
+    }
     ht_vector_free(&model->usage);
     model->usage = ht_usage_series_of(query->capture, &query->selection);
 }
@@ -108,7 +99,8 @@ static void list_groups(struct ht_top_model *model) {
 }
 
 static ht_identity identity_of_line(const struct ht_top_model *model, const struct ht_top_line *line) {
-    return line->kind == HT_LINE_GROUP ? ht_top_identity(model, model->nav.by, line->member) : line->path;
+    return line->kind == HT_LINE_GROUP ? ht_group_identity(&model->stacks.places, model->nav.by, line->member)
+                                       : line->path;
 }
 
 // If its line has gone, the cursor stays where it was.

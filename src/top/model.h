@@ -3,12 +3,10 @@
 
 #include "capture/reader.h"
 #include "profile/calls.h"
-#include "profile/overview.h"
+#include "profile/findings/findings.h"
 #include "profile/query.h"
 #include "profile/series.h"
-
-// Ids change as a capture grows, so whatever must outlast an update is known by a hash of its names: its identity.
-typedef uint64_t ht_identity;
+#include "profile/short_names.h"
 
 // Where the user has navigated to.
 struct ht_top_nav {
@@ -66,6 +64,7 @@ struct ht_top_model {
     uint64_t stacks_revision;
     struct ht_activity activity;
     struct ht_overview overview;
+    struct ht_findings findings; // Zeroed until the capture has ended, since they judge a whole run.
     ht_usage_series usage;
     ht_active_groups groups;
     struct ht_call_tree calls;
@@ -88,8 +87,6 @@ void ht_top_refresh(struct ht_top_model *model);
 
 // The part of ht_top_refresh that appends a tree's lines: none if no stack passes through the focus.
 void ht_outline_tree(struct ht_top_model *model);
-
-ht_identity ht_top_identity(const struct ht_top_model *model, enum ht_grouping by, uint32_t member);
 
 // Negative if the first comes first.
 int ht_top_compare(const struct ht_top_model *model, const struct ht_gauges *first, const struct ht_gauges *second);

@@ -50,7 +50,8 @@ static void add_next_call(struct outline *outline) {
     struct ht_top_model *model = outline->model;
     struct waiting next = outline->stack.items[--outline->stack.count];
     struct ht_top_line line = {next.call.gauges, next.call.member, .kind = HT_LINE_CALL, .depth = next.depth};
-    line.path = ht_hash_mix(next.parent_path + ht_top_identity(model, model->nav.by, line.member)) | 1;
+    line.path =
+        ht_hash_mix(next.parent_path + ht_group_identity(&model->stacks.places, model->nav.by, line.member)) | 1;
     line.leads_on = ht_call_leads_on(&model->calls, &next.call, outline->direction);
     enum ht_fold fold = ht_map_get(&model->folds, line.path);
     line.is_open = line.leads_on && (fold ? fold == HT_FOLD_OPENED : next.is_dominant && next.free_levels);
@@ -81,7 +82,7 @@ static struct ht_gauges add_section(struct ht_top_model *model, const struct ht_
 
 static bool is_focus(const void *context, uint32_t member) {
     const struct ht_top_model *model = context;
-    return ht_top_identity(model, model->nav.by, member) == model->nav.focus;
+    return ht_group_identity(&model->stacks.places, model->nav.by, member) == model->nav.focus;
 }
 
 void ht_outline_tree(struct ht_top_model *model) {

@@ -44,10 +44,8 @@ ht_notes ht_top_notes(const struct ht_top_model *model) {
     ht_notes notes = {0};
     for (size_t id = 1; id < capture->warnings.count; id++)
         ht_note(&notes, "%s", ht_capture_string(capture, capture->warnings.items[id].text));
-    // The general notes judge a whole run.
-    ht_auto_vector ht_notes general = model->reader->has_ended ? ht_notes_on(capture, &model->overview) : (ht_notes){0};
-    ht_vector_each (note, &general)
-        ht_vector_push(&notes, *note);
+    ht_vector_each (note, &model->findings.notes)
+        ht_note_of(&notes, note->kind, "%s", note->text);
     return notes;
 }
 

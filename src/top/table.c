@@ -59,6 +59,8 @@ static void put_figures(const struct ht_layout *layout, struct ht_pen *pen, cons
     pen->column += HT_COLUMN_GAP;
 }
 
+enum { LEAST_POSITION_COLUMNS = 14 };
+
 // The user's own code is in colour.
 static void put_name(const struct ht_top_model *model, struct ht_pen *pen, const struct ht_top_line *line) {
     const struct ht_places *places = &model->stacks.places;
@@ -75,7 +77,9 @@ static void put_name(const struct ht_top_model *model, struct ht_pen *pen, const
         return;
     }
     *space = '\0';
-    ht_pen_put(pen, is_own ? HT_INK_ACCENT : HT_INK_FAINT, name);
+    int room = ht_max(ht_pen_room(pen) - 1 - ht_canvas_width(pen->canvas, space + 1), LEAST_POSITION_COLUMNS);
+    ht_auto_free char *shorter = ht_name_within(name, (size_t)room, ht_glyph(pen->canvas, "…", "..."));
+    ht_pen_put(pen, is_own ? HT_INK_ACCENT : HT_INK_FAINT, shorter);
     pen->column++;
     ht_pen_put(pen, ink, space + 1);
 }

@@ -139,8 +139,11 @@ static void wait_for_events(struct top *top) {
 // A program frees much as it ends. So what the user has not chosen becomes what it is for a finished capture.
 static void use_finished_defaults(struct ht_top_view *view) {
     struct ht_top_model *model = &view->model;
-    if (!view->has_chosen_view)
-        view->base_view = model->query.selection.view = ht_default_view(model->query.capture);
+    if (!view->has_chosen_view) {
+        model->query.selection.view = HT_VIEW_PEAK;
+        model->query.selection = ht_lead_of(&model->query);
+        view->base_view = model->query.selection.view;
+    }
     if (model->skips_start)
         model->rate_window_ns = 0;
 }
@@ -221,7 +224,13 @@ static bool resolve_query(struct top *top, struct ht_query *query, struct ht_err
     struct ht_query certain = *query;
     if (!top->reader.has_ended)
         certain.selection = (struct ht_selection){*view};
-    return (top->reader.has_ended ? ht_query_check : ht_query_check_choices)(&certain, error);
+    if (!(top->reader.has_ended ? ht_query_check : ht_query_check_choices)(&certain, error))
+        return false;
+    if (top->reader.has_ended && !query->has_chosen_view) {
+        query->selection = ht_lead_of(query);
+        top->view.base_view = *view;
+    }
+    return true;
 }
 
 static bool show(struct top *top, struct ht_error *error) {

@@ -67,7 +67,7 @@ void ht_walk_enter(struct ht_top_view *view) {
     } else {
         nav.by = model->nav.by;
         nav.is_tree = true;
-        nav.focus = ht_top_identity(model, nav.by, line->member);
+        nav.focus = ht_group_identity(&model->stacks.places, nav.by, line->member);
     }
     go_to(model, nav);
 }

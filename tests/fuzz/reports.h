@@ -20,7 +20,8 @@ static inline void write_every_report(const struct ht_capture *capture, size_t v
     query.selection.pid = variant % 7 ? 0 : capture->processes.items[capture->processes.count - 1].pid;
     if (!ht_query_check(&query, &(struct ht_error){0}))
         return;
-    ht_write_summary(nowhere, &query, &(struct ht_summary_style){ht_terminal_at(-1), "path"});
+    query.path = "path";
+    ht_write_summary(nowhere, &query, &(struct ht_summary_style){ht_terminal_at(-1)});
     ht_write_summary_json(nowhere, &query);
     ht_write_page(nowhere, &(struct ht_page_request){&query, variant % 2 ? capture : NULL, "new", "old"});
     for (enum ht_format format = 0; format < HT_FORMAT_COUNT; format++)

@@ -101,7 +101,9 @@ static void hosts_and_earlier_memory_are_shown_where_they_matter(void **state) {
 }
 
 static void write_resident_summary(FILE *out, const struct ht_query *query) {
-    ht_write_summary(out, query, &(struct ht_summary_style){{.columns = 100}, .has_chosen_view = true});
+    struct ht_query chosen = *query;
+    chosen.has_chosen_view = true;
+    ht_write_summary(out, &chosen, &(struct ht_summary_style){{.columns = 100}});
 }
 
 static void heap_that_an_rss_scan_saw_half_filled_is_not_called_untouched(void **state) {
@@ -114,7 +116,7 @@ static void heap_that_an_rss_scan_saw_half_filled_is_not_called_untouched(void *
     assert_null(strstr(filled, "never touched"));
     assert_non_null(strstr(filled, "at the peak"));
     ht_auto_free char *parts = report(write_resident_summary, (struct ht_query){.selection = {HT_VIEW_RESIDENT}});
-    assert_non_null(strstr(parts, "reached 100 MiB between two censuses"));
+    assert_non_null(strstr(parts, "reached 100 MiB between two RSS scans"));
     ht_capture_run(&capture)->peak_resident_bytes = 10 * HT_MIB;
     ht_auto_free char *reserved = report(write_plain_summary, (struct ht_query){0});
     assert_non_null(strstr(reserved, "90.0 MiB of the peak was allocated but never touched"));
@@ -135,7 +137,9 @@ static void a_workers_resident_heap_is_as_of_its_own_rss_scan(void **state) {
 }
 
 static void write_summary_with_hint(FILE *out, const struct ht_query *query) {
-    ht_write_summary(out, query, &(struct ht_summary_style){{.columns = 100}, "run.heaptide"});
+    struct ht_query named = *query;
+    named.path = "run.heaptide";
+    ht_write_summary(out, &named, &(struct ht_summary_style){{.columns = 100}});
 }
 
 static void only_a_heap_that_keeps_growing_leads_to_leaks(void **state) {

@@ -31,8 +31,11 @@
  * @property {number} peakBytes
  * @property {number} peakNs
  * @property {number} peakResidentBytes
- * @property {Partial<Record<View, number>>} [errors] In a very large capture, a process lacks these three.
+ * @property {Partial<Record<View, number>>} [errors] In a very large capture, a process lacks these six.
  * @property {string[]} [notes]
+ * @property {string[]} [endNotes] In place of the others, in the view of the end.
+ * @property {{ name: string, timeNs: number, bytes: number }[]} [stages]
+ * @property {number} [residentNs] The moment of the resident view, where that is not the fullest explanation's.
  * @property {{ isJudged: boolean, isBrief: boolean, count: number, bytesPerMinute: number,
  *   unexplainedBytesPerMinute: number, unsureCount: number, sites: Leak[] }} [leaks]
  * @property {Explanation} [fullest]

@@ -69,7 +69,11 @@ function topLines(scene) {
   const format = formatOf(state.view);
   const groups = groupsOf(selection, "line");
   const values = selection.values("owners", state.view).bytes;
-  const [sums, total, originOf] = [groups.sums(values), selection.total(state.view), groups.origins(values)];
+  const [sums, total, originOf] = [
+    groups.sums(values),
+    selection.total(state.view),
+    groups.origins(values, state.view),
+  ];
   const shown = largestFirst(sums);
   const notable = shown.filter((index) => sums[index] >= LEAST_SHARE * total).length;
   const others = shown.splice(Math.min(Math.max(notable, 1), MOST_LINES)).map((index) => sums[index]);
@@ -100,7 +104,7 @@ function topLines(scene) {
 function changedLines(scene, { before, changes, variances }) {
   const { state, selection } = scene;
   const format = formatOf(state.view);
-  const originOf = groupsOf(selection, "line").origins(selection.values("owners", state.view).bytes);
+  const originOf = groupsOf(selection, "line").origins(selection.values("owners", state.view).bytes, state.view);
   const changed = largestFirst(changes.map(Math.abs));
   const real = changed.filter((index) => trendOf(changes[index], variances[index]) !== "unsure");
   const rows = real.slice(0, MOST_LINES).map((index) => {

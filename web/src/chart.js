@@ -12,6 +12,8 @@ import { VIEWS } from "./views.js";
 
 const [LEFT, RIGHT, TOP, GAP, AXIS_HEIGHT] = [62, 10, 26, 18, 22];
 
+const [STAGE_NAME_LENGTH, LETTER_WIDTH] = [24, 6.5];
+
 /** The view decides which of the two gets the room. Shorter spans than these would show only the noise of counting. */
 const OF_MEMORY = { memoryHeight: 150, loadHeight: 30, leastLoadNs: 40e6, loadCount: 150 };
 const OF_TIME = { memoryHeight: 56, loadHeight: 124, leastLoadNs: 100e6, loadCount: 100 };
@@ -186,6 +188,30 @@ export class Chart {
     ];
   }
 
+  /** A label gives way to that of a higher stage. */
+  #stages() {
+    const { scope, thread } = this.#scene.selection;
+    const stages = (scope.stages ?? []).filter(({ timeNs }) => !thread && timeNs >= this.from && timeNs <= this.to);
+    /** @type {{ left: number, right: number, y: number }[]} */
+    const labelled = [];
+    stages.sort((a, b) => b.bytes - a.bytes);
+    return stages.flatMap(({ name, timeNs, bytes }) => {
+      const [x, y] = [this.x(timeNs), this.#y(bytes)];
+      const text = `${name.length > STAGE_NAME_LENGTH ? `${name.slice(0, STAGE_NAME_LENGTH)}…` : name} ${size(bytes)}`;
+      const width = text.length * LETTER_WIDTH;
+      const left = Math.max(Math.min(x - width / 2, this.width - RIGHT - width), LEFT);
+      const label = { left, right: left + width, y: y + (y > TOP + 24 ? -8 : 17) };
+      const hasRoom = labelled.every(
+        (other) => other.right < left || other.left > label.right || Math.abs(other.y - label.y) > 14,
+      );
+      if (hasRoom) labelled.push(label);
+      return [
+        svg("circle", { class: "stage", cx: x, cy: y, r: 3 }),
+        hasRoom && svg("text", { class: "stage", x: left + width / 2, y: label.y, "text-anchor": "middle" }, text),
+      ];
+    });
+  }
+
   #limit() {
     const { limitBytes } = this.#scene.report.facts.run;
     if (limitBytes <= 0 || limitBytes > this.#most) return [];
@@ -226,6 +252,7 @@ export class Chart {
       ...this.#limit(),
       svg("g", { id: "chosen" }),
       ...this.#peak(),
+      ...this.#stages(),
       svg("g", { id: "pointed" }),
     );
   }

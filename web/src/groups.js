@@ -1,6 +1,7 @@
 // The owners' cells, summed by line, function, file, package, thread, process or allocator.
 import { FOLDED, searchedTexts } from "./labels.js";
 import { FRAMES } from "./state.js";
+import { VIEWS } from "./views.js";
 
 /**
  * @typedef {import("./state.js").Grouping} Grouping
@@ -132,16 +133,20 @@ export class Groups {
    * For each group, where most of it came from: by line, function or file the code that it called, and otherwise its
    * owner.
    * @param {Float64Array} values
+   * @param {import("./bundle.js").View} view
    */
-  origins(values) {
+  origins(values, view) {
     const { labels } = this.#selection.report;
     const { isOfOwners } = this;
+    // As in src/profile/groups.c.
+    const hasCallees = !VIEWS[view].isTime && FRAMES[this.#selection.frames] === "useful";
+    const leaves = hasCallees ? this.#selection.report.owners.key(2 * FRAMES.length) : this.leaf;
     /** @type {Map<number, number>} */
     const sums = new Map();
     const [most, origins] = [new Float64Array(this.all.length), new Uint32Array(this.all.length)];
     for (let cell = 0; cell < values.length; cell++) {
       if (!values[cell]) continue;
-      const [group, owner, leaf] = [this.ofCell[cell], this.owner[cell], this.leaf[cell]];
+      const [group, owner, leaf] = [this.ofCell[cell], this.owner[cell], leaves[cell]];
       const origin = isOfOwners ? (leaf === owner ? 0 : leaf) : owner;
       const key = group * labels.length + origin;
       const total = (sums.get(key) ?? 0) + values[cell];

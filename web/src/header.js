@@ -139,8 +139,9 @@ function drawRemarks({ report, state, selection }) {
     ...run.warnings,
     unlisted > 0 && `and ${count(unlisted)} more, which heaptide summary --json lists`,
   ];
+  const scope = selection.scope.notes ? selection.scope : report.facts.scopes[0];
   const notes = [
-    ...(selection.scope.notes ?? report.facts.scopes[0].notes ?? []),
+    ...((state.view === "end" ? scope.endNotes : scope.notes) ?? []),
     base && !base.isComplete && `${base.name} is incomplete`,
     base?.lacks[state.view] && `nothing is compared in this view; of ${base.name}: ${base.lacks[state.view]}`,
   ];

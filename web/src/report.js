@@ -25,7 +25,7 @@ export class Report {
     this.times = bundle.steps("moments");
     /** Its keys are, for each choice of frames, a branch of that tree. */
     this.stacks = new Cells(bundle, "stacks");
-    /** Its keys are, for each choice of frames, the owner's label, and then likewise the leaf's. */
+    /** Its keys are, for each choice of frames, the owner's label, then likewise the leaf's, and last the callee's. */
     this.owners = new Cells(bundle, "owners");
   }
 

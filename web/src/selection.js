@@ -162,7 +162,8 @@ export class Selection {
       const until = at === null ? "" : ` until ${duration(at)}`;
       return `${subject ?? "of CPU time"}${window ? ` from ${duration(window.from)} to ${duration(window.to)}` : until}`;
     }
-    const moment = this.momentOf(view) ?? (view === "resident" ? this.scope.fullest?.timeNs : undefined);
+    const { residentNs, fullest } = this.scope;
+    const moment = this.momentOf(view) ?? (view === "resident" ? (residentNs ?? fullest?.timeNs) : undefined);
     if (view === "resident") return `of resident heap${moment === undefined ? "" : ` at ${duration(moment)}`}`;
     if (moment === undefined) return `at the ${view}`;
     // Only the whole run's peak is caught between ticks.

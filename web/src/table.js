@@ -133,7 +133,7 @@ export function drawTable(scene, mostRows = FIRST_ROWS) {
   const [own, ...others] = columns;
   const { sort, indices } = orderOf(scene, groups, columns);
   const total = selection.total(state.view);
-  const originOf = groups.origins(selection.values("owners", state.view).bytes);
+  const originOf = groups.origins(selection.values("owners", state.view).bytes, state.view);
 
   const hasOrigins = indices.slice(0, mostRows).some(originOf);
   const rows = indices.slice(0, mostRows).map((index) => {

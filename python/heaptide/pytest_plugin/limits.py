@@ -63,7 +63,7 @@ def describe_peak(measure: Measure, frame_count: int | None) -> str:
     """The largest lines, and their stacks if those were asked for."""
     table = _table.as_text(_table.cells_of(measure.top(_ROWS_SHOWN), measure.peak_bytes))
     stacks = _describe_stacks(measure.view().stacks(), frame_count) if frame_count else []
-    return "\n".join([table, *stacks])
+    return "\n".join([table, *stacks, *_table.as_notes(measure.view().notes)])
 
 
 class MemoryLimit(Limit):

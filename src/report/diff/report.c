@@ -1,6 +1,7 @@
 #include "report/diff/report.h"
 
 #include "base/text.h"
+#include "profile/findings/findings.h"
 #include "profile/short_names.h"
 
 static bool parse_percentage(const char *text, double *share) {
@@ -28,6 +29,34 @@ static void note_if_incomplete(ht_notes *notes, const struct ht_side *side, cons
         ht_note(notes, "%s capture is incomplete, so it lacks the rest of its run", which);
 }
 
+// The capture's warnings, and the findings' notes but for those that a comparison words in its own terms.
+static ht_notes notes_on_side(const struct ht_side *side, const struct ht_query *query) {
+    ht_notes notes = {0};
+    if (!query)
+        return notes;
+    for (size_t id = 1; id < query->capture->warnings.count; id++)
+        ht_note_of(&notes, HT_NOTE_WARNING, "%s",
+                   ht_capture_string(query->capture, query->capture->warnings.items[id].text));
+    HT_AUTO_NOTES ht_notes found = ht_notes_on_query(query, side->stacks);
+    ht_vector_each (note, &found)
+        if (note->kind != HT_NOTE_INCOMPLETE && note->kind != HT_NOTE_SAMPLING)
+            ht_note_of(&notes, note->kind, "%s", note->text);
+    return notes;
+}
+
+// What both runs have a note on is said of the new one alone.
+static void add_findings(struct ht_diff_report *report) {
+    const struct ht_side *old = report->diff->old, *new = report->diff->new;
+    bool is_one_run = old->stacks == new->stacks;
+    HT_AUTO_NOTES ht_notes old_notes = notes_on_side(old, is_one_run ? NULL : report->queries[0]);
+    HT_AUTO_NOTES ht_notes new_notes = notes_on_side(new, report->queries[1]);
+    ht_vector_each (note, &old_notes)
+        if (note->kind == HT_NOTE_WARNING || !ht_notes_have(&new_notes, note->kind))
+            ht_note_of(&report->notes, note->kind, "in the old run, %s", note->text);
+    ht_vector_each (note, &new_notes)
+        ht_note_of(&report->notes, note->kind, "%s%s", is_one_run ? "" : "in the new run, ", note->text);
+}
+
 static void add_notes(struct ht_diff_report *report) {
     const struct ht_side *old = report->diff->old, *new = report->diff->new;
     if (old->stacks == new->stacks) {
@@ -36,6 +65,7 @@ static void add_notes(struct ht_diff_report *report) {
         note_if_incomplete(&report->notes, old, "the old");
         note_if_incomplete(&report->notes, new, "the new");
     }
+    add_findings(report);
     if (old->level && new->level && old->level != new->level && new->view == HT_VIEW_PEAK)
         ht_note(&report->notes, "the runs were recorded at the levels %s and %s, and a sampled peak runs a little high",
                 ht_level_names[old->level], ht_level_names[new->level]);

@@ -3,15 +3,17 @@
 
 #include "profile/diff/diff.h"
 #include "profile/notes.h"
+#include "profile/query.h"
 #include "report/text/screen.h"
 #include "report/wording.h"
 
 struct ht_diff_report {
     const struct ht_diff *diff;
-    const char *old_name, *new_name; // Of the files, or of the moments.
-    size_t top_rows;                 // 0 for as many as suit the output.
-    const char *limit;               // As it was typed. NULL if there is none.
-    const char *blind_spot;          // Why the limit cannot be judged, or NULL.
+    const char *old_name, *new_name;   // Of the files, or of the moments.
+    size_t top_rows;                   // 0 for as many as suit the output.
+    const char *limit;                 // As it was typed. NULL if there is none.
+    const char *blind_spot;            // Why the limit cannot be judged, or NULL.
+    const struct ht_query *queries[2]; // The old side's and the new one's. NULL for a baseline.
     enum ht_diff_outcome gate;
     ht_notes notes;
 };

@@ -59,7 +59,8 @@ static void show_rows(struct ht_screen *screen, const struct ht_diff *diff, size
                                               [REMARK] = {.tone = HT_TONE_FAINT, .is_close = true},
                                               [OLD] = {"old", .is_number = true},
                                               [NEW] = {"new", .is_number = true},
-                                              [NAME] = {ht_grouping_names[diff->new->by], HT_TONE_ACCENT, .weight = 10},
+                                              [NAME] = {ht_grouping_names[diff->new->by], HT_TONE_ACCENT,
+                                                        .has_paths = diff->new->by <= HT_BY_FILE, .weight = 10},
                                               [SOURCE] = {.weight = 8}},
                                   .column_count = CELL_COUNT};
     ht_vector_resize(&table.cells, count * CELL_COUNT);
@@ -89,7 +90,7 @@ void ht_write_diff(FILE *out, const struct ht_diff_report *report, struct ht_ter
     if (report->notes.count)
         ht_screen_new_line(&screen);
     ht_vector_each (note, &report->notes)
-        ht_show_remark(&screen, "note", note->text);
+        ht_show_remark(&screen, note->kind == HT_NOTE_WARNING ? "warning" : "note", note->text);
 }
 
 // In a code span nothing is markup, HTML or a mention, but a bar would still end a table's cell.
@@ -152,7 +153,14 @@ void ht_write_diff_markdown(FILE *out, const struct ht_diff_report *report) {
     ht_auto_free char *rest = words_for_the_rest(diff, shown);
     if (rest)
         fprintf(out, "\n%s.\n", rest);
-    // Notes are in our own words.
-    ht_vector_each (note, &report->notes)
-        fprintf(out, "\n> Note: %s.\n", note->text);
+    ht_vector_each (note, &report->notes) {
+        // These kinds quote the capture.
+        bool has_names = note->kind == HT_NOTE_WARNING || note->kind == HT_NOTE_CAVEAT;
+        fputs("\n> Note: ", out);
+        if (has_names)
+            ht_put_markdown_code(out, note->text, false);
+        else
+            fputs(note->text, out);
+        fputs(".\n", out);
+    }
 }

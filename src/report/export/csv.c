@@ -7,8 +7,9 @@
 void ht_write_csv(FILE *out, const struct ht_query *query) {
     HT_AUTO_ANSWER struct ht_answer answer;
     ht_answer_init(&answer, query);
+    ht_auto_vector ht_groups groups = ht_groups_of(&answer.profile, &answer.stacks, query->by, SIZE_MAX);
     HT_AUTO_GROUP_ROWS struct ht_group_rows rows;
-    ht_group_rows_init(&rows, query, &answer, SIZE_MAX);
+    ht_group_rows_init(&rows, query, &answer, groups.items, groups.count);
     if (ht_view_is_time(query->selection.view)) {
         rows.value_key = "nanoseconds";
         rows.error_key = "nanoseconds_error";

@@ -1,5 +1,6 @@
 // Gathers what the outputs of heaptide leaks show.
 #include "report/leaks/report.h"
+#include "profile/findings/findings.h"
 #include "profile/short_names.h"
 #include "report/blind_spots.h"
 
@@ -65,6 +66,16 @@ static void note_doubts(struct ht_leak_report *report) {
                 "an unsure site rose, but this run cannot tell whether it leaks: record more work, for longer");
 }
 
+// The findings on the end, which the unfreed blocks are of. Sampling has a note of its own here, and the peak no part.
+static void note_findings(struct ht_leak_report *report) {
+    struct ht_query at_end = *report->query;
+    at_end.selection.view = HT_VIEW_END;
+    HT_AUTO_NOTES ht_notes found = ht_notes_on_query(&at_end, &report->stacks);
+    ht_vector_each (note, &found)
+        if (note->kind != HT_NOTE_SAMPLING && note->kind != HT_NOTE_UNTOUCHED)
+            ht_note_of(&report->notes, note->kind, "%s", note->text);
+}
+
 void ht_leak_report_init(struct ht_leak_report *report, const struct ht_query *query,
                          const struct ht_suppressions *suppressions, size_t usual_rows) {
     *report = (struct ht_leak_report){query, suppressions, query->top_rows ? query->top_rows : usual_rows};
@@ -79,7 +90,7 @@ void ht_leak_report_init(struct ht_leak_report *report, const struct ht_query *q
     report->unfreed_origins =
         ht_unfreed_origins(&report->unfreed, stacks, query->by, report->unfreed_groups.items, report->unfreed_count);
     report->lost = ht_lost_of(stacks, &query->selection, patterns);
-    report->notes = ht_notes_on_capture(query->capture);
+    note_findings(report);
     note_diffuse_growth(report);
     note_brevity(report);
     note_doubts(report);

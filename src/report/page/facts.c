@@ -1,8 +1,8 @@
 #include "report/page/facts.h"
 
 #include "base/clock.h"
+#include "profile/findings/findings.h"
 #include "profile/leaks/leaks.h"
-#include "profile/notes.h"
 #include "profile/overview.h"
 #include "profile/resident.h"
 #include "report/encoding/json.h"
@@ -84,19 +84,46 @@ static void write_peak(struct ht_json *json, const struct ht_profile *peak, cons
                                    : ht_capture_run(peak->capture)->peak_resident_bytes);
 }
 
-static void write_overview(struct ht_json *json, const struct ht_profile *peak, const struct ht_selection *selection) {
-    struct ht_overview overview = ht_overview_of(peak, selection);
-    ht_json_open(json, "errors", '{');
-    ht_json_integer(json, "peak", ht_amount_error(overview.peak));
-    ht_json_integer(json, "end", ht_amount_error(overview.end));
-    ht_json_integer(json, "allocated", ht_amount_error(overview.allocated));
-    ht_json_close(json, '}');
-
-    HT_AUTO_NOTES ht_notes notes = ht_notes_on(peak->capture, &overview);
-    ht_json_open(json, "notes", '[');
-    ht_vector_each (note, &notes)
+static void write_notes(struct ht_json *json, const char *key, const ht_notes *notes) {
+    ht_json_open(json, key, '[');
+    ht_vector_each (note, notes)
         write_text(json, NULL, note->text, LONGEST_REMARK);
     ht_json_close(json, ']');
+}
+
+static void write_stages(struct ht_json *json, const struct ht_findings *findings) {
+    ht_json_open(json, "stages", '[');
+    for (size_t i = 0; i < findings->ranking.stage_count; i++) {
+        const struct ht_high *stage = &findings->ranking.stages[i];
+        ht_auto_free char *name = ht_stage_name(findings, stage);
+        ht_json_open(json, NULL, '{');
+        write_text(json, "name", name, LONGEST_NAME);
+        ht_json_integer(json, "timeNs", stage->time_ns);
+        ht_json_integer(json, "bytes", stage->bytes);
+        ht_json_close(json, '}');
+    }
+    ht_json_close(json, ']');
+}
+
+// The findings are those of the summary's first look at the scope.
+static void write_findings(struct ht_json *json, const struct ht_page_model *model, uint32_t pid) {
+    struct ht_query query = {model->query->capture, {.pid = pid}, model->query->frames};
+    const struct ht_stacks *stacks = &model->sides[HT_SIDE_NEW].stacks[query.frames];
+    HT_AUTO_FINDINGS struct ht_findings findings;
+    ht_findings_init_with(&findings, &query, stacks, 1);
+    ht_json_open(json, "errors", '{');
+    ht_json_integer(json, "peak", ht_amount_error(findings.overview.peak));
+    ht_json_integer(json, "end", ht_amount_error(findings.overview.end));
+    ht_json_integer(json, "allocated", ht_amount_error(findings.overview.allocated));
+    ht_json_close(json, '}');
+    write_notes(json, "notes", &findings.notes);
+    write_stages(json, &findings);
+    if (model->lead.may_take_peak && findings.overview.touched.is_fullest)
+        ht_json_integer(json, "residentNs", findings.overview.peak_ns);
+    query.selection.view = HT_VIEW_END;
+    HT_AUTO_NOTES ht_notes at_end =
+        ht_view_lack(query.capture, HT_VIEW_END) ? (ht_notes){0} : ht_notes_on_query(&query, stacks);
+    write_notes(json, "endNotes", &at_end);
 }
 
 static void write_leak(struct ht_json *json, struct ht_labels *labels, const struct ht_site *site) {
@@ -147,7 +174,7 @@ static void write_scope(struct ht_json *json, struct ht_labels *labels, const ht
     ht_profile_init(&peak, capture, &selection, HT_VIEW_PEAK);
     write_peak(json, &peak, &selection);
     if (!pid || labels->model->examines_processes || pid == labels->model->query->selection.pid) {
-        write_overview(json, &peak, &selection);
+        write_findings(json, labels->model, pid);
         write_leaks(json, labels, &selection);
     }
     write_explanations(json, labels->model, moments, &selection);
@@ -156,11 +183,12 @@ static void write_scope(struct ht_json *json, struct ht_labels *labels, const ht
 }
 
 // As in the URL's fragment.
-static void write_first_state(struct ht_json *json, const struct ht_query *query) {
+static void write_first_state(struct ht_json *json, const struct ht_page_model *model) {
+    const struct ht_query *query = model->query;
     const struct ht_selection *selection = &query->selection;
-    bool is_moment = selection->view == HT_VIEW_MOMENT;
+    enum ht_view view = model->lead.view;
     ht_json_open(json, "first", '{');
-    ht_json_string(json, "view", ht_view_names[is_moment ? HT_VIEW_PEAK : selection->view]);
+    ht_json_string(json, "view", ht_view_names[view == HT_VIEW_MOMENT ? HT_VIEW_PEAK : view]);
     ht_json_string(json, "frames", ht_frames_names[query->frames]);
     ht_json_string(json, "by", ht_grouping_names[query->by]);
     ht_json_integer(json, "pid", selection->pid);
@@ -212,7 +240,7 @@ void ht_page_write_facts(const struct ht_page_request *request, struct ht_labels
     write_run(&json, "run", request->query->capture, request->name);
     if (request->base)
         write_run(&json, "base", request->base, request->base_name);
-    write_first_state(&json, request->query);
+    write_first_state(&json, model);
     write_names(&json, "threads", (const char *const *)model->threads.texts.items, model->threads.texts.count);
     write_names(&json, "allocators", ht_allocator_names, HT_ALLOCATOR_COUNT);
     write_names(&json, "parts", ht_part_words, HT_PART_COUNT);

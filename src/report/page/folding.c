@@ -160,7 +160,7 @@ static uint32_t *fold_places(struct ht_labels *labels, const int64_t *weights, c
 }
 
 struct ends {
-    uint32_t owners[HT_FRAMES_COUNT], leaves[HT_FRAMES_COUNT]; // Shared places.
+    uint32_t owners[HT_FRAMES_COUNT], leaves[HT_FRAMES_COUNT], callee; // Shared places.
 };
 
 // Returns each row's ends. Adds the rows' weights to those of their owners and leaves.
@@ -174,6 +174,8 @@ static struct ends *ends_of(const struct ht_page_side *side, int64_t *as_owner, 
             as_owner[ends[row].owners[frames]] += side->weights[row];
             as_leaf[ends[row].leaves[frames]] += side->weights[row];
         }
+        ends[row].callee = side->shared_places[ht_stack_callee(&side->stacks[HT_FRAMES_USEFUL], node)];
+        as_leaf[ends[row].callee] += side->weights[row];
     }
     return ends;
 }
@@ -195,6 +197,9 @@ static void find_ends(void *context, size_t side, size_t row, struct ht_cell *ce
         cell->keys[frames] = owner ? owner : HT_LABEL_FOLDED;
         cell->keys[HT_FRAMES_COUNT + frames] = leaf ? leaf : HT_LABEL_FOLDED;
     }
+    uint32_t callee =
+        ends->callee == ends->owners[HT_FRAMES_USEFUL] ? cell->keys[HT_FRAMES_USEFUL] : folding->leaves[ends->callee];
+    cell->keys[HT_CELL_KEYS - 1] = callee ? callee : HT_LABEL_FOLDED;
 }
 
 void ht_fold_owners(struct ht_labels *labels, size_t most, struct ht_cells *cells) {

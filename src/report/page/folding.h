@@ -24,6 +24,7 @@ void ht_forest_deinit(struct ht_forest *forest);
 void ht_fold_stacks(const struct ht_forest *forest, struct ht_labels *labels, size_t most, struct ht_cells *cells,
                     ht_bundle *bundle);
 
-// A cell's keys are the labels of its owners, and then those of its leaves. A line, function, file or package that
+// A cell's keys are the labels of its owners, then those of its leaves, and then its callee's with the useful
+// frames. A line, function, file or package that
 // keeps its label has all of its bytes.
 void ht_fold_owners(struct ht_labels *labels, size_t most, struct ht_cells *cells);

@@ -3,6 +3,7 @@
 #include "capture/timeline.h"
 #include "profile/balance.h"
 #include "profile/diff/matching.h"
+#include "profile/findings/findings.h"
 
 // A choice costs several passes over the capture, so a large one offers fewer.
 enum { MOST_CHOICES = 1000, LEAST_CHOICES = 4, RECORDS_FOR_CHOICES = 12000000, RECORDS_FOR_EXAMINING = 3000000 };
@@ -62,7 +63,8 @@ static void add_weights_of_highs(struct ht_page_side *side) {
         side->weights[row] += 1 + weight_of(levels[row].most, (double)ht_capture_run(capture)->peak_bytes);
 }
 
-static void side_init(struct ht_page_side *side, const struct ht_capture *capture, const struct ht_own_code *own_code) {
+static void side_init(struct ht_page_side *side, const struct ht_capture *capture, const struct ht_own_code *own_code,
+                      bool may_take_peak) {
     *side = (struct ht_page_side){capture, .weights = ht_new(int64_t, capture->rows.count),
                                   .thread_choices = ht_new(uint32_t, capture->threads.count),
                                   .process_choices = ht_new(uint32_t, capture->images.count)};
@@ -76,7 +78,7 @@ static void side_init(struct ht_page_side *side, const struct ht_capture *captur
         if (view == HT_VIEW_MOMENT || ht_view_lack(capture, view))
             continue;
         struct ht_profile profile;
-        ht_profile_init(&profile, capture, &(struct ht_selection){view}, view);
+        ht_profile_init(&profile, capture, &(struct ht_selection){view, .may_take_peak = may_take_peak}, view);
         side->values[0][view] = profile.values;
         add_weights(side, profile.values);
     }
@@ -155,7 +157,9 @@ static void add_narrowed(struct ht_page_side *side, struct ht_selection selectio
 static void narrow_to_processes(struct ht_page_model *model) {
     struct ht_page_side *side = &model->sides[HT_SIDE_NEW];
     for (size_t choice = 1; choice < model->pids.count; choice++)
-        add_narrowed(side, (struct ht_selection){.pid = model->pids.items[choice]}, HT_TO_PROCESS);
+        add_narrowed(
+            side, (struct ht_selection){.pid = model->pids.items[choice], .may_take_peak = model->lead.may_take_peak},
+            HT_TO_PROCESS);
     for (enum ht_view view = 0; view < HT_VIEW_COUNT; view++) {
         struct ht_tally **own = &side->values[HT_TO_PROCESS][view];
         if (*own && memcmp(*own, side->values[0][view], side->capture->rows.count * sizeof **own) == 0) {
@@ -175,8 +179,9 @@ static void narrow_to_threads(struct ht_page_model *model) {
         return;
     ht_vector_each (name, &model->threads.texts)
         ht_vector_each (pid, &model->pids)
-            add_narrowed(side, (struct ht_selection){.pid = *pid, .thread = *name},
-                         *pid ? HT_TO_PROCESS | HT_TO_THREAD : HT_TO_THREAD);
+            add_narrowed(
+                side, (struct ht_selection){.pid = *pid, .thread = *name, .may_take_peak = model->lead.may_take_peak},
+                *pid ? HT_TO_PROCESS | HT_TO_THREAD : HT_TO_THREAD);
 }
 
 static void share_places(struct ht_page_model *model, struct ht_page_side *side) {
@@ -190,9 +195,10 @@ static void share_places(struct ht_page_model *model, struct ht_page_side *side)
 }
 
 void ht_page_model_init(struct ht_page_model *model, const struct ht_query *query, const struct ht_capture *base) {
-    *model = (struct ht_page_model){query, .side_count = base ? 2 : 1};
+    // A comparison is of the peaks, as in heaptide diff.
+    *model = (struct ht_page_model){query, base ? query->selection : ht_lead_of(query), .side_count = base ? 2 : 1};
     ht_each_side(side, model) {
-        side_init(side, side == model->sides ? query->capture : base, &query->own_code);
+        side_init(side, side == model->sides ? query->capture : base, &query->own_code, model->lead.may_take_peak);
         share_places(model, side);
         offer_threads(model, side);
     }

@@ -27,6 +27,7 @@ enum { HT_SIDE_NEW, HT_SIDE_BASE, HT_MOST_SIDES };
 
 struct ht_page_model {
     const struct ht_query *query;
+    struct ht_selection lead; // What the page shows first.
     struct ht_page_side sides[HT_MOST_SIDES];
     size_t side_count;
     ht_ids pids;                  // The processes that can be chosen, after a 0 for all. A lone one is not.

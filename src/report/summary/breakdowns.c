@@ -51,7 +51,7 @@ void ht_show_resident_parts(struct ht_screen *screen, const struct ht_overview *
     ht_text_table_finish(&table, screen);
     if (is_missed && !is_moment) {
         ht_auto_free char *text =
-            ht_format("resident memory reached %s between two censuses; this is the fullest of them",
+            ht_format("resident memory reached %s between two RSS scans; this is the fullest of them",
                       ht_size_label(overview->peak_resident_bytes).text);
         ht_show_remark(screen, "note", text);
     }

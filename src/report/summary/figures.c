@@ -2,11 +2,16 @@
 #include "report/summary/parts.h"
 #include "report/text/parts.h"
 
-enum { SPARKLINE_COLUMNS = 20 };
+enum { SPARKLINE_COLUMNS = 20, MOST_STAGE_COLUMNS = 32 };
 
 static void show_sparkline(struct ht_screen *screen, const struct ht_query *query) {
     ht_auto_vector ht_usage_series series = ht_usage_series_of(query->capture, &query->selection);
     int64_t highs[SPARKLINE_COLUMNS], highest = 0;
+    // Untouched heap has no part in the shape of resident memory.
+    for (size_t i = 0; query->selection.view == HT_VIEW_RESIDENT && i < series.count; i++) {
+        series.items[i].heap_bytes = series.items[i].resident_bytes;
+        series.items[i].heap_high_bytes = series.items[i].resident_high_bytes;
+    }
     ht_usage_series_highs(&series, highs, SPARKLINE_COLUMNS);
     for (size_t i = 0; i < SPARKLINE_COLUMNS; i++)
         highest = ht_max(highest, highs[i]);
@@ -94,11 +99,26 @@ static void show_limit(struct ht_screen *screen, const struct ht_run *run) {
     end_line(screen);
 }
 
-void ht_show_figures(struct ht_screen *screen, const struct ht_query *query, const struct ht_overview *overview,
-                     const struct ht_profile *profile) {
+static void show_stages(struct ht_screen *screen, const struct ht_findings *findings) {
+    for (size_t i = 0; i < findings->ranking.stage_count; i++) {
+        const struct ht_high *stage = &findings->ranking.stages[i];
+        ht_auto_free char *name = ht_stage_name(findings, stage);
+        size_t columns =
+            ht_min(screen->terminal.columns - strlen("  stages:  1000 MiB at 1000 min"), MOST_STAGE_COLUMNS);
+        ht_auto_free char *shown = ht_screen_cut(screen, name, columns);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "%s%s %s at %s", i ? "" : "stages: ", shown,
+                         ht_size_label(stage->bytes).text, ht_duration_label(stage->time_ns).text);
+    }
+    end_line(screen);
+}
+
+void ht_show_figures(struct ht_screen *screen, const struct ht_findings *findings) {
+    const struct ht_query *query = &findings->query;
+    const struct ht_overview *overview = &findings->overview;
     const struct ht_run *run = ht_capture_run(query->capture);
     if (!run->lacks_memory)
-        show_memory(screen, query, overview, profile);
+        show_memory(screen, query, overview, &findings->answer.profile);
+    show_stages(screen, findings);
     if (run->cpu_rate)
         show_time(screen, run, overview);
     show_limit(screen, run);

@@ -1,5 +1,8 @@
 // The summary for programs. docs/commands.md lists the keys.
-#include "profile/overview.h"
+#include <inttypes.h>
+
+#include "profile/findings/findings.h"
+#include "profile/short_names.h"
 #include "report/json_parts.h"
 #include "report/summary/summary.h"
 #include "report/wording.h"
@@ -93,16 +96,83 @@ static void write_explanation(struct ht_json *json, const char *key, const struc
     ht_json_close(json, '}');
 }
 
-static void write_top(struct ht_json *json, const struct ht_query *query, const struct ht_answer *answer) {
-    HT_AUTO_GROUP_ROWS struct ht_group_rows rows;
-    ht_group_rows_init(&rows, query, answer, query->top_rows ? query->top_rows : USUAL_ROWS);
-    ht_json_open(json, "top", '[');
-    for (size_t i = 0; i < rows.count; i++) {
+static void write_high(struct ht_json *json, const char *key, const struct ht_findings *findings,
+                       const struct ht_high *high) {
+    ht_json_open(json, key, '{');
+    ht_json_seconds(json, "time_s", high->time_ns);
+    ht_json_integer(json, "peak_bytes", high->bytes);
+    if (high->has_owner) {
+        ht_json_open(json, "owner", '{');
+        ht_json_group(json, &findings->answer.stacks.places, findings->query.by,
+                      &(struct ht_group){.member = high->member});
+        ht_json_integer(json, "bytes", high->owned_bytes);
+        ht_json_close(json, '}');
+    } else {
+        ht_json_null(json, "owner");
+    }
+    ht_json_close(json, '}');
+}
+
+static void write_details(struct ht_json *json, const struct ht_findings *findings, size_t row) {
+    const struct ht_ranking *ranking = &findings->ranking;
+    const struct ht_places *places = &findings->answer.stacks.places;
+    struct ht_row_details details = row < ranking->detail_count ? ranking->details[row] : (struct ht_row_details){0};
+    char id[sizeof "0123456789abcdef"];
+    snprintf(id, sizeof id, "%016" PRIx64,
+             ht_group_identity(places, findings->query.by, ranking->groups.items[row].member));
+    ht_json_string(json, "id", id);
+    ht_json_string_if_any(json, "blocks", ht_blocks_label(details.blocks, false).text);
+    ht_json_integer_if(json, "saves_bytes", details.has_saving, details.saves_bytes);
+    if (details.next_peak.bytes)
+        write_high(json, "next_peak", findings, &details.next_peak);
+    else
+        ht_json_null(json, "next_peak");
+    ht_json_open(json, "callers", '[');
+    for (size_t i = 0; i < details.caller_count; i++) {
         ht_json_open(json, NULL, '{');
-        ht_fields_write_json(json, ht_group_row(&rows, i));
+        ht_json_place(json, places, ht_place_at(places, details.callers[i].place));
+        ht_json_integer(json, "bytes", details.callers[i].value);
         ht_json_close(json, '}');
     }
     ht_json_close(json, ']');
+}
+
+// Each of the first `most` rows is an object, unless `is_alone`: then the keys go into the object that is open.
+static void write_rows(struct ht_json *json, const struct ht_findings *findings, size_t most, bool is_alone) {
+    const ht_groups *groups = &findings->ranking.groups;
+    HT_AUTO_GROUP_ROWS struct ht_group_rows rows;
+    ht_group_rows_init(&rows, &findings->query, &findings->answer, groups->items, ht_min(most, groups->count));
+    for (size_t i = 0; i < rows.count; i++) {
+        if (!is_alone)
+            ht_json_open(json, NULL, '{');
+        ht_fields_write_json(json, ht_group_row(&rows, i));
+        write_details(json, findings, i);
+        if (!is_alone)
+            ht_json_close(json, '}');
+    }
+}
+
+static void write_findings(struct ht_json *json, const struct ht_findings *findings) {
+    const struct ht_profile *profile = &findings->answer.profile;
+    ht_json_remarks(json, profile->capture, &findings->notes);
+    if (profile->total.tally.value) {
+        ht_json_open(json, "lead", '{');
+        ht_json_string(json, "view", ht_view_names[profile->view]);
+        if (ht_view_is_sum(profile->view))
+            ht_json_null(json, "time_s");
+        else
+            ht_json_seconds(json, "time_s", profile->time_ns);
+        write_rows(json, findings, 1, true);
+        ht_json_close(json, '}');
+    } else {
+        ht_json_null(json, "lead");
+    }
+    ht_json_open(json, "stages", '[');
+    for (size_t i = 0; i < findings->ranking.stage_count; i++)
+        write_high(json, NULL, findings, &findings->ranking.stages[i]);
+    ht_json_close(json, ']');
+    ht_auto_free char *next = ht_next_command(findings, 0);
+    ht_json_string_if_any(json, "next", next ? next : "");
 }
 
 static void write_threads(struct ht_json *json, const struct ht_query *query) {
@@ -112,22 +182,32 @@ static void write_threads(struct ht_json *json, const struct ht_query *query) {
 
 void ht_write_summary_json(FILE *out, const struct ht_query *query) {
     const struct ht_capture *capture = query->capture;
-    HT_AUTO_ANSWER struct ht_answer answer;
-    ht_answer_init(&answer, query);
-    struct ht_overview overview = ht_overview_of(&answer.profile, &query->selection);
+    size_t most = query->top_rows ? query->top_rows : USUAL_ROWS;
+    HT_AUTO_FINDINGS struct ht_findings findings;
+    ht_findings_init(&findings, query, most);
+    struct ht_overview overview = findings.overview;
+    // The total and `top` are always of the query's own view, whichever leads.
+    HT_AUTO_FINDINGS struct ht_findings other = {0};
+    struct ht_query chosen = *query;
+    chosen.has_chosen_view = true;
+    bool is_lead = findings.query.selection.view == query->selection.view;
+    if (!is_lead)
+        ht_findings_init_with(&other, &chosen, &findings.answer.stacks, most);
+    const struct ht_findings *asked = is_lead ? &findings : &other;
 
     struct ht_json json = {out};
     ht_json_open(&json, NULL, '{');
-    ht_json_heading(&json, query, &answer.profile);
+    ht_json_heading(&json, query, &asked->answer.profile);
     write_figures(&json, capture, &overview);
     write_time(&json, capture, overview.time);
     write_churn(&json, query, &overview);
     write_explanation(&json, "resident_at_peak", &overview.fullest);
     write_explanation(&json, "resident_at_end", &overview.last);
     write_explanation(&json, "resident_at_moment", &overview.moment);
-    HT_AUTO_NOTES ht_notes notes = ht_notes_on(capture, &overview);
-    ht_json_remarks(&json, capture, &notes);
-    write_top(&json, query, &answer);
+    write_findings(&json, &findings);
+    ht_json_open(&json, "top", '[');
+    write_rows(&json, asked, most, false);
+    ht_json_close(&json, ']');
     ht_json_processes(&json, capture);
     write_threads(&json, query);
     ht_json_close(&json, '}');

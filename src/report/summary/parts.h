@@ -1,19 +1,19 @@
 // The parts of the text summary. Each starts at the start of a line, and ends its last.
 #pragma once
 
-#include "profile/notes.h"
+#include "profile/findings/findings.h"
 #include "profile/overview.h"
 #include "profile/query.h"
 #include "report/text/screen.h"
 #include "report/wording.h"
 
 // The lines of headline figures.
-void ht_show_figures(struct ht_screen *screen, const struct ht_query *query, const struct ht_overview *overview,
-                     const struct ht_profile *profile);
+void ht_show_figures(struct ht_screen *screen, const struct ht_findings *findings);
 
-// The largest groups of the query's view: `usual_rows` or fewer, unless the query says how many.
+// The largest groups of the query's view: `usual_rows` or fewer, unless the query says how many. In a view of time it
+// reorders the ranking's later groups.
 void ht_show_groups(struct ht_screen *screen, const struct ht_query *query, const struct ht_profile *profile,
-                    const struct ht_stacks *stacks, size_t usual_rows);
+                    const struct ht_stacks *stacks, struct ht_ranking *ranking, size_t usual_rows);
 
 // The processes with the highest peaks, or the most time. Returns the pid of the first, or 0 if it
 // dwarfs the others.

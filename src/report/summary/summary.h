@@ -6,9 +6,7 @@
 
 struct ht_summary_style {
     struct ht_terminal terminal;
-    const char *path; // The capture's, for the hint at the end. NULL for no hint.
     bool was_just_saved;
-    bool has_chosen_view; // By the user. If not, the summary shows what suits the capture in place of the peak.
 };
 
 void ht_write_summary(FILE *out, const struct ht_query *query, const struct ht_summary_style *style);

@@ -48,16 +48,18 @@ void ht_screen_put(struct ht_screen *screen, enum ht_tone tone, const char *text
     screen->column += ht_text_width(printable);
 }
 
-void ht_screen_put_cut(struct ht_screen *screen, enum ht_tone tone, const char *text, size_t columns) {
+char *ht_screen_cut(const struct ht_screen *screen, const char *text, size_t columns) {
     ht_auto_free char *printable = ht_text_printable(text);
-    const char *ellipsis = screen->terminal.is_ascii ? "..." : "…";
-    if (ht_text_width(printable) <= columns) {
-        ht_screen_put(screen, tone, printable);
-    } else if (columns >= ht_text_width(ellipsis)) {
-        printable[ht_text_fitting(printable, columns - ht_text_width(ellipsis))] = '\0';
-        ht_screen_put(screen, tone, printable);
-        ht_screen_put(screen, tone, ellipsis);
-    }
+    const char *ellipsis = ht_text_width(printable) > columns ? ht_ellipsis(screen->terminal) : "";
+    if (columns < ht_text_width(ellipsis))
+        return ht_copy_text("");
+    return ht_format("%.*s%s", (int)ht_text_fitting(printable, columns - ht_text_width(ellipsis)), printable, ellipsis);
+}
+
+void ht_screen_put_cut(struct ht_screen *screen, enum ht_tone tone, const char *text, size_t columns) {
+    ht_auto_free char *cut = ht_screen_cut(screen, text, columns);
+    if (*cut)
+        ht_screen_put(screen, tone, cut);
 }
 
 void ht_screen_move_to(struct ht_screen *screen, size_t column) {

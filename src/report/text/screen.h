@@ -13,6 +13,10 @@ struct ht_terminal {
 // What suits the descriptor and the environment: COLUMNS, NO_COLOR, TERM and the locale.
 struct ht_terminal ht_terminal_at(int fd);
 
+static inline const char *ht_ellipsis(struct ht_terminal terminal) {
+    return terminal.is_ascii ? "..." : "…";
+}
+
 enum ht_tone { HT_TONE_PLAIN, HT_TONE_STRONG, HT_TONE_FAINT, HT_TONE_ACCENT, HT_TONE_WARNING };
 
 struct ht_screen {
@@ -27,7 +31,8 @@ struct ht_screen {
 // Writes text as it comes, however long.
 void ht_screen_put(struct ht_screen *screen, enum ht_tone tone, const char *text);
 
-// Writes at most `columns` of the text, marking a cut with an ellipsis.
+// At most `columns` of the text, with an ellipsis for a cut. The caller frees the first; the second writes it.
+char *ht_screen_cut(const struct ht_screen *screen, const char *text, size_t columns);
 void ht_screen_put_cut(struct ht_screen *screen, enum ht_tone tone, const char *text, size_t columns);
 
 // Writes a phrase some way after the last one, or on a new line if it does not fit there. It is never broken.

@@ -1,5 +1,7 @@
 #include "report/text/table.h"
 
+#include "profile/short_names.h"
+
 enum { GAP = 3, SPARE_NUMBER_GAP = 2, CLOSE_GAP = 1, LEAST_WIDTH = 8 };
 
 struct layout {
@@ -12,6 +14,11 @@ void ht_text_table_take(struct ht_text_table *table, char *text) {
 
 void ht_text_table_add(struct ht_text_table *table, const char *text) {
     ht_text_table_take(table, ht_copy_text(text));
+}
+
+void ht_text_table_remark(struct ht_text_table *table, char *text) {
+    ht_vector_resize(&table->remarks, table->cells.count / table->column_count);
+    table->remarks.items[table->remarks.count - 1] = text;
 }
 
 // Returns the width of the whole.
@@ -112,8 +119,20 @@ static void write_row(const struct ht_text_table *table, const struct layout *la
         if (!width || !room)
             continue;
         ht_screen_move_to(screen, layout->starts[i] + (table->columns[i].is_number && width < room ? room - width : 0));
-        ht_screen_put_cut(screen, table->columns[i].tone, cells[i], room);
+        ht_auto_free char *name =
+            table->columns[i].has_paths ? ht_name_within(cells[i], room, ht_ellipsis(screen->terminal)) : NULL;
+        ht_screen_put_cut(screen, table->columns[i].tone, name ? name : cells[i], room);
     }
+    ht_screen_new_line(screen);
+}
+
+static void write_remark(const struct ht_text_table *table, const struct layout *layout, const char *remark,
+                         struct ht_screen *screen) {
+    size_t column = 0;
+    while (column + 1 < table->column_count && !table->columns[column].has_paths)
+        column++;
+    ht_screen_move_to(screen, ht_min(layout->starts[column] + HT_MARGIN, screen->terminal.columns));
+    ht_screen_put_cut(screen, HT_TONE_FAINT, remark, screen->terminal.columns - screen->column);
     ht_screen_new_line(screen);
 }
 
@@ -121,8 +140,14 @@ void ht_text_table_finish(struct ht_text_table *table, struct ht_screen *screen)
     HT_ASSERT(table->cells.count % table->column_count == 0);
     struct layout layout = lay_out(table, screen->terminal.columns);
     write_headings(table, &layout, screen);
-    for (size_t first = 0; first < table->cells.count; first += table->column_count)
-        write_row(table, &layout, table->cells.items + first, screen);
+    for (size_t row = 0; row < table->cells.count / table->column_count; row++) {
+        write_row(table, &layout, table->cells.items + row * table->column_count, screen);
+        if (row < table->remarks.count && table->remarks.items[row])
+            write_remark(table, &layout, table->remarks.items[row], screen);
+    }
+    ht_vector_each (remark, &table->remarks)
+        free(*remark);
+    ht_vector_free(&table->remarks);
     ht_vector_each (cell, &table->cells)
         free(*cell);
     ht_vector_free(&table->cells);

@@ -3,12 +3,13 @@
 
 #include "report/text/screen.h"
 
-enum { HT_MOST_COLUMNS = 10 };
+enum { HT_MOST_COLUMNS = 12 };
 
 struct ht_column {
     const char *heading; // May run on over following columns that have none.
     enum ht_tone tone;
     bool is_number;  // Set to the right.
+    bool has_paths;  // Its cells are groups' names, whose paths are cut before their lines and functions.
     bool is_close;   // Belongs with the column before, and stands nearer to it.
     unsigned weight; // Its claim to the room that there is. 0 if it must not be cut.
     unsigned keeps;  // The column is cut below this width only when nothing else can give.
@@ -19,6 +20,7 @@ struct ht_text_table {
     struct ht_column columns[HT_MOST_COLUMNS];
     size_t column_count;
     HT_VECTOR(char *) cells;
+    HT_VECTOR(char *) remarks; // For each of the first rows, a line under it or NULL.
 };
 
 static inline void ht_text_table_column(struct ht_text_table *table, struct ht_column column) {
@@ -29,6 +31,9 @@ static inline void ht_text_table_column(struct ht_text_table *table, struct ht_c
 // Cells come row by row. The table takes over `text`; NULL is an empty cell.
 void ht_text_table_take(struct ht_text_table *table, char *text);
 void ht_text_table_add(struct ht_text_table *table, const char *text);
+
+// Puts a line under the last row, from its first column with paths on. The table takes over `text`, which may be NULL.
+void ht_text_table_remark(struct ht_text_table *table, char *text);
 
 // Writes the table and frees its cells.
 void ht_text_table_finish(struct ht_text_table *table, struct ht_screen *screen);

@@ -1,0 +1,130 @@
+#include "profile/touched.h"
+
+#include "profile/profile.h"
+#include "profile/resident.h"
+#include "profile/series.h"
+
+// Two amounts within these shares of each other count as level.
+#define LEVEL_HEAP_SHARE 0.03
+#define LEVEL_RESIDENT_SHARE 0.1
+#define LEAST_GAIN_BYTES ((int64_t)(16 * HT_MIB))
+
+// A block reaches the peak when it is allocated, and is filled afterwards. So the peak lasts while the heap is level.
+struct plateau {
+    int64_t end_ns;
+    int64_t resident_bytes, most_resident_bytes; // The highest on the plateau, and in all the selection.
+};
+
+static struct plateau plateau_of(const ht_usage_series *series, int64_t peak_ns, int64_t peak_bytes) {
+    struct plateau plateau = {peak_ns};
+    bool has_fallen = false;
+    ht_vector_each (usage, series) {
+        int64_t resident_bytes = ht_max(usage->resident_high_bytes, usage->resident_bytes);
+        plateau.most_resident_bytes = ht_max(plateau.most_resident_bytes, resident_bytes);
+        if (usage->time_ns < peak_ns || has_fallen)
+            continue;
+        plateau.resident_bytes = ht_max(plateau.resident_bytes, resident_bytes);
+        has_fallen = ht_share(usage->heap_bytes, peak_bytes) < 1 - LEVEL_HEAP_SHARE;
+        plateau.end_ns = has_fallen ? plateau.end_ns : usage->time_ns;
+    }
+    return plateau;
+}
+
+// The times of an image's two RSS scans around a moment; after its last, of its last two. 0 for none.
+struct neighbours {
+    int64_t earlier_ns, later_ns;
+};
+
+// For each image, and at index 0 for all together. The caller frees them.
+static struct neighbours *neighbours_of(const struct ht_capture *capture, const struct ht_selection *selection,
+                                        int64_t time_ns) {
+    struct neighbours *all = ht_new(struct neighbours, capture->images.count);
+    ht_vector_each (scan, &capture->scans) {
+        if (!scan->image || !ht_selection_has_image(selection, capture, scan->image))
+            continue;
+        struct neighbours *both[] = {&all[scan->image], all};
+        for (size_t i = 0; i < HT_COUNT(both); i++)
+            if (both[i]->later_ns <= time_ns && both[i]->later_ns != scan->time_ns)
+                *both[i] = (struct neighbours){both[i]->later_ns, scan->time_ns};
+    }
+    return all;
+}
+
+// Takes from each row what both scans found untouched. Returns what only one did, which may have been filled meanwhile.
+static int64_t *take_untouched(const struct ht_capture *capture, const struct neighbours *scans,
+                               struct ht_tally *values) {
+    ht_auto_free int64_t *earlier = ht_new(int64_t, capture->rows.count);
+    int64_t *later = ht_new(int64_t, capture->rows.count);
+    ht_vector_each (step, &capture->steps) {
+        struct neighbours times = scans[capture->rows.items[step->row].image];
+        if (step->series == HT_SERIES_UNTOUCHED && step->time_ns <= times.earlier_ns)
+            earlier[step->row] = ht_plus(earlier[step->row], step->change.bytes);
+        if (step->series == HT_SERIES_UNTOUCHED && step->time_ns <= times.later_ns)
+            later[step->row] = ht_plus(later[step->row], step->change.bytes);
+    }
+    for (size_t row = 1; row < capture->rows.count; row++) {
+        int64_t most = ht_min(ht_max(earlier[row], later[row]), values[row].bytes);
+        later[row] = ht_max(ht_minus(most, ht_take_up_to(&values[row].bytes, ht_min(earlier[row], later[row]))), 0);
+    }
+    return later;
+}
+
+// A pool's blocks lie within memory that is counted too, so they claim no pages.
+static int64_t sum_of(const struct ht_capture *capture, const struct ht_selection *selection,
+                      const struct ht_tally *values, bool with_pools) {
+    int64_t bytes = 0;
+    for (size_t id = 1; id < capture->rows.count; id++) {
+        const struct ht_row *row = &capture->rows.items[id];
+        if ((with_pools || row->allocator != HT_ALLOCATOR_CUSTOM) &&
+            ht_selection_has_image(selection, capture, row->image))
+            bytes = ht_plus(bytes, values[id].bytes);
+    }
+    return bytes;
+}
+
+static int64_t free_bytes_in(const struct ht_explanation *explanation) {
+    return ht_plus(explanation->parts[HT_PART_ALLOCATOR], explanation->parts[HT_PART_ARENAS]);
+}
+
+static int64_t fixed_bytes_in(const struct ht_explanation *explanation) {
+    return ht_minus(explanation->resident_bytes, ht_plus(explanation->parts[HT_PART_HEAP], free_bytes_in(explanation)));
+}
+
+struct ht_touched_peak ht_touched_peak_of(const struct ht_capture *capture, const struct ht_selection *selection,
+                                          int64_t peak_ns, struct ht_tally *values) {
+    int64_t peak_bytes = sum_of(capture, selection, values, true);
+    ht_auto_vector ht_usage_series series = ht_usage_series_of(capture, selection);
+    struct plateau plateau = plateau_of(&series, peak_ns, peak_bytes);
+    ht_auto_free struct neighbours *scans = neighbours_of(capture, selection, plateau.end_ns);
+    if (!scans->later_ns || plateau.resident_bytes <= 0)
+        return (struct ht_touched_peak){peak_bytes};
+    struct ht_explanation earlier = ht_explain_resident(capture, selection, scans->earlier_ns);
+    struct ht_explanation later = ht_explain_resident(capture, selection, scans->later_ns);
+
+    // The heap that does not fit beside the rest of resident memory was untouched too, most likely in the doubtful
+    // rows.
+    ht_auto_free int64_t *doubtful = take_untouched(capture, scans, values);
+    double room = (double)plateau.resident_bytes - (double)ht_max(fixed_bytes_in(&earlier), fixed_bytes_in(&later)) -
+                  (double)ht_min(free_bytes_in(&earlier), free_bytes_in(&later));
+    double excess = (double)sum_of(capture, selection, values, false) - room, all_doubtful = 0;
+    for (size_t row = 1; row < capture->rows.count; row++)
+        all_doubtful += (double)doubtful[row];
+    for (size_t row = 1; excess > 0 && all_doubtful > 0 && row < capture->rows.count; row++)
+        ht_take_up_to(&values[row].bytes, ht_whole((double)doubtful[row] * fmin(excess / all_doubtful, 1)));
+
+    // The rest may have been as small as at either scan, and the allocators' free space may have been in use.
+    double most_room =
+        (double)plateau.resident_bytes - (double)ht_min(fixed_bytes_in(&earlier), fixed_bytes_in(&later));
+    double unplaced = (double)sum_of(capture, selection, values, false) - fmax(most_room, 0);
+    bool has_rows = unplaced <= LEVEL_HEAP_SHARE * most_room + (double)LEAST_GAIN_BYTES / 2;
+    int64_t bytes = ht_minus(sum_of(capture, selection, values, true), has_rows ? 0 : ht_whole(unplaced));
+
+    struct ht_selection timeless = *selection;
+    timeless.at_ns = 0;
+    struct ht_explanation fullest = ht_explain_resident(capture, selection, ht_resident_moment(capture, &timeless));
+    int64_t gain = ht_minus(sum_of(capture, selection, values, false), fullest.parts[HT_PART_HEAP]);
+    return (struct ht_touched_peak){bytes, ht_minus(peak_bytes, bytes),
+                                    has_rows && gain >= LEAST_GAIN_BYTES && ht_share(gain, bytes) > LEVEL_HEAP_SHARE &&
+                                        ht_share(plateau.resident_bytes, plateau.most_resident_bytes) >=
+                                            1 - LEVEL_RESIDENT_SHARE};
+}
