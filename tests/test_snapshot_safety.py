@@ -120,6 +120,27 @@ def test_a_long_walk_shows_progress_on_a_terminal_and_can_be_interrupted(launch,
     assert "interrupted" in loss
 
 
+def test_a_collection_that_never_ends_does_not_keep_python_from_exiting(record):
+    code = """
+        import gc, threading
+        class Stuck:
+            def __del__(self):
+                is_stuck.set()
+                threading.Event().wait()
+        def collect():
+            stuck = Stuck()
+            stuck.itself = stuck
+            del stuck
+            gc.collect()
+        is_stuck = threading.Event()
+        threading.Thread(target=collect, daemon=True).start()
+        is_stuck.wait()
+        KEPT = bytes(8 << 20)
+    """
+    run = record(code=code, python=support.need_python("3.13"), objects=True)
+    assert held_by(objects(run.path, view="end"), "KEPT") == about(8 * MIB)
+
+
 def test_a_corrupt_object_does_the_program_no_harm(record):
     code = """
         import ctypes, gc, os
@@ -212,8 +233,9 @@ def test_a_clone_ends_with_its_recorder(launch, spoilers, tmp_path):
     wait_until(lambda: not clones_in(tmp_path))
 
 
-def test_a_filter_that_would_kill_for_a_clone_is_said_and_not_tried(record, compiled):
-    [loss] = losses(record(compiled("snapshot_target.c"), "killed_for_cloning", objects=True))
+@pytest.mark.parametrize("scenario", ["killed_for_cloning", "confined"])
+def test_a_filter_that_would_kill_for_a_clone_is_said_and_not_tried(record, compiled, scenario):
+    [loss] = losses(record(compiled("snapshot_target.c"), scenario, objects=True))
     assert "seccomp" in loss
 
 

@@ -69,6 +69,11 @@ STEP void killed_for_cloning(void) {
     fill();
 }
 
+STEP void confined(void) {
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    killed_for_cloning();
+}
+
 STEP void waits(void) {
     if (amount)
         filter_clone(SECCOMP_RET_KILL_PROCESS);
@@ -93,4 +98,5 @@ void spin_forever(void) {
         keep(NULL);
 }
 
-MAIN(SCENARIO(brief_high), SCENARIO(one_block), SCENARIO(other_stacks), SCENARIO(killed_for_cloning), SCENARIO(waits))
+MAIN(SCENARIO(brief_high), SCENARIO(one_block), SCENARIO(other_stacks), SCENARIO(killed_for_cloning),
+     SCENARIO(confined), SCENARIO(waits))

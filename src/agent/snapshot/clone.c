@@ -67,7 +67,7 @@ void ht_clones_await(void) {
         ht_nap(1000);
 }
 
-// The rest of this part runs in the helper, while the program's thread waits.
+// From here to `help`, everything runs in the helper while the program's thread waits.
 
 static void lift_limit(int resource) {
     struct rlimit limit;
@@ -134,8 +134,6 @@ static int help(void *context) {
     plan->failure = (int)-fork_and_greet(plan);
     return 0;
 }
-
-// And the rest in the program's thread.
 
 static int run_helper(struct ht_clone_plan *plan) {
     int saved_errno = errno;

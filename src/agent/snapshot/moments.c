@@ -23,12 +23,14 @@ static struct {
     int64_t due_ns;
     bool has_large_block;
     int steps_left;
-    bool has_ended, has_pending_call[2];
+    bool has_pending_call[2]; // For the main thread, and for any.
+    bool has_ended;
     bool has_end_snapshot; // Release, with the acquire in ht_snapshot_at_end: the clone has been made.
 } heights;
 
 static struct {
     struct ht_snapshot_request request;
+    int32_t pid; // A child that is forked meanwhile inherits the pending call.
     int outcome; // Release, with the exchanges that take the request: it is stored.
 } asked;
 
@@ -53,7 +55,9 @@ static void add_pending_call(bool on_any_thread) {
 
 // From inside the gate. Finalization waits for a thread that is reading.
 static void ask_main_thread(void) {
-    if (ht_python_begin_reading(ht_tls.thread) && ht_snapshot_python_is_running())
+    // A collection may never end, and Python would not exit while a pending call kept adding itself.
+    if (ht_python_begin_reading(ht_tls.thread) && ht_snapshot_python_is_running() &&
+        !ht_snapshot_python_is_collecting())
         add_pending_call(false);
     ht_python_end_reading(ht_tls.thread);
 }
@@ -75,6 +79,13 @@ static bool is_new_height(int64_t bytes) {
     int64_t cost_ns = ht_load(heights.pause_ns) + ht_load(ht_ledger.header->snapshots.walk_ns) / 10;
     double rest_ns = (double)(ht_coarse_now_ns() - ht_load(heights.time_ns));
     return grown_bytes >= whole_bytes / 10 || rest_ns * (double)grown_bytes >= (double)cost_ns * (double)whole_bytes;
+}
+
+// Under a filter, even asking for the process's id may kill it.
+static bool refuses_in_sandbox(void) {
+    if (ht_load(ht_is_sandboxed))
+        ht_store(ht_ledger.header->snapshots.refusal, HT_REFUSED_SANDBOXED);
+    return ht_load(ht_is_sandboxed);
 }
 
 void ht_upcall_heap_grew(size_t block_bytes) {
@@ -132,6 +143,10 @@ static bool is_wanted(uint8_t step, int steps) {
 static uint8_t step_after(uint8_t step, bool takes) {
     if (!is_still_high(step))
         return STEP_NONE;
+    if (refuses_in_sandbox()) {
+        ht_store(heights.bytes, ht_load(ht_peak.total));
+        return STEP_NONE;
+    }
     if (!takes || !ht_is_agents_process() || ht_snapshot_python_is_collecting())
         return step;
     if (step == STEP_DUE)
@@ -241,7 +256,8 @@ int ht_snapshot_here(const struct ht_snapshot_request *request) {
 }
 
 static bool begin_asked(void) {
-    return ht_compare_exchange(asked.outcome, &(int){OUTCOME_WAITING}, OUTCOME_TAKING);
+    return ht_load(asked.pid) == ht_agent.pid &&
+           ht_compare_exchange(asked.outcome, &(int){OUTCOME_WAITING}, OUTCOME_TAKING);
 }
 
 static int end_asked(int outcome) {
@@ -251,7 +267,7 @@ static int end_asked(int outcome) {
 
 static int on_pending_call(void *is_queued) {
     ht_store(*(bool *)is_queued, false);
-    if (ht_tls.is_guarded || !ht_is_agents_process())
+    if (ht_tls.is_guarded || ht_load(ht_is_sandboxed) || !ht_is_agents_process())
         return 0;
     ht_set_guard(true);
     if (begin_asked()) {
@@ -269,6 +285,7 @@ int ht_snapshot_soon(const struct ht_snapshot_request *request, bool was_waiting
     if (ht_load(asked.outcome) == OUTCOME_TAKING)
         return HT_REFUSED_FOR_NOW;
     ht_snapshot_python_find(true);
+    ht_store(asked.pid, ht_agent.pid);
     asked.request = *request;
     asked.request.interrupted_stack = 0;
     ht_release(asked.outcome, OUTCOME_WAITING);
@@ -289,7 +306,7 @@ int ht_snapshot_at_last(const struct ht_snapshot_request *request) {
 }
 
 void ht_snapshot_at_end(void) {
-    if (!ht_settings.takes_snapshots || !ht_agent.level || !ht_is_agents_process())
+    if (!ht_settings.takes_snapshots || !ht_agent.level || refuses_in_sandbox() || !ht_is_agents_process())
         return;
     if (!ht_exchange(heights.has_ended, true)) {
         // A program that embeds Python may climb higher afterwards, but finalization will not.
