@@ -248,3 +248,12 @@ def test_leaks_without_snapshots_names_the_command_that_gets_them(record):
     outcome = execute(HEAPTIDE, "leaks", run.path, "--lost", "--fail-above", "1GiB")
     assert (outcome.status, "heaptide run --objects" in outcome.stderr) == (2, True)
     assert "goes with a size" in refusal("leaks", run.path, "--lost", "--fail-above", "1MiB/min")
+
+
+def test_the_summary_names_the_largest_holders_or_the_command_that_gets_them(shops, record):
+    text = text_of("summary", shops[0], "--view", "end")
+    assert re.search(r"16.0 MiB held by PAGES\[\*\]\n +8.00 MiB held by app.orders", text)
+    assert "next: heaptide objects " in text_of("summary", shops[0])
+    assert "of stage" in json.loads(text_of("summary", shops[0], "--json"))["held_by"][0]["path"]
+    assert "held by" not in text_of("summary", shops[0], "--view", "allocated")
+    assert "to see who holds it: heaptide run --objects " in record(16, code=SHOP).stderr

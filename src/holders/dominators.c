@@ -38,9 +38,9 @@ struct forest {
     ht_ids path;
 };
 
-static uint32_t least_semidominator(struct forest *forest, uint32_t vertex, uint32_t at_hand) {
-    uint32_t top = vertex;
-    for (; forest->ancestors[top] > at_hand; top = forest->ancestors[top])
+static uint32_t least_semidominator(struct forest *forest, uint32_t from, uint32_t vertex) {
+    uint32_t top = from;
+    for (; forest->ancestors[top] > vertex; top = forest->ancestors[top])
         ht_vector_push(&forest->path, top);
     while (forest->path.count) {
         uint32_t below = forest->path.items[--forest->path.count];
@@ -48,7 +48,7 @@ static uint32_t least_semidominator(struct forest *forest, uint32_t vertex, uint
         forest->ancestors[below] = forest->ancestors[top];
         top = below;
     }
-    return forest->least[vertex];
+    return forest->least[from];
 }
 
 // The caller frees them.

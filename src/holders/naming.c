@@ -223,7 +223,7 @@ static uint32_t class_of(struct naming *naming, uint32_t path, uint32_t type) {
 
 static void name_leaves(struct naming *naming, struct ht_graph *graph) {
     struct ht_cursor stream = graph->stream;
-    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_EDGE, fields);) {
+    for (uint64_t fields[HT_GRAPH_MOST_FIELDS] = {0}; ht_graph_next(&stream, HT_GRAPH_EDGE, fields);) {
         uint32_t *word = &graph->nodes.items[fields[1]], type = *word & HT_NODE_TYPE_MASK;
         if (*word & HT_INNER_NODE)
             continue;

@@ -26,7 +26,7 @@ static edge_list inner_edges(const struct ht_graph *graph, const uint32_t *words
     ht_vector_push(&edges, (struct edge){HT_GRAPH_HELD, HT_GRAPH_GARBAGE, HT_GARBAGE_LABEL});
     ht_vector_push(&edges, (struct edge){HT_GRAPH_HELD, HT_GRAPH_LOST, HT_LOST_LABEL});
     struct ht_cursor stream = graph->stream;
-    for (uint64_t fields[HT_GRAPH_MOST_FIELDS]; ht_graph_next(&stream, HT_GRAPH_EDGE, fields);) {
+    for (uint64_t fields[HT_GRAPH_MOST_FIELDS] = {0}; ht_graph_next(&stream, HT_GRAPH_EDGE, fields);) {
         uint32_t to = graph->nodes.items[fields[1]];
         if (!(to & HT_INNER_NODE) || fields[1] < HT_GRAPH_FIRST_NODE)
             continue;

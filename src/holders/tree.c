@@ -26,7 +26,7 @@ static void sum_nodes(struct building *building) {
     const struct ht_graph *graph = building->graph;
     struct ht_cursor stream = graph->stream, text;
     ht_auto_map struct ht_map numbers = {0};
-    for (uint64_t kind, fields[HT_GRAPH_MOST_FIELDS]; (kind = ht_graph_read(&stream, fields, &text));) {
+    for (uint64_t kind, fields[HT_GRAPH_MOST_FIELDS] = {0}; (kind = ht_graph_read(&stream, fields, &text));) {
         if (kind == HT_GRAPH_NODE) {
             struct ht_node_class *class = &building->classes.items[graph->nodes.items[fields[0]]];
             class->count += (int64_t)fields[2];

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/shell_word.h"
 #include "profile/leaks/leaks.h"
+#include "profile/objects/choice.h"
 #include "profile/short_names.h"
 
 // Resident memory leads if this much of the peak was untouched, or if its rows exceed the peak by this much.
@@ -227,6 +228,8 @@ char *ht_next_command(const struct ht_findings *findings, uint32_t rival_pid) {
     ht_auto_free char *process = query->selection.pid ? ht_format(" --pid %u", query->selection.pid) : ht_copy_text("");
     if (query->selection.view == HT_VIEW_END || (!query->has_chosen_view && is_leaking(findings)))
         return ht_format("heaptide leaks %s%s", file, process);
+    if (!query->has_chosen_view && ht_choose_snapshot(query->capture, &query->selection))
+        return ht_format("heaptide objects %s%s", file, process);
     if (rival_pid)
         return ht_format("heaptide summary %s --pid %u", file, rival_pid);
     // The rows then miss much of what the OOM killer sees.

@@ -31,13 +31,3 @@ uint32_t ht_choose_snapshot(const struct ht_capture *capture, const struct ht_se
             best = offers[process];
     return best;
 }
-
-char *ht_command_for_holders(const struct ht_capture *capture, const struct ht_selection *selection) {
-    enum { LONGEST_COMMAND = 60 };
-    const struct ht_process *process = ht_selection_process(selection, capture);
-    const char *command = ht_capture_string(capture, ht_capture_run(capture)->command);
-    bool may_be_running = process->ending == HT_ENDING_STOPPED || (!process->ending && !process->end_ns);
-    if (may_be_running && process->pid)
-        return ht_format("heaptide objects %u", process->pid);
-    return ht_format("heaptide run --objects %s", *command && strlen(command) <= LONGEST_COMMAND ? command : "...");
-}

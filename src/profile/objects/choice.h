@@ -11,9 +11,6 @@ static inline bool ht_has_snapshots(const struct ht_capture *capture) {
 // the largest of those, or 0 if there is none.
 uint32_t ht_choose_snapshot(const struct ht_capture *capture, const struct ht_selection *selection);
 
-// The command that gets snapshots for a capture that has none. The caller frees it.
-char *ht_command_for_holders(const struct ht_capture *capture, const struct ht_selection *selection);
-
 static inline const struct ht_process *ht_snapshot_owner(const struct ht_capture *capture, uint32_t snapshot) {
     return ht_image_process(capture, capture->snapshots.items[snapshot].image);
 }

@@ -27,7 +27,7 @@ struct ht_held_by ht_site_holders(const struct ht_leak_report *report, const str
     uint32_t owner = ht_stack_owner(&report->stacks, site->node);
     for (uint32_t id = 0; id < capture->nodes.count; id++)
         is_wanted[id] = id == site->node || (is_wanted[id] && ht_stack_owner(&report->stacks, id) == owner);
-    return ht_held_by_of(&report->stacks, is_wanted, 0, report->query->selection.pid);
+    return ht_held_by_of(&report->stacks, is_wanted, report->query->selection.pid);
 }
 
 static char *lost_line_name(const struct ht_leak_report *report, const struct ht_lost_line *line) {

@@ -373,8 +373,7 @@ void ht_write_leaks(FILE *out, const struct ht_leak_report *report, struct ht_te
     show_suppressed(&screen, report);
     ht_show_remarks(&screen, report->query->capture, &report->notes);
     if (leaks->growing_count && !ht_has_snapshots(report->query->capture)) {
-        ht_auto_free char *command = ht_command_for_holders(report->query->capture, &report->query->selection);
         ht_screen_new_line(&screen);
-        show_line(&screen, HT_TONE_FAINT, ht_format("to see who holds it: %s", command));
+        ht_show_way_to_snapshots(&screen, report->query);
     }
 }

@@ -4,6 +4,7 @@
 #include "profile/findings/findings.h"
 #include "profile/short_names.h"
 #include "report/json_parts.h"
+#include "report/summary/parts.h"
 #include "report/summary/summary.h"
 #include "report/wording.h"
 
@@ -167,6 +168,9 @@ static void write_findings(struct ht_json *json, const struct ht_findings *findi
     } else {
         ht_json_null(json, "lead");
     }
+    HT_AUTO_HELD_BY struct ht_held_by held_by =
+        ht_largest_holders(&findings->answer.stacks, ht_summary_snapshot(findings));
+    ht_json_held_by(json, &held_by);
     ht_json_open(json, "stages", '[');
     for (size_t i = 0; i < findings->ranking.stage_count; i++)
         write_high(json, NULL, findings, &findings->ranking.stages[i]);

@@ -4,6 +4,7 @@
 #include "profile/findings/findings.h"
 #include "profile/overview.h"
 #include "profile/query.h"
+#include "report/objects/held_by.h"
 #include "report/text/screen.h"
 #include "report/wording.h"
 
@@ -19,6 +20,13 @@ void ht_show_groups(struct ht_screen *screen, const struct ht_query *query, cons
 // dwarfs the others.
 uint32_t ht_show_processes(struct ht_screen *screen, const struct ht_capture *capture, size_t most_rows);
 
+// The snapshot that goes with the findings' view, or 0.
+uint32_t ht_summary_snapshot(const struct ht_findings *findings);
+
+// The command that would take snapshots, if there are none and the heap is large enough to ask.
+void ht_show_way_to_holders(struct ht_screen *screen, const struct ht_findings *findings);
+
 // The breakdowns start with an empty line, unless they have nothing to show.
+void ht_show_holders(struct ht_screen *screen, const struct ht_findings *findings);
 void ht_show_resident_parts(struct ht_screen *screen, const struct ht_overview *overview);
 void ht_show_churn(struct ht_screen *screen, const struct ht_query *query, const struct ht_overview *overview);

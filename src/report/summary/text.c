@@ -20,6 +20,7 @@ static void show_ending(struct ht_screen *screen, const struct summary *summary,
     if (!saved && !next)
         return;
     ht_screen_new_line(screen);
+    ht_show_way_to_holders(screen, &summary->findings);
     if (saved)
         ht_screen_phrase(screen, HT_TONE_PLAIN, "saved %s", saved);
     if (next)
@@ -35,6 +36,7 @@ static void show_head(struct ht_screen *screen, const struct summary *summary) {
 static void show_tail(struct ht_screen *screen, const struct summary *summary) {
     const struct ht_query *query = &summary->findings.query;
     enum ht_view view = query->selection.view;
+    ht_show_holders(screen, &summary->findings);
     if (view == HT_VIEW_RESIDENT && summary->findings.query.has_chosen_view)
         ht_show_resident_parts(screen, &summary->findings.overview);
     if (ht_view_is_churn(view))
