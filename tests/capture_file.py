@@ -31,7 +31,7 @@ TABLES = {
     "readings": "+image " + USAGE,
     "steps": "+time_ns series +row bytes blocks",
     "rss_scans": "+image +time_ns +heap +allocator +arenas +files +stacks +shared +profiler +rest +untouched"
-    " +mapped_files +shared_bytes +shared_file_bytes +copied",
+    " +mapped_files +shared_bytes +shared_file_bytes +copied +mapped_heap",
     "size_bins": "+image power bytes blocks",
     "life_curves": "+image +row rising_count at_1 at_2 ^at_3 ^at_4 ^at_5 ^at_6 ^at_7 ^at_8",
     "snapshots": "+image reason +time_ns pause_ns bytes count unseen_bytes has_python knows_blocks",

@@ -92,7 +92,7 @@ def test_too_few_samples_are_no_plateau(captures):
 
 def test_shared_memory_that_is_never_unmapped_is_a_leak(captures):
     [site] = sites(captures / "shared_buffers")
-    assert site["function"] in ("open_channel", "[resident memory]") and site["bytes"] > 180 * MIB
+    assert site["function"] == "open_channel" and site["bytes"] > 150 * MIB
     assert "load_config" in [site["function"] for site in sites(captures / "shared_buffers", "steady")]
     assert gate(captures / "shared_buffers").status == 1
 
@@ -113,7 +113,9 @@ def attach_to(name, folder):
 
 def test_after_an_attach_entries_that_replace_older_ones_are_no_leak_and_hide_none(heaptide, tmp_path):
     with ThreadPoolExecutor() as pool:
-        healthy, leaky = pool.map(lambda name: attach_to(name, tmp_path / name), ["full_cache", "full_cache_and_leak"])
+        names = ["full_cache", "full_cache_and_leak", "untouched_leak"]
+        healthy, leaky, untouched = pool.map(lambda name: attach_to(name, tmp_path / name), names)
+    assert [site["function"].split(".")[0] for site in sites(untouched)] == ["untouched_leak"]
     outcome = gate(healthy)
     assert sites(healthy) == [] and outcome.status == 0 and "full cache" in " ".join(outcome.stdout.split())
     [site] = sites(leaky)

@@ -181,6 +181,7 @@ struct ht_rss_scan {
     int64_t mapped_file_bytes; // Whether resident or not.
     int64_t shared_bytes;      // The share of the parts' sum that falls to other processes, which map those pages too.
     int64_t shared_file_bytes; // The part of that which is in files.
+    int64_t mapped_heap_bytes; // Of malloc's arenas and other anonymous memory, whether resident or not. 0 in a sum.
 };
 
 // All that an image has allocated in blocks of more than half of 2^`power` bytes, up to that.

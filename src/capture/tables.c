@@ -63,7 +63,7 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
         ID(ht_rss_scan, image, IMAGES), STEP(ht_rss_scan, time_ns), PART(HEAP), PART(ALLOCATOR), PART(ARENAS), PART(FILES),
         PART(STACKS), PART(SHARED), PART(PROFILER), PART(REST), STEP(ht_rss_scan, untouched_bytes),
         STEP(ht_rss_scan, mapped_file_bytes), STEP(ht_rss_scan, shared_bytes), STEP(ht_rss_scan, shared_file_bytes),
-        PART(COPIED)}},
+        PART(COPIED), STEP(ht_rss_scan, mapped_heap_bytes)}},
     [HT_TABLE_SIZE_BINS] = {TABLE(size_bins), .fields = {
         ID(ht_size_bin, image, IMAGES), BELOW(ht_size_bin, power, HT_SIZE_POWERS), PLAIN(ht_size_bin, allocated.bytes),
         PLAIN(ht_size_bin, allocated.blocks)}},

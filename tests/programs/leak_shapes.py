@@ -144,4 +144,11 @@ def full_cache_and_leak():
     full_cache(8000)
 
 
+def untouched_leak():
+    print("ready", flush=True)
+    for order in sys.stdin:
+        serve(130, lambda: ctypes.CDLL(None).malloc(100_000))
+        print(order, end="", flush=True)
+
+
 globals()[sys.argv[1]]()

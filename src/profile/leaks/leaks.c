@@ -210,12 +210,22 @@ static bool is_work_too_short(const struct ht_lives *lives, const struct ht_sele
            short_s < ht_seconds(HT_LEAST_JUDGED_NS);
 }
 
+// A worker's copies of its parent's pages cannot outgrow those, and every forked Python makes a few.
+static bool is_judged(const struct ht_inquiry *inquiry, uint32_t row) {
+    const struct ht_row_histories *by_time = &inquiry->histories[HT_AXIS_TIME];
+    const struct ht_row *record = &by_time->capture->rows.items[row];
+    if (!by_time->last_moves[row] && !inquiry->histories[HT_AXIS_WORK].last_moves[row])
+        return false;
+    return record->total.bytes || !ht_row_is_copy(by_time->capture, record) ||
+           ht_sketch_of(by_time, (struct ht_row_set){&row, 1}, 0).last_bytes >= 8.0 * HT_MIB;
+}
+
 static void judge(struct ht_leaks *leaks, struct ht_inquiry *inquiry, const struct ht_leak_search *search) {
     const struct ht_capture *capture = inquiry->lives.capture;
     ht_auto_vector ht_ids rows = {0};
     ht_vector_reserve(&rows, capture->rows.count);
     for (uint32_t row = 1; row < capture->rows.count; row++)
-        if (inquiry->histories[HT_AXIS_TIME].last_moves[row] || inquiry->histories[HT_AXIS_WORK].last_moves[row])
+        if (is_judged(inquiry, row))
             ht_vector_push(&rows, row);
     struct ht_row_set all = {rows.items, rows.count};
     struct ht_row_set shown =

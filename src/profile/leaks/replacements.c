@@ -58,6 +58,34 @@ static bool join(const struct comparison *comparison, const struct part *part, b
     return joins;
 }
 
+// What an image had mapped for its heap at a point, between the RSS scans on either side.
+static double mapped_at(const struct ht_row_histories *by_work, uint32_t image, double point) {
+    int64_t time_ns = ht_time_of_point(by_work, image, point);
+    const struct ht_rss_scan *before = NULL;
+    ht_vector_each (scan, &by_work->capture->scans) {
+        if (scan->image != image)
+            continue;
+        if (scan->time_ns >= time_ns && !before)
+            return (double)scan->mapped_heap_bytes;
+        if (scan->time_ns >= time_ns)
+            return (double)before->mapped_heap_bytes +
+                   ht_share(ht_minus(time_ns, before->time_ns), ht_minus(scan->time_ns, before->time_ns)) *
+                       ((double)scan->mapped_heap_bytes - (double)before->mapped_heap_bytes);
+        before = scan;
+    }
+    return before ? (double)before->mapped_heap_bytes : 0;
+}
+
+// Leaked blocks that are never touched take no pages, but the heap still maps more for them, all the time.
+static double mapped_gain(const struct ht_row_histories *by_work, uint32_t image) {
+    enum { THIRD = (LATE_POINT - EARLY_POINT) / 3 };
+    double least = INFINITY;
+    for (int point = EARLY_POINT; point + THIRD <= LATE_POINT; point += THIRD)
+        least = fmin(least, mapped_at(by_work, image, point + THIRD) - mapped_at(by_work, image, point));
+    double whole = mapped_at(by_work, image, LATE_POINT) - mapped_at(by_work, image, EARLY_POINT);
+    return least > whole / 8 ? whole : 0;
+}
+
 // Of the processes that are marked, and are so no longer afterwards.
 struct processes {
     double gained_bytes, noise_bytes;
@@ -67,10 +95,11 @@ struct processes {
 static struct processes take_processes(const struct comparison *comparison) {
     const struct ht_capture *capture = comparison->by_work->capture;
     ht_auto_vector ht_ids rows = {0};
-    double earlier_bytes = 0;
+    double earlier_bytes = 0, mapped_bytes = 0;
     for (uint32_t image = 1; image < capture->images.count; image++) {
         if (comparison->has_image[image]) {
             ht_vector_push(&rows, ht_resident_row(capture, image));
+            mapped_bytes += mapped_gain(comparison->by_work, image);
             earlier_bytes += (double)capture->images.items[image].earlier_bytes;
         }
         comparison->has_image[image] = false;
@@ -81,6 +110,9 @@ static struct processes take_processes(const struct comparison *comparison) {
     double noise_bytes = RESIDENT_NOISE_BYTES * sqrt((double)rows.count);
     double gained_bytes = fmin(gain_since(&history, EARLY_POINT),
                                2.5 * gain_since(&history, (EARLY_POINT + LATE_POINT) / 2) + noise_bytes);
+    // Python maps its arenas a mebibyte at a time.
+    if (mapped_bytes > gained_bytes + (double)(rows.count * HT_MIB))
+        gained_bytes = mapped_bytes;
     return (struct processes){gained_bytes, noise_bytes, fmax(earlier_bytes / 32, (double)HT_MIB)};
 }
 

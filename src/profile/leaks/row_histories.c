@@ -65,14 +65,20 @@ static void read_ticks(struct ht_row_histories *histories, const bool *is_select
     }
 }
 
-static void read_untouched(struct ht_row_histories *histories, const bool *is_selected) {
+static void read_steps(struct ht_row_histories *histories, const bool *is_selected, bool takes_untouched_away) {
     ht_vector_each (step, &histories->capture->steps) {
         uint32_t image = histories->capture->rows.items[step->row].image;
-        if (step->series == HT_SERIES_UNTOUCHED && is_selected[step->row] &&
-            reads_ticks_at(histories, image, step->time_ns))
-            add_move(
-                histories, step->row,
-                (struct ht_move){0, point_at(histories, image, step->time_ns), 0, ht_minus(0, step->change.bytes)});
+        bool is_beside_heap = step->series == HT_SERIES_BESIDE_HEAP;
+        if (!(is_beside_heap || (step->series == HT_SERIES_UNTOUCHED && takes_untouched_away)) ||
+            !is_selected[step->row] || !reads_ticks_at(histories, image, step->time_ns) ||
+            step->time_ns > histories->lives->items[image].to_ns)
+            continue;
+        struct ht_tally change =
+            is_beside_heap ? step->change : (struct ht_tally){.bytes = ht_minus(0, step->change.bytes)};
+        add_move(histories, step->row,
+                 (struct ht_move){0, point_at(histories, image, step->time_ns), 0, change.bytes,
+                                  is_beside_heap ? ht_max(change.bytes, 0) : 0});
+        histories->blocks[step->row] = ht_plus(histories->blocks[step->row], change.blocks);
     }
 }
 
@@ -148,8 +154,7 @@ void ht_row_histories_init(struct ht_row_histories *histories, const struct ht_l
     for (size_t row = 0; row < capture->rows.count; row++)
         is_selected[row] &= !ht_row_is_balancing(&capture->rows.items[row]);
     read_ticks(histories, is_selected);
-    if (selection->view == HT_VIEW_RESIDENT)
-        read_untouched(histories, is_selected);
+    read_steps(histories, is_selected, selection->view == HT_VIEW_RESIDENT);
     if (!selection->thread)
         read_resident(histories, selection);
     ht_vector_each (curve, &capture->life_curves)

@@ -63,7 +63,7 @@ static void add_row(const struct ht_row_histories *histories, uint32_t row, bool
                        share * (double)move->allocated_bytes, per_byte);
         held += (double)move->live_bytes;
     }
-    if (!leaves && capture->images.items[record->image].has_end &&
+    if (!leaves && record->total.bytes && capture->images.items[record->image].has_end &&
         ht_minus(histories->lives->items[record->image].closing_ns, 1) <= histories->lives->to_ns)
         history->returned_bytes += fmax(held - (double)record->end.bytes, 0);
     if (leaves && last_point < HT_LAST_POINT)

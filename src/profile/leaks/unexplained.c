@@ -50,12 +50,16 @@ static ht_ids explaining_rows(const struct ht_inquiry *inquiry, const ht_row_set
     ht_vector_each (group, groups)
         mark(explains, *group,
              fabs(ht_sketch_of(&inquiry->histories[HT_AXIS_WORK], *group, since_point + 1).late_bytes) >= rise / 20);
+    // Rows beside the heap move only at RSS scans, which may be too few to show that they grow.
+    ht_vector_each (group, groups)
+        for (size_t i = 0; i < group->count; i++)
+            explains[group->rows[i]] &= capture->rows.items[group->rows[i]].total.bytes != 0;
     ht_vector_each (suspect, suspects)
         if (suspect->verdict != HT_UNSURE || suspect->is_replacement)
             mark(explains, suspect->set, !suspect->is_replacement);
     ht_ids rows = {0};
     for (uint32_t row = 1; row < capture->rows.count; row++)
-        if (explains[row] || ht_is_import(inquiry, row))
+        if ((explains[row] || ht_is_import(inquiry, row)) && !ht_row_is_copy(capture, &capture->rows.items[row]))
             ht_vector_push(&rows, row);
     return rows;
 }

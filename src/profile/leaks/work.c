@@ -140,6 +140,16 @@ static void drop_idle(struct stretch life, struct ht_effort level, double sample
     }
 }
 
+// Python's finalization collects garbage, and allocates next to nothing, for a moment before the heap falls.
+static void drop_finalization(struct stretch life, struct ht_effort level) {
+    size_t most = (size_t)(1 / life.bins->seconds);
+    for (size_t at = life.count; at > life.count / 2 && most--; at--) {
+        if (life.bins[at - 1].allocated_bytes > level.allocated_bytes * life.bins->seconds / 10)
+            return;
+        life.bins[at - 1].work_s = 0;
+    }
+}
+
 static void weigh_bins(const struct ht_lives *lives, uint32_t image) {
     const struct ht_run *run = ht_capture_run(lives->capture);
     struct ht_life *life = &lives->items[image];
@@ -162,6 +172,8 @@ static void weigh_bins(const struct ht_lives *lives, uint32_t image) {
     if (level.cpu_s <= 0)
         return;
     drop_idle(all, level, (double)run->sample_bytes);
+    if (life->is_python && life->closing_ns != INT64_MAX)
+        drop_finalization(all, level);
     double later_s = sum_of(later).work_s;
     for (size_t at = 0; is_start_up && later_s >= ht_seconds(HT_LEAST_JUDGED_NS) && at < start_up.count; at++)
         all.bins[at].work_s *= fmin(later_s / 8 / first.seconds, 1);

@@ -151,6 +151,8 @@ static void count_region(struct scanner *scanner, const struct ht_region *region
                                                              [HT_REGION_PROFILER] = HT_PART_PROFILER};
     struct ht_rss_scan *scan = &scanner->scan;
     int64_t others_bytes = ht_max(region->resident_bytes - region->proportional_bytes, 0);
+    if (region->is_accessible && (region->kind == HT_REGION_ANONYMOUS || region->kind == HT_REGION_MALLOC))
+        scan->mapped_heap_bytes += (int64_t)(region->end - region->start);
     if (region->kind == HT_REGION_FILE) {
         scan->mapped_file_bytes += region->is_accessible ? (int64_t)(region->end - region->start) : 0;
         // Static data that has been written. What exceeds a fork's private pages is still its parent's.
