@@ -1,6 +1,7 @@
 """The lines of resident memory that is no heap: shared memory, thread stacks and pages copied on write."""
 
 import collections
+import re
 
 import pytest
 
@@ -123,6 +124,7 @@ def test_workers_that_only_read_python_objects_copy_them(launch, size, indices, 
     run = finish_once(running, ("load_dataset", COPIED), expected * 0.8)
     found = marked(run, COPIED, ["load_dataset", "load_unread"])
     assert found == {"load_dataset": about(expected, expected / 5), "load_unread": about(0, MIB)}
+    assert re.search(r"load_dataset.*\n.*MiB copied by 3 workers\n", run.text(env={"COLUMNS": 150}))
     parts = run.summary()["resident_at_peak"]["parts"]
     assert parts["copied_on_write"] > 4 * parts["rest"]
 

@@ -136,7 +136,8 @@ static void take_resident(struct ht_profile *profile, const struct ht_selection 
     ht_vector_each (step, &profile->capture->steps)
         if (step->series == HT_SERIES_UNTOUCHED && !selection->keeps_untouched && step->time_ns <= profile->time_ns)
             profile->values[step->row] = ht_tally_minus(profile->values[step->row], step->change);
-        else if (step->series == HT_SERIES_BESIDE_HEAP && step->time_ns <= profile->time_ns)
+        else if (step->series == HT_SERIES_BESIDE_HEAP && !selection->keeps_untouched &&
+                 step->time_ns <= profile->time_ns)
             profile->values[step->row] = ht_tally_plus(profile->values[step->row], step->change);
 }
 

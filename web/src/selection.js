@@ -164,7 +164,7 @@ export class Selection {
     }
     const { residentNs, fullest } = this.scope;
     const moment = this.momentOf(view) ?? (view === "resident" ? (residentNs ?? fullest?.timeNs) : undefined);
-    if (view === "resident") return `of resident heap${moment === undefined ? "" : ` at ${duration(moment)}`}`;
+    if (view === "resident") return `resident${moment === undefined ? "" : ` at ${duration(moment)}`}`;
     if (moment === undefined) return `at the ${view}`;
     // Only the whole run's peak is caught between ticks.
     return window

@@ -47,7 +47,7 @@ static void find_blocks(struct ht_ranking *ranking, const struct ht_query *query
         ht_profile_init(&heap, profile->capture, &with_untouched, HT_VIEW_RESIDENT);
     ht_auto_free struct histogram *sizes = ht_new(struct histogram, ranking->detail_count);
     for (size_t row = 1; row < profile->capture->rows.count; row++) {
-        struct ht_tally whole = (heap.values ? heap.values : profile->values)[row];
+        struct ht_tally whole = (heap.values && heap.values[row].bytes ? heap.values : profile->values)[row];
         // Blocks that are mostly untouched are not what a row's resident bytes are made of.
         if (whole.bytes <= 0 || whole.blocks <= 0 || profile->values[row].bytes < whole.bytes / 2)
             continue;
@@ -136,6 +136,22 @@ static void find_callers(struct ht_ranking *ranking, const struct ht_profile *pr
     }
 }
 
+static void find_copies(struct ht_ranking *ranking, const struct ht_profile *profile, struct ht_grouper *grouper) {
+    ht_auto_map struct ht_map counted = {0};
+    for (size_t id = 1; id < profile->capture->rows.count; id++) {
+        const struct ht_row *row = &profile->capture->rows.items[id];
+        bool is_copy = profile->values[id].bytes && ht_row_is_copy(profile->capture, row);
+        uint32_t index = is_copy ? ht_group_number_of_row(grouper, id) - 1 : UINT32_MAX;
+        if (index >= ranking->detail_count)
+            continue;
+        struct ht_row_details *details = &ranking->details[index];
+        uint32_t *is_counted = ht_map_insert(&counted, ht_pair(index, row->image));
+        details->copied_bytes = ht_plus(details->copied_bytes, profile->values[id].bytes);
+        details->copier_count += !*is_counted;
+        *is_counted = true;
+    }
+}
+
 void ht_ranking_init(struct ht_ranking *ranking, const struct ht_query *query, const struct ht_profile *profile,
                      const struct ht_stacks *stacks, size_t described) {
     *ranking = (struct ht_ranking){ht_groups_of(profile, stacks, query->by, described)};
@@ -147,6 +163,8 @@ void ht_ranking_init(struct ht_ranking *ranking, const struct ht_query *query, c
     ht_grouper_init(&grouper, stacks, query->by);
     ht_grouper_adopt(&grouper, ranking->groups.items, ranking->detail_count);
     find_blocks(ranking, query, profile, &grouper);
+    if (profile->view == HT_VIEW_RESIDENT)
+        find_copies(ranking, profile, &grouper);
     if (query->by <= HT_BY_FUNCTION)
         find_callers(ranking, profile, &grouper);
     ht_find_highs(ranking, query, profile, stacks);
@@ -171,7 +189,7 @@ struct ht_label ht_blocks_label(struct ht_blocks blocks, bool is_ascii) {
     return label;
 }
 
-char *ht_callers_words(const struct ht_ranking *ranking, size_t row, const struct ht_places *places) {
+static char *callers_words(const struct ht_ranking *ranking, size_t row, const struct ht_places *places) {
     char *words = NULL;
     for (size_t i = 0; row < ranking->detail_count && i < ranking->details[row].caller_count; i++) {
         struct ht_caller caller = ranking->details[row].callers[i];
@@ -184,4 +202,14 @@ char *ht_callers_words(const struct ht_ranking *ranking, size_t row, const struc
         }
     }
     return words;
+}
+
+char *ht_row_remark(const struct ht_ranking *ranking, size_t row, const struct ht_places *places) {
+    if (row >= ranking->detail_count || !ranking->details[row].copier_count)
+        return callers_words(ranking, row, places);
+    const struct ht_row_details *details = &ranking->details[row];
+    ht_auto_free char *callers = callers_words(ranking, row, places);
+    return ht_format("%s%s%s copied by %s worker%s", callers ? callers : "", callers ? "; " : "",
+                     ht_size_label(details->copied_bytes).text, ht_count_label(details->copier_count).text,
+                     details->copier_count == 1 ? "" : "s");
 }

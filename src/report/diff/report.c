@@ -110,7 +110,7 @@ char *ht_diff_headline(const struct ht_diff *diff) {
                                                         [HT_VIEW_END] = "heap at the end",
                                                         [HT_VIEW_ALLOCATED] = "allocation",
                                                         [HT_VIEW_TEMPORARY] = "temporary allocation",
-                                                        [HT_VIEW_RESIDENT] = "resident heap",
+                                                        [HT_VIEW_RESIDENT] = "resident memory",
                                                         [HT_VIEW_CPU] = "CPU time",
                                                         [HT_VIEW_WALL] = "wall time",
                                                         [HT_VIEW_MOMENT] = "live heap",

@@ -148,7 +148,7 @@ static void add_amount(struct ht_text_table *table, const struct ht_profile *pro
 }
 
 static bool has_remark(const struct ht_ranking *ranking, const struct ht_profile *profile, size_t row) {
-    return row < ranking->detail_count && ranking->details[row].caller_count &&
+    return row < ranking->detail_count && (ranking->details[row].caller_count || ranking->details[row].copier_count) &&
            ht_share(ranking->groups.items[row].amount.tally.value, profile->total.tally.value) >= LEAST_LARGE_SHARE;
 }
 
@@ -171,7 +171,7 @@ static void add_group(struct ht_text_table *table, struct listing *listing, size
     ht_text_table_take(table, ht_origin_name(places, by, group->main_place));
     if (listing->remarks_left && has_remark(listing->ranking, listing->profile, row)) {
         listing->remarks_left--;
-        ht_text_table_remark(table, ht_callers_words(listing->ranking, row, places));
+        ht_text_table_remark(table, ht_row_remark(listing->ranking, row, places));
     }
 }
 
