@@ -40,7 +40,7 @@ static void show_view_total(struct ht_screen *screen, const struct ht_query *que
     enum ht_view view = profile->view;
     if (view == HT_VIEW_MOMENT || view == HT_VIEW_RESIDENT) {
         ht_auto_free char *live = ht_size_with_error(screen, profile->total);
-        ht_screen_phrase(screen, HT_TONE_STRONG, "%sheap %s", view == HT_VIEW_RESIDENT ? "resident " : "", live);
+        ht_screen_phrase(screen, HT_TONE_STRONG, "%s %s", view == HT_VIEW_RESIDENT ? "resident in rows" : "heap", live);
         ht_auto_free char *when = ht_format("at %s", ht_duration_label(profile->time_ns).text);
         ht_screen_words(screen, HT_TONE_STRONG, HT_MARGIN, when);
     } else if (ht_view_is_churn(view)) {
