@@ -55,8 +55,7 @@ def test_a_containers_first_process_is_left_with_no_zombie(heaptide):
 
 def test_a_native_process_is_looked_at_and_goes_on(heaptide, compiled):
     with target_of(compiled("snapshot_target.c"), "waits") as target:
-        snapshot = objects(target.pid)
-        assert snapshot["bytes"] + snapshot["unseen_bytes"] >= 32 * MIB
+        assert objects(target.pid)["unseen_bytes"] == about(32 * MIB, 2 * MIB)
         target.finish()
 
 

@@ -36,6 +36,7 @@ void ht_add_snapshot(struct ht_interner *interner, struct ht_ledger_rows *rows, 
     snapshot.reason = when.reason;
     snapshot.time_ns = when.time_ns;
     snapshot.pause_ns = when.pause_ns;
+    snapshot.unseen_bytes = ht_plus(snapshot.unseen_bytes, when.unseen_bytes);
     uint32_t id = (uint32_t)ht_vector_push(&capture->snapshots, snapshot),
              offset = (uint32_t)capture->holders.count - 1;
     for (size_t i = 1; i < records->holders.count; i++) {

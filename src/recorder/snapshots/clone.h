@@ -21,6 +21,7 @@ struct ht_clone {
     int64_t time_ns, walk_began_ns; // Since the run began.
     int64_t ready_ns;               // It does not walk before this.
     int64_t heard_ns, told_ns;      // The last messages from it and to it.
+    int64_t pool_bytes;             // What the process had in pools that cannot be seen into.
     uint64_t objects;               // So far.
     bool has_failed_walk;           // It has crashed or hung.
     struct ht_error error;          // Once it has failed.

@@ -79,6 +79,7 @@ static void identify(const struct ht_snapshot_queue *queue, struct ht_clone *clo
         return;
     if (clone->clone_pid > 0)
         ht_vector_push(&reader->clones, (uint32_t)clone->clone_pid);
+    clone->pool_bytes = reader->rows.pool_bytes;
     clone->rows.stacks.loaded_ns = reader->rows.stacks.loaded_ns;
     ht_vector_each (frame, &reader->rows.start.inherited)
         ht_vector_push(&clone->rows.start.inherited, *frame);
@@ -185,6 +186,12 @@ static void start_walks(struct ht_snapshot_queue *queue, int64_t now_ns) {
     }
 }
 
+// Of memory that the agent has not counted, the walk finds only Python's objects.
+static int64_t unseen_bytes_of(const struct ht_clone *clone) {
+    int64_t seen_bytes = clone->tree->records.snapshots.items[1].bytes;
+    return clone->pool_bytes + (clone->header.earlier_bytes ? ht_max(size_of(clone) - seen_bytes, 0) : 0);
+}
+
 static void add_to_capture(struct ht_snapshot_queue *queue, struct ht_clone *clone, int64_t now_ns) {
     static const uint32_t reasons[] = {
         [HT_CAUSE_HEIGHT] = HT_SNAPSHOT_HEIGHT, [HT_CAUSE_END] = HT_SNAPSHOT_END, [HT_CAUSE_ASKED] = HT_SNAPSHOT_ASKED};
@@ -192,6 +199,7 @@ static void add_to_capture(struct ht_snapshot_queue *queue, struct ht_clone *clo
                     (struct ht_snapshot){.image = clone->image,
                                          .reason = reasons[clone->header.cause],
                                          .time_ns = clone->time_ns,
+                                         .unseen_bytes = unseen_bytes_of(clone),
                                          .pause_ns = clone->header.pause_ns});
     queue->added_count++;
     struct ht_ledger_reader *reader = reader_of(queue, clone->ledger_id);
