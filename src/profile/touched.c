@@ -7,7 +7,8 @@
 // Two amounts within these shares of each other count as level.
 #define LEVEL_HEAP_SHARE 0.03
 #define LEVEL_RESIDENT_SHARE 0.1
-#define LEAST_GAIN_BYTES ((int64_t)(16 * HT_MIB))
+#define LEAST_GAIN_BYTES ((int64_t)(4 * HT_MIB))
+#define UNPLACED_SLACK_BYTES ((double)(8 * HT_MIB))
 
 // A block reaches the peak when it is allocated, and is filled afterwards. So the peak lasts while the heap is level.
 struct plateau {
@@ -51,7 +52,7 @@ static struct neighbours *neighbours_of(const struct ht_capture *capture, const 
 }
 
 // Takes from each row what both scans found untouched. Returns what only one did, which may have been filled meanwhile.
-static int64_t *take_untouched(const struct ht_capture *capture, const struct neighbours *scans,
+static int64_t *take_untouched(const struct ht_capture *capture, const struct neighbours *scans, int64_t time_ns,
                                struct ht_tally *values) {
     ht_auto_free int64_t *earlier = ht_new(int64_t, capture->rows.count);
     int64_t *later = ht_new(int64_t, capture->rows.count);
@@ -64,7 +65,10 @@ static int64_t *take_untouched(const struct ht_capture *capture, const struct ne
     }
     for (size_t row = 1; row < capture->rows.count; row++) {
         int64_t most = ht_min(ht_max(earlier[row], later[row]), values[row].bytes);
-        later[row] = ht_max(ht_minus(most, ht_take_up_to(&values[row].bytes, ht_min(earlier[row], later[row]))), 0);
+        // A block that was being filled at the last scan may have been full by `time_ns`.
+        bool is_filling = later[row] < earlier[row] && scans[capture->rows.items[row].image].later_ns <= time_ns;
+        int64_t settled = is_filling ? 0 : ht_min(earlier[row], later[row]);
+        later[row] = ht_max(ht_minus(most, ht_take_up_to(&values[row].bytes, settled)), 0);
     }
     return later;
 }
@@ -103,7 +107,7 @@ struct ht_touched_peak ht_touched_peak_of(const struct ht_capture *capture, cons
 
     // The heap that does not fit beside the rest of resident memory was untouched too, most likely in the doubtful
     // rows.
-    ht_auto_free int64_t *doubtful = take_untouched(capture, scans, values);
+    ht_auto_free int64_t *doubtful = take_untouched(capture, scans, plateau.end_ns, values);
     double room = (double)plateau.resident_bytes - (double)ht_max(fixed_bytes_in(&earlier), fixed_bytes_in(&later)) -
                   (double)ht_min(free_bytes_in(&earlier), free_bytes_in(&later));
     double excess = (double)sum_of(capture, selection, values, false) - room, all_doubtful = 0;
@@ -116,7 +120,7 @@ struct ht_touched_peak ht_touched_peak_of(const struct ht_capture *capture, cons
     double most_room =
         (double)plateau.resident_bytes - (double)ht_min(fixed_bytes_in(&earlier), fixed_bytes_in(&later));
     double unplaced = (double)sum_of(capture, selection, values, false) - fmax(most_room, 0);
-    bool has_rows = unplaced <= LEVEL_HEAP_SHARE * most_room + (double)LEAST_GAIN_BYTES / 2;
+    bool has_rows = unplaced <= LEVEL_HEAP_SHARE * most_room + UNPLACED_SLACK_BYTES;
     int64_t bytes = ht_minus(sum_of(capture, selection, values, true), has_rows ? 0 : ht_whole(unplaced));
 
     struct ht_selection timeless = *selection;
