@@ -116,6 +116,15 @@ def test_a_peak_between_scans_leads_without_what_stayed_untouched(launch):
     assert (lead["view"], lead["source"].split()[0], lead["bytes"]) == ("resident", "brief", about(60 * MIB, 6 * MIB))
 
 
+def test_blocks_of_several_sizes_are_not_passed_off_as_alike(record):
+    code = """
+        alike = [b"x" * (4 << 20) for _ in range(5)]
+        unlike = [b"x" * size for size in (1 << 20, 3 << 20, (5 << 20) + 1)]
+    """
+    sizes = [row["blocks"].split(maxsplit=2)[::2] for row in record(code=code).summary()["top"][:2]]
+    assert sizes == [["5", "4 MiB"], ["3", "~3 MiB"]]
+
+
 def test_allocated_in_names_the_call_that_the_line_made(record, tmp_path):
     library = tmp_path / "site-packages"
     library.mkdir()

@@ -29,13 +29,12 @@ def source_of(place: Row | Frame) -> str:
 
 
 def cells_of(rows: list[Row], total_bytes: int, label: Callable[[Row], str] = lambda row: row.label) -> Cells:
-    """Size, share, place, source, blocks, and where it was allocated. Crumbs after the first row are left out."""
+    """Size, share, place, source, and where it was allocated. Crumbs after the first row are left out."""
     return [
         (
             format_size(row.bytes),
             f"{row.bytes / max(total_bytes, 1):.0%}",
-            *map(printable, (label(row), source_of(row), row.blocks or "")),
-            printable(f"in {row.allocated_in}" if row.allocated_in else ""),
+            *map(printable, (label(row), source_of(row), f"in {row.allocated_in}" if row.allocated_in else "")),
         )
         for row in rows
         if row is rows[0] or row.bytes >= _LEAST_SHARE * total_bytes

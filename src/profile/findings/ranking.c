@@ -20,6 +20,7 @@ enum { MOST_DETAILS = 100, CALLER_DEPTH = 3 };
 
 struct histogram {
     struct ht_tally bins[HT_SIZE_POWERS];
+    bool is_uneven[HT_SIZE_POWERS]; // A row in the bin has blocks of several sizes.
 };
 
 static struct ht_blocks blocks_in(const struct histogram *sizes) {
@@ -27,17 +28,20 @@ static struct ht_blocks blocks_in(const struct histogram *sizes) {
     for (size_t power = 0; power < HT_SIZE_POWERS; power++)
         all = ht_tally_plus(all, sizes->bins[power]);
     size_t powers = 0;
+    bool is_uneven = false;
     for (size_t power = HT_SIZE_POWERS; power-- && ht_share(kept.bytes, all.bytes) < 1 - CRUMB_SHARE;) {
         kept = ht_tally_plus(kept, sizes->bins[power]);
         powers += kept.bytes != 0;
+        is_uneven |= sizes->is_uneven[power];
     }
     int64_t count = ht_block_count(kept);
     if (count <= 0 || kept.bytes <= 0)
         return (struct ht_blocks){0};
-    return (struct ht_blocks){count, ht_whole(ht_share(kept.bytes, kept.blocks) * HT_ONE_BLOCK), powers > 1};
+    return (struct ht_blocks){count, ht_whole(ht_share(kept.bytes, kept.blocks) * HT_ONE_BLOCK),
+                              powers > 1 || is_uneven};
 }
 
-// A capture's row knows only its blocks' mean size, but one stack seldom allocates blocks of several.
+// A capture's row knows only its blocks' mean size, so an uneven mean is the one sign that it has blocks of several.
 static void find_blocks(struct ht_ranking *ranking, const struct ht_query *query, const struct ht_profile *profile,
                         struct ht_grouper *grouper) {
     HT_AUTO_PROFILE struct ht_profile heap = {0};
@@ -54,8 +58,10 @@ static void find_blocks(struct ht_ranking *ranking, const struct ht_query *query
         uint32_t index = ht_group_number_of_row(grouper, row) - 1;
         if (index < ranking->detail_count) {
             size_t size = (size_t)ht_whole(ht_share(whole.bytes, whole.blocks) * HT_ONE_BLOCK);
-            struct ht_tally *bin = &sizes[index].bins[ht_size_power(size)];
-            *bin = ht_tally_plus(*bin, whole);
+            unsigned power = ht_size_power(size);
+            sizes[index].bins[power] = ht_tally_plus(sizes[index].bins[power], whole);
+            if (!profile->capture->rows.items[row].size_class && ht_block_count(whole) > 0)
+                sizes[index].is_uneven[power] |= whole.bytes % ht_block_count(whole) != 0;
         }
     }
     for (size_t i = 0; i < ranking->detail_count; i++) {

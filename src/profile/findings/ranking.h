@@ -14,7 +14,7 @@ struct ht_high {
 // The blocks that make up most of a row: 10 of 32 MiB, whatever crumbs there are beside them.
 struct ht_blocks {
     int64_t count, bytes; // The size is their mean. Both are 0 where there is nothing to say.
-    bool is_mixed;        // They differ widely in size.
+    bool is_mixed;        // They differ in size.
 };
 
 enum { HT_MOST_CALLERS = 4, HT_MOST_STAGES = 6 };
