@@ -125,6 +125,7 @@ def test_workers_that_only_read_python_objects_copy_them(launch, size, indices, 
     found = marked(run, COPIED, ["load_dataset", "load_unread"])
     assert found == {"load_dataset": about(expected, expected / 5), "load_unread": about(0, MIB)}
     assert re.search(r"load_dataset.*\n.*MiB copied by 3 workers\n", run.text(env={"COLUMNS": 150}))
+    assert run.summary(view="resident")["top"][0]["copied_by"] == WORKERS
     parts = run.summary()["resident_at_peak"]["parts"]
     assert parts["copied_on_write"] > 4 * parts["rest"]
 

@@ -128,8 +128,10 @@ static void write_details(struct ht_json *json, const struct ht_findings *findin
         write_high(json, "next_peak", findings, &details.next_peak);
     else
         ht_json_null(json, "next_peak");
-    ht_json_integer_if(json, "copied_bytes", details.copier_count, details.copied_bytes);
-    ht_json_integer_if(json, "copied_by", details.copier_count, details.copier_count);
+    if (findings->answer.profile.view == HT_VIEW_RESIDENT) {
+        ht_json_integer(json, "copied_bytes", details.copied_bytes);
+        ht_json_integer(json, "copied_by", details.copier_count);
+    }
     ht_json_open(json, "callers", '[');
     for (size_t i = 0; i < details.caller_count; i++) {
         ht_json_open(json, NULL, '{');
