@@ -87,6 +87,30 @@ def test_each_kind_of_holder_over_the_debug_allocator_without_the_gil(heaptide, 
     check_kinds(objects(tmp_path / "own.heaptide"))
 
 
+def test_a_suspended_greenlet_holds_its_locals(heaptide, tmp_path):
+    code = """if True:
+        import greenlet
+        from heaptide import _snapshot
+        class Waiter:
+            def __init__(self, depth):
+                Waiter(depth - 1) if depth else main.switch()
+        def handle():
+            body = bytes(1 << 20)
+            list(map(Waiter, [200]))
+        def serve():
+            table = bytes(2 << 20)
+            greenlet.greenlet(_snapshot.take).switch("own.heaptide")
+        main, JOBS = greenlet.getcurrent(), [greenlet.greenlet(handle) for _ in range(3)]
+        for job in JOBS:
+            job.switch()
+        serve()
+    """
+    support.output_of(sys.executable, "-c", code, env=PACKAGE, cwd=tmp_path)
+    snapshot = objects(tmp_path / "own.heaptide")
+    assert held_by(snapshot, "JOBS[*]", "local `body` of handle") == about(3 * MIB, 128 * KIB)
+    assert held_by(snapshot, "local `table` of serve") == about(2 * MIB, 16 * KIB)
+
+
 def test_five_things_hold_what_one_helper_made(record):
     snapshot = objects(record(sys.executable, PROGRAMS / "five_holders.py", objects=True).path, view="end")
     assert [

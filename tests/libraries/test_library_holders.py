@@ -50,6 +50,35 @@ def test_responses_in_cycles_are_garbage(record, current):
     assert "httpx.Response" in [row["type"] for row in snapshot["cycle_types"]]
 
 
+def test_the_shapes_of_numpy_arrow_and_polars(record, current_or_old, tmp_path):
+    code = """
+        import numpy, polars, pyarrow
+        N = 200_000
+        MATRIX = numpy.ones((N, 7), "f4")
+        OBJECTS = numpy.empty(N, object)
+        ARRAY = pyarrow.repeat(1, N)
+        STRINGS = pyarrow.array(["a"] * N, pyarrow.large_string())
+        CHUNKS = pyarrow.chunked_array([[1.0] * N, [2.0] * 4])
+        TABLE = pyarrow.table({"a": [1] * N, "b": [1] * N})
+        BATCH = pyarrow.record_batch({"a": [1] * N})
+        FRAME = polars.DataFrame({"a": [1] * N, "b": [1] * N, "c": [1] * N})
+        SERIES = polars.Series([1] * N)
+    """
+    expected = {
+        "MATRIX": ("ndarray", "float32", "(200000, 7)"),
+        "OBJECTS": ("ndarray", "object", "(200000,)"),
+        "ARRAY": ("Int64Array", "int64", "(200000,)"),
+        "STRINGS": ("LargeStringArray", "large_string", "(200000,)"),
+        "CHUNKS": ("ChunkedArray", "double", "(200004,)"),
+        "TABLE": ("Table", None, "(200000, 2)"),
+        "BATCH": ("RecordBatch", None, "(200000, 1)"),
+        "FRAME": ("PyDataFrame", None, "(200000, 3)"),
+        "SERIES": ("PySeries", None, "(200000,)"),
+    }
+    shapes = shapes_after(record, current_or_old, code, tmp_path)
+    assert {name: shapes.get(name) for name in expected} == expected
+
+
 def test_the_shapes_of_pandas(record, current, tmp_path):
     code = """
         import numpy, pandas

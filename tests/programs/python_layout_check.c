@@ -266,6 +266,7 @@ static void compare_containers(void) {
     COMPARE(HT_PYTHON_VARIABLE_NAME, AFTER_HEADER(PyContextVar, var_name));
 #if PY_MINOR_VERSION >= 11
     COMPARE(HT_PYTHON_KEYS_SIZE_SHIFT, offsetof(PyDictKeysObject, dk_log2_size));
+    COMPARE(HT_PYTHON_CHUNK_DATA, offsetof(_PyStackChunk, data));
     COMPARE(HT_PYTHON_KEYS_KIND, offsetof(PyDictKeysObject, dk_kind));
     COMPARE(HT_PYTHON_KEYS_COUNT - sizeof(void *), offsetof(PyDictKeysObject, dk_usable));
 #endif

@@ -1,6 +1,6 @@
 #include "agent/objects/references.h"
 
-#include "agent/objects/frames.h"
+#include "agent/objects/greenlets.h"
 #include "agent/objects/ndarray.h"
 
 // A reference whose name is known, until tp_traverse has reported it.
@@ -38,7 +38,7 @@ HT_INLINE void report(const struct reading *reading, const void *target, struct 
         reading->visit(reading->context, target, reference);
 }
 
-HT_INLINE void name(const void *target, struct ht_reference reference) {
+static inline void name(const void *target, struct ht_reference reference) {
     if (target)
         ht_scratch_push(named) = (struct named){target, reference, true};
 }
@@ -118,6 +118,15 @@ static void name_type_parts(const void *type) {
         name(entries.keys[i * entries.key_stride], incidental(HT_ROLE_PLAIN));
 }
 
+static void name_slots(struct ht_frame frame, void add(const void *target, struct ht_reference reference)) {
+    for (size_t i = 0; i < frame.variable_count; i++) {
+        if (!ht_slot_object(frame.slots[i]))
+            continue;
+        frame.label.name = ht_variable_name(frame.code, i);
+        add(ht_slot_object(frame.slots[i]), (struct ht_reference){ht_graph_label(frame.label)});
+    }
+}
+
 // Returns false for a running frame.
 static bool name_variables(struct reading *reading, const void *object) {
     const struct ht_python_layout *layout = ht_interpreter.layout;
@@ -143,13 +152,19 @@ static bool name_variables(struct reading *reading, const void *object) {
         name_if_reported(ht_slot_object(ht_python_field(uintptr_t, frame, layout->frame_globals - sizeof(void *))),
                          incidental(HT_ROLE_PLAIN)); // The function.
     name_if_reported(ht_python_pointer(frame, layout->frame_namespace), incidental(HT_ROLE_GLOBALS));
-    for (size_t i = 0; i < read.variable_count; i++) {
-        if (!ht_slot_object(read.slots[i]))
-            continue;
-        read.label.name = ht_variable_name(read.code, i);
-        name_if_reported(ht_slot_object(read.slots[i]), (struct ht_reference){ht_graph_label(read.label)});
-    }
+    name_slots(read, name_if_reported);
     return true;
+}
+
+static void name_greenlet_frame(const void *frame) {
+    name_slots(ht_frame_read(frame), name);
+}
+
+static void name_greenlet_parts(const void *greenlet) {
+    const void *top_frame = ht_greenlet_top_frame(greenlet);
+    name(top_frame, unlabelled);
+    if (top_frame && ht_interpreter.layout->minor > 10)
+        ht_each_greenlet_frame(greenlet, name_greenlet_frame);
 }
 
 // Pairs of a variable and its value, or of NULL and another node.
@@ -236,6 +251,9 @@ static bool read_kind(struct reading *reading, const void *object) {
         return true;
     case HT_KIND_FUNCTION:
         name_function_parts(object);
+        return true;
+    case HT_KIND_GREENLET:
+        name_greenlet_parts(object);
         return true;
     case HT_KIND_TYPE:
         name_type_parts(object);

@@ -30,7 +30,8 @@ static void each_in_page(struct search *search, uintptr_t page, uintptr_t start)
     size_t count = ht_python_field(uint16_t, page, HT_MIMALLOC_PAGE_CAPACITY);
     if (!size || (tag != HT_MIMALLOC_TAG_GC && tag != HT_MIMALLOC_TAG_GC_PREHEADER))
         return;
-    start += size <= 64 ? 3 * size : size <= 512 ? size : 0; // As _mi_segment_page_start does.
+    if (size <= 512) // As _mi_segment_page_start does.
+        start += size <= 64 ? 3 * size : size;
 
     // A freed object is not tracked, but a block that has never been used holds whatever the page held before.
     uint8_t is_free[UINT16_MAX / 8 + 1];

@@ -47,6 +47,7 @@ static const struct base named_bases[] = {
     {"array.array", HT_KIND_ARRAY},
     {"collections.deque", HT_KIND_DEQUE},
     {"functools._lru_cache_wrapper", HT_KIND_LRU_CACHE},
+    {"greenlet.greenlet", HT_KIND_GREENLET},
     {"hamt", HT_KIND_CONTEXT},
     {"hamt_array_node", HT_KIND_CONTEXT},
     {"hamt_bitmap_node", HT_KIND_CONTEXT_NODE},
@@ -240,11 +241,13 @@ struct ht_type *ht_type_learn(const void *class) {
         // base's through the type, of which the clone has its own copy.
         if (*traverse_slot(base) == traverse_entries)
             *traverse_slot(base) = skip_entries;
-        if (type->kind || !(type->kind = own_kind(base)))
+        if (type->kind || !own_kind(base))
             continue;
+        type->kind = own_kind(base);
         type->is_exact = base == class;
         type->traverse_entries = *traverse_slot(base) == skip_entries ? traverse_entries : NULL;
-        type->opaque_offset = ht_body_field(size_t, base, HT_PYTHON_TYPE_BASICSIZE);
+        if (type->kind != HT_KIND_GREENLET)
+            type->opaque_offset = ht_body_field(size_t, base, HT_PYTHON_TYPE_BASICSIZE);
     }
     if (ht_interpreter.layout->minor == 10)
         type->flags &= ~(uint64_t)(HT_PYTHON_FLAG_MANAGED_DICT | HT_PYTHON_FLAG_MANAGED_WEAK_LIST);

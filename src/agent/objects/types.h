@@ -21,6 +21,7 @@ enum ht_kind {
     HT_KIND_FRAME,
     HT_KIND_FUNCTION,
     HT_KIND_GENERATOR, // Or a coroutine.
+    HT_KIND_GREENLET,
     HT_KIND_INT,
     HT_KIND_LIST,
     HT_KIND_LRU_CACHE,
