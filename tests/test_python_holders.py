@@ -111,14 +111,22 @@ def test_a_suspended_greenlet_holds_its_locals(heaptide, tmp_path):
     assert held_by(snapshot, "local `table` of serve") == about(2 * MIB, 16 * KIB)
 
 
+def check_five_holders(snapshot):
+    holders = [["CACHE"], ["Prices.quote"], ["ERRORS", "`body`"], ["TASKS", "`reply`"]]
+    assert [held_by(snapshot, *words) / MIB for words in holders] == pytest.approx([40, 32, 24, 16], abs=0.7)
+    assert snapshot["garbage_bytes"] == about(8 * MIB, 128 * KIB)
+
+
 def test_five_things_hold_what_one_helper_made(record):
     snapshot = objects(record(sys.executable, PROGRAMS / "five_holders.py", objects=True).path, view="end")
-    assert [
-        held_by(snapshot, *words) / MIB
-        for words in (["CACHE"], ["Prices.quote"], ["ERRORS", "`body`"], ["TASKS", "`reply`"])
-    ] == (pytest.approx([40, 32, 24, 16], abs=0.7))
-    assert snapshot["garbage_bytes"] == about(8 * MIB, 128 * KIB)
+    check_five_holders(snapshot)
     assert {made_by(row) for row in snapshot["holders"][:4]} == {"render"}
+
+
+def test_the_five_holders_are_seen_from_outside(heaptide):
+    with support.started(sys.executable, PROGRAMS / "five_holders.py", "600") as program:
+        assert program.stdout.readline() == "ready\n"
+        check_five_holders(objects(program.pid))
 
 
 def test_an_exception_that_is_raised_again_holds_every_frame(record):

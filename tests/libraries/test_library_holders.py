@@ -19,9 +19,9 @@ _snapshot.take("own.heaptide")
 """
 
 
-def shapes_after(record, python, code, folder):
+def shapes_after(python, code, folder):
     """The type, dtype and shape of what each global mostly holds."""
-    record(code=textwrap.dedent(code) + SNAPSHOT, python=python, env=PACKAGE, level="count")
+    support.output_of(python, "-c", textwrap.dedent(code) + SNAPSHOT, env=PACKAGE, cwd=folder)
     return {
         re.match(r"\w*", row["path"])[0]: (mostly["type"].rpartition(".")[2], mostly.get("dtype"), mostly.get("shape"))
         for row in reversed(objects(folder / "own.heaptide")["holders"])
@@ -50,19 +50,24 @@ def test_responses_in_cycles_are_garbage(record, current):
     assert "httpx.Response" in [row["type"] for row in snapshot["cycle_types"]]
 
 
-def test_the_shapes_of_numpy_arrow_and_polars(record, current_or_old, tmp_path):
+def test_the_shapes_of_numpy_arrow_and_polars(heaptide, current_or_old, tmp_path):
     code = """
         import numpy, polars, pyarrow
         N = 200_000
         MATRIX = numpy.ones((N, 7), "f4")
         OBJECTS = numpy.empty(N, object)
-        ARRAY = pyarrow.repeat(1, N)
-        STRINGS = pyarrow.array(["a"] * N, pyarrow.large_string())
-        CHUNKS = pyarrow.chunked_array([[1.0] * N, [2.0] * 4])
-        TABLE = pyarrow.table({"a": [1] * N, "b": [1] * N})
-        BATCH = pyarrow.record_batch({"a": [1] * N})
-        FRAME = polars.DataFrame({"a": [1] * N, "b": [1] * N, "c": [1] * N})
-        SERIES = polars.Series([1] * N)
+        # Without a recording their native memory is not known, so many of them make a row.
+        def views(whole):
+            return [whole.slice(0) for _ in range(2000)]
+        def clones(whole):
+            return [whole.clone() for _ in range(2000)]
+        ARRAY = views(pyarrow.repeat(1, N))
+        STRINGS = views(pyarrow.array(["a"] * N, pyarrow.large_string()))
+        CHUNKS = views(pyarrow.chunked_array([[1.0] * N, [2.0] * 4]))
+        TABLE = views(pyarrow.table({"a": [1] * N, "b": [1] * N}))
+        BATCH = views(pyarrow.record_batch({"a": [1] * N}))
+        FRAME = clones(polars.DataFrame({"a": [1] * N, "b": [1] * N, "c": [1] * N})._df)
+        SERIES = clones(polars.Series([1] * N)._s)
     """
     expected = {
         "MATRIX": ("ndarray", "float32", "(200000, 7)"),
@@ -75,11 +80,11 @@ def test_the_shapes_of_numpy_arrow_and_polars(record, current_or_old, tmp_path):
         "FRAME": ("PyDataFrame", None, "(200000, 3)"),
         "SERIES": ("PySeries", None, "(200000,)"),
     }
-    shapes = shapes_after(record, current_or_old, code, tmp_path)
+    shapes = shapes_after(current_or_old, code, tmp_path)
     assert {name: shapes.get(name) for name in expected} == expected
 
 
-def test_the_shapes_of_pandas(record, current, tmp_path):
+def test_the_shapes_of_pandas(heaptide, current, tmp_path):
     code = """
         import numpy, pandas
         N = 200_000
@@ -94,7 +99,7 @@ def test_the_shapes_of_pandas(record, current, tmp_path):
         "INDEXED": ("DataFrame", "float64", "(200000, 1)"),
         "SERIES": ("Series", "complex128", "(200000,)"),
     }
-    shapes = shapes_after(record, current, code, tmp_path)
+    shapes = shapes_after(current, code, tmp_path)
     assert {name: shapes.get(name) for name in expected} == expected
 
 
