@@ -9,6 +9,7 @@
 #include "capture/compact.h"
 #include "recorder/resident/cgroup.h"
 #include "recorder/tree/folds.h"
+#include "recorder/tree/pace.h"
 #include "recorder/tree/wrappers.h"
 
 // When an allocation of the recorder's fails, nothing that was under way can be finished. So the capture stays as of
@@ -173,40 +174,6 @@ void ht_session_admit(struct ht_session *session) {
     ht_recorder_admit_some(&session->recorder, ht_session_elapsed_ns(session));
 }
 
-// Ticks grow apart as a run goes on, and take about a twentieth of a core at most.
-#define FINEST_TICK_NS (10 * HT_MILLISECOND)
-
-struct pace {
-    const struct ht_record_options *options;
-    int64_t wanted_ns, affordable_ns; // When the next tick is due by the run's age, and by the cost of the last.
-    int64_t spent_ns;
-};
-
-enum { REST_PER_TICK = 20 };
-#define HEAD_START_NS (200 * HT_MILLISECOND)
-
-// Time alone has no peak to catch, and few samples in a short tick.
-static int64_t aged_interval_ns(const struct pace *pace, int64_t now_ns) {
-    int64_t least_ns = pace->options->skips_memory ? ht_min(now_ns / 4, 5 * FINEST_TICK_NS) : 0;
-    return ht_max(ht_max(least_ns, FINEST_TICK_NS), ht_min(now_ns / 500, HT_SECOND));
-}
-
-// `cost_ns` is the processor time of the tick that has just ended.
-static void pace_note_tick(struct pace *pace, int64_t now_ns, int64_t cost_ns) {
-    int64_t interval_ns = pace->options->interval_ns ? pace->options->interval_ns : aged_interval_ns(pace, now_ns);
-    pace->wanted_ns = now_ns + ht_max(interval_ns - cost_ns, cost_ns);
-    pace->affordable_ns = now_ns + ht_min(REST_PER_TICK * cost_ns, ht_max(HT_SECOND, 4 * cost_ns));
-    pace->spent_ns += cost_ns;
-}
-
-// One process's peak needs no tick, but a tree's is only as good as its ticks. So a tree may run ahead of the budget,
-// as it must while its processes start and all their stacks are new.
-static int64_t pace_due_ns(const struct pace *pace, size_t image_count) {
-    int64_t within_budget_ns = REST_PER_TICK * (pace->spent_ns - HEAD_START_NS);
-    return ht_max(pace->wanted_ns,
-                  image_count > 1 ? ht_min(pace->affordable_ns, within_budget_ns) : pace->affordable_ns);
-}
-
 // A snapshot comes after the ledger of its process, and so waits for the backlog.
 static void advance_snapshots(struct ht_session *session) {
     struct ht_snapshot_queue *queue = &session->recorder.snapshots;
@@ -275,14 +242,14 @@ static void clear_backlog(struct ht_session *session, int64_t now_ns) {
     }
 }
 
-static void tick(struct ht_session *session, struct pace *pace) {
+static void tick(struct ht_session *session, struct ht_pace *pace) {
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct ht_error ignored; // The capture goes on in memory, and is written again at the end.
     visit_ledgers_for_snapshots(session);
     ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
     fold_if_due(session);
     ht_writer_tick(session->writer, &ignored);
-    pace_note_tick(pace, ht_session_elapsed_ns(session), ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns);
+    ht_pace_note_tick(pace, ht_session_elapsed_ns(session), ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns);
     tell_observer(session, false);
 }
 
@@ -291,7 +258,7 @@ static int64_t drain_events(struct ht_session *session, int64_t last_rest_ns) {
     size_t most = ht_recorder_drain_events(&session->recorder, ht_session_elapsed_ns(session));
     if (most)
         return most > HT_LEDGER_EVENTS / 4 ? 0 : HT_MILLISECOND;
-    return ht_min(last_rest_ns + HT_MILLISECOND, FINEST_TICK_NS);
+    return ht_min(last_rest_ns + HT_MILLISECOND, HT_FINEST_TICK_NS);
 }
 
 static bool take_stop_request(struct ht_session *session) {
@@ -331,9 +298,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
     const ht_arrivals *backlog = &session->recorder.backlog;
     const ht_ledger_readers *readers = &session->recorder.readers;
     ht_auto_vector ht_pollfds fds = {0};
-    struct pace pace = {
-        session->options,
-        ht_min(session->options->interval_ns ? session->options->interval_ns : FINEST_TICK_NS, FINEST_TICK_NS)};
+    struct ht_pace pace = ht_pace_start(session->options->interval_ns, session->options->skips_memory);
     int64_t drain_rest_ns = HT_MILLISECOND;
     for (size_t ledgers_at_tick = 0;;) {
         int64_t drain_due_ns =
@@ -343,7 +308,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
         int64_t chore_due_ns = backlog->count ? 0 : ht_min(ht_min(drain_due_ns, waits_due_ns), poll_due_ns);
         if (session->recorder.snapshots.clones.count)
             chore_due_ns = ht_min(chore_due_ns, ht_session_elapsed_ns(session) + HT_SNAPSHOT_WATCH_NS);
-        bool has_input = sleep_until(session, watch, ht_min(pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
+        bool has_input = sleep_until(session, watch, ht_min(ht_pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
         halt_if_out_of_memory();
         if (has_input || backlog->count)
             ht_session_admit(session);
@@ -358,7 +323,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
         if (session->listener.clients.count)
             flush_for_clients(session);
         // The ledgers of processes that have gone are let go only at a tick.
-        if (ht_session_elapsed_ns(session) >= pace_due_ns(&pace, readers->count) || backlog->count ||
+        if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, readers->count) || backlog->count ||
             readers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(readers) ||
             (!session->options->skips_memory &&
              ht_rss_scan_poll(&session->recorder.scans, readers, ht_session_elapsed_ns(session)))) {

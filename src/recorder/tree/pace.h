@@ -1,0 +1,19 @@
+// Decides when the next tick is due. Ticks grow apart as a run goes on, and take about a twentieth of a core at most.
+#pragma once
+
+#include "base/clock.h"
+
+#define HT_FINEST_TICK_NS (10 * HT_MILLISECOND)
+
+struct ht_pace {
+    int64_t interval_ns; // The user's, or 0.
+    bool skips_memory;
+    int64_t wanted_ns, affordable_ns; // When the next tick is due by the run's age, and by the cost of the last.
+    int64_t spent_ns;
+};
+
+struct ht_pace ht_pace_start(int64_t interval_ns, bool skips_memory);
+
+// `cost_ns` is the processor time of the tick that has just ended.
+void ht_pace_note_tick(struct ht_pace *pace, int64_t now_ns, int64_t cost_ns);
+int64_t ht_pace_due_ns(const struct ht_pace *pace, size_t image_count);
