@@ -213,15 +213,20 @@ static struct ht_native_group group_of(uintptr_t block) {
 
 // Returns whether the round has reached any object.
 static bool end_round(void) {
-    for (const uintptr_t *each = native.members.items; each < native.members.items + native.members.count; each++)
-        ht_native_add_block(group_of(*each), ht_known_block_around(*each), !group_of(*each).owner_type);
+    for (size_t i = 0; i < native.members.count; i++) {
+        struct ht_native_group group = group_of(native.members.items[i]);
+        ht_native_add_block(group, ht_known_block_around(native.members.items[i]), !group.owner_type);
+    }
     ht_native_flush();
-    for (const struct pointer *each = native.doubtful.items; native.doubtful.count; native.doubtful.count--, each++)
-        ht_scratch_push(native.doubts) = (struct doubt){group_of(each->block), each->word};
+    while (native.doubtful.count) {
+        struct pointer pointer = native.doubtful.items[--native.doubtful.count];
+        ht_scratch_push(native.doubts) = (struct doubt){group_of(pointer.block), pointer.word};
+    }
     bool has_objects = native.to_objects.count;
-    for (const struct pointer *each = native.to_objects.items; native.to_objects.count;
-         native.to_objects.count--, each++)
-        ht_python_guess(group_of(each->block).node, each->word, ht_bare_labels[HT_LABEL_POINTER]);
+    while (native.to_objects.count) {
+        struct pointer pointer = native.to_objects.items[--native.to_objects.count];
+        ht_python_guess(group_of(pointer.block).node, pointer.word, ht_bare_labels[HT_LABEL_POINTER]);
+    }
     while (native.members.count) {
         struct ht_marks marks = ht_marks_at(native.members.items[--native.members.count]);
         ht_clear_mark(marks, IN_ROUND);

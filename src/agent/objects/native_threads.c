@@ -240,10 +240,11 @@ static uintptr_t end_of_stack(const struct ht_walk_request *request, const struc
     uintptr_t first = 0;
     for (size_t i = 0; i < request->thread_count; i++)
         first = request->threads[i].tid == ht_agent.pid ? request->threads[i].thread_pointer : first;
-    for (const uintptr_t *each = roots.control_blocks.items;
-         each < roots.control_blocks.items + roots.control_blocks.count; each++)
-        if (*each != first && *each >= mapping->start && *each < mapping->end)
-            return *each;
+    for (size_t i = 0; i < roots.control_blocks.count; i++) {
+        uintptr_t address = roots.control_blocks.items[i];
+        if (address != first && address >= mapping->start && address < mapping->end)
+            return address;
+    }
     return ht_mapping_at(getauxval(AT_RANDOM)) == mapping ? mapping->end : mapping->start;
 }
 

@@ -43,7 +43,7 @@ bool ht_is_spent_free_list_entry(const uintptr_t *address) {
 // After the link come a C++ object, and the Python object whose first field points to that.
 bool ht_is_registry_node(struct ht_known_block block) {
     const uintptr_t *words = (const uintptr_t *)block.start;
-    return block.size == 3 * (size_t)WORD && ht_can_read(block.start, block.size) && words[1] &&
+    return block.size == 3 * (size_t)WORD && ht_can_read(block.start, block.size) && words[1] && words[2] % WORD == 0 &&
            ht_can_read(words[2], ht_interpreter.header + WORD) && ht_body_field(uintptr_t, words[2], 0) == words[1] &&
            ht_is_object(words[2]);
 }
