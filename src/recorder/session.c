@@ -294,6 +294,18 @@ static bool sleep_until(const struct ht_session *session, const struct ht_sessio
            session->listener.is_starved;
 }
 
+// When there is next something to do between ticks.
+static int64_t next_chore_ns(const struct ht_session *session, int64_t drain_rest_ns) {
+    const struct ht_recorder *recorder = &session->recorder;
+    int64_t now_ns = ht_session_elapsed_ns(session);
+    int64_t drain_ns = session->options->logs_events ? now_ns + drain_rest_ns : INT64_MAX;
+    int64_t waits_ns = session->options->samples_waits ? recorder->waits.due_ns : INT64_MAX;
+    int64_t poll_ns = session->options->skips_memory ? INT64_MAX : recorder->scans.poll_ns;
+    int64_t snapshots_ns = recorder->snapshots.clones.count ? now_ns + HT_SNAPSHOT_WATCH_NS : INT64_MAX;
+    int64_t due_ns = ht_min(ht_min(drain_ns, waits_ns), ht_min(poll_ns, snapshots_ns));
+    return recorder->backlog.count ? 0 : due_ns;
+}
+
 void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch) {
     const ht_arrivals *backlog = &session->recorder.backlog;
     const ht_ledger_readers *readers = &session->recorder.readers;
@@ -301,13 +313,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
     struct ht_pace pace = ht_pace_start(session->options->interval_ns, session->options->skips_memory);
     int64_t drain_rest_ns = HT_MILLISECOND;
     for (size_t ledgers_at_tick = 0;;) {
-        int64_t drain_due_ns =
-            session->options->logs_events ? ht_session_elapsed_ns(session) + drain_rest_ns : INT64_MAX;
-        int64_t waits_due_ns = session->options->samples_waits ? session->recorder.waits.due_ns : INT64_MAX;
-        int64_t poll_due_ns = session->options->skips_memory ? INT64_MAX : session->recorder.scans.poll_ns;
-        int64_t chore_due_ns = backlog->count ? 0 : ht_min(ht_min(drain_due_ns, waits_due_ns), poll_due_ns);
-        if (session->recorder.snapshots.clones.count)
-            chore_due_ns = ht_min(chore_due_ns, ht_session_elapsed_ns(session) + HT_SNAPSHOT_WATCH_NS);
+        int64_t chore_due_ns = next_chore_ns(session, drain_rest_ns);
         bool has_input = sleep_until(session, watch, ht_min(ht_pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
         halt_if_out_of_memory();
         if (has_input || backlog->count)

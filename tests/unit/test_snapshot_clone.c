@@ -59,7 +59,7 @@ TEST(a_file_that_could_still_change_is_not_read) {
     struct puppet puppet = arrive((struct ht_snapshot_header){.graph_offset = 1});
     void *view = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, puppet.file, 0);
     assert_int_equal(after_report(&puppet, HT_CLONE_DONE, 0), HT_STAGE_FAILED);
-    assert_non_null(strstr(puppet.clone->error.message, "could not be mapped"));
+    assert_true(puppet.clone && strstr(puppet.clone->error.message, "could not be mapped"));
     munmap(view, 1);
     leave(&puppet);
 }

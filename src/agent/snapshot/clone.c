@@ -86,9 +86,12 @@ static void leave_the_program(const struct ht_clone_plan *plan) {
 }
 
 static long write_at(long fd, const char *bytes, uint64_t size, uint64_t offset) {
-    for (long written; size; bytes += written, offset += (uint64_t)written, size -= (uint64_t)written)
-        if ((written = ht_syscall(SYS_pwrite64, fd, bytes, size, offset)) < 0)
+    for (uint64_t at = 0; at < size;) {
+        long written = ht_syscall(SYS_pwrite64, fd, bytes + at, size - at, offset + at);
+        if (written < 0)
             return written;
+        at += (uint64_t)written;
+    }
     return 0;
 }
 
@@ -109,9 +112,11 @@ static long fill_file(struct ht_clone_plan *plan) {
 }
 
 static long fork_and_greet(struct ht_clone_plan *plan) {
-    if ((plan->connection = ht_recorder_connect(&plan->request.settings)) < 0)
+    plan->connection = ht_recorder_connect(&plan->request.settings);
+    if (plan->connection < 0)
         return plan->connection;
-    if ((plan->file = ht_syscall(SYS_memfd_create, "heaptide-snapshot", MFD_ALLOW_SEALING)) < 0)
+    plan->file = ht_syscall(SYS_memfd_create, "heaptide-snapshot", MFD_ALLOW_SEALING);
+    if (plan->file < 0)
         return plan->file;
     long pid = ht_syscall(SYS_clone, CLONE_UNTRACED | (plan->header.stays_child ? CLONE_PARENT : 0));
     if (!pid)

@@ -15,7 +15,7 @@
 
 enum { TICK_US = 200000, MOST_IDLE_TICKS = 5, MOST_SILENT_SECONDS = 5 };
 
-static struct {
+static struct self {
     const struct ht_clone_plan *plan;
     uint64_t progress;
     int64_t cpu_ns, most_cpu_ns;
@@ -87,8 +87,10 @@ static void offer_to_oom_killer(void) {
 // What a type's traversal prints must not land in the graph.
 static void leave_standard_descriptors(long *fd) {
     long moved = ht_syscall(SYS_fcntl, *fd, F_DUPFD, 3);
-    if (moved >= 0)
-        ht_syscall(SYS_close, ht_exchange(*fd, moved));
+    if (moved < 0)
+        return;
+    ht_syscall(SYS_close, *fd);
+    *fd = moved;
 }
 
 static void await_turn(const struct ht_clone_plan *plan) {
@@ -132,7 +134,7 @@ static bool write_graph(__attribute__((unused)) void *context, const void *bytes
 }
 
 void ht_clone_main(struct ht_clone_plan *plan) {
-    self = (__typeof__(self)){plan};
+    self = (struct self){plan};
     guard_against_faults(plan);
     offer_to_oom_killer();
     await_turn(plan); // The helper has finished with the plan by then.

@@ -17,7 +17,7 @@ enum { FOLLOWING_STEPS = 64 * 32, STEPS_AN_ALLOCATION = 32, PAUSES_A_LONG_STEP =
 // If the main thread has not run an instruction for this long, Python is idle or busy in C.
 #define PATIENCE_NS (10 * HT_MILLISECOND)
 
-static struct {
+static struct heights {
     int64_t earlier_bytes;
     int64_t bytes, time_ns, pause_ns; // Of the last attempt.
     int64_t due_ns;
@@ -39,7 +39,7 @@ enum { OUTCOME_WAITING = -1, OUTCOME_TAKING = -2 };
 static int on_pending_call(void *is_queued);
 
 void ht_snapshots_start(void) {
-    heights = (__typeof__(heights)){0};
+    heights = (struct heights){0};
     ht_store(ht_agent.snapshot_step, STEP_NONE);
     if (!ht_settings.takes_snapshots || ht_load(ht_is_sandboxed))
         return;

@@ -22,7 +22,7 @@ static void read_registers(const char *id, struct ht_walk_thread *thread) {
     ht_read_small_file(text, text, sizeof text);
     uintptr_t words[HT_COUNT(thread->arguments) + 2];
     size_t count = 0;
-    for (const char *next = text; count < HT_COUNT(words) && (next = strstr(next, " 0x"));) {
+    for (const char *next = strstr(text, " 0x"); next && count < HT_COUNT(words); next = strstr(next, " 0x")) {
         next += strlen(" 0x");
         words[count++] = ht_scan_number(&next, 16);
     }
