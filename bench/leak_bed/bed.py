@@ -42,12 +42,13 @@ def judge(situation: Situation, leaks: bool) -> tuple[str, list[str]]:
     report = json.loads(subprocess.check_output([HEAPTIDE, "leaks", "--json", capture_of(situation, leaks)]))
     planted = [site for site in report["sites"] if leaks and names(site, planted_line(situation.leak))]
     others = [site for site in report["sites"] if site["verdict"] == "growing" and site not in planted]
-    verdicts = {site["verdict"] for site in planted}
-    outcome = "found" if "growing" in verdicts else "MISSED"
-    # Resident memory is said to grow, and the line is one of two that are named as its possible cause.
-    is_resident_alone = [site["function"] for site in others] == ["[resident memory]"]
-    if outcome != "found" and "unsure" in verdicts and is_resident_alone and report["unsure_count"] <= 2:
-        return "narrowed", []
+    outcome = "found" if any(site["verdict"] == "growing" for site in planted) else "MISSED"
+    # Resident memory is said to grow, and the line is one of two unsure ones that are fast enough to be the cause.
+    if outcome != "found" and [site["function"] for site in others] == ["[resident memory]"]:
+        least = others[0]["bytes_per_second"] / 4
+        causes = [site for site in report["sites"] if site["verdict"] == "unsure" and site["bytes_per_second"] >= least]
+        if len(causes) <= 2 and any(site in planted for site in causes):
+            return "narrowed", []
     return outcome, [f"{site['function']}:{site['line']}" for site in others]
 
 

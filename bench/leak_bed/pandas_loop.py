@@ -10,7 +10,7 @@ import pandas as pd
 
 generator = np.random.default_rng(1)
 window: deque[pd.DataFrame] = deque(maxlen=15)
-kept = []
+kept: list[pd.DataFrame] = []
 shops = pd.DataFrame({"shop": np.arange(200_000), "area": generator.random(200_000)})
 
 

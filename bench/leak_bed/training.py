@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 LEAK = os.environ.get("LEAK")
-kept = []
+kept: list[torch.Tensor] = []
 
 
 class Samples:

@@ -62,6 +62,7 @@ static int fastest_first(const void *a, const void *b) {
 // The shares of a rate that the next line of each path has. The caller frees the vector.
 static ht_leak_callers divide(const struct paths *paths, double bytes_per_second) {
     ht_leak_callers callers = {0};
+    ht_vector_reserve(&callers, 1);
     ht_auto_map struct ht_map numbers = {0};
     ht_vector_each (path, &paths->all) {
         uint32_t line = next_line(paths, path), *number = ht_map_insert(&numbers, line);

@@ -67,8 +67,12 @@ static struct ht_site measure(const struct ht_inquiry *inquiry, struct ht_row_se
         site.peak_bytes = ht_max(site.peak_bytes, bytes);
     }
     // Rows that rise without being a suspect did so at the cost of the rest of their group, or in a young worker.
-    site.verdict = suspect ? suspect->verdict : ht_trend_of(&history).verdict == HT_STEADY ? HT_STEADY : HT_PLATEAU;
-    site.is_replacement = suspect && suspect->is_replacement;
+    if (!suspect) {
+        site.verdict = ht_trend_of(&history).verdict == HT_STEADY ? HT_STEADY : HT_PLATEAU;
+        return site;
+    }
+    site.verdict = suspect->verdict;
+    site.is_replacement = suspect->is_replacement;
     if (site.verdict == HT_GROWING || site.verdict == HT_UNSURE) {
         site.bytes_per_second = suspect->bytes_per_second;
         site.bytes_per_second_error = suspect->bytes_per_second_error;

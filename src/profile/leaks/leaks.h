@@ -32,8 +32,8 @@ struct ht_site {
     int64_t history[HT_SITE_POINTS]; // Its live bytes, in equal spans of the time that was judged.
 };
 
-// One or two late samples are all that most lines of a healthy program show.
-#define HT_LEAST_NOTABLE_ERRORS 1.9
+// A few late samples are all that most lines of a healthy program show.
+#define HT_LEAST_NOTABLE_ERRORS 2.2
 
 static inline bool ht_is_notably_unsure(const struct ht_site *site) {
     return site->verdict == HT_UNSURE &&

@@ -118,8 +118,8 @@ void ht_clear_loads(const struct ht_inquiry *inquiry, ht_suspect_sites *suspects
     // The list or the index that a load fills grows in a few large steps, and so does not show when it has stopped.
     for (size_t i = 0; i < suspects->count; i++) {
         struct ht_suspect_site *suspect = &suspects->items[i];
-        size_t load = largest_loads[suspect->leader];
-        if (load-- && suspect->verdict == HT_GROWING && rises[i].bytes > 0 &&
+        size_t load = largest_loads[suspect->leader] - 1;
+        if (largest_loads[suspect->leader] && suspect->verdict == HT_GROWING && rises[i].bytes > 0 &&
             rises[i].to_ns <= ht_plus(rises[load].to_ns, (rises[load].to_ns - rises[load].from_ns) / 50))
             suspect->verdict = suspects->items[load].verdict;
     }

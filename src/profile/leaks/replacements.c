@@ -116,37 +116,46 @@ static struct processes take_processes(const struct comparison *comparison) {
     return (struct processes){gained_bytes, noise_bytes, fmax(earlier_bytes / 32, (double)HT_MIB)};
 }
 
-// Tries each choice of parts as the leak. A part is one if every choice that fits has it, and none if no such choice
-// does.
+// What some parts gained together. A choice has one bit for each part.
+static struct part sum_of(const struct part *parts, unsigned choice) {
+    struct part sum = {0};
+    for (unsigned i = 0; i < MOST_COMPARED; i++) {
+        if (choice >> i & 1) {
+            sum.bytes += parts[i].bytes;
+            sum.variance += parts[i].variance;
+        }
+    }
+    return sum;
+}
+
+// How far resident memory is from what it would have gained if these parts were the leak, in squared standard errors.
+static double misfit_of(struct part leak, double all_bytes, struct processes processes) {
+    // A leaked block may take the hole of a larger entry, and so cost up to twice its size.
+    double most = leak.bytes + fmin(leak.bytes, all_bytes - leak.bytes), gained = processes.gained_bytes;
+    return pow(fmax(fmax(leak.bytes - gained, gained - most), 0), 2) /
+           (leak.variance + pow(processes.noise_bytes, 2) + pow(gained / 16, 2));
+}
+
+// Tries each choice of parts as the leak. A part leaks if every choice that fits has it, and does not if none has it.
 static void compare(struct part **parts, size_t count, struct processes processes) {
-    double bytes[MOST_COMPARED] = {0}, variances[MOST_COMPARED] = {0}, all_bytes = 0, gained = processes.gained_bytes;
+    struct part compared[MOST_COMPARED] = {0};
     for (size_t i = 0; i < count; i++) {
-        bytes[ht_min(i, MOST_COMPARED - 1)] += parts[i]->bytes;
-        variances[ht_min(i, MOST_COMPARED - 1)] += parts[i]->variance;
-        all_bytes += parts[i]->bytes;
+        compared[ht_min(i, MOST_COMPARED - 1)].bytes += parts[i]->bytes;
+        compared[ht_min(i, MOST_COMPARED - 1)].variance += parts[i]->variance;
     }
     unsigned all = (1U << ht_min(count, MOST_COMPARED)) - 1, in_every = all, in_any = 0;
-    double misfits[1 << MOST_COMPARED], best = INFINITY;
+    double all_bytes = sum_of(compared, all).bytes, gained = processes.gained_bytes, best = INFINITY;
+    for (unsigned choice = 0; choice <= all; choice++)
+        best = fmin(best, misfit_of(sum_of(compared, choice), all_bytes, processes));
     for (unsigned choice = 0; choice <= all; choice++) {
-        double sum = 0, variance = pow(processes.noise_bytes, 2) + pow(gained / 16, 2);
-        for (unsigned i = 0; i < MOST_COMPARED; i++) {
-            sum += choice >> i & 1 ? bytes[i] : 0;
-            variance += choice >> i & 1 ? variances[i] : 0;
+        if (misfit_of(sum_of(compared, choice), all_bytes, processes) <= best + 4) {
+            in_every &= choice;
+            in_any |= choice;
         }
-        // A leaked block may take the hole of a larger entry, and so cost up to twice its size.
-        double most = sum + fmin(sum, all_bytes - sum);
-        misfits[choice] = pow(fmax(fmax(sum - gained, gained - most), 0), 2) / variance;
-        best = fmin(best, misfits[choice]);
     }
-    for (unsigned choice = 0; choice <= all; choice++) {
-        in_every &= misfits[choice] <= best + 4 ? choice : all;
-        in_any |= misfits[choice] <= best + 4 ? choice : 0;
-    }
-    double leaked_bytes = 0;
-    for (unsigned i = 0; i < MOST_COMPARED; i++)
-        leaked_bytes += in_every >> i & 1 ? bytes[i] : 0;
     // Where no choice fits, some part is a leak and a cache at once.
-    bool is_borne_out = gained >= 0.85 * all_bytes, fits = best <= 16 && gained >= 0.6 * leaked_bytes;
+    bool is_borne_out = gained >= 0.85 * all_bytes,
+         fits = best <= 16 && gained >= 0.6 * sum_of(compared, in_every).bytes;
     for (size_t i = 0; i < count; i++) {
         unsigned bit = 1U << ht_min(i, MOST_COMPARED - 1);
         bool is_replaced = !(in_any & bit) && parts[i]->bytes - gained >= processes.spare_bytes;

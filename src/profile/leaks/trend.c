@@ -229,7 +229,7 @@ static bool is_saw(const struct series *series, const struct envelope *envelope,
 
 static bool has_rising_envelope(const struct series *series, struct growth *growth) {
     struct envelope envelope;
-    envelope_init(&envelope, series->bytes, series->last);
+    envelope_init(&envelope, series->bytes, ht_min(series->last, (size_t)HT_LAST_POINT));
     if (envelope.count < LEAST_STEPS || envelope.later_count < LEAST_LATER_STEPS || envelope.end < series->last * 2 / 3)
         return false;
     double end = envelope.steps[envelope.count - 1].point, rise = envelope_rise(&envelope, envelope.onset, end);
@@ -363,7 +363,7 @@ static bool could_be_leak(const struct series *series) {
     size_t first = first_point_of(series), last = series->last, last_rise = last;
     double level = series->bytes[last], variance = history->variance[first + last];
     double rise = level - series->bytes[last / 8], error = error_between(series, (double)last / 8, (double)last);
-    if (rise < LEAST_GROWTH_BYTES || variance <= 0 || error <= 0 || level * level > MOST_SAMPLES * variance)
+    if (rise < LEAST_GROWTH_BYTES || variance <= 0 || error <= 0 || level * level > (double)MOST_SAMPLES * variance)
         return false;
     while (last_rise && series->bytes[last_rise] <= series->bytes[last_rise - 1])
         last_rise--;

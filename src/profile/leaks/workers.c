@@ -7,7 +7,7 @@
 #define LEAST_PROGRESS 0.6
 
 // With fewer samples, what a life has allocated says less of its progress than its length does.
-enum { LEAST_TELLING_SAMPLES = 25 };
+#define LEAST_TELLING_SAMPLES 25
 
 static uint64_t image_of(void *capture, uint32_t row) {
     return ht_image_of_row(capture, row);
