@@ -17,6 +17,7 @@ COMMANDS = [
     "report",
     "top",
     "leaks",
+    "objects",
     "diff",
     "export",
     "stream",

@@ -12,6 +12,7 @@ typedef HT_VECTOR(struct edge) edge_list;
 // Puts each inner node's index in its word, and returns the words that they had. The caller frees the vector.
 static ht_ids index_inner_nodes(struct ht_graph *graph) {
     ht_ids words = {0};
+    ht_vector_reserve(&words, HT_GRAPH_FIRST_NODE);
     for (size_t node = 0; node < graph->nodes.count; node++) {
         uint32_t *word = &graph->nodes.items[node];
         if (node < HT_GRAPH_FIRST_NODE || (*word & ~HT_NODE_TYPE_MASK) != HT_NODE_HAS_REFERRER)

@@ -25,6 +25,7 @@ struct building {
 static void sum_nodes(struct building *building) {
     const struct ht_graph *graph = building->graph;
     struct ht_cursor stream = graph->stream, text;
+    ht_vector_reserve(&building->samples, MOST_STACKS);
     ht_auto_map struct ht_map numbers = {0};
     for (uint64_t kind, fields[HT_GRAPH_MOST_FIELDS] = {0}; (kind = ht_graph_read(&stream, fields, &text));) {
         if (kind == HT_GRAPH_NODE) {
@@ -212,6 +213,7 @@ static void add_stacks(struct building *building) {
     struct ht_capture *records = building->records;
     ht_auto_vector HT_VECTOR(struct ht_holder_stack) stacks = {0};
     ht_auto_map struct ht_map numbers = {0};
+    ht_vector_reserve(&stacks, MOST_STACKS);
     ht_vector_each (sample, &building->samples) {
         struct ht_holder_stack stack = {building->classes.items[sample->holder].path, sample->node};
         uint32_t *number = ht_map_insert(&numbers, ht_pair(stack.holder, stack.node));

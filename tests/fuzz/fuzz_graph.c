@@ -15,7 +15,8 @@ static void report_on(const struct ht_capture *capture, size_t variant) {
 static void spoil(struct ht_capture *capture, struct ht_cursor *plan) {
     enum ht_table table = HT_TABLE_SNAPSHOTS + ht_get_varint(plan) % (HT_TABLE_HOLDER_STACKS - HT_TABLE_SNAPSHOTS + 1);
     size_t id = ht_get_varint(plan) % ht_table_records(capture, table)->count;
-    const struct ht_field *field = &ht_tables[table].fields[ht_get_varint(plan) % ht_table_field_count(table)];
+    const struct ht_field *field =
+        &ht_tables[table].fields[ht_get_varint(plan) % ht_max(ht_table_field_count(table), 1)];
     uint64_t value = ht_get_varint(plan);
     if (!id)
         return;

@@ -249,7 +249,7 @@ char *ht_holder_row_name(const struct ht_holder_cut *cut, const struct ht_holder
 }
 
 void ht_spell_arrows(char *name, struct ht_terminal terminal) {
-    for (char *arrow = name; terminal.is_ascii && (arrow = strstr(arrow, ARROW));) {
+    for (char *arrow = strstr(name, ARROW); terminal.is_ascii && arrow; arrow = strstr(arrow, ARROW)) {
         memmove(arrow + 2, arrow + strlen(ARROW), strlen(arrow + strlen(ARROW)) + 1);
         arrow[0] = '-';
         arrow[1] = '>';

@@ -137,10 +137,11 @@ static int64_t bytes_of_row(const struct ht_objects *objects, size_t index) {
 
 // Unless a number was asked for, crumbs are left out.
 static size_t rows_to_show(const struct ht_objects *objects) {
-    enum { LEAST_ROWS = 3, CRUMB = 500 };
+    enum { LEAST_ROWS = 3 };
+    const double crumb = 0.002;
     size_t count = ht_objects_row_count(objects, USUAL_ROWS);
     while (!objects->query->top_rows && count > LEAST_ROWS &&
-           fabs((double)bytes_of_row(objects, count - 1)) * CRUMB < fabs((double)bytes_of_row(objects, 0)))
+           fabs((double)bytes_of_row(objects, count - 1)) < crumb * fabs((double)bytes_of_row(objects, 0)))
         count--;
     return count;
 }

@@ -38,6 +38,6 @@ void ht_show_holders(struct ht_screen *screen, const struct ht_findings *finding
 void ht_show_way_to_holders(struct ht_screen *screen, const struct ht_findings *findings) {
     const struct ht_query *query = &findings->query;
     if (!ht_has_snapshots(query->capture) && is_of_live_memory(query) &&
-        findings->answer.profile.total.tally.bytes >= LEAST_WORTH_ASKING_BYTES)
+        findings->overview.peak.tally.bytes >= LEAST_WORTH_ASKING_BYTES)
         ht_show_way_to_snapshots(screen, query);
 }
