@@ -257,3 +257,19 @@ def test_the_summary_names_the_largest_holders_or_the_command_that_gets_them(sho
     assert "of stage" in json.loads(text_of("summary", shops[0], "--json"))["held_by"][0]["path"]
     assert "held by" not in text_of("summary", shops[0], "--view", "allocated")
     assert "to see who holds it: heaptide run --objects " in record(16, code=SHOP).stderr
+
+
+def test_leaks_lists_the_lost_first_and_can_limit_its_gate_to_them(record, compiled, tmp_path):
+    run = record(compiled("loses_blocks.c"), objects=True, level="exact")
+    report = json.loads(text_of("leaks", run.path, "--json"))
+    assert [(row["function"], row["bytes"]) for row in report["lost"]] == [("lose_twice", 2 * MIB), ("lose_once", MIB)]
+    assert report["lost_bytes"] == 3 * MIB
+    assert text_of("leaks", run.path).splitlines()[1] == "  lost: 3.00 MiB that nothing points to"
+
+    def status(*options):
+        return execute(HEAPTIDE, "leaks", run.path, *options).status
+
+    (tmp_path / "known").write_text("leak:lose_twice\n")
+    assert [status("--lost", "--fail-above", size) for size in ("2MiB", "3MiB")] == [1, 0]
+    assert status("--fail-above", "3MiB") == 1
+    assert status("--lost", "--fail-above", "1MiB", "--suppress", tmp_path / "known") == 0

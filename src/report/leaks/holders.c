@@ -5,6 +5,8 @@
 #include "report/leaks/report.h"
 #include "report/text/table.h"
 
+enum { ENOUGH_SAMPLES = 10 };
+
 static bool has_caller(const struct ht_places *places, uint32_t frame, const ht_leak_callers *callers) {
     struct ht_place_range range = ht_places_of_frame(places, frame);
     for (const uint32_t *id = range.first; id < range.end; id++)
@@ -32,8 +34,7 @@ struct ht_held_by ht_site_holders(const struct ht_leak_report *report, const str
 
 static char *lost_line_name(const struct ht_leak_report *report, const struct ht_lost_line *line) {
     const struct ht_places *places = &report->stacks.places;
-    return line->place ? ht_line_name(places, ht_place_at(places, line->place))
-                       : ht_copy_text("[not sampled: record with --exact]");
+    return line->place ? ht_line_name(places, ht_place_at(places, line->place)) : ht_copy_text("[not sampled]");
 }
 
 void ht_show_lost(struct ht_screen *screen, const struct ht_leak_report *report) {
@@ -50,15 +51,23 @@ void ht_show_lost(struct ht_screen *screen, const struct ht_leak_report *report)
     struct ht_text_table table = {
         .columns = {{"size", HT_TONE_STRONG, .is_number = true}, {"line", HT_TONE_ACCENT, .weight = 20}, {.weight = 8}},
         .column_count = 3};
+    const struct ht_run *run = ht_capture_run(report->query->capture);
+    bool is_rough = run->level != HT_LEVEL_EXACT && lost->bytes / ENOUGH_SAMPLES < run->sample_bytes;
     size_t count = ht_min(lost->lines.count, report->most_rows);
     for (const struct ht_lost_line *line = lost->lines.items; line < lost->lines.items + count; line++) {
-        ht_text_table_add(&table, ht_size_label(line->bytes).text);
+        ht_text_table_take(&table, ht_format("%s%s", is_rough ? "~" : "", ht_size_label(line->bytes).text));
         ht_text_table_take(&table, lost_line_name(report, line));
         ht_text_table_add(&table, ht_group_source(&report->stacks.places, HT_BY_LINE, line->place));
     }
     ht_text_table_finish(&table, screen);
     if (count < lost->lines.count) {
         ht_screen_phrase(screen, HT_TONE_FAINT, "and %zu more", lost->lines.count - count);
+        ht_screen_new_line(screen);
+    }
+    if (is_rough) {
+        ht_screen_words(
+            screen, HT_TONE_FAINT, HT_MARGIN,
+            "few samples fell here, so other lines may have lost some of it: record with --objects --exact");
         ht_screen_new_line(screen);
     }
     ht_screen_new_line(screen);

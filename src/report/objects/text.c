@@ -24,15 +24,20 @@ static char *mostly(const struct ht_objects *objects, const struct ht_holder_row
     if (!row->types.count)
         return ht_copy_text("");
     const struct ht_held_type *type = &row->types.items[0];
-    ht_auto_free char *label = ht_held_type_label(&objects->cut.holdings, type);
+    ht_auto_free char *label = type->name ? ht_held_type_label(&objects->cut.holdings, type)
+                                          : ht_copy_text(type->held.count == 1 ? "native block" : "native blocks");
     int64_t each = type->held.count > 1 && !type->shape ? type->held.bytes / type->held.count : 0;
     bool tells_size = each >= (int64_t)HT_KIB;
     return ht_format("%s %s%s%s", with_sign(objects, type->held.count, ht_count_label).text, label,
                      tells_size ? " of " : "", tells_size ? ht_size_label(each).text : "");
 }
 
-// A line that made little of a row would mislead.
-static char *main_line(const struct ht_holder_row *row) {
+// A line that made little of a row would mislead, and so may the one sample in a small row.
+static char *main_line(const struct ht_objects *objects, const struct ht_holder_row *row) {
+    enum { LEAST_SAMPLES = 3 };
+    const struct ht_run *run = ht_capture_run(objects->query->capture);
+    if (run->level != HT_LEVEL_EXACT && fabs((double)row->held.bytes) / LEAST_SAMPLES < (double)run->sample_bytes)
+        return ht_copy_text("");
     const struct ht_held_line *line = row->lines.items;
     double share = row->lines.count && row->held.bytes ? (double)line->bytes / (double)row->held.bytes : 0;
     if (share < 0.2)
@@ -51,7 +56,7 @@ static void fill_cells(const struct ht_screen *screen, const struct ht_objects *
     cells[PATH] = ht_holder_row_name(&objects->cut, shown->row);
     ht_spell_arrows(cells[PATH], screen->terminal);
     cells[MOSTLY] = mostly(objects, shown->row);
-    cells[LINE] = objects->holding ? ht_copy_text("") : main_line(shown->row);
+    cells[LINE] = objects->holding ? ht_copy_text("") : main_line(objects, shown->row);
 }
 
 static bool fits(const struct ht_text_table *table, size_t columns) {
