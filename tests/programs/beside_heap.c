@@ -70,6 +70,7 @@ static void *go_deep(void *barrier) {
     kept = memset(frame, 1, sizeof frame);
     pthread_barrier_wait(barrier);
     pause();
+    kept = NULL;
     return NULL;
 }
 

@@ -80,7 +80,7 @@ static void sample_leaf(const struct ht_shadow_leaf *leaf, uintptr_t key, size_t
     const uintptr_t entries = (uintptr_t)leaf->entries, end = entries + ENTRIES * sizeof *leaf->entries;
     const uintptr_t first_page = entries & -HT_PAGE_SIZE;
     // Reading a page that was never written would cost a fault.
-    uint8_t is_resident[LEAF_BYTES / LEAST_PAGE_BYTES + 2];
+    uint8_t is_resident[LEAF_BYTES / LEAST_PAGE_BYTES + 2] = {0};
     if (ht_syscall(SYS_mincore, first_page, end - first_page, is_resident))
         return;
     for (uintptr_t page = first_page; page < end; page += HT_PAGE_SIZE) {

@@ -229,7 +229,7 @@ bool ht_imports(const struct link_map *map, const char *name) {
 void ht_each_exported_function(const struct link_map *map,
                                void visit(void *context, const char *name, uintptr_t address), void *context) {
     struct symbols symbols = symbols_of(map);
-    for (const ElfW(Sym) *symbol = symbols.all; symbol < symbols.all + symbols.count; symbol++)
+    for (const ElfW(Sym) *symbol = symbols.all; symbols.names && symbol < symbols.all + symbols.count; symbol++)
         if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
             visit(context, symbols.names + symbol->st_name, map->l_addr + symbol->st_value);
 }

@@ -38,7 +38,8 @@ int64_t ht_copies_find(const struct ht_beside_heap *beside, struct ht_regions *r
         if (bytes <= 0)
             continue;
         uint32_t *index = ht_map_insert(&by_node, block->node);
-        *index = *index ? *index : (uint32_t)ht_vector_push(&lines, (struct line){block->node}) + 1;
+        if (!*index || !lines.count)
+            *index = (uint32_t)ht_vector_push(&lines, (struct line){block->node}) + 1;
         lines.items[*index - 1].bytes += bytes;
         lines.items[*index - 1].blocks += (double)block->weight / size;
         found_bytes += bytes;
