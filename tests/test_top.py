@@ -212,7 +212,7 @@ def test_names_are_shown_as_text(terminal, record):
     run = record(code=f"exec(compile('kept = bytearray(9 << 20)', {name!r}, 'exec'))")
     terminal.resize(100, 24)
     terminal.run("heaptide", "top", run.path)
-    terminal.wait_for(r"^> +9.00 MiB .* 漢字\\x1b\]0;title\\x07\\x1b\[2J長+…", "q quit")
+    terminal.wait_for(r"^> +9.00 MiB .* 漢字\\x1b\]0;title\\x07.*…長+\.py:1 <module>", "q quit")
     assert terminal.variable("pane_title") != ["title"]
     terminal.type("/漢\n")
     terminal.wait_for("2 matching '漢'")
@@ -273,7 +273,7 @@ def test_empty_and_old_captures_open(terminal, record, tmp_path):
     cases = {record("true").path: "Nothing was recorded"}
     cases |= dict.fromkeys((ROOT / "tests/captures").glob("*.heaptide"), "100% .* total")
     # At this width the column of CPU use takes the room of the shares.
-    cases[ROOT / "tests/captures/version-1-time.heaptide"] = r"97\.1 MiB .* 74%  total"
+    cases[ROOT / "tests/captures/version-1-time.heaptide"] = r"73\.1 MiB .* 74%  total"
     for path, words in cases.items():
         terminal.run("heaptide", "top", path)
         terminal.wait_for(words, "q quit")

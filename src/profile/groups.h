@@ -1,7 +1,6 @@
 // A profile summed by line, function, file, package, thread, process or allocator: the rows of a table.
 #pragma once
 
-#include "profile/groups.h"
 #include "profile/profile.h"
 #include "profile/stacks.h"
 

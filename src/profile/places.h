@@ -3,7 +3,6 @@
 
 #include "profile/dictionary.h"
 #include "profile/lookups.h"
-#include "profile/places.h"
 #include "profile/roles.h"
 
 struct ht_place {

@@ -151,14 +151,14 @@ char *ht_group_name(const struct ht_places *places, enum ht_grouping by, uint32_
     return place_group_name(places, by, *ht_place_at(places, member));
 }
 
-char *ht_origin_name(const struct ht_places *places, enum ht_grouping by, uint32_t main_place) {
+char *ht_callee_name(const struct ht_places *places, enum ht_grouping by, uint32_t main_place) {
     const struct ht_place *place = ht_place_at(places, main_place);
     if (!main_place || (by >= HT_BY_PACKAGE && place->kind == HT_FRAME_MARKER))
         return NULL;
     return by >= HT_BY_PACKAGE ? ht_line_name(places, place) : ht_leaf_name(places, place);
 }
 
-const char *ht_origin_heading(enum ht_grouping by, enum ht_view view) {
+const char *ht_callee_heading(enum ht_grouping by, enum ht_view view) {
     if (by >= HT_BY_PACKAGE)
         return "mostly from";
     return ht_view_is_time(view) ? "spent in" : "allocated in";
@@ -205,7 +205,10 @@ char *ht_name_within(const char *name, size_t columns, const char *ellipsis) {
     // Names in one folder tend to differ at either end, and paths at the last.
     room -= ht_text_width(ellipsis);
     size_t start = strchr(path, '/') ? 0 : ht_text_fitting(path, room / 2);
-    size_t end = ht_text_fitting(path, path_width - (room - (start ? room / 2 : 0)));
+    size_t tail_room = room - (start ? room / 2 : 0), end = ht_text_fitting(path, path_width - tail_room);
+    // A wide character may lie across the cut.
+    if (ht_text_width(path + end) > tail_room)
+        end = ht_text_fitting(path, path_width - tail_room + 1);
     char *shorter = ht_format("%.*s%s%s", (int)start, text, ellipsis, text + end);
     free(text);
     return shorter;

@@ -24,10 +24,10 @@ char *ht_leaf_name(const struct ht_places *places, const struct ht_place *place)
 char *ht_group_name(const struct ht_places *places, enum ht_grouping by, uint32_t member);
 
 // What to call a group's `main_place`. NULL if that says nothing.
-char *ht_origin_name(const struct ht_places *places, enum ht_grouping by, uint32_t main_place);
+char *ht_callee_name(const struct ht_places *places, enum ht_grouping by, uint32_t main_place);
 
 // Over a column of those. Not for the caller to free.
-const char *ht_origin_heading(enum ht_grouping by, enum ht_view view);
+const char *ht_callee_heading(enum ht_grouping by, enum ht_view view);
 
 // Ids differ from capture to capture, and change as one grows. So a row is known by a hash of its names, which is not
 // 0.

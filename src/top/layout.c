@@ -44,7 +44,7 @@ const char *ht_line_source(const struct ht_top_model *model, const struct ht_top
 }
 
 char *ht_line_origin(const struct ht_top_model *model, const struct ht_top_line *line) {
-    return ht_origin_name(&model->stacks.places, model->nav.by, line->main_place);
+    return ht_callee_name(&model->stacks.places, model->nav.by, line->main_place);
 }
 
 // Names come first, then sources, then origins.
@@ -68,7 +68,7 @@ static void share_room(struct ht_layout *layout, const struct ht_top_line *lines
     if (source_width)
         source_width = ht_max(source_width, (int)strlen(HT_SOURCE_HEADING));
     if (origin_width)
-        origin_width = ht_max(origin_width, (int)strlen(ht_origin_heading(model->nav.by, model->query.selection.view)));
+        origin_width = ht_max(origin_width, (int)strlen(ht_callee_heading(model->nav.by, model->query.selection.view)));
     name_width = source_width || origin_width ? ht_max(name_width, LEAST_NAME_COLUMNS) : room;
     int rest = room - name_width - HT_COLUMN_GAP;
     layout->name_width = rest < LEAST_REMARK_COLUMNS ? room : name_width;

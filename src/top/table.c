@@ -153,7 +153,7 @@ static void draw_headings(const struct ht_layout *layout, int row) {
     ht_pen_put_left(&pen, HT_INK_FAINT, layout->source_width ? layout->source_width + HT_COLUMN_GAP : 0,
                     HT_SOURCE_HEADING);
     ht_pen_put_left(&pen, HT_INK_FAINT, layout->origin_width,
-                    ht_origin_heading(model->nav.by, model->query.selection.view));
+                    ht_callee_heading(model->nav.by, model->query.selection.view));
 }
 
 static char *rate_window_words(const struct ht_top_model *model) {
@@ -236,7 +236,7 @@ void ht_top_draw_detail(const struct ht_top_view *view, int row) {
     const char *path = model->nav.by <= HT_BY_FILE ? ht_place_path(places, ht_place_at(places, line->member)) : "";
     ht_auto_free char *origin = ht_line_origin(model, line);
     ht_auto_free char *from =
-        origin ? ht_format("%s %s", ht_origin_heading(model->nav.by, model->query.selection.view), origin)
+        origin ? ht_format("%s %s", ht_callee_heading(model->nav.by, model->query.selection.view), origin)
                : ht_copy_text("");
     int64_t blocks = ht_whole(line->gauges.of[HT_GAUGE_BLOCKS]);
     const char *unit = ht_view_is_time(model->query.selection.view) ? "sample" : "block";

@@ -1,7 +1,6 @@
 // What changed between two runs, or between two moments of one.
 #pragma once
 
-#include "profile/diff/diff.h"
 #include "profile/diff/side.h"
 
 // Chance makes a difference of more than this many standard errors once in a thousand times.

@@ -112,6 +112,7 @@ static int by_level_and_largest_first(const void *a, const void *b) {
 
 static void find_callers(struct ht_ranking *ranking, const struct ht_profile *profile, struct ht_grouper *grouper) {
     ht_auto_vector HT_VECTOR(struct call) calls = {0};
+    ht_vector_resize(&calls, 0);
     ht_auto_map struct ht_map ids = {0};
     for (size_t row = 1; row < profile->capture->rows.count; row++) {
         uint32_t index = profile->values[row].value ? ht_group_number_of_row(grouper, row) - 1 : UINT32_MAX;

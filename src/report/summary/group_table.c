@@ -168,7 +168,7 @@ static void add_group(struct ht_text_table *table, struct listing *listing, size
     bool has_blocks = by <= HT_BY_FUNCTION && row < listing->ranking->detail_count && !listing->has_extra[BLOCKS];
     ht_text_table_add(table,
                       has_blocks ? ht_blocks_label(listing->ranking->details[row].blocks, listing->is_ascii).text : "");
-    ht_text_table_take(table, ht_origin_name(places, by, group->main_place));
+    ht_text_table_take(table, ht_callee_name(places, by, group->main_place));
     if (listing->remarks_left && has_remark(listing->ranking, listing->profile, row)) {
         listing->remarks_left--;
         ht_text_table_remark(table, ht_row_remark(listing->ranking, row, places));
@@ -217,7 +217,7 @@ static void write_table(struct ht_screen *screen, struct listing *listing) {
     const struct ht_query *query = listing->query;
     ht_auto_free char *amounts = amount_heading(&query->selection, listing->profile);
     ht_auto_free char *names = name_heading(listing);
-    const char *origins = ht_origin_heading(query->by, query->selection.view);
+    const char *origins = ht_callee_heading(query->by, query->selection.view);
     struct ht_text_table table = {0};
     ht_text_table_column(&table, (struct ht_column){amounts, HT_TONE_STRONG, .is_number = true});
     ht_text_table_column(&table, (struct ht_column){.is_number = true, .is_close = true});
