@@ -103,8 +103,10 @@ static int forked_from(int pid) {
 
 int64_t ht_proc_load_time(int pid, int64_t fallback_ns) {
     uint64_t start_ticks = 0;
-    for (uint64_t ticks; pid && (ticks = ht_proc_stat_number(pid, HT_STAT_START_TIME)); pid = forked_from(pid))
-        start_ticks = ticks;
+    for (; pid; pid = forked_from(pid)) {
+        uint64_t ticks = ht_proc_stat_number(pid, HT_STAT_START_TIME);
+        start_ticks = ticks ? ticks : start_ticks;
+    }
     // The kernel rounds down, and a script may have been written just before its process started.
     return start_ticks ? ht_start_unix_ns(start_ticks + 1) : fallback_ns;
 }
@@ -114,8 +116,8 @@ struct ht_blocked_call ht_blocked_call_parse(const char *text) {
     const char *next = text;
     uint64_t number = ht_scan_number(&next, 10), words[8] = {0};
     struct ht_blocked_call call = {.number = next == text ? -1 : (long)number};
-    for (size_t i = call.number < 0 ? 6 : 0; i < HT_COUNT(words) && (next = strstr(next, "0x")); i++) {
-        next += strlen("0x");
+    for (size_t i = call.number < 0 ? 6 : 0; i < HT_COUNT(words) && strstr(next, "0x"); i++) {
+        next = strstr(next, "0x") + strlen("0x");
         words[i] = ht_scan_number(&next, 16);
     }
     memcpy(call.arguments, words, sizeof call.arguments);

@@ -105,7 +105,7 @@ static bool next_section(struct ht_cursor *chunk, struct section *section) {
 bool ht_decode_chunk(struct ht_capture *capture, const struct ht_chunk_header *header, const uint8_t *payload,
                      uint64_t *stacks_revision, struct ht_error *error) {
     ht_auto_vector ht_buffer room = {0};
-    struct ht_cursor chunk;
+    struct ht_cursor chunk = {0};
     if (!ht_chunk_unpack(header, payload, &room, &chunk, error))
         return false;
     for (struct section section; ht_cursor_left(&chunk);) {
@@ -142,7 +142,7 @@ bool ht_decode_chunks(struct ht_capture *capture, const ht_buffer *chunks, uint6
 
 bool ht_chunk_completes_run(const struct ht_chunk_header *header, const uint8_t *payload) {
     ht_auto_vector ht_buffer room = {0};
-    struct ht_cursor chunk;
+    struct ht_cursor chunk = {0};
     if (!ht_chunk_unpack(header, payload, &room, &chunk, &(struct ht_error){0}))
         return false;
     for (struct section section; next_section(&chunk, &section);) {

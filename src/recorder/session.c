@@ -306,6 +306,15 @@ static int64_t next_chore_ns(const struct ht_session *session, int64_t drain_res
     return recorder->backlog.count ? 0 : due_ns;
 }
 
+static bool has_new_high(struct ht_session *session) {
+    return !session->options->skips_memory &&
+           ht_rss_scan_poll(&session->recorder.scans, &session->recorder.readers, ht_session_elapsed_ns(session));
+}
+
+static bool is_time_up(const struct ht_session *session, const struct ht_session_watch *watch) {
+    return watch->until_ns && ht_session_elapsed_ns(session) >= watch->until_ns;
+}
+
 void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch) {
     const ht_arrivals *backlog = &session->recorder.backlog;
     const ht_ledger_readers *readers = &session->recorder.readers;
@@ -319,8 +328,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
         if (has_input || backlog->count)
             ht_session_admit(session);
         advance_snapshots(session);
-        if (watch->is_over(watch->context, fds.items) || take_stop_request(session) ||
-            (watch->until_ns && ht_session_elapsed_ns(session) >= watch->until_ns))
+        if (watch->is_over(watch->context, fds.items) || take_stop_request(session) || is_time_up(session, watch))
             return;
         if (session->options->logs_events)
             drain_rest_ns = drain_events(session, drain_rest_ns);
@@ -331,8 +339,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
         // The ledgers of processes that have gone are let go only at a tick.
         if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, readers->count) || backlog->count ||
             readers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(readers) ||
-            (!session->options->skips_memory &&
-             ht_rss_scan_poll(&session->recorder.scans, readers, ht_session_elapsed_ns(session)))) {
+            has_new_high(session)) {
             tick(session, &pace);
             ledgers_at_tick = readers->count;
         }

@@ -133,7 +133,7 @@ static bool enter_another(struct attachment *attachment, struct ht_target *targe
 static bool enter_all(struct attachment *attachment, struct ht_error *error) {
     struct ht_targets *targets = &attachment->targets;
     bool is_fatal = false;
-    for (struct ht_listed_target *listed; !is_fatal && (listed = ht_targets_next(targets));) {
+    for (struct ht_listed_target *listed; (listed = ht_targets_next(targets));) {
         struct ht_target *target = &listed->target;
         struct ht_error refusal;
         bool is_entered = ht_target_init(target, target->pid, &refusal) &&
@@ -144,7 +144,7 @@ static bool enter_all(struct attachment *attachment, struct ht_error *error) {
             *error = refusal;
             ht_fail_while(error, "cannot attach to %d", target->pid);
         }
-        if (is_asked_to_end(attachment))
+        if (is_fatal || is_asked_to_end(attachment))
             break;
     }
     return targets->entered_count;

@@ -104,6 +104,7 @@ static bool may_go_to_each_in_turn(const struct signalfd_siginfo *signal) {
 
 // May wait for a tenth of a second, for a sender that has not come to the others yet.
 static bool sentinel_saw_program_get(const struct ht_relay *relay, const struct signalfd_siginfo *signal) {
+    // NOLINTBEGIN(clang-analyzer-unix.BlockInCriticalSection): the wait is bounded, and the lock is meant to cover it.
     bool answer = false;
     while (recv(relay->sentinel_fd, &answer, sizeof answer, MSG_DONTWAIT) > 0) // Answers that came too late.
         continue;
@@ -112,6 +113,7 @@ static bool sentinel_saw_program_get(const struct ht_relay *relay, const struct 
     if (tell(relay, request) && poll(&(struct pollfd){relay->sentinel_fd, POLLIN}, 1, ANSWER_WITHIN_MS) > 0 &&
         recv(relay->sentinel_fd, &answer, sizeof answer, 0) > 0)
         return answer;
+    // NOLINTEND(clang-analyzer-unix.BlockInCriticalSection)
     return signal->ssi_code == SI_KERNEL && signal->ssi_signo != SIGHUP && getpgid(relay->program) == getpgrp();
 }
 

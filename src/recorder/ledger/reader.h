@@ -63,10 +63,18 @@ struct ht_ledger_reader {
 
 typedef HT_VECTOR(struct ht_ledger_reader *) ht_ledger_readers;
 
+static inline bool ht_take_reader_at(const ht_ledger_readers *readers, struct ht_ledger_reader **at,
+                                     struct ht_ledger_reader **reader) {
+    if (!at || at >= readers->items + readers->count)
+        return false;
+    *reader = *at;
+    return true;
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ht_each_reader(reader, readers)                                                                                \
     for (struct ht_ledger_reader **reader##_at = (readers)->items, *reader;                                            \
-         reader##_at && reader##_at < (readers)->items + (readers)->count && (reader = *reader##_at); reader##_at++)
+         ht_take_reader_at(readers, reader##_at, &reader); reader##_at++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 // Takes over `map`. The capture has the image already.
