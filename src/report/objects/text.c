@@ -34,9 +34,9 @@ static char *mostly(const struct ht_objects *objects, const struct ht_holder_row
 
 // A line that made little of a row would mislead, and so may the one sample in a small row.
 static char *main_line(const struct ht_objects *objects, const struct ht_holder_row *row) {
-    enum { LEAST_SAMPLES = 3 };
+    const double least_samples = 3;
     const struct ht_run *run = ht_capture_run(objects->query->capture);
-    if (run->level != HT_LEVEL_EXACT && fabs((double)row->held.bytes) / LEAST_SAMPLES < (double)run->sample_bytes)
+    if (run->level != HT_LEVEL_EXACT && fabs((double)row->held.bytes) / least_samples < (double)run->sample_bytes)
         return ht_copy_text("");
     const struct ht_held_line *line = row->lines.items;
     double share = row->lines.count && row->held.bytes ? (double)line->bytes / (double)row->held.bytes : 0;
