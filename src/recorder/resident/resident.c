@@ -37,6 +37,11 @@ static void measure(struct ht_ledger_reader *reader, const ht_ledger_readers *re
             if (other->pid == reader->parent_pid)
                 reader->shared_bytes = ht_min(reader->resident_bytes, other->resident_bytes);
     }
+    // A process that was running before may be a fork of another that was.
+    if (!reader->has_been_measured && reader->earlier_peak_bytes) {
+        reader->round_mapped_bytes = reader->mapped_bytes;
+        reader->shared_bytes = reader->resident_bytes;
+    }
     reader->has_been_measured = true;
 }
 

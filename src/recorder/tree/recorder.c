@@ -194,7 +194,7 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
         ht_tree_peak_update(&recorder->peak, &recorder->pending, &recorder->readers, run->duration_ns, now_ns);
     const struct ht_ledger_reader *last = is_last ? last_to_go(recorder) : NULL;
     ht_each_reader (reader, &recorder->readers) {
-        bool stays = reader == last || (reader->is_detaching && ht_ledger_map_is_stopped(&reader->map));
+        bool stays = (reader->is_detaching && ht_ledger_map_is_stopped(&reader->map)) || reader == last;
         if (is_last || ht_ledger_reader_has_gone(reader))
             end_image(recorder, reader, ht_ledger_reader_has_gone(reader) && !stays);
         ht_ledger_reader_add_reading(reader, &recorder->processes, now_ns);
