@@ -74,7 +74,7 @@ def test_every_report_leads_with_what_was_resident_and_says_what_a_fix_would_sav
     assert re.search(r"\n  resident .*\n +90.0 MiB .* chunk .*\n +from .* second \(67%\), .* second \(33%\)\n", text)
     assert re.findall(r"note: (.*)", text) == summary["notes"]
     assert "at the peak" in staged.text(view="peak")
-    following = output_of(HEAPTIDE, *shlex.split(summary["next"])[1:], "--json", cwd=staged.path.parent)
+    following = output_of(HEAPTIDE, *shlex.split(text.partition("next: heaptide")[2]), "--json", cwd=staged.path.parent)
     assert json.loads(following)["top"][0]["function"] == "first"
 
     page.open(browser.write_page(staged))

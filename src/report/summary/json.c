@@ -179,8 +179,6 @@ static void write_findings(struct ht_json *json, const struct ht_findings *findi
     for (size_t i = 0; i < findings->ranking.stage_count; i++)
         write_high(json, NULL, findings, &findings->ranking.stages[i]);
     ht_json_close(json, ']');
-    ht_auto_free char *next = ht_next_command(findings, 0);
-    ht_json_string_if_any(json, "next", next ? next : "");
 }
 
 static void write_threads(struct ht_json *json, const struct ht_query *query) {
