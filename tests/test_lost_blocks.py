@@ -60,7 +60,7 @@ def test_a_real_program_loses_what_valgrind_says(at_end, command):
     command = [need(command[0]), *command[1:]]
     end = at_end(*command)
     assert end["count"] > 0
-    assert end["lost_bytes"] == about(sum(lost_by_valgrind(*command)))
+    assert end["lost_bytes"] == pytest.approx(sum(lost_by_valgrind(*command)), rel=0.05)
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
@@ -131,7 +131,8 @@ def test_living_threads_hold_their_blocks_and_an_ended_one_does_not(at_end, hold
 def test_a_child_loses_nothing_that_an_inherited_block_points_to(at_end, holders):
     end = at_end(holders, "forked")
     assert end["bytes"] > 8 * MIB
-    assert end["lost_bytes"] == about(100 * TOKEN_BYTES)
+    # Freed memory is read too, and may hide a few.
+    assert 80 * TOKEN_BYTES <= end["lost_bytes"] <= 100 * TOKEN_BYTES
 
 
 def test_python_leads_to_native_memory_and_back_and_a_leaked_reference_is_lost(at_end, compiled, python):

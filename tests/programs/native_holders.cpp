@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+// NOLINTBEGIN: it leaks and hides pointers on purpose, and needs an attribute that only GCC has.
 #define APART __attribute__((noipa))
 
 constexpr size_t MIB = 1 << 20;
@@ -187,3 +188,4 @@ int main(int, char **arguments) {
         if (!strcmp(arguments[1], way.first))
             way.second();
 }
+// NOLINTEND

@@ -10,6 +10,8 @@ int main(int count, char **arguments) {
     static size_t pointer_counts[1000];
     char **roots[] = {&root0, &root1, &root2, &root3}, order[8];
     FILE *file = fopen(arguments[count - 1], "r");
+    if (!file)
+        return 1;
     for (size_t i, to, offset; fscanf(file, "%7s %zu %zu %zu", order, &i, &to, &offset) == 4;) {
         if (!strcmp(order, "block"))
             blocks[i] = malloc(to);

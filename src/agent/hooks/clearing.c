@@ -17,6 +17,7 @@ static void *cleared(void *block, size_t from, size_t size) {
     static const char zeros[PIECE_BYTES];
     for (size_t at = from; block && at < size && size - from <= LARGEST_CLEARED; at += PIECE_BYTES) {
         size_t length = ht_min(size - at, (size_t)PIECE_BYTES);
+        __asm__("" : "+r"(length)); // Knowing the bound, GCC would use a string instruction, which is slow to start.
         if (size <= PIECE_BYTES || memcmp((char *)block + at, zeros, length) != 0)
             memset((char *)block + at, 0, length);
     }
@@ -28,7 +29,9 @@ static void *clearing_malloc(size_t size) {
 }
 
 static void *clearing_realloc(void *block, size_t size) {
-    size_t kept_bytes = !block ? 0 : usable_size ? usable_size(block) : size;
+    if (!block)
+        return cleared(beneath.realloc(NULL, size), 0, size);
+    size_t kept_bytes = usable_size ? usable_size(block) : size;
     return cleared(beneath.realloc(block, size), kept_bytes, size);
 }
 

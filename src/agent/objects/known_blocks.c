@@ -158,10 +158,11 @@ struct ht_known_block ht_known_block_around(uintptr_t address) {
     if (address - known.lowest >= known.extent)
         return block;
     const struct region *region = region_at(address, false);
-    if (region && holds(block = small_block_before(region, address), address))
+    block = region ? small_block_before(region, address) : block;
+    if (holds(block, address))
         return block;
     size_t count = ht_top_k_rank(known.others.items, known.others.count, address);
-    return count && holds(block = other_block(count - 1), address) ? block : (struct ht_known_block){0};
+    return count && holds(other_block(count - 1), address) ? other_block(count - 1) : (struct ht_known_block){0};
 }
 
 bool ht_mapping_has_blocks(const struct ht_mapping *mapping) {

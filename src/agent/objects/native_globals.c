@@ -18,7 +18,7 @@ enum { WORD = sizeof(uintptr_t), MOST_UNNAMED_WORDS = 1 << 14 };
 enum round { PROGRAM, LIBRARIES, INTERPRETER, ALLOCATOR, NEVER };
 
 // The object whose globals are being read.
-static struct {
+static struct module {
     struct ht_object object;
     enum round round;
     bool is_libc, has_read_symbols;
@@ -65,7 +65,8 @@ static void read_symbols(long fd, const ElfW(Shdr) *section) {
         size_t size = ht_min(section->sh_size - at, sizeof symbols);
         if (!read_at(fd, symbols, size, section->sh_offset + at))
             return;
-        for (const ElfW(Sym) *symbol = symbols; symbol < symbols + size / sizeof *symbol; symbol++) {
+        for (size_t i = 0; i < size / sizeof *symbols; i++) {
+            const ElfW(Sym) *symbol = &symbols[i];
             unsigned type = ELF64_ST_TYPE(symbol->st_info);
             uint64_t position = symbol->st_value + (type == STT_TLS ? HT_GRAPH_THREAD_LOCAL : 0);
             if ((type == STT_OBJECT || type == STT_TLS) && symbol->st_size > WORD)
@@ -133,7 +134,9 @@ static enum round round_of(const struct ht_object *object) {
         return INTERPRETER;
     if (map == _r_debug.r_map)
         return PROGRAM;
-    return ht_object_is_own(object) ? NEVER : map == ht_next.allocator.map ? ALLOCATOR : LIBRARIES;
+    if (ht_object_is_own(object))
+        return NEVER;
+    return map == ht_next.allocator.map ? ALLOCATOR : LIBRARIES;
 }
 
 // glibc tells debuggers where a link map has its object's number in the DTV: a width, a count and an offset.
@@ -167,7 +170,7 @@ const uintptr_t *ht_thread_local_table(uintptr_t thread_pointer, size_t *count) 
 
 static void hold_globals_of(const struct ht_walk_request *request, const struct ht_object *object) {
     ht_scratch_release(module.variables);
-    module = (__typeof__(module)){*object, round_of(object), ht_is_libc(object->map)};
+    module = (struct module){*object, round_of(object), ht_is_libc(object->map)};
     for (const ElfW(Phdr) *segment = object->segments; segment < object->segments + object->segment_count; segment++) {
         module.base = object->map->l_addr;
         uintptr_t start = module.base + segment->p_vaddr;

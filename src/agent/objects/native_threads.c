@@ -42,9 +42,9 @@ static void hold_words(uint32_t label, uintptr_t start, uintptr_t end) {
 static struct extent stack_around(uintptr_t address, uintptr_t thread_pointer) {
     struct ht_known_block block = ht_known_block_around(address);
     const struct ht_mapping *mapping = ht_mapping_at(address);
-    struct extent stack = block.row ? (struct extent){block.start, block.start + block.size}
-                          : mapping ? (struct extent){mapping->start, mapping->end}
-                                    : (struct extent){0};
+    struct extent stack = {block.start, block.start + block.size};
+    if (!block.row && mapping)
+        stack = (struct extent){mapping->start, mapping->end};
     if (thread_pointer >= address && thread_pointer < stack.end)
         stack.end =
             ht_max(ht_static_tls_start(thread_pointer, roots.static_tls_bytes, roots.control_block_bytes), stack.start);

@@ -16,11 +16,14 @@ uint32_t ht_unnamed_native_type(void) {
 // How many bytes from `address` on are constants of a loaded object. Nothing else is read, so no data becomes a name.
 static size_t constant_bytes(uintptr_t address) {
     const struct ht_mapping *mapping = ht_mapping_at(address);
-    return mapping && !mapping->is_writable && ht_object_at(address, &(struct ht_object){0}) ? mapping->end - address
-                                                                                             : 0;
+    return address >= HT_PAGE_SIZE && mapping && !mapping->is_writable && ht_object_at(address, &(struct ht_object){0})
+               ? mapping->end - address
+               : 0;
 }
 
+// 1, which is neither an address nor an offset, if there is none.
 static uintptr_t constant_word(uintptr_t address) {
+    // NOLINTNEXTLINE(clang-analyzer-optin.core.FixedAddressDereference): it is in a mapping.
     return address % WORD == 0 && constant_bytes(address) >= WORD ? ht_peek(uintptr_t, address) : 1;
 }
 
