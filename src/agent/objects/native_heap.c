@@ -10,7 +10,7 @@
 #define IN_ROUND HT_MARK_QUEUED
 #define DOUBTED HT_MARK_EXPLAINED
 
-enum { LARGE_BLOCK_BYTES = 64 << 10, EARLY_FIELD_BYTES = 32 };
+enum { LARGE_BLOCK_BYTES = 64 << 10, EARLY_FIELD_BYTES = 32, LONGEST_STRING_HEADER = 80 };
 
 // A word of a block that is dealt with later, once the block's group is final.
 struct pointer {
@@ -49,8 +49,8 @@ struct target {
 // keeps a string's characters often keeps the string alive for them, as numpy does with its docstrings.
 static bool refers_to(uintptr_t word, const void *object) {
     enum ht_kind kind = ht_type_of(object)->kind;
-    return word - (uintptr_t)object < sizeof word ||
-           (word > (uintptr_t)object && (kind == HT_KIND_STRING || kind == HT_KIND_BYTES));
+    size_t reach = kind == HT_KIND_STRING || kind == HT_KIND_BYTES ? LONGEST_STRING_HEADER : 0;
+    return word - (uintptr_t)object < reach + sizeof word;
 }
 
 HT_INLINE struct target target_of(uintptr_t word) {
