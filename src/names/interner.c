@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/shell_word.h"
+#include "capture/warnings.h"
 #include "symbols/regular_file.h"
 
 void ht_interner_deinit(struct ht_interner *interner) {
@@ -110,7 +111,7 @@ uint32_t ht_interner_command(struct ht_interner *interner, const char *arguments
 
 uint32_t ht_interner_rewarn(struct ht_interner *interner, uint32_t id, const char *format, ...) {
     enum { MOST_WARNINGS = 50 };
-    char text[1024] = "there were more warnings than are kept";
+    char text[1024] = "there were" HT_MORE_WARNINGS " than are kept";
     id = id ? id : (uint32_t)ht_min(interner->capture->warnings.count, (size_t)MOST_WARNINGS);
     va_list arguments;
     va_start(arguments, format);

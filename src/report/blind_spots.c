@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/warnings.h"
 #include "profile/profile.h"
 
 // A smaller process is a helper such as ldconfig, unless the recorded ones are as small.
@@ -17,22 +18,30 @@ static bool is_parent(const struct ht_capture *capture, unsigned long pid) {
     return false;
 }
 
-// Only the warnings tell of processes that were not recorded.
-static bool tells_of_unseen_work(const struct ht_capture *capture, const struct ht_selection *selection,
-                                 const char *warning) {
-    static const char with_size[] = ") was not recorded, and had ";
-    if (!ht_starts_with(warning, "process "))
-        return false;
+// Whether the text from "process PID" on tells of work that was not recorded.
+static bool begins_with_unseen_work(const struct ht_capture *capture, const struct ht_selection *selection,
+                                    const char *text) {
+    static const char with_size[] = ") " HT_WAS_NOT_RECORDED_AND_HAD;
     char *words;
-    unsigned long pid = strtoul(warning + strlen("process "), &words, 10);
-    if (selection->pid && selection->pid != pid)
+    unsigned long pid = strtoul(text + strlen("process "), &words, 10);
+    if (!pid || (selection->pid && selection->pid != pid))
         return false;
     const char *size = strstr(words, with_size);
     if (!size)
-        return ht_starts_with(words, " was not recorded") || ht_starts_with(words, " ran on unrecorded");
+        return ht_starts_with(words, " " HT_WAS_NOT_RECORDED) || ht_starts_with(words, " " HT_RAN_ON_UNRECORDED) ||
+               ht_starts_with(words, " " HT_STARTED_ANOTHER_PROGRAM);
     int64_t bytes = ht_whole(strtod(size + strlen(with_size), NULL) * (double)HT_MIB);
     return bytes >= (is_parent(capture, pid) ? MOST_WRAPPER_BYTES : LEAST_WORKER_BYTES) ||
            (!is_parent(capture, pid) && ht_capture_run(capture)->peak_resident_bytes < 2 * LEAST_WORKER_BYTES);
+}
+
+// Only the warnings tell of processes that were not recorded.
+static bool tells_of_unseen_work(const struct ht_capture *capture, const struct ht_selection *selection,
+                                 const char *warning) {
+    const char *merged = strstr(warning, ": process ");
+    if (ht_starts_with(warning, "process "))
+        return begins_with_unseen_work(capture, selection, warning);
+    return merged && begins_with_unseen_work(capture, selection, merged + strlen(": "));
 }
 
 bool ht_check_nothing_unseen(const struct ht_capture *capture, const struct ht_selection *selection,
@@ -44,10 +53,16 @@ bool ht_check_nothing_unseen(const struct ht_capture *capture, const struct ht_s
                        "the capture is incomplete: it stops at %s, because the run is still going, the recorder was "
                        "killed or the file was cut short",
                        ht_duration_label(run->duration_ns).text);
+    bool has_unrecorded = false;
     ht_vector_each (warning, &capture->warnings) {
         const char *text = ht_capture_string(capture, warning->text);
         if (tells_of_unseen_work(capture, selection, text))
             return ht_fail(error, "%s", text);
+        bool is_unrecorded = strstr(text, HT_WAS_NOT_RECORDED);
+        if (has_unrecorded && !is_unrecorded && !selection->pid && strstr(text, HT_MORE_WARNINGS))
+            return ht_fail(error,
+                           "more processes were not recorded than the capture lists, and any may have done the work");
+        has_unrecorded |= is_unrecorded;
     }
     return true;
 }

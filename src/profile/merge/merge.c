@@ -1,4 +1,5 @@
 #include "base/hash.h"
+#include "capture/warnings.h"
 #include "profile/merge/merger.h"
 
 // With these, no sum of a start and a duration overflows.
@@ -183,7 +184,7 @@ static void take_warnings(struct ht_merger *merger) {
         }
     }
     if (count > MOST_SOURCE_WARNINGS)
-        ht_merge_warn(merger, "the merged captures have %zu more warnings", count - MOST_SOURCE_WARNINGS);
+        ht_merge_warn(merger, "the merged captures have %zu" HT_MORE_WARNINGS, count - MOST_SOURCE_WARNINGS);
 }
 
 bool ht_merge(struct ht_capture *merged, ht_merge_sources *sources, struct ht_error *error) {

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
+#include "capture/warnings.h"
 #include "recorder/attach/injection.h"
 #include "recorder/attach/snapshots.h"
 #include "recorder/attach/targets.h"
@@ -274,8 +275,7 @@ static void note_ending(struct ht_recorder *recorder, const struct ht_target *ta
     if (!process->ending && (is_running || status.private_bytes))
         process->ending = HT_ENDING_STOPPED;
     if (!is_running && process->ending == HT_ENDING_STOPPED && has_ended_recording)
-        ht_interner_warn(&recorder->interner, "process %d started another program, which ended the recording",
-                         target->pid);
+        ht_interner_warn(&recorder->interner, "process %d " HT_STARTED_ANOTHER_PROGRAM, target->pid);
     process->end_ns = process->end_ns ? process->end_ns : ht_capture_run(recorder->capture)->duration_ns;
 }
 

@@ -1,6 +1,7 @@
 #include "recorder/tree/recorder.h"
 
 #include "base/proc.h"
+#include "capture/warnings.h"
 #include "recorder/ledger/inherited.h"
 #include "recorder/resident/lines.h"
 
@@ -74,7 +75,7 @@ void ht_recorder_admit(struct ht_recorder *recorder, struct ht_arrival *arrival,
     ht_close_at(&arrival->fd);
     ht_unrecorded_clear(&recorder->unrecorded, arrival->pid);
     if (!is_mapped) {
-        ht_interner_warn(&recorder->interner, "process %d was not recorded: its ledger could not be mapped",
+        ht_interner_warn(&recorder->interner, "process %d " HT_WAS_NOT_RECORDED ": its ledger could not be mapped",
                          arrival->pid);
         return;
     }

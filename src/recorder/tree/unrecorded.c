@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/proc.h"
+#include "capture/warnings.h"
 #include "exec/environment.h"
 #include "ledger/handshake.h"
 
@@ -138,7 +139,7 @@ void ht_unrecorded_clear(struct ht_unrecorded *unrecorded, int pid) {
 static uint32_t warn(struct ht_unrecorded *unrecorded, uint32_t warning, int pid, uint32_t command,
                      int64_t resident_bytes, const char *cause) {
     return ht_interner_rewarn(
-        unrecorded->interner, warning, "process %d (%.200s) was not recorded, and had %.1f MiB resident: %s", pid,
+        unrecorded->interner, warning, "process %d (%.200s) " HT_WAS_NOT_RECORDED_AND_HAD "%.1f MiB resident: %s", pid,
         ht_capture_string(unrecorded->interner->capture, command), (double)resident_bytes / (double)HT_MIB, cause);
 }
 
