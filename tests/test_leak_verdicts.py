@@ -13,6 +13,7 @@ from support import HEAPTIDE, MIB, PROGRAMS, execute, output_of
 SHAPES = PROGRAMS / "leak_shapes.py"
 RUN = ["replaced_workers", "one_worker_of_three", "replaced_workers_with_caches", "a_busy_and_a_quiet_worker"]
 RUN += ["load_then_idle", "cache_then_idle", "shared_helper", "few_samples", "batch_job", "raw_mappings"]
+RUN += ["stages", "spread_over_lines", "slow_load_then_idle"]
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +75,20 @@ def test_caches_and_loads_raise_no_alarm(captures, name):
     assert gate(captures / name).status == 0
 
 
+def test_the_stages_of_a_job_do_not_add_up_to_a_leak(captures):
+    outcome = execute(HEAPTIDE, "leaks", captures / "stages")
+    assert outcome.status == 0 and "together" not in outcome.stdout
+
+
+def test_a_leak_that_is_spread_over_many_lines_does_not_pass(captures):
+    outcome = gate(captures / "spread_over_lines")
+    assert outcome.status in (1, 2) and "no leak shows" not in outcome.stdout, outcome.stdout
+
+
+def test_a_load_with_little_of_a_processor_is_not_called_a_leak(captures):
+    assert sites(captures / "slow_load_then_idle") == []
+
+
 def test_a_helper_shows_the_rate_of_each_caller_where_their_paths_part(captures):
     [site] = sites(captures / "shared_helper")
     shares = {
@@ -123,6 +138,11 @@ def test_after_an_attach_entries_that_replace_older_ones_are_no_leak_and_hide_no
     assert gate(leaky).status == 1
 
 
+def test_after_an_attach_the_keys_of_a_full_cache_go_with_its_values(heaptide, tmp_path):
+    outcome = gate(attach_to("full_cache_of_small_objects", tmp_path / "cache"))
+    assert outcome.status == 0, outcome.stdout
+
+
 def test_a_program_that_was_too_short_does_not_pass_because_its_shell_was_long(captures):
     outcome = gate(captures / "short_work")
     assert outcome.status == 2 and "too short" in outcome.stderr
@@ -147,7 +167,24 @@ def test_no_gate_passes_work_that_was_not_recorded(record, tmp_path):
     seen = record("true").path
     blind = record("sh", "-c", 'HEAPTIDE_RECORDER= "$0" -c "$1"; true', sys.executable, work).path
     update = ["--save-baseline", tmp_path / "baseline", "--markdown"]
-    for command in (["leaks", blind], ["diff", seen, blind, *update]):
+    output_of(HEAPTIDE, "merge", seen, blind, "-o", tmp_path / "merged")
+    for command in (["leaks", blind], ["leaks", tmp_path / "merged"], ["diff", seen, blind, *update]):
         outcome = execute(HEAPTIDE, *command, "--fail-above", "1GiB")
         assert outcome.status == 2 and "was not recorded" in outcome.stderr, command
     assert "could not be judged" in outcome.stdout and not (tmp_path / "baseline").exists()
+
+
+def test_no_gate_passes_when_small_helpers_have_crowded_out_the_warning_of_the_work(record):
+    helpers = "for i in $(seq 60); do HEAPTIDE_RECORDER= sleep 1 & done; wait"
+    work = "import time; kept = b'x' * 30_000_000; time.sleep(0.5)"
+    script = f'"$0" -c "$1"; {helpers}; HEAPTIDE_RECORDER= "$0" -c "$1"; true'
+    outcome = gate(record("sh", "-c", script, sys.executable, work).path, "1GiB")
+    assert outcome.status == 2 and "not recorded" in outcome.stderr
+
+
+def test_no_gate_passes_an_attached_process_that_became_another_program(heaptide, tmp_path):
+    script = "import os; print('ready', flush=True); input(); os.execvp('cat', ['cat'])"
+    with target_of(sys.executable, "-c", script) as target, attached(target, tmp_path) as attachment:
+        target.tell("exec")
+        outcome = gate(attachment.finish().path, "1GiB")
+    assert outcome.status == 2 and "another program" in outcome.stderr

@@ -1,5 +1,6 @@
 """Programs that leak, or seem to, for test_leak_verdicts.py. The argument names one."""
 
+import collections
 import ctypes
 import functools
 import json
@@ -109,6 +110,31 @@ def batch_job():
         time.sleep(max(until - time.monotonic(), 0) / 30)
 
 
+def stages():
+    def paced(items):
+        for item in items:
+            time.sleep(0.01)
+            yield item
+
+    read = [b"r" * (200_000 + number) for number in paced(range(60))]
+    parsed = [item + b"p" for item in paced(read)]
+    joined = [item + b"j" for item in paced(parsed)]
+    ranked = [item + b"r" for item in paced(joined)]
+    kept.extend([read, parsed, joined, ranked])
+    kept.extend(item + b"w" for item in paced(ranked))
+
+
+def spread_over_lines():
+    lines = "kept.append(b'x' * size); time.sleep(0.012)\n" * 200
+    exec(compile(lines, __file__ + ".generated.py", "exec"), globals(), {"size": 15_000})
+
+
+def slow_load_then_idle():
+    """It gets a small part of a processor, as on an overloaded machine."""
+    serve(100, lambda: kept.extend(range(1000, 5000)))
+    time.sleep(1.5)
+
+
 def raw_mappings():
     """heaptide cannot see what a raw system call maps."""
     call = ctypes.CDLL(None).syscall
@@ -142,6 +168,26 @@ def full_cache(leaked_bytes=0):
 
 def full_cache_and_leak():
     full_cache(8000)
+
+
+def full_cache_of_small_objects():
+    """The keys alone gain too little to rule out a leak into free space."""
+    entries = collections.deque(maxlen=100_000)
+
+    def put(key):
+        entries.append(key.to_bytes(100, "little"))
+        entries.append(key)
+
+    def put_many(count):
+        for number in range(count):
+            put(number + 1000)
+
+    put_many(100_000)
+    kept.append(b"t" * 100_000_000)
+    print("ready", flush=True)
+    for order in sys.stdin:
+        serve(150, lambda: put_many(330))
+        print(order, end="", flush=True)
 
 
 def untouched_leak():

@@ -119,11 +119,6 @@ static int fastest_first(const void *a, const void *b) {
     return order ? order : ht_order(first->member, second->member);
 }
 
-static bool is_notably_unsure(const struct ht_suspect_site *suspect) {
-    return suspect && suspect->verdict == HT_UNSURE &&
-           suspect->bytes_per_second >= HT_LEAST_NOTABLE_ERRORS * suspect->bytes_per_second_error;
-}
-
 static void add_candidate(struct listing *listing, struct ht_leaks *leaks, struct candidate candidate) {
     const struct ht_suspect_site *suspect = candidate.suspect;
     if (suspect && suspect->verdict == HT_GROWING) {
@@ -132,12 +127,12 @@ static void add_candidate(struct listing *listing, struct ht_leaks *leaks, struc
         ht_vector_push(&leaks->sites, site_of(listing, &candidate));
         return;
     }
-    if (is_notably_unsure(suspect)) {
+    if (ht_is_notable_doubt(suspect)) {
         leaks->unsure_count++;
         leaks->unsure_bytes_per_second += fmax(suspect->bytes_per_second - 2 * suspect->bytes_per_second_error, 0);
     }
     leaks->replacement_count += suspect && suspect->is_replacement && suspect->verdict != HT_UNSURE;
-    leaks->has_unsure_replacement |= is_notably_unsure(suspect) && suspect->is_replacement;
+    leaks->has_unsure_replacement |= ht_is_notable_doubt(suspect) && suspect->is_replacement;
     candidate.weight = weight_of(ht_sketch_of(&listing->inquiry->histories[HT_AXIS_TIME], candidate.set, 0));
     if (candidate.weight >= 1 || suspect)
         ht_vector_push(&listing->others, candidate);
@@ -168,19 +163,29 @@ static void list_others(struct listing *listing, struct ht_leaks *leaks, size_t 
     if (most)
         ht_vector_sort(&listing->others, heaviest_first);
     for (size_t i = 0, unsure_count = 0; most && i < listing->others.count; i++)
-        if ((is_notably_unsure(listing->others.items[i].suspect) && unsure_count++ < most) || i < most)
+        if ((ht_is_notable_doubt(listing->others.items[i].suspect) && unsure_count++ < most) || i < most)
             ht_vector_push(&leaks->sites, site_of(listing, &listing->others.items[i]));
     leaks->unlisted_count = listing->others.count - (leaks->sites.count - leaks->growing_count);
 }
 
+// A group that makes this share of the whole rise shows its own shape, as a stage of a job does.
+#define LEAST_DISTINCT_SHARE 0.125
+
 // Reorders the rows, so the sites must have been listed.
-static double diffuse_rate(const struct ht_inquiry *inquiry, struct ht_row_set all, const ht_suspect_sites *suspects) {
-    ht_auto_free bool *is_suspect = ht_new(bool, inquiry->lives.capture->rows.count);
+static double diffuse_rate(const struct ht_inquiry *inquiry, struct ht_row_set all, const ht_row_sets *groups,
+                           const ht_suspect_sites *suspects) {
+    const struct ht_row_histories *by_time = &inquiry->histories[HT_AXIS_TIME];
+    ht_auto_free bool *is_distinct = ht_new(bool, inquiry->lives.capture->rows.count);
+    double least = LEAST_DISTINCT_SHARE * ht_sketch_of(by_time, all, HT_POINTS / 8).late_bytes;
+    ht_vector_each (group, groups)
+        if (ht_sketch_of(by_time, *group, HT_POINTS / 8).late_bytes >= least)
+            for (size_t i = 0; i < group->count; i++)
+                is_distinct[group->rows[i]] = true;
     ht_vector_each (suspect, suspects)
         for (size_t i = 0; i < suspect->set.count; i++)
-            is_suspect[suspect->set.rows[i]] = suspect->verdict != HT_UNSURE || suspect->is_replacement;
+            is_distinct[suspect->set.rows[i]] = suspect->verdict != HT_UNSURE || suspect->is_replacement;
     struct ht_site_history history;
-    ht_site_history_of(&inquiry->histories[HT_AXIS_TIME], ht_row_set_where(row, all, !is_suspect[row]), &history);
+    ht_site_history_of(by_time, ht_row_set_where(row, all, !is_distinct[row] && !ht_is_import(inquiry, row)), &history);
     struct ht_trend trend = ht_trend_of(&history);
     return trend.verdict == HT_GROWING ? ht_per_second(&inquiry->lives, trend.bytes_per_point) : 0;
 }
@@ -256,7 +261,7 @@ static void judge(struct ht_leaks *leaks, struct ht_inquiry *inquiry, const stru
     ht_vector_free(&listing.others);
     add_resident(leaks, inquiry, &groups, ht_row_set_after(all, shown), &suspects);
     if (groups.count > 1 && search->most_others)
-        leaks->diffuse_bytes_per_second = diffuse_rate(inquiry, shown, &suspects);
+        leaks->diffuse_bytes_per_second = diffuse_rate(inquiry, shown, &groups, &suspects);
 }
 
 void ht_leaks_init(struct ht_leaks *leaks, const struct ht_leak_search *search) {

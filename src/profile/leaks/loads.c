@@ -4,6 +4,9 @@
 // A process that uses this share of a processor may be running flat out, on a machine that is overloaded.
 #define LEAST_BUSY_SHARE 0.1
 
+// A loop that builds a table keeps millions of blocks in a second of CPU time, and a server that leaks far fewer.
+#define LEAST_TABLE_BLOCKS_PER_CPU_S 500e3
+
 // When the leader's rows rose.
 struct rise {
     int64_t from_ns, to_ns;
@@ -41,9 +44,18 @@ static bool keeps_much(struct ht_effort effort) {
 }
 
 // A request that leaks keeps a few of its many blocks, however large those are. A loop that builds a table keeps many.
+static bool keeps_many(struct ht_effort effort) {
+    return effort.kept_bytes >= effort.allocated_bytes / 16 && effort.kept_blocks >= effort.allocated_blocks / 10;
+}
+
 static bool gathers(struct ht_effort effort) {
-    return effort.kept_bytes >= effort.allocated_bytes / 16 && effort.kept_blocks >= effort.allocated_blocks / 10 &&
-           effort.cpu_s > LEAST_BUSY_SHARE * effort.seconds;
+    return keeps_many(effort) && effort.cpu_s > LEAST_BUSY_SHARE * effort.seconds;
+}
+
+// As when a table is built by a process that mostly waits, for its input or for a processor.
+static bool gathers_when_it_runs(struct ht_effort effort) {
+    return keeps_many(effort) && effort.cpu_s > 0 &&
+           effort.kept_blocks / HT_ONE_BLOCK >= LEAST_TABLE_BLOCKS_PER_CPU_S * effort.cpu_s;
 }
 
 // A process that came and went may have gathered what its one task needs.
@@ -87,7 +99,7 @@ static enum ht_verdict judge_ending(const struct ht_lives *lives, const struct h
     if (is_start_up && is_flat_out && rests && during.cpu_s < HT_LONGEST_START_UP_S)
         return HT_PLATEAU;
     if (!gathers(during) && !(is_flat_out && keeps_much(during)))
-        return HT_GROWING;
+        return is_start_up && (rests || allocates) && gathers_when_it_runs(during) ? HT_UNSURE : HT_GROWING;
     if (allocates)
         return is_start_up || after.work_s > after.seconds / 2 ? HT_PLATEAU : HT_UNSURE;
     // A service that has loaded its data and had no request yet looks like a load test that has ended.

@@ -12,6 +12,7 @@ enum { MOST_COMPARED = 10 };
 struct part {
     struct ht_row_set set;
     size_t suspect;
+    const struct ht_call_path *path;
     double bytes, variance;
     enum ht_verdict verdict;
     bool is_done;
@@ -37,8 +38,8 @@ static double gain_since(const struct ht_site_history *history, size_t point) {
 static struct part gain_of(const struct comparison *comparison, struct ht_row_set set, size_t suspect) {
     struct ht_site_history history;
     ht_site_history_of(comparison->by_work, set, &history);
-    return (struct part){set, suspect, gain_since(&history, EARLY_POINT),
-                         ht_change_variance(&history, EARLY_POINT, LATE_POINT)};
+    return (struct part){set, suspect, &comparison->paths[comparison->by_work->capture->rows.items[set.rows[0]].node],
+                         gain_since(&history, EARLY_POINT), ht_change_variance(&history, EARLY_POINT, LATE_POINT)};
 }
 
 static uint64_t caller_of(void *context, uint32_t row) {
@@ -136,6 +137,23 @@ static double misfit_of(struct part leak, double all_bytes, struct processes pro
            (leak.variance + pow(processes.noise_bytes, 2) + pow(gained / 16, 2));
 }
 
+static unsigned bit_of(size_t part) {
+    return 1U << ht_min(part, MOST_COMPARED - 1);
+}
+
+// What a part gained with the rest of its entries, such as the key that the calling line makes. `suspected` has a bit
+// for each part that may be a leak.
+static double gain_of_entries(struct part **parts, size_t count, const struct part *part, unsigned suspected) {
+    double bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct ht_call_path *own = part->path, *other = parts[i]->path;
+        bool is_linked = (own->caller && own->caller == other->line) || (other->caller && other->caller == own->line);
+        if (parts[i] == part || (is_linked && !(suspected & bit_of(i))))
+            bytes += parts[i]->bytes;
+    }
+    return bytes;
+}
+
 // Tries each choice of parts as the leak. A part leaks if every choice that fits has it, and does not if none has it.
 static void compare(struct part **parts, size_t count, struct processes processes) {
     struct part compared[MOST_COMPARED] = {0};
@@ -157,8 +175,9 @@ static void compare(struct part **parts, size_t count, struct processes processe
     bool is_borne_out = gained >= 0.85 * all_bytes,
          fits = best <= 16 && gained >= 0.6 * sum_of(compared, in_every).bytes;
     for (size_t i = 0; i < count; i++) {
-        unsigned bit = 1U << ht_min(i, MOST_COMPARED - 1);
-        bool is_replaced = !(in_any & bit) && parts[i]->bytes - gained >= processes.spare_bytes;
+        unsigned bit = bit_of(i);
+        bool is_replaced =
+            !(in_any & bit) && gain_of_entries(parts, count, parts[i], in_any) - gained >= processes.spare_bytes;
         if (is_borne_out || (fits && in_every & bit))
             parts[i]->verdict = HT_GROWING;
         else
@@ -215,7 +234,7 @@ void ht_clear_replacements(const struct ht_inquiry *inquiry, ht_suspect_sites *s
     size_t count = suspects->count;
     for (size_t i = 0; i < count; i++) {
         const struct ht_suspect_site *suspect = &suspects->items[i];
-        if (suspect->verdict != HT_GROWING ||
+        if (!(suspect->verdict == HT_GROWING || ht_is_notable_doubt(suspect)) ||
             !comparison.by_work->last_moves[ht_resident_row(capture, suspect->leader)])
             continue;
         ht_auto_vector ht_row_sets sets = ht_row_set_divide(suspect->set, caller_of, &comparison);
@@ -226,6 +245,9 @@ void ht_clear_replacements(const struct ht_inquiry *inquiry, ht_suspect_sites *s
     ht_auto_free uint8_t *verdicts = ht_new(uint8_t, capture->rows.count);
     ht_auto_free double *bytes = ht_new(double, count *HT_VERDICT_COUNT);
     ht_vector_each (part, &parts) {
+        // Resident memory can clear a site that has too few samples for a shape, but does not convict it.
+        if (part->verdict == HT_GROWING)
+            part->verdict = suspects->items[part->suspect].verdict;
         bytes[part->suspect * HT_VERDICT_COUNT + part->verdict] += part->bytes;
         for (size_t i = 0; i < part->set.count; i++)
             verdicts[part->set.rows[i]] = (uint8_t)part->verdict;

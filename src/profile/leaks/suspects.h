@@ -39,6 +39,11 @@ struct ht_suspect_site {
 
 typedef HT_VECTOR(struct ht_suspect_site) ht_suspect_sites;
 
+static inline bool ht_is_notable_doubt(const struct ht_suspect_site *suspect) {
+    return suspect && suspect->verdict == HT_UNSURE &&
+           suspect->bytes_per_second >= HT_LEAST_NOTABLE_ERRORS * suspect->bytes_per_second_error;
+}
+
 // Puts first the rows of a group whose shape is growing or unsure. The suspect has no rows if there are none.
 struct ht_suspect_site ht_suspect_in(struct ht_inquiry *inquiry, struct ht_row_set group);
 
@@ -46,7 +51,7 @@ struct ht_suspect_site ht_suspect_in(struct ht_inquiry *inquiry, struct ht_row_s
 void ht_clear_loads(const struct ht_inquiry *inquiry, ht_suspect_sites *suspects);
 
 // The frees of blocks from before an attach are not seen, so a full cache seems to grow. This clears or doubts the
-// growing suspects that resident memory does not bear out. It may split a suspect in two.
+// suspects that resident memory does not bear out. It may split a suspect in two.
 void ht_clear_replacements(const struct ht_inquiry *inquiry, ht_suspect_sites *suspects);
 
 // The growth of resident memory that none of these rows explain. The suspect has no rows if there is none, and

@@ -206,6 +206,10 @@ static bool can_judge_rate(const struct ht_leak_limit *limit, const struct ht_le
     if (leaks->unsure_count && leaks->bytes_per_second + leaks->unsure_bytes_per_second > allowed)
         return ht_fail(error, "the unsure sites rose by %s or more, and may be leaks; record for longer",
                        ht_rate_label(leaks->unsure_bytes_per_second).text);
+    if (leaks->bytes_per_second + leaks->diffuse_bytes_per_second > allowed)
+        return ht_fail(error,
+                       "many small sites together grow by %s, and may be one leak; try --by file or --by package",
+                       ht_rate_label(leaks->diffuse_bytes_per_second).text);
     if (ht_capture_run(capture)->level != HT_LEVEL_EXACT &&
         4 * allowed * ht_seconds(leaks->to_ns - leaks->from_ns) < (double)ht_capture_run(capture)->sample_bytes)
         return ht_fail(error, "so slow a leak would not be sampled in %s; record for longer, or with --exact",

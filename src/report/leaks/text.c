@@ -65,6 +65,8 @@ static void show_verdict(struct ht_screen *screen, const struct ht_leaks *leaks)
         show_line(screen, HT_TONE_STRONG,
                   ht_format("%s may be leaking, but %s is too little to tell",
                             ht_counted((int64_t)unsure_count, "site").text, time.text));
+    else if (leaks->diffuse_bytes_per_second > 0)
+        show_line(screen, HT_TONE_STRONG, ht_copy_text("no one site leaks, but their sum grows"));
     else
         show_line(
             screen, HT_TONE_STRONG,
