@@ -36,6 +36,15 @@ def test_a_process_with_nothing_installed_shows_its_memory_from_before(heaptide,
         assert len(list(target.proc("fd").iterdir())) == 3
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.12", "3.13"])
+def test_a_thread_that_is_stopped_inside_the_lock_on_pending_calls_goes_on(heaptide, compiled, version):
+    library = compiled("pending_calls.c", "-shared", "-fPIC", name="libpending.so")
+    code = PRELUDE + f"import ctypes; ctypes.PyDLL({str(library)!r}).make_pending_calls()"
+    with target_of(support.need_python(version), "-c", code) as target:
+        for _ in range(5):
+            assert held_by(objects(target.pid), "CACHE") == about(8 * MIB, 64 << 10)
+
+
 def test_a_process_that_is_being_recorded_has_lines_too(launch):
     running = launch(code="import os; print(os.getpid())" + PRELUDE + DOINGS["idle"])
     pid, _ = running.hear(), running.hear()

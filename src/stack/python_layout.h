@@ -36,6 +36,10 @@ struct ht_python_layout {
     uint16_t type_cached_keys;
     int16_t object_dict; // Negative; 0 where tp_dictoffset says.
 
+    // The locks on the pending calls: a semaphore's address, and from 3.13 a PyMutex. From 3.12 those for the main
+    // thread are the runtime's. No table of the runtime's says where, so a patch release may move them unnoticed.
+    uint16_t interpreter_pending_lock, runtime_pending_lock;
+
     // For the walk of the heap alone. From 3.13 the first two are entries of the runtime's table.
     uint16_t interpreter_collector, collector_is_running;
     uint16_t code_argument_count, code_constants; // co_names follows the constants.
@@ -72,8 +76,13 @@ enum {
     HT_PYTHON_KEYS_COUNT = 24,
     HT_PYTHON_KEYS_INDICES = 32,
     HT_PYTHON_INLINE_VALUES = 8,
+    // Counted from the mutex on the pending calls.
+    HT_PYTHON_PENDING_LIMIT = 8,
 
     HT_PYTHON_FIRST_SHIM_OWNER = 3,
+    HT_PYTHON_MUTEX_LOCKED = 1,
+    HT_PYTHON_MOST_PENDING = 300,
+    HT_PYTHON_MOST_PENDING_FOR_MAIN = 32,
     HT_PYTHON_FLAG_INLINE_VALUES = 1 << 2,
     HT_PYTHON_FLAG_MANAGED_DICT = 1 << 4,
     HT_PYTHON_FLAG_STRING = 1 << 28,

@@ -21,6 +21,7 @@
 #include <pycore_object.h>
 #endif
 #if PY_MINOR_VERSION >= 14
+#include <pycore_ceval_state.h>
 #include <pycore_interpframe.h>
 #endif
 
@@ -324,6 +325,22 @@ static void compare_variables(void) {
 #endif
 }
 
+static void compare_pending_calls(void) {
+#if PY_MINOR_VERSION >= 13
+    COMPARE(layout->interpreter_pending_lock, offsetof(PyInterpreterState, ceval.pending.mutex));
+    COMPARE(layout->runtime_pending_lock, offsetof(_PyRuntimeState, ceval.pending_mainthread.mutex));
+    COMPARE(HT_PYTHON_PENDING_LIMIT, offsetof(struct _pending_calls, max) - offsetof(struct _pending_calls, mutex));
+    COMPARE(HT_PYTHON_MUTEX_LOCKED, _Py_LOCKED);
+    COMPARE(HT_PYTHON_MOST_PENDING, MAXPENDINGCALLS);
+    COMPARE(HT_PYTHON_MOST_PENDING_FOR_MAIN, MAXPENDINGCALLS_MAIN);
+#else
+    COMPARE(layout->interpreter_pending_lock, offsetof(PyInterpreterState, ceval.pending.lock));
+#endif
+#if PY_MINOR_VERSION == 12
+    COMPARE(layout->runtime_pending_lock, offsetof(_PyRuntimeState, ceval.pending_mainthread.lock));
+#endif
+}
+
 static void compare_collector(void) {
 #if PY_MINOR_VERSION >= 13
     COMPARE(layout->interpreter_collector, offsetof(_Py_DebugOffsets, interpreter_state.gc));
@@ -386,6 +403,7 @@ int main(void) {
     compare_types();
     compare_containers();
     compare_variables();
+    compare_pending_calls();
     compare_collector();
     compare_mimalloc();
     return 0;

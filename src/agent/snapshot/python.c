@@ -57,8 +57,26 @@ bool ht_snapshot_python_holds_gil(void) {
     return python.holds_gil();
 }
 
+// It only reads, and a mutex that is not where the table says counts as free.
+static bool are_pending_calls_locked(bool for_main_thread) {
+    const struct ht_python_layout *layout = python.layout;
+    const char *lock = for_main_thread && layout->runtime_pending_lock
+                           ? (const char *)python.runtime + layout->runtime_pending_lock
+                           : (const char *)python.main_interpreter() + layout->interpreter_pending_lock;
+    if (layout->minor >= 13)
+        return (ht_python_field(uint8_t, lock, 0) & HT_PYTHON_MUTEX_LOCKED) &&
+               ht_python_field(int32_t, lock, HT_PYTHON_PENDING_LIMIT) ==
+                   (for_main_thread ? HT_PYTHON_MOST_PENDING_FOR_MAIN : HT_PYTHON_MOST_PENDING);
+    const void *semaphore = ht_python_pointer(lock, 0); // glibc's starts with its value.
+    return ht_is_readable((uintptr_t)semaphore) && !ht_python_field(uint32_t, semaphore, 0);
+}
+
 bool ht_snapshot_python_call_soon(int function(void *argument), void *argument, bool on_any_thread) {
-    if (on_any_thread && python.add_call_for_any && python.layout->minor >= 12)
+    on_any_thread = on_any_thread && python.add_call_for_any && python.layout->minor >= 12;
+    // The holder may be the code that this thread was interrupted in, or a thread that a fork has left behind.
+    if (are_pending_calls_locked(!on_any_thread))
+        return false;
+    if (on_any_thread)
         return python.add_call_for_any(python.main_interpreter(), function, argument, 0) == 0;
     return python.add_pending_call(function, argument) == 0;
 }
