@@ -45,6 +45,27 @@ def test_a_thread_that_is_stopped_inside_the_lock_on_pending_calls_goes_on(heapt
             assert held_by(objects(target.pid), "CACHE") == about(8 * MIB, 64 << 10)
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.12", "3.13", "3.14t"])
+def test_no_data_is_taken_for_a_name_in_a_module_without_source(heaptide, version):
+    code = """if True:
+        import sys, types
+        def secret(n):
+            return "".join(reversed("yranac")) + str(n)
+        class Bag:
+            pass
+        made, gone = types.ModuleType("made"), types.ModuleType("gone")
+        gone.__file__ = "/gone.py"
+        sys.modules.update(made=made, gone=gone)
+        for n, owner in enumerate([sys.modules["__main__"], Bag, made, gone, sys]):
+            setattr(owner, secret(n), bytes(2 << 20))
+    """
+    with target_of(support.need_python(version), "-c", code + "\n" + PRELUDE + DOINGS["idle"]) as target:
+        snapshot = objects(target.pid)
+    assert [row["path"] for row in snapshot["holders"] if "canary" in row["path"]] == []
+    assert held_by(snapshot, "Bag.*") == about(2 * MIB)
+    assert held_by(snapshot, "CACHE") == about(8 * MIB, 64 << 10)
+
+
 def test_a_process_that_is_being_recorded_has_lines_too(launch):
     running = launch(code="import os; print(os.getpid())" + PRELUDE + DOINGS["idle"])
     pid, _ = running.hear(), running.hear()

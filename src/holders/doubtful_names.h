@@ -4,6 +4,6 @@
 
 #include "base/compiler.h"
 
-// Whether the module's source or the main script has the name as a word outside quotes. True for a module that has no
-// source to go by. `root` is as in symbols/regular_file.h.
+// Whether the module's source or the main script has the name as a word outside quotes.
+// `root` is as in symbols/regular_file.h.
 bool ht_is_name_in_source(const char *name, const char *module_file, const char *main_file, int root);

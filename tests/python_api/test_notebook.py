@@ -147,10 +147,12 @@ def test_the_line_magic_shows_what_the_kernel_holds(run_cells):
         "%load_ext heaptide",
         "frames = [bytes(4 << 20) for _ in range(8)]",
         "class Big:\n    def __init__(self):\n        self.data = bytes(48 << 20)\nBig()",
+        "setattr(__import__('__main__'), 'yranac'[::-1], bytes(3 << 20))",
         "%heaptide",
         "%heaptide --by type --top 1",
     )
     text = holders["stream"]["text"]
+    assert "canary" not in text
     assert re.search(r"48.0 MiB .*Out\[\*\]", text), text
     assert re.search(r"32.0 MiB +\d+% +frames\[\*\]", text), text
     assert re.search(r"8\d.\d MiB .* bytes\n +and ", types["stream"]["text"])

@@ -9,6 +9,7 @@ uint32_t ht_bare_labels[HT_LABEL_KIND_LIMIT];
 static struct {
     struct ht_scratch_map codes, texts; // By address.
     struct ht_scratch_map mentioned;    // By a string's hash.
+    struct ht_scratch_map typed;        // The words of IPython's cells, by the hash of their bytes.
     struct ht_scratch_map references;   // By a string's hash and a role.
     struct ht_scratch_map files;        // By a module's name.
     uint32_t main_file;
@@ -85,6 +86,37 @@ static bool read_identifier(const void *string, bool allows_dots, char name[NAME
     return length && ht_length(string) <= length;
 }
 
+static bool is_in_word(uint8_t letter) {
+    return letter >= 0x80 || (letter | 0x20u) - 'a' < 26 || letter - (unsigned)'0' < 10 || letter == '_' ||
+           letter == '"' || letter == '\'';
+}
+
+// A quote is part of its word, which then equals no name.
+static void add_cell(const void *source) {
+    static HT_SCRATCH_ARRAY(char) text;
+    while (text.mapped_bytes <= ht_length(source) * sizeof(uint32_t))
+        text.items = ht_scratch_grow(text.items, &text.mapped_bytes);
+    size_t length = ht_python_string(ht_interpreter.layout, source, text.items, text.mapped_bytes);
+    for (size_t start = 0, end = 0; start < length; start = ++end) {
+        while (end < length && is_in_word((uint8_t)text.items[end]))
+            end++;
+        ht_scratch_put(&names.typed, ht_hash_bytes(text.items + start, end - start) | 1, true);
+    }
+}
+
+// IPython keeps each cell as it was typed, under `_i1`, `_i2` and so on.
+void ht_names_add_cells(const void *globals) {
+    struct ht_dict_entries entries = ht_dict_entries(globals);
+    for (size_t i = 0; i < entries.count; i++) {
+        const void *key = entries.keys[i * entries.key_stride], *value = entries.values[i * entries.value_stride];
+        char name[NAME_BYTES];
+        if (ht_is_exactly(value, ht_interpreter.string_type) && ht_is_exactly(key, ht_interpreter.string_type) &&
+            read_identifier(key, false, name) && name[0] == '_' && name[1] == 'i' &&
+            !name[2 + strspn(name + 2, "0123456789")])
+            add_cell(value);
+    }
+}
+
 enum verdict { DATA, DOUBTFUL, NAME };
 
 // The compiler interns names, and so does setattr.
@@ -133,9 +165,12 @@ struct ht_reference ht_name_reference(const void *key, enum ht_role role, uint32
     reference.role = is_copy_of_out(name) ? HT_ROLE_BOOKKEEPING : HT_ROLE_PLAIN;
     reference.is_incidental = is_among(name, incidental, HT_COUNT(incidental)) || is_another_name_of_out(name);
     enum verdict verdict = judge(key, role);
-    if (verdict == DOUBTFUL) {
-        reference.label =
-            ht_graph_label((struct ht_label){kind, ht_string_text(key), file ? names.main_file : 0, file});
+    if (verdict == DOUBTFUL &&
+        (role == HT_ROLE_DEFAULTS || ht_scratch_get(&names.typed, ht_hash_bytes(name, strlen(name)) | 1)))
+        verdict = NAME;
+    file = file ? file : names.main_file;
+    if (verdict == DOUBTFUL && file) {
+        reference.label = ht_graph_label((struct ht_label){kind, ht_string_text(key), names.main_file, file});
     } else if (verdict == NAME) {
         reference.label = ht_named_label(kind, name);
         memcpy(&known, &reference, sizeof known);

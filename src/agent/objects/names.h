@@ -2,8 +2,8 @@
 //
 // A program can make an attribute of any string, with setattr or through `__dict__`. So an attribute is named only if
 // code mentions the name, or the compiler is known to have made the string. Where CPython does not tell, a
-// module's global or a class's attribute is named if it is interned, since the code that set it has usually gone. The
-// recorder then looks for that name in the source.
+// module's global or a class's attribute that is interned is doubtful, since the code that set it has usually gone. It
+// is named if IPython's cells have it, or the recorder finds it in the source.
 #pragma once
 
 #include "agent/objects/graph.h"
@@ -36,6 +36,9 @@ void ht_names_start(void);
 
 // All code must have been shown before the first call of ht_name_reference. It takes in the code nested in it.
 void ht_names_add_code(const void *code);
+
+// For IPython's namespace, likewise before that call.
+void ht_names_add_cells(const void *globals);
 
 // Both are texts. All modules must have been shown before the first call of ht_file_of_globals.
 void ht_names_add_module(uint32_t name, uint32_t file);

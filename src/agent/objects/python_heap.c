@@ -16,6 +16,8 @@ static void survey(const void *object) {
         ht_names_add_code(ht_body_pointer(object, HT_PYTHON_FUNCTION_CODE));
     } else if (ht_class_of(object) == ht_interpreter.code_type) { // Without the GIL, code waits for the collector.
         ht_names_add_code(object);
+    } else if (ht_class_of(object) == ht_interpreter.module_type && ht_dict_item(globals_of(object), "_ih")) {
+        ht_names_add_cells(globals_of(object));
     } else if (ht_class_of(object) == ht_interpreter.module_type &&
                ht_python_matches(ht_interpreter.layout, ht_dict_item(globals_of(object), "__name__"), HT_MATCH_WHOLE,
                                  "sys")) {
