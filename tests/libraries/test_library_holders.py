@@ -50,6 +50,20 @@ def test_responses_in_cycles_are_garbage(record, current):
     assert "httpx.Response" in [row["type"] for row in snapshot["cycle_types"]]
 
 
+def test_a_recorded_arrow_array_has_one_holder(record, current):
+    code = """
+        import pyarrow, pyarrow.compute
+        N = 200_000
+        ARRAY = pyarrow.repeat(1, N)
+        STRINGS = pyarrow.array(["a"] * N, pyarrow.large_string())
+        CHUNKS = pyarrow.chunked_array([[1.0] * N, [2.0] * 4])
+    """
+    rows = objects(record(code=code, python=current, objects=True).path, view="end")["holders"]
+    shapes = {row["path"]: row["types"][0]["shape"] for row in rows if row["bytes"] > MIB}
+    expected = {"ARRAY": "(200000,)", "STRINGS": "(200000,)", "CHUNKS": "(200004,)"}
+    assert {name: shapes.get(name) for name in expected} == expected
+
+
 def test_the_shapes_of_numpy_arrow_and_polars(heaptide, current_or_old, tmp_path):
     code = """
         import numpy, polars, pyarrow
