@@ -189,6 +189,17 @@ def test_a_snapshot_that_would_not_fit_in_the_machine_is_skipped(record, tmp_pat
     assert "would not have fitted in the memory" in loss
 
 
+@pytest.mark.parametrize(("policy", "fits"), [(0, True), (2, False)])
+def test_a_snapshot_leaves_the_program_room_under_a_strict_commit_limit(record, tmp_path, policy, fits):
+    figures = {"MemTotal": 8 << 20, "MemAvailable": 4 << 20, "CommitLimit": 4 << 20, "Committed_AS": (4 << 20) - 20480}
+    (tmp_path / "meminfo").write_text("".join(f"{name}: {kib} kB\n" for name, kib in figures.items()))
+    (tmp_path / "policy").write_text(f"{policy}\n")
+    mount = 'mount --bind meminfo /proc/meminfo && mount --bind policy /proc/sys/vm/overcommit_memory && exec "$@"'
+    under = [*need_namespaces("--mount", "--map-root-user"), "sh", "-c", mount, "sh"]
+    skipped = losses(record(code="KEPT = bytes(8 << 20)", objects=True, under=under))
+    assert ["would not have fitted in the memory" in loss for loss in skipped] == ([] if fits else [True])
+
+
 def clones_in(folder):
     clones = []
     for process in Path("/proc").glob("[0-9]*"):

@@ -10,12 +10,22 @@ static int64_t less_reserve(int64_t free_bytes, int64_t limit_bytes) {
     return free_bytes - (int64_t)(16 * HT_MIB) - ht_min(limit_bytes / 32, (int64_t)(256 * HT_MIB));
 }
 
+// Under strict overcommit a clone is charged for all that it could write, and the program's next mapping may be
+// refused.
+static int64_t room_to_commit(const char *meminfo) {
+    char policy[8];
+    ht_read_text_at(AT_FDCWD, "/proc/sys/vm/overcommit_memory", policy, sizeof policy);
+    int64_t limit_bytes = (int64_t)(ht_labelled_number(meminfo, "CommitLimit:") * HT_KIB);
+    int64_t committed_bytes = (int64_t)(ht_labelled_number(meminfo, "Committed_AS:") * HT_KIB);
+    return *policy == '2' && limit_bytes ? less_reserve(limit_bytes - committed_bytes, limit_bytes) : INT64_MAX;
+}
+
 int64_t ht_snapshot_room_bytes(int pid) {
-    char text[512];
+    char text[4096];
     ht_read_text_at(AT_FDCWD, "/proc/meminfo", text, sizeof text);
     int64_t total_bytes = (int64_t)(ht_labelled_number(text, "MemTotal:") * HT_KIB);
     int64_t room_bytes = less_reserve((int64_t)(ht_labelled_number(text, "MemAvailable:") * HT_KIB), total_bytes);
-    room_bytes = total_bytes ? room_bytes : INT64_MAX / 2;
+    room_bytes = total_bytes ? ht_min(room_bytes, room_to_commit(text)) : INT64_MAX / 2;
 
     // A zombie is shown in the root cgroup.
     struct ht_cgroup_room cgroup = ht_cgroup_room(
