@@ -58,10 +58,9 @@ static enum ht_attach_outcome perform(const struct ht_agent_request *request) {
 // Whoever has the lock may be waiting for something that the interrupted code holds.
 static void handle_if_free(void *context) {
     struct call *call = context;
-    const struct ht_agent_request *request = call->request;
     if (pthread_mutex_trylock(&ht_agent.session_lock))
         return;
-    call->outcome = perform(request);
+    call->outcome = perform(call->request);
     pthread_mutex_unlock(&ht_agent.session_lock);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "base/search.h"
 
 struct ht_top_k_item {
     uint64_t key;
@@ -52,13 +53,5 @@ static inline void ht_top_k_sort(struct ht_top_k_item *items, size_t count) {
 
 // How many items of a sorted array have a key of at most `key`.
 static inline size_t ht_top_k_rank(const struct ht_top_k_item *items, size_t count, uint64_t key) {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (items[middle].key <= key)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    return ht_first_where(at, 0, count, items[at].key > key);
 }

@@ -78,8 +78,7 @@ void ht_block_reassign(void *address, size_t most_bytes, const struct ht_block *
 // Evaluates a call with the layers beneath kept quiet.
 #define HT_UNTRACKED(call)                                                                                             \
     ({                                                                                                                 \
-        bool was_guarded = ht_tls.is_guarded;                                                                          \
-        ht_set_guard(true);                                                                                            \
+        bool was_guarded = ht_guard();                                                                                 \
         void *quiet_result = (call);                                                                                   \
         ht_set_guard(was_guarded);                                                                                     \
         quiet_result;                                                                                                  \

@@ -76,7 +76,7 @@ HT_NOINLINE uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create) {
 static void sample_leaf(const struct ht_shadow_leaf *leaf, uintptr_t key, size_t stride,
                         void visit(void *context, uintptr_t address, size_t size, uint32_t row), void *context) {
     enum { ENTRIES = ((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE, LEAST_PAGE_BYTES = 4096 };
-    const uintptr_t start = ((key - 1) << HT_SHADOW_LEAF_BITS) + (key >> 63) * 8;
+    const uintptr_t start = ht_shadow_key_address(key);
     const uintptr_t entries = (uintptr_t)leaf->entries, end = entries + ENTRIES * sizeof *leaf->entries;
     const uintptr_t first_page = entries & -HT_PAGE_SIZE;
     // Reading a page that was never written would cost a fault.

@@ -161,7 +161,7 @@ static int start(const struct call *call, char *const *environment) {
     enum change change = change_for(call, environment);
     // A process that runs another program keeps the starter that it has.
     bool is_new_process = change == PASS_ON && !(is_exec(call) && ht_is_agents_process());
-    struct ht_starter starter = is_new_process ? ht_starter_here() : (struct ht_starter){0};
+    struct ht_starter starter = is_new_process ? ht_starter_here(NULL) : (struct ht_starter){0};
     if (change == LEAVE || (change == PASS_ON && !starter.node && ht_inheritance_is_in(environment)))
         return call_next(call, environment);
     size_t size =

@@ -19,7 +19,7 @@ HT_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG peer, socklen_t length) {
     if (ht_load(ht_agent.level) && !ht_load(ht_is_sandboxed) && peer.__sockaddr__ && length > sizeof(sa_family_t) &&
         peer.__sockaddr__->sa_family == AF_UNIX) {
         struct address own = blank;
-        own.starter = ht_starter_within("connect_to_new_process");
+        own.starter = ht_starter_here("connect_to_new_process");
         if (own.starter.node) {
             own.time_ns = ht_precise_now_ns();
             ht_syscall(SYS_bind, fd, &own, sizeof own);

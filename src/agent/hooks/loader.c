@@ -49,10 +49,6 @@ HT_EXPORT void __gmon_start__(void) { // NOLINT(bugprone-reserved-identifier,mis
     errno = error;
 }
 
-bool ht_libraries_are_watched(void) {
-    return ht_load(is_watching);
-}
-
 void ht_libraries_watch(bool is_needed) {
     if (ht_exchange(is_watching, is_needed) == is_needed)
         return;

@@ -79,7 +79,6 @@ void ht_redirect_libc_malloc(enum ht_libc_malloc_role role, bool on);
 // Examines the libraries that are loaded, and from then on each new one; or stops that. Until they are watched, no
 // other thread may be loading a library.
 void ht_libraries_watch(bool is_needed);
-bool ht_libraries_are_watched(void);
 
 void ht_python_hooks_update(void);
 

@@ -11,6 +11,7 @@
 #include "agent/stacks/walker.h"
 #include "agent/store/stack_table.h"
 #include "agent/threads/gate.h"
+#include "agent/time/signal.h"
 #include "agent/time/timers.h"
 
 // Threads that start their own successors would otherwise make ever deeper stacks.
@@ -83,7 +84,8 @@ static void after_creating(struct ht_thread *thread, uint64_t serial, const pthr
         ht_thread_discard(thread);
     else // The caller may name the thread before it has begun to run.
         ht_thread_set_handle(thread, serial, handle);
-    ht_timers_after_creating();
+    if (ht_load(ht_agent.is_timing))
+        ht_time_signal_reclaim();
     ht_set_guard(false);
     ht_rlimits_check();
 }

@@ -102,12 +102,6 @@ static bool look_for_path(void *context, const char *line) {
     return false;
 }
 
-static const char *mapped_path(uintptr_t address, char *text, size_t capacity) {
-    struct path_search search = {address};
-    ht_each_line_of("/proc/thread-self/maps", text, capacity, look_for_path, &search);
-    return search.path;
-}
-
 // The loader has no name for the program, and keeps a relative name as it was given, before any chdir.
 const char *ht_object_path(const struct ht_object *object, char *room, size_t capacity) {
     const char *name = object->map->l_name;
@@ -115,8 +109,10 @@ const char *ht_object_path(const struct ht_object *object, char *room, size_t ca
         name = program_path;
     if (strcmp(name, "linux-vdso.so.1") == 0)
         return "[vdso]";
-    const char *path = name[0] == '/' || ht_load(ht_is_sandboxed) ? NULL : mapped_path(object->start, room, capacity);
-    return path ? path : name;
+    struct path_search search = {object->start};
+    if (name[0] != '/' && !ht_load(ht_is_sandboxed))
+        ht_each_line_of("/proc/thread-self/maps", room, capacity, look_for_path, &search);
+    return search.path ? search.path : name;
 }
 
 bool ht_object_is_transient(const struct ht_object *object) {

@@ -6,7 +6,7 @@
 #include "agent/count/events.h"
 #include "agent/loader/next.h"
 #include "agent/objects/dead_names.h"
-#include "agent/process/rss_scan.h"
+#include "agent/process/ending.h"
 #include "agent/snapshot/moments.h"
 #include "agent/stacks/python_cells.h"
 #include "agent/stacks/python_threads.h"

@@ -32,11 +32,7 @@ static struct ht_starter walk(const void *hook_frame, const char *function) {
     return node ? starter : (struct ht_starter){0};
 }
 
-struct ht_starter ht_starter_here(void) {
-    return walk(NULL, NULL);
-}
-
-struct ht_starter ht_starter_within(const char *function) {
+struct ht_starter ht_starter_here(const char *function) {
     return walk(NULL, function);
 }
 

@@ -6,11 +6,9 @@
 
 #include "ledger/handshake.h"
 
-// The calling thread's Python stack, or zeros if it has none. Safe in a child of vfork.
-struct ht_starter ht_starter_here(void);
-
-// As ht_starter_here, but only if the thread is in a Python function of this name.
-struct ht_starter ht_starter_within(const char *function);
+// The calling thread's Python stack, or zeros if it has none, or is not in a Python function of this name. `function`
+// may be NULL for any. Safe in a child of vfork.
+struct ht_starter ht_starter_here(const char *function);
 
 // The thread's next fork is made for this starter, unless it is zeros.
 void ht_starter_expect_fork(struct ht_starter starter);

@@ -174,8 +174,7 @@ void ht_time_sample_finish(struct ht_time_sample *sample, const ucontext_t *cont
     ht_time_unwind(sample, context);
     size_t callees = 0;
     key->node = merged_node(sample, &callees);
-    key->is_python =
-        sample->python_count ? ht_time_is_python(sample, sample->layout, callees) : sample->is_python_broken;
+    key->is_python = sample->python_count ? ht_time_is_python(sample, callees) : sample->is_python_broken;
     if (sample->python_count || sample->is_python_broken)
         key->origin = 0;
 }

@@ -66,4 +66,4 @@ uint32_t ht_time_native_frame(struct ht_time_sample *sample, uintptr_t address);
 void ht_time_walk_python(struct ht_time_sample *sample, const struct ht_python_layout *layout);
 
 // Whether the time is the interpreter's, if the innermost Python frame has called this many native ones.
-bool ht_time_is_python(const struct ht_time_sample *sample, const struct ht_python_layout *layout, size_t callees);
+bool ht_time_is_python(const struct ht_time_sample *sample, size_t callees);

@@ -104,7 +104,7 @@ static bool calls_extension(const struct ht_python_layout *layout, const struct 
 }
 
 // The answer depends only on which functions have been called, and is remembered by them.
-static bool is_in_extension(const struct ht_time_sample *sample, const struct ht_python_layout *layout, size_t count) {
+static bool is_in_extension(const struct ht_time_sample *sample, size_t count) {
     const uint8_t *tables = ht_object_unwind_tables(&ht_python.object);
     struct callees callees = {0};
     while (count && callees.count < ENTRY_DEPTH &&
@@ -112,15 +112,15 @@ static bool is_in_extension(const struct ht_time_sample *sample, const struct ht
         callees.functions[callees.count++] = ht_cfi_function_start(tables, sample->native[--count].address);
     uint64_t key = ht_hash_bytes(&callees, sizeof callees), answer = false;
     if (callees.count && !ht_cache_get(&ht_time_cache, 0, key, &answer)) {
-        answer = calls_extension(layout, &callees, sample->python[0].frame);
+        answer = calls_extension(sample->layout, &callees, sample->python[0].frame);
         ht_cache_put(&ht_time_cache, 0, key, answer);
     }
     return callees.count && answer;
 }
 
-bool ht_time_is_python(const struct ht_time_sample *sample, const struct ht_python_layout *layout, size_t callees) {
+bool ht_time_is_python(const struct ht_time_sample *sample, size_t callees) {
     for (size_t i = 0; i < callees; i++)
         if (ht_call_is_foreign(&sample->native[i]))
             return false;
-    return !is_in_extension(sample, layout, callees);
+    return !is_in_extension(sample, callees);
 }

@@ -220,11 +220,6 @@ void ht_timers_adopt(int tid) {
     ht_unlock_at(&ht_agent.timers_lock);
 }
 
-void ht_timers_after_creating(void) {
-    if (ht_load(ht_agent.is_timing))
-        ht_time_signal_reclaim();
-}
-
 void ht_timers_flush(void) {
     struct ht_time_sample *sample = ht_time_sample_take();
     if (!sample)

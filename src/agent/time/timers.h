@@ -26,8 +26,5 @@ void ht_timers_spare_injected_thread(void);
 // For a thread that has been made without pthread_create.
 void ht_timers_adopt(int tid);
 
-// After a call that has made a thread.
-void ht_timers_after_creating(void);
-
 // Charges what every thread has used since its last sample. It may be called in a signal handler.
 void ht_timers_flush(void);

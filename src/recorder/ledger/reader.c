@@ -175,7 +175,7 @@ void ht_ledger_reader_date_peak(struct ht_ledger_reader *reader, int64_t now_ns)
 
 void ht_ledger_reader_read(struct ht_ledger_reader *reader, struct ht_processes *processes, int64_t now_ns,
                            bool is_gone, bool is_last_tick) {
-    // Acquire, with the release in the agent's rss_scan.c: the rows read below are as the process left them to wait.
+    // Acquire, with the release in the agent's ending.c: the rows read below are as the process left them to wait.
     reader->scan.is_wanted = ht_acquire(reader->map.memory.header->scan.is_wanted);
     ht_ledger_ring_flush(&reader->ring, now_ns);
     bool is_whole = ht_ledger_map_refresh(&reader->map);
