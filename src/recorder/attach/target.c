@@ -246,13 +246,6 @@ void ht_offer_replaced_files(const struct ht_target *target, struct ht_resolver 
         offer_if_deleted(target, resolver, ht_mapping_parse(line));
 }
 
-void ht_lead_to_files(const struct ht_target *target, struct ht_resolver *resolver) {
-    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/mnt") ||
-        ht_proc_links_differ(target->live_tid, getpid(), "root"))
-        ht_resolver_use_root(resolver, target->root);
-    ht_offer_replaced_files(target, resolver);
-}
-
 // Joining a user namespace gives its maker the rights that it needs there, but is for good. So a child does it, which
 // shares our descriptors and puts the socket in place of `fd`. Returns 0, or errno.
 static int make_socket_there(const struct ht_target *target, int fd) {
@@ -311,7 +304,10 @@ bool ht_begin_capture_of(const struct ht_target *target, struct ht_session *sess
             "an attach follows forks, but not the programs that they start; attach to it, or use `heaptide run`",
             error))
         return false;
-    ht_lead_to_files(target, session->resolver);
+    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/mnt") ||
+        ht_proc_links_differ(target->live_tid, getpid(), "root"))
+        ht_resolver_use_root(session->resolver, target->root);
+    ht_offer_replaced_files(target, session->resolver);
 
     char folder[PATH_MAX] = "";
     if (readlink(ht_proc_path(target->live_tid, "cwd").text, folder, sizeof folder - 1) < 0)

@@ -52,9 +52,6 @@ bool ht_target_check_is_beside(const struct ht_target *target, int first_pid, st
 // Gives an idle resolver the code that the target's paths no longer lead to.
 void ht_offer_replaced_files(const struct ht_target *target, struct ht_resolver *resolver);
 
-// ht_offer_replaced_files for the first process, which also tells the resolver where paths lead.
-void ht_lead_to_files(const struct ht_target *target, struct ht_resolver *resolver);
-
 // ht_session_begin for a session whose first process is the target.
 bool ht_begin_capture_of(const struct ht_target *target, struct ht_session *session, struct ht_capture *capture,
                          struct ht_error *error);

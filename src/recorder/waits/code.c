@@ -8,14 +8,21 @@
 #include "base/search.h"
 #include "recorder/remote/object.h"
 
-static void forget_modules(struct ht_remote_code *code) {
+struct ht_remote_module {
+    uintptr_t start, end; // Of one executable mapping.
+    uintptr_t header;     // Where the file's start is mapped; 0 for generated code.
+    char *path;
+
+    bool is_described; // The rest is filled in when first needed.
+    uintptr_t base;
+    const uint8_t *eh_frame_hdr;
+    struct ht_build_id build_id;
+};
+
+void ht_remote_code_forget(struct ht_remote_code *code) {
     ht_vector_each (module, &code->modules)
         free(module->path);
     ht_vector_free(&code->modules);
-}
-
-void ht_remote_code_forget(struct ht_remote_code *code) {
-    forget_modules(code);
     ht_vector_free(&code->sites);
     ht_map_free(&code->site_ids);
 }
@@ -43,7 +50,8 @@ static void list_modules(struct ht_remote_code *code, char *maps) {
     }
 }
 
-bool ht_remote_code_refresh(struct ht_remote_code *code) {
+// Reads the list of modules again, if `may_refresh`. Returns whether it did.
+static bool refresh(struct ht_remote_code *code) {
     if (!code->may_refresh)
         return false;
     code->may_refresh = false;
@@ -118,7 +126,8 @@ static void describe(const struct ht_remote_code *code, struct ht_remote_module 
     }
 }
 
-const struct ht_remote_module *ht_remote_code_module(struct ht_remote_code *code, uintptr_t address) {
+// NULL if the address is in no executable mapping of the list. Valid until the list is read again.
+static const struct ht_remote_module *described_module_at(struct ht_remote_code *code, uintptr_t address) {
     struct ht_remote_module *module = module_at(code, address);
     if (module && module->header && !module->is_described) {
         describe(code, module);
@@ -133,8 +142,8 @@ uint32_t ht_remote_code_site(struct ht_remote_code *code, uintptr_t return_addre
         return id - 1;
     uintptr_t call = return_address - 1;
     if (!module_at(code, call))
-        ht_remote_code_refresh(code);
-    const struct ht_remote_module *module = ht_remote_code_module(code, call);
+        refresh(code);
+    const struct ht_remote_module *module = described_module_at(code, call);
     struct ht_remote_site site = {return_address, ht_cfi_rule(module ? module->eh_frame_hdr : NULL, call)};
     id = (uint32_t)ht_vector_push(&code->sites, site);
     if (module)
@@ -171,7 +180,7 @@ enum caller { NO_CALLER, OF_ANOTHER_FUNCTION, OF_ANY_FUNCTION, OF_THIS_FUNCTION 
 static enum caller caller_at(struct ht_remote_code *code, uintptr_t return_address, uintptr_t function) {
     uint8_t call[HT_LONGEST_CALL], callee[HT_PLT_JUMP_BYTES];
     int32_t distance;
-    const struct ht_remote_module *module = ht_remote_code_module(code, return_address - 1);
+    const struct ht_remote_module *module = described_module_at(code, return_address - 1);
     if (!module || !ht_remote_read(HT_OPEN_THREAD, return_address - sizeof call, call, sizeof call))
         return NO_CALLER;
     enum ht_call_kind kind = ht_call_before(call, &distance);
@@ -205,7 +214,7 @@ static bool search(struct ht_remote_code *code, uintptr_t start, uintptr_t funct
 }
 
 uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers registers) {
-    const struct ht_remote_module *module = ht_remote_code_module(code, registers.pc - 1);
+    const struct ht_remote_module *module = described_module_at(code, registers.pc - 1);
     uintptr_t function = module ? ht_cfi_function_start(module->eh_frame_hdr, registers.pc - 1) : 0, found;
     uint8_t prologue[HT_PROLOGUE_BYTES] = {0};
     uintptr_t start = registers.sp - (function ? 0 : sizeof(uintptr_t));
@@ -213,7 +222,7 @@ uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers
         ht_remote_read(HT_OPEN_THREAD, function, prologue, ht_min(registers.pc - function, sizeof prologue)))
         start += ht_prologue_room(prologue);
     // The caller may be in a library that is newer than the list.
-    if (!search(code, start, function, &found) && ht_remote_code_refresh(code))
+    if (!search(code, start, function, &found) && refresh(code))
         search(code, start, function, &found);
     return found;
 }

@@ -8,17 +8,6 @@
 #include "stack/cfi.h"
 #include "symbols/elf_file.h"
 
-struct ht_remote_module {
-    uintptr_t start, end; // Of one executable mapping.
-    uintptr_t header;     // Where the file's start is mapped; 0 for generated code.
-    char *path;
-
-    bool is_described; // The rest is filled in when first needed.
-    uintptr_t base;
-    const uint8_t *eh_frame_hdr;
-    struct ht_build_id build_id;
-};
-
 typedef HT_VECTOR(struct ht_remote_module) ht_remote_modules;
 
 struct ht_remote_site {
@@ -42,12 +31,6 @@ struct ht_remote_code {
 
 // Frees all that it has learned. It can be used again.
 void ht_remote_code_forget(struct ht_remote_code *code);
-
-// Reads the list of modules again, if `may_refresh`. Returns whether it did.
-bool ht_remote_code_refresh(struct ht_remote_code *code);
-
-// NULL if the address is in no executable mapping of the list. Valid until the list is read again.
-const struct ht_remote_module *ht_remote_code_module(struct ht_remote_code *code, uintptr_t address);
 
 // An index into `sites`.
 uint32_t ht_remote_code_site(struct ht_remote_code *code, uintptr_t return_address);

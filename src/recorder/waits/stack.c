@@ -5,10 +5,6 @@
 #include "stack/merge.h"
 #include "stack/unwind.h"
 
-void ht_remote_stack_init(struct ht_remote_stack *stack, struct ht_interner *interner, int pid) {
-    *stack = (struct ht_remote_stack){.code = {interner, pid}, .interpreter = {interner}};
-}
-
 void ht_remote_stack_deinit(struct ht_remote_stack *stack) {
     ht_remote_code_forget(&stack->code);
     ht_remote_interpreter_deinit(&stack->interpreter);

@@ -22,7 +22,6 @@ struct ht_remote_stack {
     bool is_truncated, is_broken; // Of the native part.
 };
 
-void ht_remote_stack_init(struct ht_remote_stack *stack, struct ht_interner *interner, int pid);
 void ht_remote_stack_deinit(struct ht_remote_stack *stack);
 
 // Before each round of readings.

@@ -44,9 +44,6 @@ bool ht_waiters_list(struct ht_waiters *waiters, int64_t now_ns);
 // Brings the thread's account up to the observation, and charges what that settles.
 void ht_waiters_update(struct ht_waiters *waiters, struct ht_waiter *waiter, struct ht_observation observation);
 
-// The capture's thread. One that has not been announced goes by the kernel's name for it.
-uint32_t ht_waiters_thread(const struct ht_waiters *waiters, struct ht_waiter *waiter);
-
 // For time whose stack is not known: a marker under the place where the thread was started.
 uint32_t ht_waiters_marker(const struct ht_waiters *waiters, const struct ht_waiter *waiter, const char *words);
 

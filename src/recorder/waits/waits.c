@@ -180,9 +180,10 @@ static struct ht_waiting_process *process_of(const struct ht_waits *waits, struc
     // Acquire, with the agent's addition in time/waits.c: the description is there.
     if (!reader->waiting && ht_acquire(reader->map.memory.header->waits.event_count)) {
         reader->waiting = ht_new(struct ht_waiting_process, 1);
-        reader->waiting->waiters = (struct ht_waiters){reader, .read_ns = reader->start_ns};
-        ht_remote_stack_init(&reader->waiting->stack, waits->interner, reader->pid);
-        reader->waiting->stack.interpreter.loaded_ns = reader->rows.stacks.loaded_ns;
+        *reader->waiting =
+            (struct ht_waiting_process){.waiters = {reader, .read_ns = reader->start_ns},
+                                        .stack.code = {waits->interner, reader->pid},
+                                        .stack.interpreter = {waits->interner, reader->rows.stacks.loaded_ns}};
     }
     return reader->waiting;
 }
