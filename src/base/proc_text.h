@@ -43,6 +43,16 @@ static inline uint64_t ht_scan_number(const char **text, unsigned base) {
     }
 }
 
+// Writes digits in base 10 or 16, without a zero byte, and returns their end.
+static inline char *ht_put_number(char *out, uint64_t value, unsigned base) {
+    uint64_t unit = 1;
+    while (value / unit >= base)
+        unit *= base;
+    for (; unit; unit /= base)
+        *out++ = "0123456789abcdef"[value / unit % base];
+    return out;
+}
+
 // The process's state letter, or 0. The name before it may hold spaces and brackets of its own.
 static inline char ht_stat_state(const char *stat) {
     const char *name_end = strrchr(stat, ')');

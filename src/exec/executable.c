@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/proc_text.h"
+
 // The kernel reads this much of a #! line, and follows this many interpreters.
 enum { HEAD_BYTES = 256, MOST_INTERPRETERS = 5 };
 
@@ -114,12 +116,8 @@ static void copy_interpreter(const union head *head, char path[HEAD_BYTES]) {
 
 // A descriptor of the program's may have been opened with O_PATH, and cannot be read then.
 static const char *path_of_descriptor(int fd, char room[HEAD_BYTES]) {
-    static const char folder[] = "/proc/self/fd/";
-    char *start = room + HEAD_BYTES - 1;
-    *start = '\0';
-    for (unsigned rest = (unsigned)fd; rest || !*start; rest /= 10)
-        *--start = (char)('0' + rest % 10);
-    return memcpy(start - (sizeof folder - 1), folder, sizeof folder - 1);
+    *ht_put_number(stpcpy(room, "/proc/self/fd/"), (unsigned)fd, 10) = '\0';
+    return room;
 }
 
 enum ht_executable ht_executable_at(int folder, const char *path) {

@@ -82,17 +82,11 @@ struct ht_greeting {
     struct ht_starter starter;
 };
 
-static inline char *ht_put_hex(char *out, uint64_t value) {
-    for (int shift = value ? (63 - __builtin_clzll(value)) & ~3 : 0; shift >= 0; shift -= 4)
-        *out++ = "0123456789abcdef"[(value >> shift) & 15];
-    return out;
-}
-
 static inline void ht_settings_format(const struct ht_settings *settings, char text[HT_SETTINGS_TEXT_BYTES]) {
     uint64_t words[HT_SETTINGS_WORDS];
     memcpy(words, settings, sizeof words);
     for (size_t i = 0; i < HT_SETTINGS_WORDS; i++) {
-        text = ht_put_hex(text, words[i]);
+        text = ht_put_number(text, words[i], 16);
         *text++ = '.';
     }
     *text = '\0';
@@ -115,7 +109,7 @@ static inline bool ht_settings_parse(struct ht_settings *settings, const char *t
 // Returns the length of the address.
 static inline socklen_t ht_socket_address(const struct ht_settings *settings, struct sockaddr_un *address) {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX, .sun_path = "\0heaptide-"};
-    const char *end = ht_put_hex(address->sun_path + sizeof "heaptide-", settings->socket_id);
+    const char *end = ht_put_number(address->sun_path + sizeof "heaptide-", settings->socket_id, 16);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + (size_t)(end - address->sun_path));
 }
 

@@ -98,12 +98,8 @@ static struct activity activity_of(int pid) {
     if (pid <= 0 || ht_load(ht_is_sandboxed))
         return (struct activity){0};
     char path[sizeof "/proc/2147483647/stat"], stat[256];
-    char *start = memcpy(path + sizeof path - sizeof "/stat", "/stat", sizeof "/stat");
-    for (; pid; pid /= 10)
-        *--start = (char)('0' + pid % 10);
-    for (const char *folder = "/proc/", *end = folder + strlen(folder); end > folder;)
-        *--start = *--end;
-    ht_read_small_file(start, stat, sizeof stat);
+    stpcpy(ht_put_number(stpcpy(path, "/proc/"), (uint64_t)pid, 10), "/stat");
+    ht_read_small_file(path, stat, sizeof stat);
     return (struct activity){ht_stat_state(stat),
                              ht_stat_number(stat, HT_STAT_USER_TIME) + ht_stat_number(stat, HT_STAT_SYSTEM_TIME)};
 }

@@ -17,14 +17,6 @@ static struct ht_word_table blocks;
 static uint32_t generation;
 static uint32_t native_measures; // How many running measures want native frames. Read without the lock.
 
-static bool lock(void) {
-    return ht_lock_at(&ht_agent.measures_lock);
-}
-
-static void unlock(void) {
-    ht_unlock_at(&ht_agent.measures_lock);
-}
-
 void ht_measures_start(void) {
     running = NULL;
     native_measures = 0;
@@ -57,10 +49,10 @@ static void count_unseen_pool(struct heaptide_measure *measure, size_t pool) {
     ht_pool_name(pool, words);
     uint32_t node = ht_node_intern(0, ht_marker_intern(words));
     ht_unlock();
-    if (lock()) {
+    if (ht_lock_at(&ht_agent.measures_lock)) {
         count_in(measure, node, (struct ht_tally){bytes, HT_ONE_BLOCK}, true);
         count_in(measure, node, (struct ht_tally){-bytes, -HT_ONE_BLOCK}, false);
-        unlock();
+        ht_unlock_at(&ht_agent.measures_lock);
     }
 }
 
@@ -70,7 +62,7 @@ void ht_measure_note_pools(struct heaptide_measure *measure) {
 }
 
 bool ht_measure_begin(struct heaptide_measure *measure) {
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.measures_lock))
         return false;
     measure->pid = ht_agent.pid;
     measure->generation = ++generation;
@@ -80,14 +72,14 @@ bool ht_measure_begin(struct heaptide_measure *measure) {
     running = measure;
     ht_store(native_measures, native_measures + measure->has_native_frames);
     ht_store(ht_agent.slow_flags, ht_agent.slow_flags | HT_SLOW_MEASURES);
-    unlock();
+    ht_unlock_at(&ht_agent.measures_lock);
     return true;
 }
 
 bool ht_measure_end(struct heaptide_measure *measure) {
     for (size_t pool = 0; !measure->thread && pool < HT_MOST_POOLS; pool++)
         count_unseen_pool(measure, pool);
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.measures_lock))
         return false;
     struct heaptide_measure **link = &running;
     while (*link != measure)
@@ -99,7 +91,7 @@ bool ht_measure_end(struct heaptide_measure *measure) {
         ht_store(ht_agent.slow_flags, ht_agent.slow_flags & (uint8_t)~HT_SLOW_MEASURES);
         ht_word_table_clear(&blocks);
     }
-    unlock();
+    ht_unlock_at(&ht_agent.measures_lock);
     return true;
 }
 
@@ -110,14 +102,14 @@ static bool belongs_to(const struct heaptide_measure *measure, struct ht_measure
 
 size_t ht_measure_list_blocks(const struct heaptide_measure *measure, struct heaptide_extent *list, size_t capacity) {
     size_t found = 0;
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.measures_lock))
         return 0;
     for (size_t at = 0; measure->is_running && at < blocks.capacity; at++) {
         const struct measured_block *block = ht_word_table_at(&blocks, at);
         if (block->address && belongs_to(measure, block->tag) && found++ < capacity)
             list[found - 1] = (struct heaptide_extent){block->address, block->size};
     }
-    unlock();
+    ht_unlock_at(&ht_agent.measures_lock);
     return found;
 }
 
@@ -141,19 +133,19 @@ struct ht_measure_tag ht_measures_add(uintptr_t address, size_t size, const void
                                  .node = ht_walk(thread, hook_frame, thread->base, HT_NATIVE_WITHOUT_PYTHON)};
     tag.native_node =
         ht_load(native_measures) ? ht_walk(thread, hook_frame, thread->origin, HT_NATIVE_ALWAYS) : tag.node;
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.measures_lock))
         return tag;
     tag.generation = generation;
     count(tag, (struct ht_tally){(int64_t)size, HT_ONE_BLOCK}, true);
     if (address)
         remember(address, size, tag);
-    unlock();
+    ht_unlock_at(&ht_agent.measures_lock);
     return tag;
 }
 
 struct ht_measure_tag ht_measures_take(uintptr_t address, size_t *size) {
     struct ht_measure_tag tag = {0};
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.measures_lock))
         return tag;
     struct measured_block *block = ht_word_table_find(&blocks, address);
     if (block) {
@@ -161,20 +153,20 @@ struct ht_measure_tag ht_measures_take(uintptr_t address, size_t *size) {
         *size = block->size;
         ht_word_table_remove(&blocks, block);
     }
-    unlock();
+    ht_unlock_at(&ht_agent.measures_lock);
     return tag;
 }
 
 void ht_measures_remember(uintptr_t address, size_t size, struct ht_measure_tag tag) {
-    if (lock()) {
+    if (ht_lock_at(&ht_agent.measures_lock)) {
         remember(address, size, tag);
-        unlock();
+        ht_unlock_at(&ht_agent.measures_lock);
     }
 }
 
 void ht_measures_change(struct ht_measure_tag tag, struct ht_tally change) {
-    if (tag.generation && lock()) {
+    if (tag.generation && ht_lock_at(&ht_agent.measures_lock)) {
         count(tag, change, false);
-        unlock();
+        ht_unlock_at(&ht_agent.measures_lock);
     }
 }

@@ -10,10 +10,6 @@
 static struct ht_pool pools[HT_MOST_POOLS];
 static struct ht_ledger_pools known;
 
-static bool lock(void) {
-    return ht_lock_at(&ht_agent.ranges_lock);
-}
-
 static void publish(void) {
     struct ht_ledger_pools *copy = &ht_ledger.header->pools;
     // A sequence lock. The fence and the release pair with those in the recorder's read_pools.
@@ -45,7 +41,7 @@ struct ht_pool *ht_pool_at(uintptr_t address) {
 }
 
 struct ht_pool *ht_pool_require(const struct ht_object *object, const struct ht_ledger_pool *description) {
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.ranges_lock))
         return NULL;
     struct ht_pool *pool = ht_pool_at(object->start);
     for (size_t i = 0; !pool && i < HT_MOST_POOLS; i++) {
@@ -87,7 +83,8 @@ static void drop(struct ht_ledger_pool_range *range) {
 
 void ht_pools_forget_unloaded(void forget(const struct ht_pool *pool)) {
     for (struct ht_pool *pool = pools; pool < pools + HT_MOST_POOLS; pool++) {
-        if (!ht_load(pool->is_in_use) || ht_link_is_at(pool->object.map, pool->object.start) || !lock())
+        if (!ht_load(pool->is_in_use) || ht_link_is_at(pool->object.map, pool->object.start) ||
+            !ht_lock_at(&ht_agent.ranges_lock))
             continue;
         for (size_t i = known.range_count; i--;)
             if (known.ranges[i].pool == pool - pools)
@@ -106,7 +103,7 @@ static void append(struct ht_ledger_pool_range range) {
 }
 
 void ht_pool_add_range(const struct ht_pool *pool, struct ht_ledger_pool_range range) {
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.ranges_lock))
         return;
     range.pool = (uint32_t)(pool - pools);
     for (size_t i = known.range_count; i--;) {
@@ -123,7 +120,7 @@ void ht_pool_add_range(const struct ht_pool *pool, struct ht_ledger_pool_range r
 }
 
 void ht_pools_remove_range(uintptr_t start, uintptr_t end) {
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.ranges_lock))
         return;
     bool has_changed = false;
     for (size_t i = known.range_count; i--;) {
@@ -159,7 +156,7 @@ bool ht_pools_have_unseen(void) {
 }
 
 static bool copy_range(size_t index, struct ht_ledger_pool_range *range) {
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.ranges_lock))
         return false;
     bool is_there = index < known.range_count;
     if (is_there)
@@ -189,7 +186,7 @@ void ht_pools_reset(bool is_forked) {
         return;
     for (size_t i = 0; i < HT_MOST_POOLS; i++)
         ht_store(known.all[i].earlier_bytes, is_forked ? 0 : ht_pool_unseen_bytes(i));
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.ranges_lock))
         return;
     for (size_t i = 0; i < known.range_count; i++)
         known.ranges[i].node = 0;

@@ -20,14 +20,6 @@ static const char *const signatures[] = {"<jemalloc>: ", "mimalloc: "}, *const s
 static uintptr_t searched[64];
 static size_t searched_count;
 
-static bool lock(void) {
-    return ht_lock_at(&ht_agent.adapters_lock);
-}
-
-static void unlock(void) {
-    ht_unlock_at(&ht_agent.adapters_lock);
-}
-
 struct ht_pool *ht_pool_of(const struct ht_object *object, const char *allocator, bool is_generic) {
     struct ht_ledger_pool description = {0};
     const char *file = ht_base_name(*object->map->l_name ? object->map->l_name : ht_program_path());
@@ -92,9 +84,9 @@ static void examine(const struct ht_object *object, bool searches_now) {
 }
 
 void ht_pools_examine(const struct ht_object *object) {
-    if (lock()) {
+    if (ht_lock_at(&ht_agent.adapters_lock)) {
         examine(object, ht_load(ht_agent.gate) != HT_GATE_OPEN);
-        unlock();
+        ht_unlock_at(&ht_agent.adapters_lock);
     }
 }
 
@@ -148,7 +140,7 @@ static void forget_unloaded(void) {
 }
 
 void ht_pools_examine_all(bool is_late) {
-    if (!lock())
+    if (!ht_lock_at(&ht_agent.adapters_lock))
         return;
     forget_unloaded();
     ht_each_link (map) {
@@ -160,13 +152,13 @@ void ht_pools_examine_all(bool is_late) {
         find_earlier_mappings();
     if (is_late && ht_agent.level)
         ht_pools_reset(false);
-    unlock();
+    ht_unlock_at(&ht_agent.adapters_lock);
 }
 
 void ht_pools_note_unloading(void) {
-    if (lock()) {
+    if (ht_lock_at(&ht_agent.adapters_lock)) {
         forget_unloaded();
-        unlock();
+        ht_unlock_at(&ht_agent.adapters_lock);
     }
 }
 
@@ -190,12 +182,13 @@ static struct ht_pool *discover_pool(uintptr_t caller, int flags) {
     bool is_found = ht_object_at(caller, &object);
     ht_unlock();
     struct ht_pool *pool = is_found ? runtimes_heap(&object) : NULL;
-    if (pool || !is_found || !may_have_allocator(&object) || !looks_like_allocators(flags) || !lock())
+    if (pool || !is_found || !may_have_allocator(&object) || !looks_like_allocators(flags) ||
+        !ht_lock_at(&ht_agent.adapters_lock))
         return pool;
     pool = ht_pool_at(caller);
     if (!pool && search_for_signature(&object))
         adapt_own_pointers(&object); // A library without start files does not announce itself.
-    unlock();
+    ht_unlock_at(&ht_agent.adapters_lock);
     return ht_pool_at(caller);
 }
 

@@ -152,9 +152,9 @@ static char *put_inherited_entry(char *text, enum preload_change change, struct 
     text = stpcpy(text, HT_INHERITED_VARIABLE "=");
     *text++ = (char)change;
     ht_settings_format(&offer.settings, text);
-    text = stpcpy(ht_put_hex(strchr(text, '\0'), starter.ledger_id), ".");
-    text = stpcpy(ht_put_hex(text, starter.node), ".");
-    return stpcpy(ht_put_hex(text, starter.thread_origin), ".");
+    text = stpcpy(ht_put_number(strchr(text, '\0'), starter.ledger_id, 16), ".");
+    text = stpcpy(ht_put_number(text, starter.node, 16), ".");
+    return stpcpy(ht_put_number(text, starter.thread_origin, 16), ".");
 }
 
 static char *put_quoted(char *text, const char *word) {
