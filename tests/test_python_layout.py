@@ -50,7 +50,7 @@ def test_no_row_field_or_constant_escapes_the_comparison(comparisons):
 @pytest.fixture
 def probed(compiled, python, tmp_path):
     """Run Python code in which `ask(function)` returns the text that a function of the probe writes."""
-    sources = [STACK / "python_frames.c", STACK / "python_objects.c", STACK / "python_thread_name.c"]
+    sources = [STACK / "python_frames.c", STACK / "python_objects.c"]
     library = compiled("unwind_python_probe.c", "-shared", "-fPIC", *BUILD_FLAGS, *sources, name="probe.so")
     preamble = f"""
         import ctypes, os, sys, threading

@@ -1,6 +1,6 @@
 // Custom blocks, which the program reports itself, and the calls of an allocator that it wraps.
+#include "agent/count/blocks.h"
 #include "agent/count/fast_path.h"
-#include "agent/count/resizing.h"
 #include "api/api.h"
 
 static void *tagged(const void *address) {

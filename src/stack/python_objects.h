@@ -20,3 +20,9 @@ const void *ht_python_item(const struct ht_python_layout *layout, ht_python_dict
                            const char *name);
 const void *ht_python_attribute(const struct ht_python_layout *layout, ht_python_dict_next *next, const void *object,
                                 const char *name);
+
+// Before 3.14 the name of a threading.Thread never reaches the system, and from then on only 15 bytes of it do.
+// If `frame` runs threading.Thread.start or ._bootstrap, copies that thread's name and returns its length; otherwise
+// returns 0. The caller is the thread that runs `frame`.
+size_t ht_python_thread_name(const struct ht_python_layout *layout, ht_python_dict_next *dict_next, const void *frame,
+                             char *name, size_t capacity);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "stack/python_frames.h"
-#include "stack/python_thread_name.h"
+#include "stack/python_objects.h"
 
 enum { MAX_CALLS = 64, MAX_TEXT_BYTES = 256 };
 

@@ -2,8 +2,8 @@
 // names. They rewrite only pointers, which is atomic, and stay once they are installed. Callers are guarded.
 #pragma once
 
+#include "agent/count/blocks.h"
 #include "agent/count/pools.h"
-#include "agent/count/resizing.h"
 
 // What a function does, and which arguments say so. The kinds that free come first, since they must be hooked first.
 enum ht_call {

@@ -2,7 +2,7 @@
 
 #include "agent/core/attachment.h"
 #include "agent/core/system.h"
-#include "stack/python_thread_name.h"
+#include "stack/python_objects.h"
 
 static struct {
     ht_python_dict_next *dict_next;
