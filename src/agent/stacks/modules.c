@@ -12,7 +12,7 @@
 #include "base/tally.h"
 #include "ledger/generated.h"
 
-struct ht_modules ht_modules;
+uint32_t ht_python_jit_frame;
 
 enum { REMEMBERED_MODULES = 256 };
 
@@ -45,7 +45,7 @@ bool ht_modules_start(void) {
     ht_objects_start();
     ht_object_describe(ht_libc_from(_r_debug.r_map), &libc);
     ht_python_jit_start();
-    ht_objects.closing = ht_modules.python_jit = 0;
+    ht_objects.closing = ht_python_jit_frame = 0;
     ht_cache_init(&ht_objects.sites, ht_pages_take(HT_CACHE_BYTES(set_bits)), set_bits);
     known = ht_pages_take(sizeof *known);
     return known && ht_objects.sites.entries;
@@ -99,7 +99,7 @@ static union ht_code_site site_in(const struct module *module, uintptr_t call) {
 static uint32_t python_jit_marker(void) {
     uint32_t frame = ht_marker_intern(HT_PYTHON_JIT);
     if (frame != ht_markers.full)
-        ht_store(ht_modules.python_jit, frame);
+        ht_store(ht_python_jit_frame, frame);
     return frame;
 }
 

@@ -14,11 +14,8 @@ union ht_code_site {
     uint64_t word;
 };
 
-struct ht_modules {
-    uint32_t python_jit; // The frame of a trace that has a stale line, once there has been one.
-};
-
-extern HT_HIDDEN struct ht_modules ht_modules;
+// The frame of a trace that has a stale line, once there has been one.
+extern HT_HIDDEN uint32_t ht_python_jit_frame;
 
 bool ht_modules_start(void);
 

@@ -130,7 +130,7 @@ bool ht_walker_read_python(struct ht_thread *thread, bool with_anchors) {
 // Whether Python's JIT runs the innermost Python frame, and has not kept its line. It has for a call to an extension.
 static bool has_stale_line(const struct ht_walker *walker) {
     const struct ht_native_stack *native = &walker->native;
-    uint32_t marker = ht_load(ht_modules.python_jit);
+    uint32_t marker = ht_load(ht_python_jit_frame);
     for (size_t at = marker ? native->path.count : 0; at--;) {
         if (native->calls[at].registers.sp >= walker->python.fresh->anchor)
             break;
@@ -153,7 +153,7 @@ static uint32_t without_line(uint32_t frame) {
 
 static uint32_t merged_node(struct ht_walker *walker, bool shows_native) {
     const struct ht_path *python = &walker->python.path, *native = &walker->native.path;
-    const uint32_t jit = ht_load(ht_modules.python_jit), innermost = python->entries[python->count - 1].frame;
+    const uint32_t jit = ht_load(ht_python_jit_frame), innermost = python->entries[python->count - 1].frame;
     bool is_stale = innermost && has_stale_line(walker);
     struct ht_path_entry *entries = walker->merged.entries;
     struct ht_merge merge = {walker->python.fresh, python->count, native->count};
