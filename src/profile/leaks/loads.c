@@ -93,13 +93,15 @@ static enum ht_verdict judge_ending(const struct ht_lives *lives, const struct h
     if (computes || (allocates && is_more_than_shutdown && after.work_cpu_s > during.cpu_s / 32))
         return HT_PLATEAU;
     bool is_flat_out = during.cpu_s >= lives->flat_out_share * during.seconds;
-    bool is_start_up = !lives->capture->images.items[life - lives->items].earlier_bytes &&
-                       rise.from_ns <= ht_plus(life->start_up_ns, (rise.to_ns - rise.from_ns) / 4);
+    bool is_new = !lives->capture->images.items[life - lives->items].earlier_bytes;
+    bool is_start_up = is_new && rise.from_ns <= ht_plus(life->start_up_ns, (rise.to_ns - rise.from_ns) / 4);
     bool rests = after.seconds > during.seconds / 4;
     if (is_start_up && is_flat_out && rests && during.cpu_s < HT_LONGEST_START_UP_S)
         return HT_PLATEAU;
+    // A start-up that waits for a processor shows only in how little CPU time has been used.
+    bool is_young = is_new && ht_effort_between(lives, life, life->from_ns, rise.from_ns).cpu_s < HT_LONGEST_START_UP_S;
     if (!gathers(during) && !(is_flat_out && keeps_much(during)))
-        return is_start_up && (rests || allocates) && gathers_when_it_runs(during) ? HT_UNSURE : HT_GROWING;
+        return is_young && (rests || allocates) && gathers_when_it_runs(during) ? HT_UNSURE : HT_GROWING;
     if (allocates)
         return is_start_up || after.work_s > after.seconds / 2 ? HT_PLATEAU : HT_UNSURE;
     // A service that has loaded its data and had no request yet looks like a load test that has ended.
