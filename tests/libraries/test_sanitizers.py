@@ -12,6 +12,10 @@ from support import BUILD, LEVELS, ROOT, UNIT_TESTS, Capture, execute, need, out
 # Sanitizers of this age need the address space to be laid out as older kernels did.
 FIXED_LAYOUT = ["setarch", platform.machine(), "--addr-no-randomize"]
 
+# Whichever test comes first waits for the whole build.
+BUILD_PATIENCE_S = 900
+pytestmark = pytest.mark.timeout(BUILD_PATIENCE_S + 300)
+
 
 @pytest.fixture(scope="session")
 def sanitized(made_once):
@@ -21,7 +25,7 @@ def sanitized(made_once):
     def build(_):
         flags = "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 -g"
         output_of("cmake", "-S", ROOT, "-B", folder, compiler, flags, "-DHEAPTIDE_SANITIZE=ON")
-        output_of("cmake", "--build", folder, "--parallel", 2, env={"MAKEFLAGS": ""}, timeout=280)
+        output_of("cmake", "--build", folder, "--parallel", 2, env={"MAKEFLAGS": ""}, timeout=BUILD_PATIENCE_S)
 
     made_once("sanitized", build)
     return folder

@@ -142,13 +142,13 @@ void ht_row_histories_init(struct ht_row_histories *histories, const struct ht_l
                                            axis,
                                            .last_moves = ht_new(uint32_t, row_count),
                                            .blocks = ht_new(int64_t, row_count),
-                                           .extents = ht_new(struct ht_extent, capture->images.count)};
+                                           .extents = ht_new(struct ht_axis_range, capture->images.count)};
     ht_vector_resize(&histories->moves, 1);
     for (uint32_t id = 0; id < capture->images.count; id++)
         histories->extents[id] = axis == HT_AXIS_WORK
-                                     ? (struct ht_extent){0, HT_LAST_POINT}
-                                     : (struct ht_extent){point_at(histories, id, lives->items[id].from_ns),
-                                                          point_at(histories, id, lives->items[id].to_ns)};
+                                     ? (struct ht_axis_range){0, HT_LAST_POINT}
+                                     : (struct ht_axis_range){point_at(histories, id, lives->items[id].from_ns),
+                                                              point_at(histories, id, lives->items[id].to_ns)};
     // At the count level the samples alone are a fair estimate, so the balancing rows are left out.
     ht_auto_free bool *is_selected = ht_selection_rows(selection, capture);
     for (size_t row = 0; row < capture->rows.count; row++)

@@ -2,7 +2,7 @@
 
 enum { CLOSING_POINTS = HT_POINTS / 10 };
 
-static const struct ht_extent *extent_of(const struct ht_row_histories *histories, uint32_t row) {
+static const struct ht_axis_range *extent_of(const struct ht_row_histories *histories, uint32_t row) {
     return &histories->extents[ht_image_of_row(histories->capture, row)];
 }
 
@@ -76,7 +76,7 @@ void ht_site_history_of(const struct ht_row_histories *histories, struct ht_row_
                         struct ht_site_history *history) {
     uint32_t first = set.count ? HT_LAST_POINT : 0, last = 0, last_start = 0;
     for (const uint32_t *row = set.rows; row < set.rows + set.count; row++) {
-        const struct ht_extent *extent = extent_of(histories, *row);
+        const struct ht_axis_range *extent = extent_of(histories, *row);
         first = ht_min(first, extent->first_point);
         last = ht_max(last, extent->last_point);
         last_start = ht_max(last_start, extent->first_point);

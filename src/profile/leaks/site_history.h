@@ -21,7 +21,7 @@ struct ht_move {
 };
 
 // Where an image lies on the axis.
-struct ht_extent {
+struct ht_axis_range {
     uint32_t first_point, last_point;
     bool is_left_out; // For now its rows count in no sketch or history.
 };
@@ -32,9 +32,9 @@ struct ht_row_histories {
     const struct ht_lives *lives;
     enum ht_axis axis;
     HT_VECTOR(struct ht_move) moves;
-    uint32_t *last_moves;      // For each row. 0 if it is not selected, or never held anything.
-    int64_t *blocks;           // For each row, at the last point of its life.
-    struct ht_extent *extents; // For each image.
+    uint32_t *last_moves;          // For each row. 0 if it is not selected, or never held anything.
+    int64_t *blocks;               // For each row, at the last point of its life.
+    struct ht_axis_range *extents; // For each image.
 };
 
 // The histories leave out untouched pages if the selection's view is the resident one. They borrow the lives.

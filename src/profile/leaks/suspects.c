@@ -58,7 +58,7 @@ static bool is_gaining_processes(const struct ht_row_histories *by_time, struct 
     int64_t gained = 0;
     for (size_t i = 0; i < set.count; i++) {
         uint32_t image = by_time->capture->rows.items[set.rows[i]].image;
-        struct ht_extent extent = by_time->extents[image];
+        struct ht_axis_range extent = by_time->extents[image];
         if (!(*ht_map_insert(&seen, image))++)
             gained += (extent.last_point >= HT_POINTS * 7 / 8) -
                       (extent.first_point <= HT_POINTS / 2 && extent.last_point >= HT_POINTS / 2);

@@ -138,11 +138,9 @@ void ht_write_diff_markdown(FILE *out, const struct ht_diff_report *report) {
     fprintf(out, "### heaptide: %s\n\n", headline);
     put_markdown_total(out, "Old", diff->old, report->old_name);
     put_markdown_total(out, "New", diff->new, report->new_name);
+    const char *outcome = report->gate == HT_ABOVE_LIMIT ? "**failed**" : "passed";
     if (report->limit)
-        fprintf(out, "- Limit: %s, %s\n", report->limit,
-                report->blind_spot               ? "**could not be judged**"
-                : report->gate == HT_ABOVE_LIMIT ? "**failed**"
-                                                 : "passed");
+        fprintf(out, "- Limit: %s, %s\n", report->limit, report->blind_spot ? "**could not be judged**" : outcome);
     size_t shown = rows_to_show(report);
     bool has_source = diff->new->by == HT_BY_LINE;
     if (shown)
