@@ -1,5 +1,6 @@
 #include "capture/folding.h"
 
+#include "base/dictionary.h"
 #include "base/hash.h"
 #include "base/map.h"
 #include "capture/life_curves.h"
@@ -16,8 +17,8 @@ enum similarity { SAME_COMMAND, SAME_PROGRAM, ANY_COMMAND };
 struct group {
     struct group_key {
         uint32_t ending, code, has_end, left_early, counts_at_end;
+        uint32_t command; // In `commands`.
     } key;
-    char *command;
     int64_t count;
     uint32_t image; // Of its fold, once there is one.
 };
@@ -28,6 +29,7 @@ struct folding {
     uint32_t *last_images;
     HT_VECTOR(struct group) groups;
     struct ht_map group_ids;
+    struct ht_dictionary commands;
     bool *is_old;              // For each image.
     uint32_t *fold_of_old;     // For each process, the image that takes in its old ones, or 0.
     uint32_t *fold_of_process; // The fold's image, or 0.
@@ -44,37 +46,24 @@ static char *command_for(const char *command, enum similarity similarity) {
                                                         : ht_format("%.*s ...", length, command);
 }
 
-struct wanted_group {
-    const struct folding *folding;
-    const struct group *wanted;
-};
-
-static bool is_wanted_group(const void *context, uint32_t id) {
-    const struct wanted_group *search = context;
-    const struct group *group = &search->folding->groups.items[id];
-    return memcmp(&group->key, &search->wanted->key, sizeof group->key) == 0 &&
-           strcmp(group->command, search->wanted->command) == 0;
-}
-
 static uint32_t join_group(struct folding *folding, size_t id, enum similarity similarity) {
     const struct ht_process *process = &folding->capture->processes.items[id];
     const struct ht_image *image = &folding->capture->images.items[folding->last_images[id]];
-    struct group wanted = {{process->ending, process->code, image->has_end, image->left_early, image->counts_at_end},
-                           command_for(ht_capture_string(folding->capture, process->command), similarity)};
-    uint64_t hash =
-        ht_hash_bytes(&wanted.key, sizeof wanted.key) ^ ht_hash_bytes(wanted.command, strlen(wanted.command));
+    ht_auto_free char *command = command_for(ht_capture_string(folding->capture, process->command), similarity);
+    struct group wanted = {{process->ending, process->code, image->has_end, image->left_early, image->counts_at_end,
+                            ht_dictionary_add(&folding->commands, command)}};
     uint32_t *place =
-        ht_map_insert_by_hash(&folding->group_ids, hash, is_wanted_group, &(struct wanted_group){folding, &wanted});
-    if (*place)
-        free(wanted.command);
-    else
+        ht_map_insert_record(&folding->group_ids, folding->groups.items + 1, sizeof wanted, &wanted, sizeof wanted.key);
+    if (!*place)
         *place = (uint32_t)ht_vector_push(&folding->groups, wanted);
     folding->groups.items[*place].count += ht_min(ht_process_count(process), (int64_t)UINT32_MAX);
     return *place;
 }
 
-static void add_fold(struct ht_capture *capture, struct group *group) {
-    uint32_t command = ht_capture_add_string(capture, group->command, strlen(group->command));
+static void add_fold(const struct folding *folding, struct group *group) {
+    struct ht_capture *capture = folding->capture;
+    uint32_t command =
+        ht_capture_add_string(capture, ht_dictionary_text(&folding->commands, group->key.command), SIZE_MAX);
     struct ht_process process = {.command = command, .ending = group->key.ending, .code = group->key.code};
     struct ht_image image = {(uint32_t)ht_vector_push(&capture->processes, process),
                              command,
@@ -96,7 +85,7 @@ static void add_folds(struct folding *folding, size_t most, int64_t least_count)
         }
         if (!best)
             return;
-        add_fold(folding->capture, best);
+        add_fold(folding, best);
     }
 }
 
@@ -322,8 +311,7 @@ void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t
     fold_readings(&folding);
     drop_members(&folding, renumbering);
 
-    ht_vector_each (group, &folding.groups)
-        free(group->command);
+    ht_dictionary_free(&folding.commands);
     ht_vector_free(&folding.groups);
     ht_map_free(&folding.group_ids);
     free(folding.new_images);

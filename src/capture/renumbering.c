@@ -66,16 +66,7 @@ void ht_drop_unreferenced(struct ht_capture *capture, enum ht_table table, size_
     ht_keep_records(capture, table, stays, renumbering);
 }
 
-struct wanted_row {
-    const struct ht_row *rows, *wanted;
-};
-
 enum { ROW_KEY_BYTES = offsetof(struct ht_row, size_class) + sizeof(uint32_t) };
-
-static bool has_same_key(const void *context, uint32_t id) {
-    const struct wanted_row *search = context;
-    return memcmp(&search->rows[id], search->wanted, ROW_KEY_BYTES) == 0;
-}
 
 static void add_figures(struct ht_row *sum, const struct ht_row *row) {
     sum->peak = ht_tally_plus(sum->peak, row->peak);
@@ -94,8 +85,7 @@ void ht_sum_equal_rows(struct ht_capture *capture, size_t first, const bool *has
     for (size_t id = 1; id < capture->rows.count; id++) {
         uint32_t alone = 0, *equal = &alone;
         if (id >= first && (!has_image || has_image[rows[id].image]))
-            equal = ht_map_insert_by_hash(&known, ht_hash_bytes(&rows[id], ROW_KEY_BYTES), has_same_key,
-                                          &(struct wanted_row){rows, &rows[id]});
+            equal = ht_map_insert_record(&known, rows + 1, sizeof *rows, &rows[id], ROW_KEY_BYTES);
         if (*equal)
             add_figures(&rows[*equal], &rows[id]);
         else

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/dictionary.h"
 #include "base/error.h"
 #include "capture/snapshot_records.h"
 #include "ledger/graph.h"
-#include "profile/dictionary.h"
 
 // Types and labels are fewer, so that one of each and a path fit in a key.
 enum { HT_GRAPH_ID_BITS = 22 };

@@ -1,8 +1,8 @@
 // Tells installed code from the user's where a path alone cannot, by the other paths in the capture.
 #pragma once
 
+#include "base/dictionary.h"
 #include "capture/capture.h"
-#include "profile/dictionary.h"
 #include "profile/roles.h"
 
 // Set `capture`, and zero the rest. The capture is searched when a path first needs it.

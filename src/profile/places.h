@@ -1,15 +1,15 @@
 // The capture's frames as reports show them: with inlined calls apart, equal ones merged, and each with its role.
 #pragma once
 
-#include "profile/dictionary.h"
+#include "base/dictionary.h"
 #include "profile/lookups.h"
 #include "profile/roles.h"
 
 struct ht_place {
     uint32_t function, file, module; // In the dictionary; any may be empty.
-    uint32_t line;
-    uint32_t address; // Only where there is no function to name it by.
-    uint32_t kind;    // enum ht_frame_kind
+    uint32_t address;                // Only where there is no function to name it by.
+    uint32_t kind;                   // enum ht_frame_kind
+    uint32_t line;                   // The fields before it tell functions apart.
     // The rest does not tell places apart.
     uint8_t role;    // enum ht_role, or 0 for a marker.
     uint8_t purpose; // enum ht_purpose, or 0 unless it is native or a pool.

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/dictionary.h"
 #include "base/units.h"
-#include "profile/dictionary.h"
 
 enum { MOST_NAMED = 12 };
 

@@ -205,6 +205,7 @@ bool ht_merge(struct ht_capture *merged, ht_merge_sources *sources, struct ht_er
     take_level(&merger);
     take_contents(&merger);
     take_warnings(&merger);
+    ht_dictionary_free(&merger.strings);
     for (size_t table = 0; table < HT_COUNT(merger.known); table++)
         ht_map_free(&merger.known[table]);
     return true;

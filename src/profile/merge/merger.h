@@ -1,6 +1,7 @@
 // What the steps of a merge share. They are declared in the order in which they run.
 #pragma once
 
+#include "base/dictionary.h"
 #include "base/map.h"
 #include "profile/merge/merge.h"
 
@@ -8,7 +9,8 @@ struct ht_merger {
     struct ht_capture *merged;
     // The sources that are not left out, by their starts.
     HT_VECTOR(struct ht_merge_source) sources;
-    struct ht_map known[HT_TABLE_NODES + 1]; // The records that sources may share, by their contents.
+    struct ht_dictionary strings;            // With the ids that they have in the merged capture.
+    struct ht_map known[HT_TABLE_NODES + 1]; // The other records that sources may share, by their contents.
 };
 
 // Moves the sources' times to the merged clock, and sets their `start_ns` and `end_ns`.

@@ -5,32 +5,9 @@
 #include "base/hash.h"
 #include "profile/merge/merger.h"
 
-struct search {
-    const struct ht_capture *merged;
-    enum ht_table table;
-    const void *wanted;
-};
-
-static bool is_wanted(const void *context, uint32_t id) {
-    const struct search *search = context;
-    if (search->table == HT_TABLE_STRINGS)
-        return strcmp(ht_capture_string(search->merged, id), search->wanted) == 0;
-    return memcmp(ht_table_record(search->merged, search->table, id), search->wanted,
-                  ht_tables[search->table].record_size) == 0;
-}
-
-static uint32_t *slot_of(struct ht_merger *merger, enum ht_table table, const void *wanted, size_t length) {
-    return ht_map_insert_by_hash(&merger->known[table], ht_hash_bytes(wanted, length), is_wanted,
-                                 &(struct search){merger->merged, table, wanted});
-}
-
 uint32_t ht_merge_string(struct ht_merger *merger, const char *text) {
-    if (!*text)
-        return 0;
-    uint32_t *id = slot_of(merger, HT_TABLE_STRINGS, text, strlen(text));
-    if (!*id)
-        *id = ht_capture_add_string(merger->merged, text, strlen(text));
-    return *id;
+    uint32_t id = ht_dictionary_add(&merger->strings, text);
+    return id < merger->merged->strings.count ? id : ht_capture_add_string(merger->merged, text, SIZE_MAX);
 }
 
 void ht_merge_warn(struct ht_merger *merger, const char *format, ...) {
@@ -57,7 +34,8 @@ static uint32_t copy_record(struct ht_merger *merger, const struct ht_merge_sour
     }
     if (table >= HT_COUNT(merger->known))
         return id;
-    uint32_t *equal = slot_of(merger, table, record, shape->record_size);
+    uint32_t *equal = ht_map_insert_record(&merger->known[table], ht_table_record(merger->merged, table, 1),
+                                           shape->record_size, record, shape->record_size);
     if (*equal)
         records->count--;
     return *equal ? *equal : (*equal = id);

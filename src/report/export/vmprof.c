@@ -98,22 +98,9 @@ static void write_name(const struct writer *writer, uint32_t id) {
     put_name(writer->out, function_id(writer, id), text);
 }
 
-struct function_key {
-    const struct ht_places *places;
-    const struct ht_place *place;
-};
-
-static bool is_same_function(const void *context, uint32_t id) {
-    const struct function_key *key = context;
-    const struct ht_place *a = key->place, *b = ht_place_at(key->places, id);
-    return a->function == b->function && a->file == b->file && a->module == b->module && a->address == b->address &&
-           a->kind == b->kind;
-}
-
 static uint32_t *first_place_of_function(struct ht_map *firsts, const struct ht_places *places, uint32_t id) {
-    const struct ht_place *place = ht_place_at(places, id);
-    uint64_t hash = ht_hash_mix(ht_pair(place->function, place->file)) + ht_pair(place->module, place->address);
-    return ht_map_insert_by_hash(firsts, hash, is_same_function, &(struct function_key){places, place});
+    return ht_map_insert_record(firsts, ht_place_at(places, 1), sizeof(struct ht_place), ht_place_at(places, id),
+                                offsetof(struct ht_place, line));
 }
 
 // A capture does not know where a function begins. The first of its lines that any stack has stands for that.

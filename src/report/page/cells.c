@@ -3,16 +3,6 @@
 #include "base/hash.h"
 #include "profile/diff/diff.h"
 
-struct search {
-    const struct ht_cells *cells;
-    struct ht_cell wanted;
-};
-
-static bool is_wanted(const void *context, uint32_t id) {
-    const struct search *search = context;
-    return memcmp(&search->cells->all.items[id - 1], &search->wanted, sizeof search->wanted) == 0;
-}
-
 // For each image, whether it was recorded at the count level. In a merged capture only some may have been.
 static bool *counted_images(const struct ht_capture *capture) {
     bool *is_counted = ht_new(bool, capture->images.count);
@@ -38,14 +28,12 @@ bool ht_cells_gather(struct ht_cells *cells, const struct ht_page_model *model, 
         cells->of_rows[index] = ht_new(uint32_t, side->capture->rows.count);
         for (size_t id = 1; id < side->capture->rows.count; id++) {
             const struct ht_row *row = &side->capture->rows.items[id];
-            struct search search = {cells,
-                                    {side->process_choices[row->image], side->thread_choices[row->thread],
-                                     index == HT_SIDE_BASE ? HT_CELL_BASE : kind_of(row, is_counted)}};
-            find(context, index, id, &search.wanted);
-            uint64_t hash = ht_hash_bytes(&search.wanted, sizeof search.wanted);
-            uint32_t *cell = ht_map_insert_by_hash(&ids, hash, is_wanted, &search);
+            struct ht_cell wanted = {side->process_choices[row->image], side->thread_choices[row->thread],
+                                     index == HT_SIDE_BASE ? HT_CELL_BASE : kind_of(row, is_counted)};
+            find(context, index, id, &wanted);
+            uint32_t *cell = ht_map_insert_record(&ids, cells->all.items, sizeof wanted, &wanted, sizeof wanted);
             if (!*cell)
-                *cell = (uint32_t)ht_vector_push(&cells->all, search.wanted) + 1;
+                *cell = (uint32_t)ht_vector_push(&cells->all, wanted) + 1;
             if (cells->all.count > most)
                 return false;
             cells->of_rows[index][id] = *cell - 1;

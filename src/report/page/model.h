@@ -4,7 +4,7 @@
 // run, and the changes from moment to moment, and sums those that are selected.
 #pragma once
 
-#include "profile/dictionary.h"
+#include "base/dictionary.h"
 #include "profile/query.h"
 
 // Bits. A process has its own peak and end, and at the count level a thread's samples are scaled on their own.

@@ -1,4 +1,4 @@
-#include "profile/dictionary.h"
+#include "base/dictionary.h"
 
 #include "base/hash.h"
 
