@@ -45,14 +45,12 @@ void ht_write_collapsed(FILE *out, const struct ht_query *query) {
     HT_AUTO_STACK_LIST struct ht_stack_list list;
     ht_stack_list_init(&list, query);
     ht_auto_vector ht_texts labels = key_by_labels(&list);
-    HT_AUTO_STACK_FORMATTER struct ht_stack_formatter stack;
-    ht_stack_formatter_init(&stack, &list.tree, labels.items, ";");
-    while (!ferror_unlocked(out) && ht_next_stack(&stack)) {
-        if (stack.amount.tally.value <= 0)
+    while (!ferror_unlocked(out) && ht_next_stack(&list, labels.items, ";")) {
+        if (list.amount.tally.value <= 0)
             continue;
-        fwrite_unlocked(stack.text, 1, stack.length, out);
+        fwrite_unlocked(list.text, 1, list.length, out);
         putc_unlocked(' ', out);
-        ht_write_digits(out, stack.amount.tally.value);
+        ht_write_digits(out, list.amount.tally.value);
         putc_unlocked('\n', out);
     }
     ht_vector_each (label, &labels)

@@ -21,14 +21,12 @@ static void write_frames(struct ht_json *json, const struct ht_stack_list *list)
     ht_json_close(json, ']');
 }
 
-static void write_stacks(struct ht_json *json, const ht_tree *tree) {
-    HT_AUTO_STACK_FORMATTER struct ht_stack_formatter stack;
-    ht_stack_formatter_init(&stack, tree, NULL, ", ");
+static void write_stacks(struct ht_json *json, struct ht_stack_list *list) {
     ht_json_open(json, "stacks", '[');
-    while (!ferror_unlocked(json->out) && ht_next_stack(&stack)) {
+    while (!ferror_unlocked(json->out) && ht_next_stack(list, NULL, ", ")) {
         ht_json_open(json, NULL, '{');
-        ht_json_numbers(json, "frames", stack.text, stack.length);
-        ht_json_amount(json, stack.amount);
+        ht_json_numbers(json, "frames", list->text, list->length);
+        ht_json_amount(json, list->amount);
         ht_json_close(json, '}');
     }
     ht_json_close(json, ']');
@@ -57,7 +55,7 @@ void ht_write_stacks_json(FILE *out, const struct ht_query *query) {
     ht_json_open(&json, NULL, '{');
     ht_json_heading(&json, query, &list.answer.profile);
     write_frames(&json, &list);
-    write_stacks(&json, &list.tree);
+    write_stacks(&json, &list);
     ht_json_processes(&json, query->capture);
     write_timeline(&json, query);
     ht_json_close(&json, '}');

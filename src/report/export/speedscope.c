@@ -23,15 +23,13 @@ static void write_frames(struct ht_json *json, const struct ht_stack_list *list)
     ht_json_close(json, '}');
 }
 
-static void write_samples(struct ht_json *json, const ht_tree *tree) {
+static void write_samples(struct ht_json *json, struct ht_stack_list *list) {
     ht_auto_vector HT_VECTOR(int64_t) weights = {0};
-    HT_AUTO_STACK_FORMATTER struct ht_stack_formatter stack;
-    ht_stack_formatter_init(&stack, tree, NULL, ",");
     ht_json_open(json, "samples", '[');
-    while (!ferror_unlocked(json->out) && ht_next_stack(&stack)) {
-        if (stack.amount.tally.value > 0) {
-            ht_json_numbers(json, NULL, stack.text, stack.length);
-            ht_vector_push(&weights, stack.amount.tally.value);
+    while (!ferror_unlocked(json->out) && ht_next_stack(list, NULL, ",")) {
+        if (list->amount.tally.value > 0) {
+            ht_json_numbers(json, NULL, list->text, list->length);
+            ht_vector_push(&weights, list->amount.tally.value);
         }
     }
     ht_json_close(json, ']');
@@ -57,7 +55,7 @@ void ht_write_speedscope(FILE *out, const struct ht_query *query) {
     ht_json_string(&json, "unit", ht_view_unit(query->selection.view));
     ht_json_integer(&json, "startValue", 0);
     ht_json_integer(&json, "endValue", list.answer.profile.total.tally.value);
-    write_samples(&json, &list.tree);
+    write_samples(&json, &list);
     ht_json_close(&json, '}');
     ht_json_close(&json, ']');
     ht_json_close(&json, '}');

@@ -4,22 +4,11 @@
 #include "profile/query.h"
 #include "profile/tree.h"
 
+// Spells out each stack that has a value, in the order of ht_tree_in_order.
 struct ht_stack_list {
     struct ht_answer answer;
-    ht_tree tree;  // Its keys are indexes into `places`.
+    ht_tree tree;  // Its keys are indexes into `places`. It may be changed until the first stack is asked for.
     ht_ids places; // Only the places that the stacks show.
-};
-
-void ht_stack_list_init(struct ht_stack_list *list, const struct ht_query *query);
-void ht_stack_list_deinit(struct ht_stack_list *list);
-
-#define HT_AUTO_STACK_LIST __attribute__((cleanup(ht_stack_list_deinit)))
-
-// Spells out each stack that has a value, in the order of ht_tree_in_order.
-struct ht_stack_formatter {
-    const ht_tree *tree;
-    const char *const *words; // For each key. NULL to write the keys as numbers.
-    const char *separator;
     ht_ids order;
     size_t next;
     size_t *lengths;  // For each branch on the way to the present one, that of its text.
@@ -30,11 +19,10 @@ struct ht_stack_formatter {
     struct ht_amount amount;
 };
 
-void ht_stack_formatter_init(struct ht_stack_formatter *formatter, const ht_tree *tree, const char *const *words,
-                             const char *separator);
-void ht_stack_formatter_deinit(struct ht_stack_formatter *formatter);
+void ht_stack_list_init(struct ht_stack_list *list, const struct ht_query *query);
+void ht_stack_list_deinit(struct ht_stack_list *list);
 
-#define HT_AUTO_STACK_FORMATTER __attribute__((cleanup(ht_stack_formatter_deinit)))
+#define HT_AUTO_STACK_LIST __attribute__((cleanup(ht_stack_list_deinit)))
 
-// False after the last.
-bool ht_next_stack(struct ht_stack_formatter *formatter);
+// False after the last. `words` has one for each key, or is NULL to write the keys as numbers.
+bool ht_next_stack(struct ht_stack_list *list, const char *const *words, const char *separator);
