@@ -81,12 +81,6 @@ static uint32_t add_marker_frame(struct ht_capture *capture) {
     return (uint32_t)ht_vector_push(&capture->frames, frame);
 }
 
-static bool is_our_marker(const struct ht_capture *capture, uint32_t node) {
-    const struct ht_frame *frame = &capture->frames.items[capture->nodes.items[node].frame];
-    return frame->kind == HT_FRAME_MARKER &&
-           strcmp(ht_capture_string(capture, capture->symbols.items[frame->symbol].function), HT_OTHER_STACKS) == 0;
-}
-
 static void cut_stack(struct ht_capture *capture, uint32_t *node, uint32_t caller, uint32_t *markers, uint32_t frame) {
     if (caller == *node)
         return;
@@ -105,7 +99,8 @@ static void cut_stacks(struct ht_capture *capture, const double *weights, struct
     // For each node, itself or its deepest caller that stays; and for each of those, the marker under it.
     ht_auto_free uint32_t *kept = ht_new(uint32_t, count), *markers = ht_new(uint32_t, count);
     for (uint32_t node = 1; node < count; node++) {
-        bool stays = sums[node] >= detail.least_share && !keeps_only_totals(detail) && !is_our_marker(capture, node);
+        bool stays = sums[node] >= detail.least_share && !keeps_only_totals(detail) &&
+                     !ht_node_is_marker(capture, node, HT_OTHER_STACKS);
         kept[node] = stays ? node : kept[capture->nodes.items[node].parent];
     }
     uint32_t frame = add_marker_frame(capture);

@@ -54,8 +54,8 @@ int64_t ht_capture_process_count(const struct ht_capture *capture) {
     return count;
 }
 
-bool ht_row_is_copy(const struct ht_capture *capture, const struct ht_row *row) {
-    const struct ht_frame *frame = &capture->frames.items[capture->nodes.items[row->node].frame];
+bool ht_node_is_marker(const struct ht_capture *capture, uint32_t node, const char *name) {
+    const struct ht_frame *frame = &capture->frames.items[capture->nodes.items[node].frame];
     return frame->kind == HT_FRAME_MARKER &&
-           strcmp(ht_capture_string(capture, capture->symbols.items[frame->symbol].function), HT_COPIED_MARKER) == 0;
+           strcmp(ht_capture_string(capture, capture->symbols.items[frame->symbol].function), name) == 0;
 }

@@ -301,8 +301,12 @@ static inline const char *ht_capture_string(const struct ht_capture *capture, ui
     return (const char *)capture->text.items + capture->strings.items[id];
 }
 
+bool ht_node_is_marker(const struct ht_capture *capture, uint32_t node, const char *name);
+
 // Whether the row has a forked image's copies of the pages of its parent's blocks.
-bool ht_row_is_copy(const struct ht_capture *capture, const struct ht_row *row);
+static inline bool ht_row_is_copy(const struct ht_capture *capture, const struct ht_row *row) {
+    return ht_node_is_marker(capture, row->node, HT_COPIED_MARKER);
+}
 
 static inline struct ht_run *ht_capture_run(const struct ht_capture *capture) {
     return &capture->runs.items[1];

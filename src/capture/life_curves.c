@@ -14,10 +14,6 @@ uint32_t *ht_last_images(const struct ht_capture *capture) {
     return last_images;
 }
 
-static size_t ticks_until(const struct ht_capture *capture, int64_t time_ns) {
-    return ht_first_where(tick, 1, capture->ticks.count, capture->ticks.items[tick].usage.time_ns > time_ns);
-}
-
 // Returns whether there are any.
 static bool choose_images(struct ht_capture *capture, int64_t longest_ns, bool *is_chosen) {
     ht_auto_free uint32_t *last_images = ht_last_images(capture);
@@ -27,7 +23,7 @@ static bool choose_images(struct ht_capture *capture, int64_t longest_ns, bool *
         int64_t life_ns = ht_minus(image->end_ns, image->start_ns);
         if (!image->left_early || image->life_count || last_images[image->process] != id || life_ns > longest_ns ||
             capture->processes.items[image->process].folded_count ||
-            ticks_until(capture, image->end_ns) < ticks_until(capture, image->start_ns) + HT_LIFE_PARTS)
+            ht_tick_until(capture, image->end_ns) < ht_tick_until(capture, image->start_ns) + HT_LIFE_PARTS)
             continue;
         image->life_count = 1;
         image->lived_ns = life_ns;

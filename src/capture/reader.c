@@ -6,10 +6,7 @@
 #include "capture/tables.h"
 #include "capture/timeline.h"
 
-// The best that can be salvaged of a compact file that was cut short before its commit. See compact.h.
-enum remains { REMAINS_NOTHING, REMAINS_DIGEST, REMAINS_ROWS };
-
-// Returns the payload, or NULL.
+// Returns the payload, or NULL. `chunks` are whole and checked.
 static const uint8_t *find(const ht_buffer *chunks, enum ht_chunk_type type, struct ht_chunk_header *header) {
     for (size_t at = 0; at < chunks->count; at += sizeof *header + header->stored_bytes) {
         memcpy(header, chunks->items + at, sizeof *header);
@@ -17,18 +14,6 @@ static const uint8_t *find(const ht_buffer *chunks, enum ht_chunk_type type, str
             return chunks->items + at + sizeof *header;
     }
     return NULL;
-}
-
-// `chunks` are whole and checked, and are the first of their file.
-static enum remains remains_in(const ht_buffer *chunks) {
-    struct ht_chunk_header header;
-    if (find(chunks, HT_CHUNK_SUMS, &header))
-        return REMAINS_ROWS;
-    return find(chunks, HT_CHUNK_DIGEST, &header) ? REMAINS_DIGEST : REMAINS_NOTHING;
-}
-
-static const struct ht_usage *last_usage(const struct ht_capture *capture) {
-    return &capture->ticks.items[capture->ticks.count - 1].usage;
 }
 
 static void add_lost_ticks(struct ht_capture *capture, const struct ht_capture *sums) {
@@ -39,7 +24,7 @@ static void add_lost_ticks(struct ht_capture *capture, const struct ht_capture *
                                                     ht_tally_minus(sum->total, row->total)});
     }
     // The highs of the whole run belong to this tick only if no earlier one has them.
-    struct ht_usage usage = *last_usage(sums);
+    struct ht_usage usage = ht_last_usage(sums);
     ht_vector_each (tick, &capture->ticks) {
         if (tick->usage.heap_high_bytes >= usage.heap_high_bytes)
             usage.heap_high_bytes = usage.heap_bytes;
@@ -66,11 +51,11 @@ static bool complete_timeline(struct ht_capture *capture, const struct ht_chunk_
     ht_vector_resize(&sums.rows, capture->rows.count);
     bool is_read = ht_decode_chunk(&sums, header, payload, NULL, error);
     if (is_read) {
-        int64_t known_ns = last_usage(capture)->time_ns;
+        int64_t known_ns = ht_last_usage(capture).time_ns;
         size_t known_steps = capture->steps.count;
         struct ht_cut *cut = &capture->cut;
         // The cut may fall among the steps of one tick.
-        *cut = (struct ht_cut){.has_lost_ticks = known_ns < last_usage(&sums)->time_ns,
+        *cut = (struct ht_cut){.has_lost_ticks = known_ns < ht_last_usage(&sums).time_ns,
                                .ticks_ns = known_ns,
                                .steps_ns = ht_max(capture->steps.items[known_steps - 1].time_ns, 1) - 1};
         if (cut->has_lost_ticks)
@@ -158,7 +143,10 @@ static bool check_chains(const struct ht_capture *capture, struct ht_error *erro
 
 // Chunks that no commit follows are of use only if that commit had begun, or they start a compact file.
 static bool take_uncommitted(struct ht_reader *reader, struct ht_error *error) {
-    enum remains remains = reader->is_replaced ? remains_in(&reader->uncommitted) : REMAINS_NOTHING;
+    // What can be salvaged of a compact file that was cut short before its commit. See compact.h.
+    struct ht_chunk_header header;
+    bool has_rows = reader->is_replaced && find(&reader->uncommitted, HT_CHUNK_SUMS, &header);
+    bool has_digest = reader->is_replaced && find(&reader->uncommitted, HT_CHUNK_DIGEST, &header);
     bool has_older_file = reader->is_replaced && reader->commits;
     if (reader->uncommitted.count && !has_older_file && ht_feed_ends_in_commit(&reader->feed)) {
         if (!commit(reader, error))
@@ -166,7 +154,7 @@ static bool take_uncommitted(struct ht_reader *reader, struct ht_error *error) {
         if (ht_capture_run(&reader->capture)->complete)
             ht_capture_warn(&reader->capture,
                             "the file is cut short, but only within the mark that ends it: all its figures are whole");
-    } else if (remains == REMAINS_ROWS || (remains == REMAINS_DIGEST && !has_older_file)) {
+    } else if (has_rows || (has_digest && !has_older_file)) {
         switch_to_new_file(reader);
         reader->commits++;
         if (!salvage(&reader->capture, &reader->uncommitted, error))

@@ -26,12 +26,6 @@ static bool are_in_one_bucket(const struct buckets *buckets, int64_t earlier_ns,
     return earlier_ns / buckets->length_ns == later_ns / buckets->length_ns;
 }
 
-static struct ht_usage merged(struct ht_usage earlier, struct ht_usage later) {
-    later.heap_high_bytes = ht_max(earlier.heap_high_bytes, later.heap_high_bytes);
-    later.resident_high_bytes = ht_max(earlier.resident_high_bytes, later.resident_high_bytes);
-    return later;
-}
-
 // `places` has, for each row, its index in `sums` plus 1.
 static void add_changes(const struct ht_capture *capture, size_t tick, const uint32_t *row_ids, ht_changes *sums,
                         uint32_t *places) {
@@ -55,7 +49,7 @@ static void rewrite_ticks(struct ht_capture *capture, const struct buckets *buck
     ht_vector_resize(&changes, 0);
     struct ht_usage usage = {0};
     for (size_t tick = 1; tick < capture->ticks.count; tick++) {
-        usage = merged(usage, capture->ticks.items[tick].usage);
+        usage = ht_usage_merged(usage, capture->ticks.items[tick].usage);
         add_changes(capture, tick, row_ids, &sums, places);
         if (buckets && tick + 1 < capture->ticks.count &&
             are_in_one_bucket(buckets, usage.time_ns, capture->ticks.items[tick + 1].usage.time_ns))
@@ -100,7 +94,7 @@ static bool merge_reading(struct ht_capture *capture, const struct buckets *buck
     struct ht_reading *readings = capture->readings.items;
     if (!are_in_one_bucket(buckets, readings[earlier].usage.time_ns, readings[later].usage.time_ns))
         return false;
-    readings[later].usage = merged(readings[earlier].usage, readings[later].usage);
+    readings[later].usage = ht_usage_merged(readings[earlier].usage, readings[later].usage);
     return true;
 }
 
@@ -176,7 +170,7 @@ static int64_t bucket_length_ns(int64_t end_ns, size_t count, bool is_on_grid) {
 }
 
 void ht_timeline_thin(struct ht_capture *capture, size_t count, bool is_on_grid) {
-    int64_t end_ns = capture->ticks.items[capture->ticks.count - 1].usage.time_ns;
+    int64_t end_ns = ht_last_usage(capture).time_ns;
     ht_auto_free uint32_t *fullest = fullest_rss_scans(capture);
     struct buckets buckets = {bucket_length_ns(end_ns, count, is_on_grid), .fullest = fullest};
     ht_add_life_curves(capture, ht_min(buckets.length_ns, INT64_MAX / LEAST_BUCKETS_IN_LIFE) * LEAST_BUCKETS_IN_LIFE);

@@ -76,7 +76,7 @@ void ht_timeline_add_steps(struct ht_capture *capture, struct ht_step *steps, si
     if (!count)
         return;
     ht_vector_reserve(&capture->steps, capture->steps.count + count);
-    int64_t time_ns = capture->ticks.items[capture->ticks.count - 1].usage.time_ns;
+    int64_t time_ns = ht_last_usage(capture).time_ns;
     capture->steps.count += ht_sum_steps(steps, count, time_ns, capture->steps.items + capture->steps.count);
 }
 
@@ -132,11 +132,9 @@ void ht_timeline_copy_summed(struct ht_capture *copy, const struct ht_capture *c
     ht_capture_copy(copy, capture, false);
     if (capture->ticks.count == 1)
         return;
-    struct ht_usage usage = capture->ticks.items[capture->ticks.count - 1].usage;
-    ht_vector_each (tick, &capture->ticks) {
-        usage.heap_high_bytes = ht_max(usage.heap_high_bytes, tick->usage.heap_high_bytes);
-        usage.resident_high_bytes = ht_max(usage.resident_high_bytes, tick->usage.resident_high_bytes);
-    }
+    struct ht_usage usage = {0};
+    ht_vector_each (tick, &capture->ticks)
+        usage = ht_usage_merged(usage, tick->usage);
     ht_auto_vector ht_changes changes = {0};
     for (uint32_t id = 1; id < capture->rows.count; id++)
         ht_vector_push(&changes, (struct ht_change){id, capture->rows.items[id].live, capture->rows.items[id].total});

@@ -1,7 +1,28 @@
 // The history of the rows: each tick has a list of changes, kept in the file's encoding because there are many.
 #pragma once
 
+#include "base/search.h"
 #include "capture/capture.h"
+
+static inline int64_t ht_tick_ns(const struct ht_capture *capture, size_t tick) {
+    return capture->ticks.items[tick].usage.time_ns;
+}
+
+// The last tick at or before a time. Tick 0 is the start of the run.
+static inline size_t ht_tick_until(const struct ht_capture *capture, int64_t time_ns) {
+    return ht_first_where(tick, 1, capture->ticks.count, ht_tick_ns(capture, tick) > time_ns) - 1;
+}
+
+static inline struct ht_usage ht_last_usage(const struct ht_capture *capture) {
+    return capture->ticks.items[capture->ticks.count - 1].usage;
+}
+
+// The later usage, with the highs of both.
+static inline struct ht_usage ht_usage_merged(struct ht_usage earlier, struct ht_usage later) {
+    later.heap_high_bytes = ht_max(earlier.heap_high_bytes, later.heap_high_bytes);
+    later.resident_high_bytes = ht_max(earlier.resident_high_bytes, later.resident_high_bytes);
+    return later;
+}
 
 // How much a row's tallies moved since the tick before.
 struct ht_change {

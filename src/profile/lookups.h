@@ -1,8 +1,7 @@
 // Follows the ids of a capture's records, as many views and reports do.
 #pragma once
 
-#include "base/search.h"
-#include "capture/capture.h"
+#include "capture/timeline.h"
 
 // Where the command was typed.
 static inline const char *ht_run_folder(const struct ht_capture *capture) {
@@ -25,13 +24,4 @@ static inline const char *ht_without_program_folder(const char *command) {
 
 static inline const char *ht_short_command(const struct ht_capture *capture, const struct ht_process *process) {
     return ht_without_program_folder(ht_capture_string(capture, process->command));
-}
-
-static inline int64_t ht_tick_ns(const struct ht_capture *capture, size_t tick) {
-    return capture->ticks.items[tick].usage.time_ns;
-}
-
-// The last tick at or before a time. Tick 0 is the start of the run.
-static inline size_t ht_tick_until(const struct ht_capture *capture, int64_t time_ns) {
-    return ht_first_where(tick, 1, capture->ticks.count, ht_tick_ns(capture, tick) > time_ns) - 1;
 }

@@ -80,16 +80,12 @@ static bool is_bootstrap(const struct ht_places *places, const struct ht_place *
            (!strcmp(function, "<module>") || !strcmp(function, "main") || !strcmp(function, "spawn_main"));
 }
 
-static bool is_thread_start(const struct ht_places *places, const struct ht_place *place) {
-    return place->kind == HT_FRAME_MARKER && strcmp(ht_places_name(places, place->function), "[new thread]") == 0;
+static bool is_marker(const struct ht_places *places, const struct ht_place *place, const char *name) {
+    return place->kind == HT_FRAME_MARKER && strcmp(ht_places_name(places, place->function), name) == 0;
 }
 
 static bool is_thread_pool(const struct ht_places *places, const struct ht_place *place) {
     return place->kind == HT_FRAME_MARKER && ht_ends_with(ht_places_name(places, place->function), " threads]");
-}
-
-static bool is_process_start(const struct ht_places *places, const struct ht_place *place) {
-    return place->kind == HT_FRAME_MARKER && strcmp(ht_places_name(places, place->function), "[new process]") == 0;
 }
 
 // Code from a string is not the user's if a process pool has given it to python -c. Nor does it beat a starter's line
@@ -110,7 +106,7 @@ static void descend(struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32
     const struct ht_place *place = ht_place_at(places, id), *best = ht_place_at(places, ends->best);
     if (is_executed_by_library(places, place, best) || is_generated_in_worker(places, ends, place))
         return;
-    if (is_process_start(places, place)) {
+    if (is_marker(places, place, "[new process]")) {
         stacks->new_process = id;
         *ends =
             (struct ht_stack_ends){.starter = ht_place_is_own(best) ? ends->best : ends->starter,
@@ -124,7 +120,7 @@ static void descend(struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32
     if (!ends->best && is_thread_pool(places, place))
         ends->thread_pool = id;
     // An allocator's helpers have any names. One that starts a thread does not make that thread's work its own.
-    bool starts_thread = is_thread_start(places, place);
+    bool starts_thread = is_marker(places, place, "[new thread]");
     ends->is_in_allocator = !starts_thread && (ends->is_in_allocator || place->purpose == HT_PURPOSE_ALLOCATOR);
     if (ends->is_in_allocator && stacks->frames != HT_FRAMES_ALL && best->role > HT_ROLE_PLUMBING)
         return;

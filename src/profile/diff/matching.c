@@ -78,11 +78,7 @@ static int by_value(const void *a, const void *b) {
 static void sort_alike(struct matcher *matcher, int compare(const void *, const void *)) {
     for (enum side side = OLD; side < SIDE_COUNT; side++) {
         line_list *list = &matcher->alike[side];
-        size_t kept = 0;
-        ht_vector_each (line, list)
-            if (matcher->matches[side][*line - matcher->lines[side]] == HT_NO_MATCH)
-                list->items[kept++] = *line;
-        list->count = kept;
+        ht_vector_keep(line, list, matcher->matches[side][*line - matcher->lines[side]] == HT_NO_MATCH);
         ht_vector_sort(list, compare);
     }
 }

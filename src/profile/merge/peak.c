@@ -165,10 +165,9 @@ static void take_back_beside_heap(struct ht_capture *merged) {
         const struct ht_image *image = &merged->images.items[merged->rows.items[row].image];
         if (!image->left_early || ht_tally_is_zero(sums[row]))
             continue;
-        size_t tick = ht_first_where(at, 1, merged->ticks.count, merged->ticks.items[at].usage.time_ns > image->end_ns);
+        size_t tick = ht_tick_until(merged, image->end_ns) + 1;
         if (tick < merged->ticks.count)
-            ht_vector_push(&steps, (struct ht_step){merged->ticks.items[tick].usage.time_ns, HT_SERIES_BESIDE_HEAP, row,
-                                                    sums[row]});
+            ht_vector_push(&steps, (struct ht_step){ht_tick_ns(merged, tick), HT_SERIES_BESIDE_HEAP, row, sums[row]});
     }
     ht_timeline_insert_steps(merged, steps.items, steps.count);
 }

@@ -65,17 +65,14 @@ static void write_usage(const ht_ids *moments, const struct ht_capture *capture,
                         struct ht_bundle_run **runs) {
     ht_auto_vector ht_usage_series series = ht_usage_series_of(capture, &(struct ht_selection){.pid = pid});
     for (size_t moment = 0, next = 0; moment < moments->count && next < series.count; moment++) {
-        int64_t fields[USAGE_FIELD_COUNT] = {(int64_t)choice, (int64_t)moment};
+        struct ht_usage usage = {0};
         size_t first = next;
         int64_t until_ns = end_of_moment(moments, capture, moment);
-        for (; next < series.count && series.items[next].time_ns <= until_ns; next++) {
-            const struct ht_usage *usage = &series.items[next];
-            fields[HEAP] = usage->heap_bytes;
-            fields[HEAP_HIGH] = ht_max(fields[HEAP_HIGH], usage->heap_high_bytes);
-            fields[RESIDENT] = usage->resident_bytes;
-            fields[RESIDENT_HIGH] = ht_max(fields[RESIDENT_HIGH], usage->resident_high_bytes);
-            fields[CPU] = usage->cpu_ns;
-        }
+        for (; next < series.count && series.items[next].time_ns <= until_ns; next++)
+            usage = ht_usage_merged(usage, series.items[next]);
+        const int64_t fields[USAGE_FIELD_COUNT] = {
+            (int64_t)choice,      (int64_t)moment,           usage.heap_bytes, usage.heap_high_bytes,
+            usage.resident_bytes, usage.resident_high_bytes, usage.cpu_ns};
         for (size_t field = 0; next > first && field < USAGE_FIELD_COUNT; field++)
             ht_bundle_put_step(runs[field], fields[field]);
     }
