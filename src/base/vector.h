@@ -76,7 +76,7 @@ static inline void ht_vector_free(void *vector) {
 
 #define ht_auto_vector __attribute__((cleanup(ht_vector_free)))
 
-// -1, 0 or 1, for comparison functions.
+// -1, 0 or 1, for comparison functions. Those with several keys chain them with ?:, so that the next breaks a tie.
 #define ht_order(a, b) (((a) > (b)) - ((a) < (b)))
 
 typedef HT_VECTOR(uint32_t) ht_ids;

@@ -55,8 +55,7 @@ typedef HT_VECTOR(struct entry) queue;
 // The best comes last. Of equals that is the earliest, so that a fold does not trade one for another.
 static int best_last(const void *a, const void *b) {
     const struct entry *first = a, *second = b;
-    int order = ht_order(first->criterion, second->criterion);
-    return order ? order : ht_order(second->process, first->process);
+    return ht_order(first->criterion, second->criterion) ?: ht_order(second->process, first->process);
 }
 
 static void take_best(queue *from, bool *is_taken, ht_ids *ranked) {

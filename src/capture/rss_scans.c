@@ -182,8 +182,7 @@ static void sum_members(const struct ht_capture *capture, const uint32_t *new_im
 static int by_time(const void *a, const void *b, void *context) {
     const struct ht_rss_scan *scans = context;
     uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
-    int order = ht_order(scans[first].time_ns, scans[second].time_ns);
-    return order ? order : ht_order(first, second);
+    return ht_order(scans[first].time_ns, scans[second].time_ns) ?: ht_order(first, second);
 }
 
 void ht_fold_rss_scans(struct ht_capture *capture, const uint32_t *new_images, size_t first_fold) {

@@ -54,8 +54,7 @@ void ht_timeline_add_tick(struct ht_capture *capture, struct ht_usage usage, ht_
 
 static int by_series_and_row(const void *a, const void *b) {
     const struct ht_step *first = a, *second = b;
-    return first->series != second->series ? ht_order(first->series, second->series)
-                                           : ht_order(first->row, second->row);
+    return ht_order(first->series, second->series) ?: ht_order(first->row, second->row);
 }
 
 size_t ht_sum_steps(struct ht_step *steps, size_t count, int64_t time_ns, struct ht_step *sums) {

@@ -39,8 +39,7 @@ static void climb(const struct ht_places *places, struct cursor *cursor) {
 
 static int smallest_first(const void *a, const void *b) {
     const struct pending *first = a, *second = b;
-    int order = ht_order(first->caller.value, second->caller.value);
-    return order ? order : ht_order(second->caller.place, first->caller.place);
+    return ht_order(first->caller.value, second->caller.value) ?: ht_order(second->caller.place, first->caller.place);
 }
 
 // Adds a branch for each place that the cursors of `whole` are at, and moves them on. Returns how many it added.

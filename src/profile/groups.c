@@ -179,9 +179,7 @@ static void add_cumulative(struct ht_grouper *grouper, const struct ht_profile *
 
 static int largest_first(const void *a, const void *b) {
     const struct ht_group *first = a, *second = b;
-    int order = ht_order(second->amount.tally.value, first->amount.tally.value);
-    order = order ? order : ht_order(second->cumulative, first->cumulative);
-    return order ? order : ht_order(first->member, second->member);
+    return ht_order(second->amount.tally.value, first->amount.tally.value) ?: ht_order(second->cumulative, first->cumulative) ?: ht_order(first->member, second->member);
 }
 
 // Sorts the largest `count` to the front. Candidates gather behind those, and are sorted in when there are as many

@@ -22,11 +22,7 @@ static int rank_of(const struct ht_difference *row) {
 
 static int most_telling_first(const void *a, const void *b) {
     const struct ht_difference *first = a, *second = b;
-    int order = ht_order(rank_of(first), rank_of(second));
-    order = order ? order : ht_order(llabs(ht_change_of(second)), llabs(ht_change_of(first)));
-    order = order ? order : ht_order(second->new_value, first->new_value);
-    order = order ? order : ht_order(first->new_index, second->new_index);
-    return order ? order : ht_order(first->old_index, second->old_index);
+    return ht_order(rank_of(first), rank_of(second)) ?: ht_order(llabs(ht_change_of(second)), llabs(ht_change_of(first))) ?: ht_order(second->new_value, first->new_value) ?: ht_order(first->new_index, second->new_index) ?: ht_order(first->old_index, second->old_index);
 }
 
 static void add_row(struct ht_diff *diff, struct ht_difference row) {

@@ -66,12 +66,12 @@ static void pair(struct matcher *matcher, const struct ht_line *old, const struc
 
 static int by_number(const void *a, const void *b) {
     const struct ht_line *first = *(const struct ht_line *const *)a, *second = *(const struct ht_line *const *)b;
-    return first->number != second->number ? ht_order(first->number, second->number) : ht_order(first, second);
+    return ht_order(first->number, second->number) ?: ht_order(first, second);
 }
 
 static int by_value(const void *a, const void *b) {
     const struct ht_line *first = *(const struct ht_line *const *)a, *second = *(const struct ht_line *const *)b;
-    return first->value != second->value ? ht_order(first->value, second->value) : by_number(a, b);
+    return ht_order(first->value, second->value) ?: by_number(a, b);
 }
 
 // Leaves out those that have been paired meanwhile.

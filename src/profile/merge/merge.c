@@ -12,20 +12,12 @@ static const struct ht_run *run_of(const void *source) {
 
 static int fullest_first(const void *a, const void *b) {
     const struct ht_merge_source *first = a, *second = b;
-    if (first->capture.processes.count != second->capture.processes.count)
-        return ht_order(second->capture.processes.count, first->capture.processes.count);
-    if (run_of(a)->duration_ns != run_of(b)->duration_ns)
-        return ht_order(run_of(b)->duration_ns, run_of(a)->duration_ns);
-    return run_of(a)->complete != run_of(b)->complete ? ht_order(run_of(b)->complete, run_of(a)->complete)
-                                                      : strcmp(first->name, second->name);
+    return ht_order(second->capture.processes.count, first->capture.processes.count) ?: ht_order(run_of(b)->duration_ns, run_of(a)->duration_ns) ?: ht_order(run_of(b)->complete, run_of(a)->complete) ?: strcmp(first->name, second->name);
 }
 
 static int chosen_and_earliest_first(const void *a, const void *b) {
     const struct ht_merge_source *first = a, *second = b;
-    if (!first->omission != !second->omission)
-        return first->omission ? 1 : -1;
-    int order = ht_order(run_of(a)->start_unix_ns, run_of(b)->start_unix_ns);
-    return order ? order : strcmp(first->name, second->name);
+    return ht_order(first->omission != NULL, second->omission != NULL) ?: ht_order(run_of(a)->start_unix_ns, run_of(b)->start_unix_ns) ?: strcmp(first->name, second->name);
 }
 
 // A process's host and the nanosecond of its start. A merge keeps both, and may change its pid.

@@ -146,7 +146,7 @@ struct ending {
 static int latest_first(const void *a, const void *b) {
     const struct ht_merge_source *first = ((const struct ending *)a)->source;
     const struct ht_merge_source *second = ((const struct ending *)b)->source;
-    return first->end_ns != second->end_ns ? ht_order(second->end_ns, first->end_ns) : ht_order(first, second);
+    return ht_order(second->end_ns, first->end_ns) ?: ht_order(first, second);
 }
 
 static struct ending ending_of(const struct ht_merge_source *source) {

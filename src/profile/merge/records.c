@@ -51,20 +51,17 @@ static void copy_table(struct ht_merger *merger, struct ht_merge_source *source,
 
 static int by_reading_time(const void *a, const void *b) {
     const struct ht_reading *first = a, *second = b;
-    int order = ht_order(first->usage.time_ns, second->usage.time_ns);
-    return order ? order : ht_order(first->image, second->image);
+    return ht_order(first->usage.time_ns, second->usage.time_ns) ?: ht_order(first->image, second->image);
 }
 
 static int by_step_time(const void *a, const void *b) {
     const struct ht_step *first = a, *second = b;
-    int order = ht_order(first->time_ns, second->time_ns);
-    return order ? order : ht_order(ht_pair(first->series, first->row), ht_pair(second->series, second->row));
+    return ht_order(first->time_ns, second->time_ns) ?: ht_order(first->series, second->series) ?: ht_order(first->row, second->row);
 }
 
 static int by_rss_scan_time(const void *a, const void *b) {
     const struct ht_rss_scan *first = a, *second = b;
-    int order = ht_order(first->time_ns, second->time_ns);
-    return order ? order : ht_order(first->image, second->image);
+    return ht_order(first->time_ns, second->time_ns) ?: ht_order(first->image, second->image);
 }
 
 static void sort_table(struct ht_capture *merged, enum ht_table table, int compare(const void *, const void *)) {

@@ -17,10 +17,7 @@ struct contribution {
 
 static int in_order(const void *a, const void *b) {
     const struct turn *first = a, *second = b;
-    if (first->time_ns != second->time_ns)
-        return ht_order(first->time_ns, second->time_ns);
-    return first->source != second->source ? ht_order(first->source, second->source)
-                                           : ht_order(first->tick, second->tick);
+    return ht_order(first->time_ns, second->time_ns) ?: ht_order(first->source, second->source) ?: ht_order(first->tick, second->tick);
 }
 
 static turns turns_of(const struct ht_merger *merger) {

@@ -88,10 +88,7 @@ static void write_amount(FILE *out, enum ht_view view, struct ht_amount amount) 
 
 static int alphabetically(const void *a, const void *b) {
     const struct ht_line *first = *(const struct ht_line *const *)a, *second = *(const struct ht_line *const *)b;
-    int order = strcmp(first->file, second->file);
-    order = order ? order : strcmp(first->function, second->function);
-    order = order ? order : strcmp(first->source, second->source);
-    return order ? order : ht_order(first->number, second->number);
+    return strcmp(first->file, second->file) ?: strcmp(first->function, second->function) ?: strcmp(first->source, second->source) ?: ht_order(first->number, second->number);
 }
 
 // Smaller rows would come and go from run to run. A power of two stays the same while the total wavers.
