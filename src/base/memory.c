@@ -25,6 +25,11 @@ void *ht_reallocate(void *block, size_t count, size_t size) {
     return required(reallocarray(block, count ? count : 1, size));
 }
 
+void ht_free_each(void free_one(void *), void *const *pointers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        free_one(pointers[i]);
+}
+
 char *ht_copy_text(const char *text) {
     return required(strdup(text));
 }

@@ -20,6 +20,11 @@ extern void (*ht_before_out_of_memory)(void);
 
 #define ht_new(type, count) ((type *)ht_allocate_zeroed(count, sizeof(type)))
 
+// ht_free_all(a, b, c) frees each of them, in that order.
+void ht_free_each(void free_one(void *), void *const *pointers, size_t count);
+#define ht_free_with(free_one, ...) ht_free_each(free_one, (void *[]){__VA_ARGS__}, HT_COUNT(((void *[]){__VA_ARGS__})))
+#define ht_free_all(...) ht_free_with(free, __VA_ARGS__)
+
 static inline void ht_free_at(void *pointer) {
     free(*(void **)pointer);
 }

@@ -37,6 +37,8 @@ static inline void ht_vector_free(void *vector) {
     *any = (struct ht_any_vector){0};
 }
 
+#define ht_vectors_free(...) ht_free_with(ht_vector_free, __VA_ARGS__)
+
 #define ht_item_size(vector) sizeof(__typeof__(*(vector)->items))
 
 #define ht_vector_reserve(vector, capacity)                                                                            \

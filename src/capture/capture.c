@@ -12,9 +12,7 @@ void ht_capture_init(struct ht_capture *capture) {
 }
 
 void ht_capture_deinit(struct ht_capture *capture) {
-    ht_vector_free(&capture->text);
-    ht_vector_free(&capture->changes);
-    ht_vector_free(&capture->log_source.chunks);
+    ht_vectors_free(&capture->text, &capture->changes, &capture->log_source.chunks);
     if (capture->log_source.is_in_file)
         ht_close_at(&capture->log_source.fd);
     for (enum ht_table table = 0; table < HT_TABLE_COUNT; table++)

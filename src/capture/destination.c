@@ -165,10 +165,7 @@ void ht_destination_discard(const struct ht_destination *output) {
 }
 
 void ht_destination_deinit(struct ht_destination *output) {
-    free(output->path);
-    free(output->real_path);
-    free(output->notice);
-    free(output->temporary);
+    ht_free_all(output->path, output->real_path, output->notice, output->temporary);
 }
 
 // Returns the name that it took, or NULL.

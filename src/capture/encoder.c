@@ -5,9 +5,7 @@
 enum { FULL_CHUNK_BYTES = 1 << 20, WORTH_COMPRESSING_BYTES = 256, COMPRESSION_LEVEL = 1 };
 
 void ht_encoder_deinit(struct ht_encoder *encoder) {
-    ht_vector_free(&encoder->out);
-    ht_vector_free(&encoder->sections);
-    ht_vector_free(&encoder->records);
+    ht_vectors_free(&encoder->out, &encoder->sections, &encoder->records);
     ht_batch_encoder_deinit(&encoder->batches);
     ZSTD_freeCCtx(encoder->compressor);
 }

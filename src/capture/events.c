@@ -58,7 +58,5 @@ const struct ht_event *ht_event_reader_next(struct ht_event_reader *reader) {
 }
 
 void ht_event_reader_deinit(struct ht_event_reader *reader) {
-    ht_vector_free(&reader->stored);
-    ht_vector_free(&reader->raw);
-    ht_vector_free(&reader->batch);
+    ht_vectors_free(&reader->stored, &reader->raw, &reader->batch);
 }

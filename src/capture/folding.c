@@ -314,6 +314,5 @@ void ht_fold_processes(struct ht_capture *capture, const bool *is_marked, size_t
     ht_dictionary_free(&folding.commands);
     ht_vector_free(&folding.groups);
     ht_map_free(&folding.group_ids);
-    free(folding.new_images);
-    free(folding.largest);
+    ht_free_all(folding.new_images, folding.largest);
 }

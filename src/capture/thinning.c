@@ -61,8 +61,7 @@ static void rewrite_ticks(struct ht_capture *capture, const struct buckets *buck
         sums.count = 0;
         usage = (struct ht_usage){0};
     }
-    ht_vector_free(&capture->ticks);
-    ht_vector_free(&capture->changes);
+    ht_vectors_free(&capture->ticks, &capture->changes);
     capture->ticks = ticks;
     capture->changes = changes;
 }

@@ -42,10 +42,8 @@ struct ht_writer *ht_writer_create(struct ht_capture *capture, int fd, const cha
 }
 
 void ht_writer_destroy(struct ht_writer *writer) {
-    for (enum ht_table table = 0; table < HT_TABLE_COUNT; table++) {
-        ht_vector_free(&writer->tables[table].touched);
-        ht_vector_free(&writer->tables[table].is_touched);
-    }
+    for (enum ht_table table = 0; table < HT_TABLE_COUNT; table++)
+        ht_vectors_free(&writer->tables[table].touched, &writer->tables[table].is_touched);
     ht_vector_free(&writer->log_extents);
     ht_encoder_deinit(&writer->encoder);
     ht_close_at(&writer->fd);

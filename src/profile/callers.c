@@ -103,7 +103,6 @@ ht_callers ht_callers_of(const struct ht_profile *profile, const struct ht_stack
             branch.caller.child_count = divide(&builder, branch);
         ht_vector_push(&callers, branch.caller);
     }
-    ht_vector_free(&builder.cursors);
-    ht_vector_free(&builder.waiting);
+    ht_vectors_free(&builder.cursors, &builder.waiting);
     return callers;
 }

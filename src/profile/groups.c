@@ -10,8 +10,7 @@ void ht_grouper_init(struct ht_grouper *grouper, const struct ht_stacks *stacks,
 }
 
 void ht_grouper_deinit(struct ht_grouper *grouper) {
-    free(grouper->leaders);
-    free(grouper->groups);
+    ht_free_all(grouper->leaders, grouper->groups);
     ht_map_free(&grouper->leaders_by_key);
     ht_dictionary_free(&grouper->names);
 }

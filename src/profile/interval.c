@@ -57,8 +57,6 @@ void ht_interval_renumber(struct ht_interval *interval, const uint32_t *row_ids)
 }
 
 void ht_interval_deinit(struct ht_interval *interval) {
-    for (enum ht_metric metric = 0; metric < HT_METRIC_COUNT; metric++) {
-        ht_vector_free(&interval->values[metric]);
-        ht_vector_free(&interval->so_far[metric]);
-    }
+    for (enum ht_metric metric = 0; metric < HT_METRIC_COUNT; metric++)
+        ht_vectors_free(&interval->values[metric], &interval->so_far[metric]);
 }

@@ -44,9 +44,7 @@ static struct pattern pattern_of(const char *name, enum verdict verdict, const s
 }
 
 static void free_pattern(struct pattern *pattern) {
-    free(pattern->paths[0]);
-    free(pattern->paths[1]);
-    free(pattern->words);
+    ht_free_all(pattern->paths[0], pattern->paths[1], pattern->words);
 }
 
 // My-App.db stands for my_app/db.

@@ -172,8 +172,7 @@ void ht_places_init(struct ht_places *places, const struct ht_capture *capture) 
         add_frame(&builder, &capture->frames.items[frame]);
         places->frame_ends[frame] = places->of_frames.count;
     }
-    free(builder.strings);
-    free(builder.first_ids);
+    ht_free_all(builder.strings, builder.first_ids);
     ht_vector_free(&builder.next_ids);
     ht_map_free(&builder.ids);
     ht_installs_deinit(&builder.installs);
@@ -182,8 +181,7 @@ void ht_places_init(struct ht_places *places, const struct ht_capture *capture) 
 
 void ht_places_deinit(struct ht_places *places) {
     ht_dictionary_free(&places->names);
-    ht_vector_free(&places->all);
-    ht_vector_free(&places->of_frames);
+    ht_vectors_free(&places->all, &places->of_frames);
     free(places->frame_ends);
 }
 

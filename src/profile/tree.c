@@ -18,8 +18,7 @@ static struct builder start_tree(void) {
 }
 
 static ht_tree finish_tree(struct builder *builder) {
-    ht_vector_free(&builder->first_children);
-    ht_vector_free(&builder->firsts_of_keys);
+    ht_vectors_free(&builder->first_children, &builder->firsts_of_keys);
     ht_map_free(&builder->children);
     return builder->tree;
 }

@@ -191,8 +191,7 @@ static void make_pass(struct matcher *matcher, unsigned parts) {
         }
         pair_alike(matcher, parts);
     }
-    free(earlier[OLD]);
-    free(earlier[NEW]);
+    ht_free_all(earlier[OLD], earlier[NEW]);
 }
 
 uint32_t *ht_match_lines(const struct ht_line *old, size_t old_count, const struct ht_line *new, size_t new_count) {
@@ -203,8 +202,7 @@ uint32_t *ht_match_lines(const struct ht_line *old, size_t old_count, const stru
     }
     for (size_t pass = 0; pass < HT_COUNT(passes); pass++)
         make_pass(&matcher, passes[pass]);
-    ht_vector_free(&matcher.alike[OLD]);
-    ht_vector_free(&matcher.alike[NEW]);
+    ht_vectors_free(&matcher.alike[OLD], &matcher.alike[NEW]);
     free(matcher.matches[NEW]);
     return matcher.matches[OLD];
 }

@@ -89,7 +89,6 @@ void ht_side_init_selected(struct ht_side *side, const struct ht_stacks *stacks,
 }
 
 void ht_side_deinit(struct ht_side *side) {
-    ht_vector_free(&side->lines);
-    ht_vector_free(&side->owners);
+    ht_vectors_free(&side->lines, &side->owners);
     ht_dictionary_free(&side->texts);
 }

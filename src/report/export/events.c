@@ -132,12 +132,8 @@ bool ht_write_events(FILE *out, const struct ht_query *query, struct ht_error *e
     forget_stacks(&exporter);
     for (size_t place = 0; place < exporter.stacks.places.all.count; place++)
         free(exporter.labels[place]);
-    free(exporter.labels);
+    ht_free_all(exporter.labels, exporter.has_row, exporter.images, exporter.stack_texts);
     ht_stacks_deinit(&exporter.stacks);
-    ht_vector_free(&exporter.places);
-    ht_vector_free(&exporter.kept_nodes);
-    free(exporter.has_row);
-    free(exporter.images);
-    free(exporter.stack_texts);
+    ht_vectors_free(&exporter.places, &exporter.kept_nodes);
     return !reader.has_failed;
 }

@@ -239,11 +239,7 @@ static void write_heading(struct exporter *exporter, enum ht_view view) {
 
 static void free_exporter(struct exporter *exporter) {
     ht_stacks_deinit(&exporter->stacks);
-    ht_vector_free(&exporter->profile);
-    ht_vector_free(&exporter->sample);
-    ht_vector_free(&exporter->location);
-    ht_vector_free(&exporter->record);
-    ht_vector_free(&exporter->labels);
+    ht_vectors_free(&exporter->profile, &exporter->sample, &exporter->location, &exporter->record, &exporter->labels);
     for (size_t i = 0; i < exporter->metric_count; i++)
         ht_profile_deinit(&exporter->metrics[i].profile);
     ht_dictionary_free(&exporter->strings);

@@ -17,10 +17,7 @@ void ht_stack_list_init(struct ht_stack_list *list, const struct ht_query *query
 
 void ht_stack_list_deinit(struct ht_stack_list *list) {
     ht_answer_deinit(&list->answer);
-    ht_vector_free(&list->tree);
-    ht_vector_free(&list->places);
-    ht_vector_free(&list->order);
-    ht_vector_free(&list->buffer);
+    ht_vectors_free(&list->tree, &list->places, &list->order, &list->buffer);
     free(list->lengths);
 }
 

@@ -214,10 +214,7 @@ void ht_page_model_deinit(struct ht_page_model *model) {
         for (size_t narrowing = 0; narrowing < HT_NARROWING_COUNT; narrowing++)
             for (size_t view = 0; view < HT_VIEW_COUNT; view++)
                 free(side->values[narrowing][view]);
-        free(side->weights);
-        free(side->thread_choices);
-        free(side->process_choices);
-        free(side->shared_places);
+        ht_free_all(side->weights, side->thread_choices, side->process_choices, side->shared_places);
     }
     ht_vector_free(&model->pids);
     ht_dictionary_free(&model->threads);
