@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/proc.h"
+#include "capture/warnings.h"
 
 struct ht_ledger_reader *ht_ledger_reader_create(struct ht_ledger_map map, struct ht_interner *interner,
                                                  struct ht_pending *pending, uint32_t image, int64_t origin_ns) {
@@ -112,10 +113,10 @@ static void read_notes(struct ht_ledger_reader *reader, uint32_t notes) {
         {HT_NOTE_FULL,
          "filled its ledger: later stacks end at [ledger full], and totals are still right; raise --max-ledger"},
         {HT_NOTE_OUT_OF_MEMORY,
-         "ran on unrecorded once there was no memory left to record with, as near the limit of ulimit -v or -d"},
+         HT_RAN_ON_UNRECORDED " once there was no memory left to record with, as near the limit of ulimit -v or -d"},
         {HT_NOTE_STUCK_LOCK,
-         "ran on unrecorded once one of its threads was frozen inside the profiler, or jumped out of it"},
-        {HT_NOTE_TOO_MANY_THREADS, "ran on unrecorded once it had too many threads at a time"},
+         HT_RAN_ON_UNRECORDED " once one of its threads was frozen inside the profiler, or jumped out of it"},
+        {HT_NOTE_TOO_MANY_THREADS, HT_RAN_ON_UNRECORDED " once it had too many threads at a time"},
         {HT_NOTE_UNKNOWN_PYTHON,
          "runs a Python that heaptide does not know, so its stacks are native; CPython 3.10 to 3.15 are known"},
         {HT_NOTE_OWN_MALLOC,
