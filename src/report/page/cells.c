@@ -21,6 +21,7 @@ static enum ht_cell_kind kind_of(const struct ht_row *row, const bool *is_counte
 bool ht_cells_gather(struct ht_cells *cells, const struct ht_page_model *model, ht_cell_finder *find, void *context,
                      size_t most) {
     ht_cells_free(cells);
+    ht_vector_reserve(&cells->all, 1);
     ht_auto_map struct ht_map ids = {0};
     for (size_t index = 0; index < model->side_count; index++) {
         const struct ht_page_side *side = &model->sides[index];
