@@ -21,7 +21,6 @@ static enum ht_cell_kind kind_of(const struct ht_row *row, const bool *is_counte
 bool ht_cells_gather(struct ht_cells *cells, const struct ht_page_model *model, ht_cell_finder *find, void *context,
                      size_t most) {
     ht_cells_free(cells);
-    ht_vector_reserve(&cells->all, 1);
     ht_auto_map struct ht_map ids = {0};
     for (size_t index = 0; index < model->side_count; index++) {
         const struct ht_page_side *side = &model->sides[index];
@@ -32,6 +31,7 @@ bool ht_cells_gather(struct ht_cells *cells, const struct ht_page_model *model, 
             struct ht_cell wanted = {side->process_choices[row->image], side->thread_choices[row->thread],
                                      index == HT_SIDE_BASE ? HT_CELL_BASE : kind_of(row, is_counted)};
             find(context, index, id, &wanted);
+            ht_vector_reserve(&cells->all, cells->all.count + 1);
             uint32_t *cell = ht_map_insert_record(&ids, cells->all.items, sizeof wanted, &wanted, sizeof wanted);
             if (!*cell)
                 *cell = (uint32_t)ht_vector_push(&cells->all, wanted) + 1;
