@@ -76,7 +76,7 @@ def test_an_early_cut_keeps_the_run_its_peak_and_its_largest_rows(whole, cut):
     for length in start, end_of(whole, capture_file.SUMS) - 1:
         assert figures(cut(length)) == figures(whole)
         # A saving needs the timeline, which the cut took.
-        assert cut(length).summary()["top"][0] == whole.summary()["top"][0] | {"saves_bytes": None}
+        assert cut(length).summary()["top"][0] == whole.summary()["top"][0] | {"saves_bytes": None, "next_peak": None}
         assert cut(length).owned("table") > 40 * MIB
         assert "[other stacks]" in cut(length).summary()["warnings"][0]
 

@@ -81,10 +81,11 @@ def test_csv_has_every_row_of_the_summary(record):
     def cell(value):
         return "" if value is None else re.sub("^(?=[-=+@])", "'", str(value))
 
+    further_keys = {"id", "blocks", "saves_bytes", "next_peak", "callers"}
     run = record(code=APP, level="exact")
     for by in "line", "function", "file", "package", "thread", "process", "allocator":
         rows = run.summary(by=by, top=10**6)["top"]
-        assert table(run, by=by) == [{key: cell(value) for key, value in row.items()} for row in rows]
+        assert table(run, by=by) == [{key: cell(row[key]) for key in row.keys() - further_keys} for row in rows]
 
 
 def test_the_timeline_follows_the_selection(record):

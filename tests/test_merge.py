@@ -146,6 +146,10 @@ def test_each_process_keeps_all_its_figures_and_stacks_are_shared(launch, merge)
         assert process in merged.summary()["processes"]
         for view in "peak", "end", "allocated", "temporary", "resident", "cpu":
             ours, theirs = (capture.summary(pid=process["pid"], view=view) for capture in (merged, run))
+            for summary in ours, theirs:
+                for row in summary["top"]:
+                    if row["next_peak"]:  # A merged capture counts time from the start of its first run.
+                        del row["next_peak"]["time_s"]
             keys = [key for key in ("bytes", "count", "top", "sizes", "peak_rss_bytes") if key in theirs]
             assert [ours[key] for key in keys] == [theirs[key] for key in keys]
     nodes = capture_file.read(merged.path)["nodes"][1:]

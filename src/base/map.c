@@ -1,6 +1,5 @@
 #include "base/map.h"
 
-#include "base/hash.h"
 #include "base/memory.h"
 
 static struct ht_map_entry *probe(const struct ht_map *map, uint64_t key) {

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/hash.h"
 #include "base/map.h"
 #include "capture/folding.h"
 #include "capture/process_ranks.h"

@@ -1,6 +1,5 @@
 #include "capture/renumbering.h"
 
-#include "base/hash.h"
 #include "base/map.h"
 #include "capture/life_curves.h"
 #include "capture/timeline.h"

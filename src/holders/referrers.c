@@ -1,7 +1,5 @@
 #include "holders/referrers.h"
 
-#include "capture/snapshot_records.h"
-
 // Between inner nodes, by their indexes.
 struct edge {
     uint32_t from, to, label;

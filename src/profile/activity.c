@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "capture/timeline.h"
-#include "profile/groups.h"
 
 enum { DESCRIBED_GROUPS = 256 };
 

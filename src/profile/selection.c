@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/dictionary.h"
-#include "base/units.h"
 
 enum { MOST_NAMED = 12 };
 

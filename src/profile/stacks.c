@@ -1,7 +1,6 @@
 #include "profile/stacks.h"
 
 #include "base/text.h"
-#include "profile/places.h"
 
 const char *const ht_frames_names[HT_FRAMES_COUNT] = {"useful", "mine", "all"};
 const struct ht_choices ht_frames_choices = {ht_frames_names, HT_FRAMES_COUNT};

@@ -1,6 +1,5 @@
 #include "report/json_parts.h"
 
-#include "profile/overview.h"
 #include "profile/short_names.h"
 #include "report/wording.h"
 

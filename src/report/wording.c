@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "profile/profile.h"
 #include "report/encoding/digits.h"
 

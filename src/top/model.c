@@ -1,8 +1,6 @@
 #include "top/model.h"
 
 #include "base/clock.h"
-#include "base/hash.h"
-#include "profile/short_names.h"
 
 #define LIVE_RATE_WINDOW_NS (10 * HT_SECOND)
 

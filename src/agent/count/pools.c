@@ -3,7 +3,6 @@
 #include "agent/core/lock.h"
 #include "agent/core/system.h"
 #include "agent/loader/objects.h"
-#include "agent/store/ledger_file.h"
 #include "agent/threads/gate.h"
 
 // Changed under ht_agent.ranges_lock. The ledger has a copy of `known`.

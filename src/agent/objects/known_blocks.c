@@ -5,7 +5,6 @@
 #include "agent/count/shadow.h"
 #include "agent/objects/scratch.h"
 #include "agent/store/large_blocks.h"
-#include "agent/store/ledger_file.h"
 
 enum { ALIGNMENT = 8, PIECE_BYTES = 512, LEAF_BYTES = 1 << HT_SHADOW_LEAF_BITS, LARGEST_PYMALLOC_BYTES = 512 };
 

@@ -1,7 +1,6 @@
 #include "agent/objects/marks.h"
 
 #include "agent/objects/graph.h"
-#include "arch/arch.h"
 
 struct ht_mark_chunk **ht_mark_regions;
 

@@ -1,7 +1,6 @@
 #include "agent/objects/native_heap.h"
 
 #include "agent/objects/address_space.h"
-#include "agent/objects/known_blocks.h"
 #include "agent/objects/native_types.h"
 #include "agent/objects/python_heap.h"
 #include "agent/objects/weak_pointers.h"

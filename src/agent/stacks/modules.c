@@ -2,9 +2,7 @@
 
 #include "agent/core/lock.h"
 #include "agent/core/pages.h"
-#include "agent/core/state.h"
 #include "agent/loader/next.h"
-#include "agent/loader/objects.h"
 #include "agent/loader/registered_code.h"
 #include "agent/stacks/python.h"
 #include "agent/stacks/python_jit.h"

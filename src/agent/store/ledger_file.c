@@ -8,7 +8,6 @@
 #include "agent/core/pages.h"
 #include "agent/core/recorder_link.h"
 #include "agent/core/rlimits.h"
-#include "agent/core/state.h"
 #include "agent/core/system.h"
 #include "ledger/time.h"
 

@@ -1,5 +1,4 @@
 // Unwinds from any instruction.
-#include "agent/core/state.h"
 #include "agent/loader/objects.h"
 #include "agent/loader/registered_code.h"
 #include "agent/stacks/modules.h"

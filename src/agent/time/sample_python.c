@@ -1,7 +1,6 @@
 // Walks the frames of an interpreter that may have been stopped anywhere. On entry to the evaluator, 3.11 and 3.12
 // publish a C frame before they have filled it in, so the first pointer may be anything at all. And a generator may be
 // on top for some instructions while it is linked to no caller.
-#include "agent/core/state.h"
 #include "agent/stacks/python.h"
 #include "agent/time/sample.h"
 

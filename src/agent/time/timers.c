@@ -8,7 +8,6 @@
 #include "agent/stacks/handoffs.h"
 #include "agent/stacks/python.h"
 #include "agent/stacks/python_threads.h"
-#include "agent/store/ledger_file.h"
 #include "agent/time/sample.h"
 #include "agent/time/signal.h"
 #include "agent/time/thread_clock.h"

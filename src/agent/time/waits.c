@@ -7,7 +7,6 @@
 #include "agent/loader/objects.h"
 #include "agent/stacks/modules.h"
 #include "agent/stacks/python.h"
-#include "agent/store/ledger_file.h"
 #include "agent/time/thread_clock.h"
 
 static struct ht_process_description description;

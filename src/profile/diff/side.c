@@ -1,7 +1,6 @@
 #include "profile/diff/side.h"
 
 #include "base/hash.h"
-#include "profile/groups.h"
 
 static const char *keep(struct ht_side *side, char *text) {
     uint32_t id = ht_dictionary_add(&side->texts, text);

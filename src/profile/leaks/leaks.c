@@ -1,6 +1,5 @@
 #include "profile/leaks/leaks.h"
 
-#include "profile/groups.h"
 #include "profile/leaks/suspects.h"
 
 // Rows that will make a site, if they turn out to be worth listing.

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "capture/life_curves.h"
 #include "profile/balance.h"
-#include "profile/groups.h"
 #include "profile/leaks/call_paths.h"
 
 // The end of a tree leaves out the processes that had gone. What a process held when it called exec is no leak.

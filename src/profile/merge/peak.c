@@ -1,10 +1,8 @@
 // The peak of the whole, as a recorder finds a tree's: the largest of the sums at each tick, and of each source's or
 // image's own peak plus the others at their nearest ticks.
 #include "base/clock.h"
-#include "base/search.h"
 #include "base/units.h"
 #include "capture/timeline.h"
-#include "profile/lookups.h"
 #include "profile/merge/merger.h"
 #include "profile/profile.h"
 

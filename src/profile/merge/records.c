@@ -2,7 +2,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/hash.h"
 #include "profile/merge/merger.h"
 
 uint32_t ht_merge_string(struct ht_merger *merger, const char *text) {

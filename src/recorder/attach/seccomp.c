@@ -12,7 +12,7 @@
 enum need {
     MAY_FAIL,
     FOR_TIME,      // May fail, and is made only to sample time.
-    FOR_SNAPSHOTS, // May fail, and is made only for a snapshot, by the thread or by a helper that shares its memory.
+    FOR_SNAPSHOTS, // May fail, and is made only for a snapshot, by the thread, its helper or the clone.
     MUST_WORK      // The stub cannot do without it.
 };
 
@@ -46,7 +46,9 @@ static const struct call {
     CALL(clone, FOR_SNAPSHOTS), CALL(wait4, FOR_SNAPSHOTS), CALL(kill, FOR_SNAPSHOTS), CALL(exit, FOR_SNAPSHOTS),
     CALL(getdents64, FOR_SNAPSHOTS), CALL(get_robust_list, FOR_SNAPSHOTS), CALL(readlinkat, FOR_SNAPSHOTS),
     CALL(close_range, FOR_SNAPSHOTS), CALL(setsid, FOR_SNAPSHOTS), CALL(pwrite64, FOR_SNAPSHOTS),
-    CALL(shutdown, FOR_SNAPSHOTS), HT_PROCESSOR_CALLS(CALL),
+    CALL(shutdown, FOR_SNAPSHOTS), CALL(sendto, FOR_SNAPSHOTS), CALL(write, FOR_SNAPSHOTS), CALL(lseek, FOR_SNAPSHOTS),
+    CALL(sigaltstack, FOR_SNAPSHOTS), CALL(setitimer, FOR_SNAPSHOTS), CALL(exit_group, FOR_SNAPSHOTS),
+    HT_PROCESSOR_CALLS(CALL),
 };
 // clang-format on
 

@@ -1,6 +1,5 @@
 #include "report/page/cells.h"
 
-#include "base/hash.h"
 #include "profile/diff/diff.h"
 
 // For each image, whether it was recorded at the count level. In a merged capture only some may have been.

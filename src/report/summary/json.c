@@ -6,7 +6,6 @@
 #include "report/json_parts.h"
 #include "report/summary/parts.h"
 #include "report/summary/summary.h"
-#include "report/wording.h"
 
 enum { USUAL_ROWS = 100 };
 

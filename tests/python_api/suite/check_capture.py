@@ -26,7 +26,9 @@ class Reading(Case):
         summary = json.loads(subprocess.check_output(command))
         for name in vars(self.capture).keys() - {"path", "processes", "_contents"}:
             self.assertEqual(getattr(self.capture, name), summary[name], name)
-        self.assertEqual(self.capture.view().top(100), [heaptide.Row(**row) for row in summary["top"]])
+        further_keys = {"id", "blocks", "saves_bytes", "next_peak", "callers"}
+        rows = [heaptide.Row(**{key: row[key] for key in row.keys() - further_keys}) for row in summary["top"]]
+        self.assertEqual(self.capture.view().top(100), rows)
 
     def test_views_and_their_difference(self):
         for view, size in ("peak", 8 * MIB), ("end", 2 * MIB), ("allocated", 10 * MIB):
