@@ -174,6 +174,15 @@ def test_no_gate_passes_work_that_was_not_recorded(record, tmp_path):
     assert "could not be judged" in outcome.stdout and not (tmp_path / "baseline").exists()
 
 
+def test_no_gate_passes_work_that_went_on_after_the_command(launch, tmp_path):
+    work = "import pathlib, sys; pathlib.Path('began').touch(); sys.stdin.read()"
+    script = 'exec 3<&0; "$0" -c "$1" <&3 & while ! test -e began; do sleep 0.1; done; sleep 0.3'
+    running = launch("sh", "-c", script, sys.executable, work)
+    assert running.process.wait() == 0
+    outcome = gate(running.path, "1GiB")
+    assert outcome.status == 2 and "record with --wait" in outcome.stderr
+
+
 def test_no_gate_passes_when_small_helpers_have_crowded_out_the_warning_of_the_work(record):
     helpers = "for i in $(seq 60); do HEAPTIDE_RECORDER= sleep 1 & done; wait"
     work = "import time; kept = b'x' * 30_000_000; time.sleep(0.5)"

@@ -72,6 +72,7 @@ class Capture:
         self.wait_s: float | None = summary["wait_s"]
         self.warnings: list[str] = summary["warnings"]
         self.notes: list[str] = summary["notes"]
+        self.lead_view: View | None = summary["lead"] and summary["lead"]["view"]
         self.threads: list[str] = summary["threads"]
         self.processes: list[Process] = [from_json(Process, process) for process in summary["processes"]]
 

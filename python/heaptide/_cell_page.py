@@ -11,8 +11,14 @@ from typing import Any
 
 from heaptide import _capture, _recording
 from heaptide._files import PACKAGE, built
+from heaptide._profile import Profile
 
 NameOfCell = Callable[[str], str | None]
+
+
+def file_of_cell(file: str) -> str:
+    """The recorder makes a cell's file the folder of its name."""
+    return file.rpartition("/In[")[0] or file
 
 
 def _cells_in(capture: Path, name_of_cell: NameOfCell) -> dict[str, Any]:
@@ -20,8 +26,7 @@ def _cells_in(capture: Path, name_of_cell: NameOfCell) -> dict[str, Any]:
     cells: dict[str, Any] = {}
     stacks = _capture.open(capture).view("allocated").stacks(frames="mine")
     for frame in {frame for stack in stacks for frame in stack.frames}:
-        # The recorder has made a cell's file the folder of its name.
-        if frame.line and (name := name_of_cell(frame.file.rpartition("/In[")[0])):
+        if frame.line and (name := name_of_cell(file_of_cell(frame.file))):
             cell = cells.setdefault(frame.file, {"name": name, "lines": {}})
             cell["lines"][frame.line] = frame.source
     return cells
@@ -49,6 +54,7 @@ class CellPage:
         self._capture: Path | None = None
         self._failure: Exception | None = None
         self.notes: list[str] = []  # Those of the page, once there is one.
+        self.resident: Profile | None = None  # Set if the page leads with that, since much of the heap was untouched.
 
     def start(self) -> None:
         try:
@@ -63,7 +69,10 @@ class CellPage:
         with self._cleanup:
             try:
                 if self._capture and _recording.stop_spare():
-                    self.notes = _capture.open(self._capture).notes
+                    capture = _capture.open(self._capture)
+                    self.notes = capture.notes
+                    if capture.lead_view == "resident":
+                        self.resident = capture.view("resident", not_mine=PACKAGE)
                     return _framed(self._capture, name_of_cell)
             except (OSError, RuntimeError, ValueError, subprocess.CalledProcessError) as failure:
                 self._failure = failure

@@ -121,7 +121,7 @@ def _subtract(later: Iterable[_Entry], earlier: Iterable[_Entry], key: Callable[
             }
             error = _combined_error(so_far.bytes_error if so_far else 0, entry.bytes_error)
             if isinstance(entry, Row):
-                sums |= {"blocks": None, "saves_bytes": None}
+                sums |= {"blocks": None, "saves_bytes": None, "remark": None}
             changes[key(entry)] = dataclasses.replace(so_far or entry, bytes_error=error, **sums)
     return sorted((entry for entry in changes.values() if entry.bytes or entry.count), key=lambda e: -abs(e.bytes))
 

@@ -90,6 +90,7 @@ class Row:
     folded: str | None = None  # In place of `pid`, the name of processes that were folded together.
     blocks: str | None = None  # The count and size of the blocks that make up most of it, in words.
     saves_bytes: int | None = None  # How far the peak would fall without it. Only a capture has the timeline to tell.
+    remark: str | None = None  # The callers that share it, in words.
 
     @property
     def label(self) -> str:

@@ -28,13 +28,20 @@ def source_of(place: Row | Frame) -> str:
     return linecache.getline(place.file, place.line or 0).strip()
 
 
+def _details_of(row: Row) -> str:
+    """Its blocks, where they were allocated, and its callers. A single block would only repeat the size."""
+    blocks = row.blocks if row.blocks and not row.blocks.startswith("1 ") else ""
+    origin = f"{blocks} in {row.allocated_in}".lstrip() if row.allocated_in else blocks
+    return "; ".join(part for part in (origin, row.remark) if part)
+
+
 def cells_of(rows: list[Row], total_bytes: int, label: Callable[[Row], str] = lambda row: row.label) -> Cells:
-    """Size, share, place, source, and where it was allocated. Crumbs after the first row are left out."""
+    """Size, share, place, source and details. Crumbs after the first row are left out."""
     return [
         (
             format_size(row.bytes),
             f"{row.bytes / max(total_bytes, 1):.0%}",
-            *map(printable, (label(row), source_of(row), f"in {row.allocated_in}" if row.allocated_in else "")),
+            *map(printable, (label(row), source_of(row), _details_of(row))),
         )
         for row in rows
         if row is rows[0] or row.bytes >= _LEAST_SHARE * total_bytes

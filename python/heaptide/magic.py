@@ -10,8 +10,8 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 from IPython.display import display
 
-from heaptide import Measure, Row, _table, objects
-from heaptide._cell_page import CellPage
+from heaptide import Measure, Profile, Row, _table, objects
+from heaptide._cell_page import CellPage, file_of_cell
 from heaptide._reader import format_size
 
 
@@ -35,17 +35,20 @@ def _name_of_cell(shell: Any, this_cell: str, file: str) -> str | None:
     return earlier_cell[1] if earlier_cell else None
 
 
-def _show(shell: Any, measure: Measure, cell_name: str, row_count: int, page: str, notes: list[str]) -> None:
+def _show(shell: Any, measure: Measure, cell_name: str, row_count: int, page: str, notes: list[str], resident: Profile | None) -> None:
     def label(row: Row) -> str:
         function = "" if row.function == "<module>" else f" in {row.function}"
-        if row.file == cell_name:
+        if file_of_cell(row.file) == cell_name:
             return f"line {row.line}{function}"
-        earlier_cell = _name_of_cell(shell, cell_name, row.file)
+        earlier_cell = _name_of_cell(shell, cell_name, file_of_cell(row.file))
         return f"{earlier_cell} line {row.line}{function}" if earlier_cell else row.label
 
     peak, end, allocated = map(format_size, (measure.peak_bytes, measure.end_bytes, measure.allocated_bytes))
     heading = f"peak {peak}, {end} still held, {allocated} allocated in all"
-    cells = _table.cells_of(measure.top(row_count), measure.peak_bytes, label)
+    if resident:
+        heading += f"; the lines are of the {format_size(resident.bytes)} that was resident"
+    lead = resident or measure.view()
+    cells = _table.cells_of(lead.top(row_count), resident.bytes if resident else measure.peak_bytes, label)
     remarks = _table.as_notes(notes)
     text = "\n".join([f"{heading}\n{_table.as_text(cells)}".rstrip(), *remarks])
     # The page has the notes too.
@@ -86,6 +89,6 @@ class HeaptideMagics(Magics):
         finally:
             # A cell that was interrupted or ran out of memory is the one whose figures are wanted most.
             frame = page.finish(functools.partial(_name_of_cell, shell, statements.co_filename))
-            _show(
-                shell, measure, statements.co_filename, max(options.top, 0), frame, page.notes or measure.view().notes
-            )
+            notes = page.notes or measure.view().notes
+            resident = None if options.current_thread_only else page.resident
+            _show(shell, measure, statements.co_filename, max(options.top, 0), frame, notes, resident)

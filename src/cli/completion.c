@@ -1,5 +1,6 @@
 // heaptide completion
 #include "cli/command.h"
+#include "report/objects/report.h"
 
 static bool takes_path(const struct ht_option *option) {
     static const char *const values[] = {"FILE", "OUT", "OLD", "PATH"};
@@ -26,12 +27,15 @@ static struct operands operands_of(const struct ht_command *command) {
 }
 
 // With spaces between.
-static void write_choices(FILE *out, const struct ht_option *option) {
+static void write_choices(FILE *out, const struct ht_command *command, const struct ht_option *option) {
     for (unsigned i = 0; option->choices && i < option->choices->count; i++)
         fprintf(out, "%s%s", i ? " " : "", option->choices->names[i]);
+    if (command == &ht_diff_command && option->setting == HT_SET_BY)
+        for (unsigned i = 0; i < ht_objects_by_choices.count; i++)
+            fprintf(out, " %s", ht_objects_by_choices.names[i]);
 }
 
-static void write_bash_option(FILE *out, const struct ht_option *option) {
+static void write_bash_option(FILE *out, const struct ht_command *command, const struct ht_option *option) {
     fprintf(out, "                --%s", option->name);
     if (option->letter)
         fprintf(out, " | -%c", option->letter);
@@ -39,7 +43,7 @@ static void write_bash_option(FILE *out, const struct ht_option *option) {
         fputs(") values=(-f) ;;\n", out);
     } else {
         fputs(") values=(-W '", out);
-        write_choices(out, option);
+        write_choices(out, command, option);
         fputs("') ;;\n", out);
     }
 }
@@ -53,7 +57,7 @@ static void write_bash_command(FILE *out, const struct ht_command *command) {
     fputs("'\n            case $option in\n", out);
     ht_each_option_in (option, groups)
         if (option->value)
-            write_bash_option(out, option);
+            write_bash_option(out, command, option);
     fputs("            esac ;;\n", out);
 }
 
@@ -92,7 +96,7 @@ static void write_zsh_text(FILE *out, const char *text) {
     }
 }
 
-static void write_zsh_option(FILE *out, const struct ht_option *option) {
+static void write_zsh_option(FILE *out, const struct ht_command *command, const struct ht_option *option) {
     fputs(" \\\n            '*'", out);
     if (option->letter)
         fprintf(out, "{-%c%s,--%s%s}'[", option->letter, option->value ? "+" : "", option->name,
@@ -102,7 +106,7 @@ static void write_zsh_option(FILE *out, const struct ht_option *option) {
     write_zsh_text(out, option->help);
     if (option->choices) {
         fprintf(out, "]:%s:(", option->value);
-        write_choices(out, option);
+        write_choices(out, command, option);
         fputs(")'", out);
     } else if (option->value) {
         fprintf(out, "]:%s:%s'", option->value, takes_path(option) ? "_files" : " ");
@@ -125,7 +129,7 @@ static void write_zsh(FILE *out) {
     ht_each_listed_command (command) {
         fprintf(out, "        %s) _arguments -S %s", (*command)->name, operands_of(*command).in_zsh);
         ht_each_option_in (option, (*command)->groups | HT_GROUP_COMMON)
-            write_zsh_option(out, option);
+            write_zsh_option(out, *command, option);
         fputs(" ;;\n", out);
     }
     fputs("    esac\n}\nif [[ $funcstack[1] == _heaptide ]]; then _heaptide \"$@\"; else compdef _heaptide heaptide; "

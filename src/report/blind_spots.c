@@ -44,6 +44,24 @@ static bool tells_of_unseen_work(const struct ht_capture *capture, const struct 
     return merged && begins_with_unseen_work(capture, selection, merged + strlen(": "));
 }
 
+// A process that outlived the command, as a daemon does, and is large enough to be its work; or NULL. The helpers of
+// multiprocessing end only after their program has.
+static const struct ht_process *find_survivor(const struct ht_capture *capture, const struct ht_selection *selection) {
+    const struct ht_run *run = ht_capture_run(capture);
+    if (run->was_attached || capture->processes.items[run->first_process].ending != HT_ENDING_EXITED)
+        return NULL;
+    int64_t most_bytes = 0;
+    ht_vector_each (process, &capture->processes)
+        most_bytes = ht_max(most_bytes, process->peak_resident_bytes);
+    ht_vector_each (process, &capture->processes) {
+        bool is_work = process->peak_resident_bytes >= most_bytes / 2 &&
+                       !strstr(ht_capture_string(capture, process->command), "from multiprocessing.");
+        if (process->pid && !process->end_ns && (selection->pid ? selection->pid == process->pid : is_work))
+            return process;
+    }
+    return NULL;
+}
+
 bool ht_check_nothing_unseen(const struct ht_capture *capture, const struct ht_selection *selection,
                              struct ht_error *error) {
     const struct ht_run *run = ht_capture_run(capture);
@@ -53,6 +71,10 @@ bool ht_check_nothing_unseen(const struct ht_capture *capture, const struct ht_s
                        "the capture is incomplete: it stops at %s, because the run is still going, the recorder was "
                        "killed or the file was cut short",
                        ht_duration_label(run->duration_ns).text);
+    const struct ht_process *survivor = until_ns >= run->duration_ns ? find_survivor(capture, selection) : NULL;
+    if (survivor)
+        return ht_fail(error, "process %u (%.200s) went on after the recording had ended; record with --wait",
+                       survivor->pid, ht_short_command(capture, survivor));
     bool has_unrecorded = false;
     ht_vector_each (warning, &capture->warnings) {
         const char *text = ht_capture_string(capture, warning->text);

@@ -122,6 +122,8 @@ static void write_details(struct ht_json *json, const struct ht_findings *findin
              ht_group_identity(places, findings->query.by, ranking->groups.items[row].member));
     ht_json_string(json, "id", id);
     ht_json_string_if_any(json, "blocks", ht_blocks_label(details.blocks, false).text);
+    ht_auto_free char *remark = ht_row_remark(ranking, row, places);
+    ht_json_string_if_any(json, "remark", remark ? remark : "");
     ht_json_integer_if(json, "saves_bytes", details.has_saving, details.saves_bytes);
     if (details.next_peak.bytes)
         write_high(json, "next_peak", findings, &details.next_peak);
@@ -159,6 +161,8 @@ static void write_rows(struct ht_json *json, const struct ht_findings *findings,
 static void write_findings(struct ht_json *json, const struct ht_findings *findings) {
     const struct ht_profile *profile = &findings->answer.profile;
     ht_json_remarks(json, profile->capture, &findings->notes);
+    ht_auto_free char *next = ht_next_command(findings, ht_rival_pid(&findings->query));
+    ht_json_string_if_any(json, "next", next ? next : "");
     if (profile->total.tally.value) {
         ht_json_open(json, "lead", '{');
         ht_json_string(json, "view", ht_view_names[profile->view]);

@@ -16,9 +16,11 @@ void ht_show_figures(struct ht_screen *screen, const struct ht_findings *finding
 void ht_show_groups(struct ht_screen *screen, const struct ht_query *query, const struct ht_profile *profile,
                     const struct ht_stacks *stacks, struct ht_ranking *ranking, size_t usual_rows);
 
-// The processes with the highest peaks, or the most time. Returns the pid of the first, or 0 if it
-// dwarfs the others.
-uint32_t ht_show_processes(struct ht_screen *screen, const struct ht_capture *capture, size_t most_rows);
+// The processes with the highest peaks, or the most time.
+void ht_show_processes(struct ht_screen *screen, const struct ht_capture *capture, size_t most_rows);
+
+// The first process of that table, or 0 if it dwarfs the others or one is selected.
+uint32_t ht_rival_pid(const struct ht_query *query);
 
 // The snapshot that goes with the findings' view, or 0.
 uint32_t ht_summary_snapshot(const struct ht_findings *findings);

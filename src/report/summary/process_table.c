@@ -14,8 +14,7 @@ struct ranked_process {
     const struct ht_process *process;
     int64_t peak_bytes, cpu_ns;
     // Its share of the most resident memory or of the most time, whichever is greater. `size` leaves out what every
-    // process
-    // has resident.
+    // process has resident.
     double weight, size;
 };
 
@@ -122,7 +121,17 @@ static struct ranked_process *rank(const struct ht_capture *capture, size_t coun
     return ranked;
 }
 
-uint32_t ht_show_processes(struct ht_screen *screen, const struct ht_capture *capture, size_t most_rows) {
+uint32_t ht_rival_pid(const struct ht_query *query) {
+    size_t count = query->capture->processes.count - 1, largest = 0;
+    if (count < 2 || query->selection.pid)
+        return 0;
+    ht_auto_free struct ranked_process *ranked = rank(query->capture, count);
+    while (largest + 1 < count && ranked[largest].process->folded_count)
+        largest++;
+    return ranked[1].size >= LEAST_RIVAL_SHARE ? ranked[largest].process->pid : 0;
+}
+
+void ht_show_processes(struct ht_screen *screen, const struct ht_capture *capture, size_t most_rows) {
     size_t count = capture->processes.count - 1;
     ht_auto_free struct ranked_process *ranked = rank(capture, count);
     size_t notable = 1;
@@ -132,8 +141,4 @@ uint32_t ht_show_processes(struct ht_screen *screen, const struct ht_capture *ca
     show_rows(screen, capture, ranked, shown);
     if (shown < count)
         show_rest(screen, ht_default_view(capture), ranked + shown, count - shown);
-    size_t largest = 0;
-    while (largest + 1 < count && ranked[largest].process->folded_count)
-        largest++;
-    return count > 1 && ranked[1].size >= LEAST_RIVAL_SHARE ? ranked[largest].process->pid : 0;
 }

@@ -14,9 +14,9 @@ struct summary {
     size_t process_rows;
 };
 
-static void show_ending(struct ht_screen *screen, const struct summary *summary, uint32_t largest_pid) {
+static void show_ending(struct ht_screen *screen, const struct summary *summary) {
     const char *saved = summary->style->was_just_saved ? summary->findings.query.path : NULL;
-    ht_auto_free char *next = ht_next_command(&summary->findings, largest_pid);
+    ht_auto_free char *next = ht_next_command(&summary->findings, ht_rival_pid(&summary->findings.query));
     if (!saved && !next)
         return;
     ht_screen_new_line(screen);
@@ -41,13 +41,12 @@ static void show_tail(struct ht_screen *screen, const struct summary *summary) {
         ht_show_resident_parts(screen, &summary->findings.overview);
     if (ht_view_is_churn(view))
         ht_show_churn(screen, query, &summary->findings.overview);
-    uint32_t largest_pid = 0;
     if (query->capture->processes.count > 2 && !query->selection.pid) {
         ht_screen_new_line(screen);
-        largest_pid = ht_show_processes(screen, query->capture, summary->process_rows);
+        ht_show_processes(screen, query->capture, summary->process_rows);
     }
     ht_show_remarks(screen, query->capture, &summary->findings.notes);
-    show_ending(screen, summary, largest_pid);
+    show_ending(screen, summary);
 }
 
 static size_t lines_beside_tables(const struct summary *summary) {
