@@ -164,7 +164,7 @@ struct ht_reference ht_name_reference(const void *key, enum ht_role role, uint32
         return reference;
     reference.role = is_copy_of_out(name) ? HT_ROLE_BOOKKEEPING : HT_ROLE_PLAIN;
     reference.is_incidental = is_among(name, incidental, HT_COUNT(incidental)) || is_another_name_of_out(name);
-    enum verdict verdict = judge(key, role);
+    enum verdict verdict = names.prefers_out && strcmp(name, "Out") == 0 ? NAME : judge(key, role);
     if (verdict == DOUBTFUL &&
         (role == HT_ROLE_DEFAULTS || ht_scratch_get(&names.typed, ht_hash_bytes(name, strlen(name)) | 1)))
         verdict = NAME;

@@ -234,7 +234,12 @@ static void write_table(struct ht_screen *screen, struct listing *listing) {
     ht_text_table_column(
         &table,
         (struct ht_column){.weight = 10, .keeps = DETAIL_KEEPS, .spare = is_wall ? SPARE_SECOND_DETAIL : SPARE_DETAIL});
-    ht_text_table_column(&table, (struct ht_column){"blocks", .is_number = true, .spare = SPARE_BLOCKS});
+    // Single blocks only repeat the rows' sizes, which is not worth cutting a source line for.
+    bool has_many_blocks = false;
+    for (size_t row = 0; row < ht_min(listing->shown, listing->ranking->detail_count); row++)
+        has_many_blocks |= listing->ranking->details[row].blocks.count > 1;
+    ht_text_table_column(
+        &table, (struct ht_column){"blocks", .is_number = true, .is_extra = !has_many_blocks, .spare = SPARE_BLOCKS});
     ht_text_table_column(&table, (struct ht_column){origins, HT_TONE_FAINT, .weight = 5, .keeps = DETAIL_KEEPS,
                                                     .spare = is_wall ? SPARE_DETAIL : SPARE_SECOND_DETAIL});
     for (size_t row = 0; row < listing->shown; row++)

@@ -88,6 +88,9 @@ static struct layout lay_out(const struct ht_text_table *table, size_t columns) 
         if (layout.widths[i] && table->columns[i].heading && !runs_on)
             layout.widths[i] = ht_max(layout.widths[i], strlen(table->columns[i].heading));
     }
+    for (size_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].is_extra && position_columns(table, &layout) > columns)
+            layout.widths[i] = 0;
     while (drop_spare(table, &layout, columns)) {
     }
     while (position_columns(table, &layout) > columns && narrow(table, layout.widths)) {

@@ -11,6 +11,7 @@ struct ht_column {
     bool is_number;  // Set to the right.
     bool has_paths;  // Its cells are groups' names, whose paths are cut before their lines and functions.
     bool is_close;   // Belongs with the column before, and stands nearer to it.
+    bool is_extra;   // It is left out unless the table fits whole.
     unsigned weight; // Its claim to the room that there is. 0 if it must not be cut.
     unsigned keeps;  // The column is cut below this width only when nothing else can give.
     unsigned spare;  // If not 0, it is left out before any is cut below what it keeps, the highest first.

@@ -24,9 +24,10 @@ class Reading(Case):
     def test_the_figures_are_the_command_s(self):
         command = [sys.executable, "-m", "heaptide", "summary", "--json", self.path]
         summary = json.loads(subprocess.check_output(command))
-        for name in vars(self.capture).keys() - {"path", "processes", "_contents"}:
+        for name in vars(self.capture).keys() - {"path", "processes", "lead_view", "_contents"}:
             self.assertEqual(getattr(self.capture, name), summary[name], name)
-        further_keys = {"id", "blocks", "saves_bytes", "next_peak", "callers"}
+        self.assertEqual(self.capture.lead_view, summary["lead"]["view"])
+        further_keys = {"id", "next_peak", "callers"}
         rows = [heaptide.Row(**{key: row[key] for key in row.keys() - further_keys}) for row in summary["top"]]
         self.assertEqual(self.capture.view().top(100), rows)
 
