@@ -66,7 +66,6 @@ static bool is_above(int64_t bytes, int64_t earlier_bytes, int64_t parts) {
 
 // A peak may be brief, and is what users ask about. But an RSS scan on the way up is soon out of date.
 static bool is_well_above_fullest(const struct ht_ledger_reader *reader) {
-
     bool is_climbing = reader->resident_bytes - reader->last_usage.resident_bytes > SLACK;
     return is_above(reader->resident_bytes, reader->scan.most_resident_bytes, is_climbing ? 6 : 32);
 }
@@ -130,12 +129,16 @@ bool ht_rss_scan_poll(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers
     return has_lasting_high(rounds, bytes, now_ns);
 }
 
-// The latest RSS scans of all processes are added up, so one that has shrunk must not stand beside a new one.
-static void renew_shrunk(const ht_ledger_readers *readers, int64_t now_ns) {
+// The latest RSS scans of all processes are added up, so one that has shrunk must not stand beside a new one. That of
+// a child's end gives way only to another process's new high.
+static void renew_shrunk(const ht_ledger_readers *readers, bool has_new_high, int64_t now_ns) {
     ht_each_reader (reader, readers) {
         int64_t lost_bytes = reader->scan.resident_bytes - reader->resident_bytes;
-        if (lost_bytes > ht_max(reader->resident_bytes / 32, (int64_t)(2 * HT_MIB)) && !reader->scan.was_wanted &&
-            has_memory_of_interest(reader))
+        bool may_renew = has_memory_of_interest(reader)
+                             ? !reader->scan.was_wanted
+                             : has_new_high && ht_ledger_reader_has_memory(reader) &&
+                                   !ht_ledger_reader_is_first(reader) && lost_bytes > SLACK_OF_BRIEF_CHILDREN / 2;
+        if (may_renew && lost_bytes > ht_max(reader->resident_bytes / 32, (int64_t)(2 * HT_MIB)))
             take(reader, now_ns);
     }
 }
@@ -145,7 +148,7 @@ void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_reader
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = usage->time_ns;
     bool is_due = now_ns >= rounds->next_ns, is_high = has_lasting_high(rounds, usage->resident_bytes, now_ns);
     bool may_run_ahead = rounds->spent_ns < HEAD_START_NS + now_ns / REST_WHILE_CLIMBING;
-    bool has_worked = false, has_skipped = false;
+    bool has_worked = false, has_skipped = false, has_new_high = false;
     ht_each_reader (reader, readers) {
         bool is_wanted = reader->scan.is_wanted;
         ht_rss_scan_set_slack(reader, now_ns);
@@ -157,6 +160,7 @@ void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_reader
         if (is_needed && has_memory_of_interest(reader)) {
             if (reader->is_forked && !reader->scan.time_ns)
                 renew_parents(readers, reader, now_ns);
+            has_new_high |= is_well_above_fullest(reader);
             take(reader, now_ns);
             has_worked = true;
         }
@@ -165,7 +169,7 @@ void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_reader
             ht_rss_scan_dismiss(reader);
     }
     if (has_worked)
-        renew_shrunk(readers, now_ns);
+        renew_shrunk(readers, has_new_high, now_ns);
     ht_each_reader (reader, readers)
         usage->resident_high_bytes = ht_max(usage->resident_high_bytes, reader->resident_high_bytes);
 
