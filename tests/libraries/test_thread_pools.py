@@ -12,6 +12,7 @@ from support import MIB, PROGRAMS
 LEVELS = pytest.mark.parametrize("level", ["sample", "count", "exact"])
 # However many processors the machine has.
 TWO_THREADS = {f"{name}_THREADS": 2 for name in ("POLARS_MAX", "OMP_NUM", "OPENBLAS_NUM", "NUMBA_NUM")}
+TWO_THREADS["NUMBA_THREADING_LAYER"] = "omp"  # It prefers TBB on a machine that has it.
 MARKERS = {
     "polars": "[polars threads]",
     "arrow": "[Arrow threads]",
