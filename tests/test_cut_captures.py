@@ -54,7 +54,7 @@ def figures(capture):
 
 @pytest.mark.parametrize("lost", [1, 15, 16])
 def test_a_capture_that_lacks_its_last_bytes_loses_no_figure(whole, cut, lost):
-    unchanged = {"complete": None, "warnings": None, "notes": None}
+    unchanged = {"complete": None, "warnings": None, "notes": None, "next": None}
     assert cut(-lost).summary() | unchanged == whole.summary() | unchanged
     assert cut(-lost).timeline() == whole.timeline()
     assert "cut short" in cut(-lost).summary()["warnings"][0]

@@ -81,7 +81,7 @@ def test_csv_has_every_row_of_the_summary(record):
     def cell(value):
         return "" if value is None else re.sub("^(?=[-=+@])", "'", str(value))
 
-    further_keys = {"id", "blocks", "saves_bytes", "next_peak", "callers"}
+    further_keys = {"id", "blocks", "remark", "saves_bytes", "next_peak", "callers"}
     run = record(code=APP, level="exact")
     for by in "line", "function", "file", "package", "thread", "process", "allocator":
         rows = run.summary(by=by, top=10**6)["top"]

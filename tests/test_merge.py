@@ -227,7 +227,8 @@ def test_a_capture_merged_alone_or_with_itself_is_unchanged(merge, path):
     merged, alone = merge(path, path), support.Capture(path)
     assert "holds the same recording" in merged.stderr
     for view in "peak", "end", "allocated":
-        assert merged.summary(view=view) | {"warnings": []} == alone.summary(view=view) | {"warnings": []}
+        of_the_file = {"warnings": None, "next": None}
+        assert merged.summary(view=view) | of_the_file == alone.summary(view=view) | of_the_file
     assert merged.timeline() == alone.timeline()
 
 

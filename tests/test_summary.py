@@ -130,6 +130,7 @@ def test_json_has_the_figures_and_the_top_lines(record, tmp_path):
         "blocks": "1 \N{MULTIPLICATION SIGN} 90 MiB",
         "saves_bytes": summary["lead"]["saves_bytes"],
         "next_peak": None,
+        "remark": None,
         "callers": [],
     }
     assert "loads (__init__.py:" in summary["top"][1]["allocated_in"]

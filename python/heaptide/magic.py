@@ -1,8 +1,11 @@
 """The `%heaptide` and `%%heaptide` magics."""
 
 import ast
+import dataclasses
 import functools
 import html
+import os
+import re
 from types import CodeType
 from typing import Any
 
@@ -35,20 +38,32 @@ def _name_of_cell(shell: Any, this_cell: str, file: str) -> str | None:
     return earlier_cell[1] if earlier_cell else None
 
 
-def _show(shell: Any, measure: Measure, cell_name: str, row_count: int, page: str, notes: list[str], resident: Profile | None) -> None:
+def _show(
+    shell: Any, measure: Measure, cell_name: str, row_count: int, page: str, notes: list[str], resident: Profile | None
+) -> None:
+    def in_cell(file: str, line: object, function: str) -> str | None:
+        place = f"line {line}" if function == "<module>" else f"line {line} in {function}"
+        if file == cell_name:
+            return place
+        earlier_cell = _name_of_cell(shell, cell_name, file)
+        return earlier_cell and f"{earlier_cell} {place}"
+
     def label(row: Row) -> str:
-        function = "" if row.function == "<module>" else f" in {row.function}"
-        if file_of_cell(row.file) == cell_name:
-            return f"line {row.line}{function}"
-        earlier_cell = _name_of_cell(shell, cell_name, file_of_cell(row.file))
-        return f"{earlier_cell} line {row.line}{function}" if earlier_cell else row.label
+        return in_cell(file_of_cell(row.file), row.line, row.function) or row.label
+
+    def caller(match: re.Match[str]) -> str:
+        return in_cell(os.path.join(os.path.dirname(cell_name), match[1]), match[2], match[3]) or match[0]
 
     peak, end, allocated = map(format_size, (measure.peak_bytes, measure.end_bytes, measure.allocated_bytes))
     heading = f"peak {peak}, {end} still held, {allocated} allocated in all"
     if resident:
         heading += f"; the lines are of the {format_size(resident.bytes)} that was resident"
     lead = resident or measure.view()
-    cells = _table.cells_of(lead.top(row_count), resident.bytes if resident else measure.peak_bytes, label)
+    rows = [
+        dataclasses.replace(row, remark=row.remark and re.sub(r"(\S+):(\d+) (\S+)", caller, row.remark))
+        for row in lead.top(row_count)
+    ]
+    cells = _table.cells_of(rows, resident.bytes if resident else measure.peak_bytes, label)
     remarks = _table.as_notes(notes)
     text = "\n".join([f"{heading}\n{_table.as_text(cells)}".rstrip(), *remarks])
     # The page has the notes too.

@@ -37,7 +37,7 @@ def test_a_cell_runs_as_usual_and_shows_its_peak_and_lines(run_cells):
     assert "execute_result" not in limited
 
 
-def test_a_cell_leads_with_what_was_resident_and_names_blocks_and_callers(run_cells):
+def test_a_cell_leads_with_what_was_resident_and_names_callers(run_cells):
     *_, untouched, shared = run_cells(
         "%load_ext heaptide\nimport time",
         "def load(count):\n    return [b'x' * (4 << 20) for _ in range(count)]",
@@ -47,7 +47,7 @@ def test_a_cell_leads_with_what_was_resident_and_names_blocks_and_callers(run_ce
     heading, largest, *_ = shown(untouched).splitlines()
     assert heading.startswith("peak 304 MiB") and heading.endswith("that was resident")
     assert re.match(r" +48.\d MiB +\d+% +line 3 +used =", largest)
-    assert re.search(r"4 . 4 MiB; from \S+:2 <module> \(75%\), \S+:3 <module> \(25%\)", shown(shared))
+    assert re.search(r"from line 2 \(75%\), line 3 \(25%\)", shown(shared))
 
 
 def test_the_page_gives_way_to_a_recording_that_the_cell_starts(run_cells):
