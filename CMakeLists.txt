@@ -61,7 +61,8 @@ set(CORE_LIBRARIES PkgConfig::LIBRARIES ${IBERTY} dl m pthread)
 # All that the command does, apart from reading its arguments.
 sources_in(CORE_SOURCES base exec privacy capture symbols names holders recorder profile report push top)
 # The recorder reads the stacks of waiting threads with the agent's own unwinder and frame walker.
-add_library(core STATIC ${CORE_SOURCES} src/stack/cfi.c src/stack/python_frames.c src/stack/python_layout.c)
+add_library(core STATIC ${CORE_SOURCES} src/stack/cfi.c src/stack/python_frames.c src/stack/python_layout.c
+            src/stack/python_objects.c src/stack/tags.c)
 target_compile_definitions(core PRIVATE HT_STACK_FROM_OUTSIDE)
 include(cmake/web.cmake)
 target_link_libraries(core PUBLIC ${CORE_LIBRARIES})

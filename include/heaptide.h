@@ -215,6 +215,20 @@ HEAPTIDE_API bool heaptide_stack_frames(heaptide_stack_id stack, bool native_nam
  * Returns the length, as snprintf does. */
 HEAPTIDE_API size_t heaptide_format_stack(heaptide_stack_id stack, char *text, size_t capacity);
 
+/* ---- Tags ----
+ * A tag marks all that the calling thread allocates and spends, until it is changed or removed. Tags may be set whether
+ * recording is on or not. A forked child keeps its thread's; a new thread has none. */
+
+/* Sets the tag of this key, or removes it if `value` is NULL. Each call with a value counts as one piece of work, such
+ * as a request. A key has 1 to 32 letters, digits, '_', '.' or '-'. A value is cut at 200 bytes, and those after a
+ * key's first 500 are all "[other]". Returns false, and changes nothing, for a bad key or a process's 17th. */
+HEAPTIDE_API bool heaptide_set_tag(const char *key, const char *value);
+
+/* All of the calling thread's tags, to be put back later or to be given to another thread. 0 is none. */
+typedef uint32_t heaptide_tags_id;
+HEAPTIDE_API heaptide_tags_id heaptide_save_tags(void);
+HEAPTIDE_API void heaptide_restore_tags(heaptide_tags_id tags);
+
 /* ---- Custom allocators ----
  * Signals: safe, though a call that interrupts heaptide itself is ignored. */
 

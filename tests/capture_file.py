@@ -15,7 +15,7 @@ USAGE = "+time_ns +heap +resident ^heap_high ^resident_high +cpu_ns"
 PARTS = ["heap", "allocator", "arenas", "files", "stacks", "shared", "copied", "profiler", "rest"]
 TABLES = {
     "strings": "",
-    "symbols": "+function +file +line +source inlined_into",
+    "symbols": "+function +file +line +source inlined_into is_coroutine",
     "frames": "kind +symbol module build_id address",
     "nodes": "+parent frame",
     "threads": "+name",

@@ -105,7 +105,7 @@ def test_promise(program, source, scenario):
     assert_holds(program(source, scenario))
 
 
-@promises("api_races.c", "api_samples.c", "api_time.c")
+@promises("api_races.c", "api_samples.c", "api_tags.c", "api_time.c")
 @only("preloaded", "opened")
 def test_promise_over_many_rounds(program, source, scenario):
     assert_holds(program(source, scenario))

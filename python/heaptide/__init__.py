@@ -26,6 +26,8 @@ __all__ = [
     "Stack",
     "Stats",
     "Usage",
+    "asgi",
+    "celery",
     "drain_samples",
     "flush",
     "get_include",
@@ -42,6 +44,8 @@ __all__ = [
     "start",
     "stats",
     "stop",
+    "tag",
+    "wsgi",
 ]
 
 if TYPE_CHECKING:

@@ -90,6 +90,8 @@ def library() -> ctypes.PyDLL:
         "reset": (c_int, error),
         "set_stacks": (None, c_bool),
         "stacks_enabled": (c_bool,),
+        "python_tags": (c_void_p, ctypes.py_object, ctypes.c_int64),
+        "python_tag": (c_uint32, c_uint32, c_char_p, c_char_p),
         "stats": (c_int, POINTER(Stats), error),
         "top_stacks": (c_size_t, c_void_p, c_size_t, c_size_t),
         "lookup": (c_bool, c_void_p, POINTER(Block)),

@@ -33,3 +33,7 @@ from heaptide._results import SizeBin as SizeBin
 from heaptide._results import Stack as Stack
 from heaptide._results import Stats as Stats
 from heaptide._results import Usage as Usage
+from heaptide.middleware import asgi as asgi
+from heaptide.middleware import celery as celery
+from heaptide.middleware import wsgi as wsgi
+from heaptide.tagging import tag as tag

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,7 +23,7 @@ def _selection(pid: int | None, thread: str | None = None, **times_s: float | No
     return {"view": None, "pid": whole_number("pid", pid, 32), "thread": name, **times}
 
 
-def _own_code(**lists: _Name | Iterable[_Name]) -> dict[str, object]:
+def _text_arrays(**lists: _Name | Iterable[_Name]) -> dict[str, object]:
     def as_array(names: _Name | Iterable[_Name]) -> object:
         texts = [c_text(name) for name in ([names] if isinstance(names, str | os.PathLike) else names)]
         return (ctypes.c_char_p * (len(texts) + 1))(*texts)
@@ -70,6 +70,10 @@ class Capture:
         self.python_s: float | None = summary["python_s"]
         self.native_s: float | None = summary["native_s"]
         self.wait_s: float | None = summary["wait_s"]
+        self.gc_s: float | None = summary["gc_s"]
+        self.gil_wait_s: float | None = summary["gil_wait_s"]
+        self.task_wait_s: float | None = summary["task_wait_s"]
+        self.tags: list[str] = summary["tags"]
         self.warnings: list[str] = summary["warnings"]
         self.notes: list[str] = summary["notes"]
         self.lead_view: View | None = summary["lead"] and summary["lead"]["view"]
@@ -106,16 +110,18 @@ class Capture:
         to_s: float | None = None,
         pid: int | None = None,
         thread: str | None = None,
+        tags: Mapping[str, object] | None = None,
         mine: _Name | Iterable[_Name] = (),
         not_mine: _Name | Iterable[_Name] = (),
     ) -> Profile:
         """One view of memory or time: by default the peak, or if only time was recorded, "cpu".
 
-        Raises ValueError, saying what there is, if the capture lacks the view, the process, the thread or the time.
+        Raises ValueError, saying what there is, if the capture lacks the view, process, thread, tag or time.
         """
         selection = _selection(pid, thread, at_s=at_s, from_s=from_s, to_s=to_s)
         selection["view"] = None if view is None and at_s is None else c_text("peak" if view is None else view)
-        return _View(self._contents, selection | _own_code(mine=mine, not_mine=not_mine))
+        pairs = [f"{key}={value}" for key, value in (tags or {}).items()]
+        return _View(self._contents, selection | _text_arrays(mine=mine, not_mine=not_mine, tags=pairs))
 
     def objects(
         self, view: Literal["peak", "end"] = "peak", *, at_s: float | None = None, pid: int | None = None

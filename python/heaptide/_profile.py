@@ -10,7 +10,7 @@ from heaptide._binding import c_text, whole_number
 from heaptide._reader import format_size
 from heaptide._results import Frame, Row, Stack, describe_time, from_json
 
-By = Literal["line", "function", "file", "package", "thread", "process", "allocator"]
+By = Literal["line", "function", "file", "package", "thread", "process", "allocator", "task"] | str  # Or "tag:KEY".
 Frames = Literal["useful", "mine", "all"]
 View = Literal["peak", "end", "allocated", "temporary", "resident", "cpu", "wall"]
 Unit = Literal["bytes", "ns"]
@@ -132,7 +132,7 @@ def _combined_error(first: int | None, second: int | None) -> int | None:
 
 
 def _row_key(row: Row) -> Hashable:
-    return row.package or row.thread or row.pid or row.folded or row.allocator or (row.function, row.file, row.line)
+    return row.group or (row.function, row.file, row.line)
 
 
 def _stack_key(stack: Stack) -> Hashable:

@@ -21,8 +21,7 @@ class Query(Structure):
         *fields(c_char_p, "view by frames thread"),
         *fields(c_int64, "at_ns from_ns to_ns"),
         *fields(c_uint32, "pid top_rows"),
-        ("mine", POINTER(c_char_p)),
-        ("not_mine", POINTER(c_char_p)),
+        *fields(POINTER(c_char_p), "mine not_mine tags"),
     )
 
 

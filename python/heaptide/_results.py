@@ -67,7 +67,7 @@ class Stack:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Row:
-    """The blocks of one line, function, file, package, thread, process or allocator; or its time."""
+    """The blocks of one line, function, file, package, thread, process, allocator, task or tag; or its time."""
 
     function: str
     file: str
@@ -91,12 +91,18 @@ class Row:
     blocks: str | None = None  # The count and size of the blocks that make up most of it, in words.
     saves_bytes: int | None = None  # How far the peak would fall without it. Only a capture has the timeline to tell.
     remark: str | None = None  # The callers that share it, in words.
+    task: str | None = None  # These two are set when the rows are grouped by them.
+    tag: str | None = None
+
+    @property
+    def group(self) -> str | int | None:
+        """Whichever of those that it is grouped by, unless that is a line, a function or a file."""
+        return self.package or self.thread or self.pid or self.folded or self.allocator or self.task or self.tag
 
     @property
     def label(self) -> str:
         """What the row stands for, such as `load (db.py:40)` or `numpy`."""
-        group = self.package or self.thread or self.pid or self.folded or self.allocator
-        return str(group or _label(self.function, self.file, self.line))
+        return str(self.group or _label(self.function, self.file, self.line))
 
     def __repr__(self) -> str:
         return f"<Row {_amount(self)}: {self.label}>"

@@ -45,6 +45,9 @@ unsafe extern "C" {
     pub fn heaptide_start(options: *const c_void, error: *mut c_void) -> c_uint;
     pub safe fn heaptide_set_stacks(enabled: bool);
     pub safe fn heaptide_stacks_enabled() -> bool;
+    pub fn heaptide_set_tag(key: *const c_char, value: *const c_char) -> bool;
+    pub safe fn heaptide_save_tags() -> u32;
+    pub safe fn heaptide_restore_tags(tags: u32);
     pub fn heaptide_stats(stats: *mut Stats, error: *mut c_void) -> c_uint;
     pub fn heaptide_top_stacks(stacks: *mut Stack, capacity: usize, item_size: usize) -> usize;
     pub fn heaptide_stack_frames(stack: u32, native_names: bool, visit: FrameVisitor, context: *mut c_void) -> bool;

@@ -26,8 +26,10 @@ mod ffi;
 mod recording;
 mod stacks;
 mod stats;
+mod tags;
 
 pub use accounting::Accounting;
 pub use recording::{set_stacks, stacks_enabled};
 pub use stacks::{Frame, Stack, top_stacks};
 pub use stats::{Amount, Stats, stats};
+pub use tags::{Tag, tag};

@@ -177,6 +177,19 @@ fn top_stacks_have_names_files_and_lines_and_start_at_the_allocators_caller() {
     assert!(stacks[1].live.bytes.abs_diff(10_000_000) < 5 * (10_000_000_u64 << 16).isqrt());
 }
 
+fn a_tag_marks_stacks_until_it_is_dropped() {
+    let outer = heaptide::tag("route", "/orders");
+    let inner = heaptide::tag("route", "/users");
+    let _users = load_table(64 * MIB);
+    drop(inner);
+    let _orders = load_table(32 * MIB);
+    drop(outer);
+    let _untagged = load_table(16 * MIB);
+    let stacks = top_stacks(3);
+    assert!(passes_through(&stacks[0], "[route=/users]") && passes_through(&stacks[1], "[route=/orders]"));
+    assert!(!stacks[2].to_string().contains("route="));
+}
+
 fn top_stacks_leave_the_figures_alone_whatever_the_limit() {
     let _table = load_table(MIB);
     let before = stats();
@@ -233,6 +246,7 @@ fn main() {
         threads_may_free_each_others_blocks,
         top_stacks_leave_the_figures_alone_whatever_the_limit,
         top_stacks_have_names_files_and_lines_and_start_at_the_allocators_caller,
+        a_tag_marks_stacks_until_it_is_dropped,
         blocks_are_still_counted_while_stacks_are_off,
         the_environment_can_switch_stacks_off,
     ];

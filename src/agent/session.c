@@ -19,6 +19,7 @@
 #include "agent/stacks/handoffs.h"
 #include "agent/stacks/modules.h"
 #include "agent/stacks/row_cache.h"
+#include "agent/stacks/submitters.h"
 #include "agent/store/rows.h"
 #include "agent/store/slots.h"
 #include "agent/store/stack_table.h"
@@ -49,6 +50,7 @@ static bool make_tables(bool is_restartable, int32_t parent_pid) {
     if (!ht_stack_table_start())
         return false;
     ht_thread_pools_start();
+    ht_submitters_start();
     ht_agent.has_tables = ht_rows_start() && ht_row_caches_start() && ht_slots_start() && ht_modules_start() &&
                           ht_thread_events_start() && ht_threads_start() && ht_interpreter_start();
     return ht_agent.has_tables;

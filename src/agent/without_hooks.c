@@ -19,6 +19,9 @@ void ht_hooks_hold_loader_and_call(void call(void *context), void *context) {
     call(context);
 }
 
+void ht_upcall_hook_python_modules(__attribute__((unused)) const void *dead_code) {
+}
+
 bool ht_upcall_hook_python(__attribute__((unused)) const struct ht_object *python,
                            __attribute__((unused)) const struct link_map *type_holder,
                            __attribute__((unused)) const struct ht_python_layout *layout) {

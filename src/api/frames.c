@@ -9,7 +9,7 @@
 #include "agent/store/stack_table.h"
 #include "api/api.h"
 #include "base/tally.h"
-#include "ledger/generated.h"
+#include "ledger/frames.h"
 #include "reader/names.h"
 
 _Static_assert((unsigned)HEAPTIDE_FRAME_NATIVE == (unsigned)HT_FRAME_NATIVE, "kinds are converted by casting");
@@ -32,17 +32,17 @@ static void copy_text(char *out, uint32_t id, bool as_hexadecimal) {
 
 static void copy_from_ledger(struct copy *copy, const struct ht_ledger_frame *source) {
     struct heaptide_frame *frame = &copy->frame;
-    *frame =
-        (struct heaptide_frame){sizeof *frame, source->kind, .function = "", .file = "", .module = "", .build_id = ""};
-    copy_text(copy->name, source->name, source->kind == HT_FRAME_NATIVE);
-    copy_text(copy->place, source->kind < HT_FRAME_KIND_COUNT ? source->file : 0, false);
-    if (source->kind >= HT_FRAME_KIND_COUNT) {
+    uint32_t kind = source->kind == HT_LEDGER_FRAME_COROUTINE ? HT_FRAME_PYTHON : source->kind;
+    *frame = (struct heaptide_frame){sizeof *frame, kind, .function = "", .file = "", .module = "", .build_id = ""};
+    copy_text(copy->name, source->name, kind == HT_FRAME_NATIVE);
+    copy_text(copy->place, kind < HT_FRAME_KIND_COUNT ? source->file : 0, false);
+    if (kind >= HT_FRAME_KIND_COUNT) {
         frame->kind = HEAPTIDE_FRAME_NATIVE;
         frame->module = HT_GENERATED_MODULE;
         frame->function = copy->name;
         frame->offset = ht_generated_frame_address(source);
         frame->address = (const void *)frame->offset;
-    } else if (source->kind == HT_FRAME_NATIVE) {
+    } else if (kind == HT_FRAME_NATIVE) {
         frame->build_id = copy->name;
         frame->module = copy->place;
         frame->offset = source->position;

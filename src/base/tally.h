@@ -37,6 +37,15 @@ enum ht_frame_kind {
     HT_FRAME_KIND_COUNT
 };
 
+// Markers that end a stack of time.
+#define HT_COLLECTOR_MARKER "[garbage collection]"
+#define HT_GIL_MARKER "[waiting for the GIL]"
+#define HT_AWAIT_MARKER "[suspended task]"
+
+// Markers between a submitter's stack and that of the work.
+#define HT_JOB_MARKER "[in a worker]"
+#define HT_GREENLET_MARKER "[in a greenlet]"
+
 // The words that stand in captures for code that was generated at run time.
 #define HT_GENERATED_MODULE "[generated code]" // The module of such a frame, if it has a name.
 #define HT_UNKNOWN_CODE "[unknown code]"       // The marker for one that has none.

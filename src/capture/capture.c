@@ -53,7 +53,5 @@ int64_t ht_capture_process_count(const struct ht_capture *capture) {
 }
 
 bool ht_node_is_marker(const struct ht_capture *capture, uint32_t node, const char *name) {
-    const struct ht_frame *frame = &capture->frames.items[capture->nodes.items[node].frame];
-    return frame->kind == HT_FRAME_MARKER &&
-           strcmp(ht_capture_string(capture, capture->symbols.items[frame->symbol].function), name) == 0;
+    return strcmp(ht_frame_marker(capture, capture->nodes.items[node].frame), name) == 0;
 }

@@ -21,6 +21,7 @@ struct ht_symbol {
     uint32_t line;           // 0 if unknown.
     uint32_t source;         // String: the text of that line.
     uint32_t inlined_into;   // The symbol of the call that was inlined. Less than this symbol's id.
+    uint32_t is_coroutine;   // The function is an `async def` of Python's.
 };
 
 struct ht_frame {
@@ -143,6 +144,8 @@ enum ht_series {
     // The resident bytes of what is no heap. Its rows have no blocks and no thread, and their stacks end in one of the
     // markers below. The steps of an image that leaves early come back to 0.
     HT_SERIES_BESIDE_HEAP,
+    // How often work began under a tag. Its rows have no blocks and no thread, and their stacks end in that tag.
+    HT_SERIES_TAG_ENTRIES,
     HT_SERIES_COUNT
 };
 
@@ -299,6 +302,13 @@ int64_t ht_capture_process_count(const struct ht_capture *capture);
 // Valid until the next string is added.
 static inline const char *ht_capture_string(const struct ht_capture *capture, uint32_t id) {
     return (const char *)capture->text.items + capture->strings.items[id];
+}
+
+// The words of a marker, or "" for a frame of another kind.
+static inline const char *ht_frame_marker(const struct ht_capture *capture, uint32_t id) {
+    const struct ht_frame *frame = &capture->frames.items[id];
+    return frame->kind == HT_FRAME_MARKER ? ht_capture_string(capture, capture->symbols.items[frame->symbol].function)
+                                          : "";
 }
 
 bool ht_node_is_marker(const struct ht_capture *capture, uint32_t node, const char *name);

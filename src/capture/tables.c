@@ -22,7 +22,7 @@ const struct ht_table_shape ht_tables[HT_TABLE_COUNT] = {
     [HT_TABLE_STRINGS] = {TABLE(strings), .has_bytes = true},
     [HT_TABLE_SYMBOLS] = {TABLE(symbols), .fields = {
         ID(ht_symbol, function, STRINGS), ID(ht_symbol, file, STRINGS), STEP(ht_symbol, line),
-        ID(ht_symbol, source, STRINGS), PLAIN_ID(ht_symbol, inlined_into, SYMBOLS)}},
+        ID(ht_symbol, source, STRINGS), PLAIN_ID(ht_symbol, inlined_into, SYMBOLS), BELOW(ht_symbol, is_coroutine, 2)}},
     [HT_TABLE_FRAMES] = {TABLE(frames), .fields = {
         BELOW(ht_frame, kind, HT_FRAME_KIND_COUNT), ID(ht_frame, symbol, SYMBOLS), PLAIN_ID(ht_frame, module, STRINGS),
         PLAIN_ID(ht_frame, build_id, STRINGS), PLAIN(ht_frame, address)}},

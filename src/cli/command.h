@@ -17,8 +17,8 @@ struct ht_command {
 };
 
 extern const struct ht_command ht_run_command, ht_attach_command, ht_summary_command, ht_report_command, ht_top_command,
-    ht_leaks_command, ht_objects_command, ht_diff_command, ht_export_command, ht_stream_command, ht_merge_command,
-    ht_completion_command, ht_manual_command, ht_serve_command;
+    ht_leaks_command, ht_objects_command, ht_stacks_command, ht_diff_command, ht_export_command, ht_stream_command,
+    ht_merge_command, ht_completion_command, ht_manual_command, ht_serve_command;
 extern const struct ht_command *const ht_commands[]; // Ended by NULL.
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

@@ -19,7 +19,7 @@ static struct operands operands_of(const struct ht_command *command) {
         return (struct operands){
             "-c -f",
             "'(-)1:command: _alternative \"c:command:_command_names -e\" f:script:_files' '*::argument:_normal'"};
-    if (command->groups & HT_GROUP_ATTACH)
+    if (command->groups & (HT_GROUP_ATTACH | HT_GROUP_STACKS))
         return (struct operands){"-W \"$(cd /proc && echo [0-9]*)\"", "'1:process:_pids'"};
     if (command == &ht_completion_command)
         return (struct operands){"-W 'bash zsh'", "'1:shell:(bash zsh)'"};

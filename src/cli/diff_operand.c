@@ -10,8 +10,8 @@
 #include "cli/output.h"
 
 // The select options that a baseline keeps beside its view and its grouping. A pid is another in every run.
-static const enum ht_setting kept_settings[] = {HT_SET_FRAMES, HT_SET_AT,   HT_SET_FROM,    HT_SET_TO,
-                                                HT_SET_THREAD, HT_SET_MINE, HT_SET_NOT_MINE};
+static const enum ht_setting kept_settings[] = {HT_SET_FRAMES, HT_SET_AT,  HT_SET_FROM, HT_SET_TO,
+                                                HT_SET_THREAD, HT_SET_TAG, HT_SET_MINE, HT_SET_NOT_MINE};
 
 static bool is_capture(const ht_buffer *start) {
     return memcmp(start->items, HT_CAPTURE_MAGIC, ht_min(start->count, strlen(HT_CAPTURE_MAGIC))) == 0;
@@ -89,7 +89,8 @@ bool ht_operand_lend_options(const struct ht_operand *baseline, struct ht_argume
         ht_vector_push(&arguments->lists[*setting], option->value);
     }
     const struct ht_side *side = &baseline->side;
-    return require(baseline, HT_SET_BY, ht_grouping_names[side->by], arguments, error) &&
+    return require(baseline, HT_SET_BY, side->typed_by ? side->typed_by : ht_grouping_names[side->by], arguments,
+                   error) &&
            (side->view == HT_VIEW_MOMENT ||
             require(baseline, HT_SET_VIEW, ht_view_names[side->view], arguments, error));
 }
@@ -100,7 +101,7 @@ bool ht_operand_select(struct ht_operand *operand, const struct ht_arguments *ar
         return false;
     if (!ht_input_select(input, arguments, error))
         return ht_fail_while(error, "%s", operand->path);
-    ht_stacks_init(&operand->stacks, &input->capture, input->query.frames, &input->query.own_code);
+    ht_stacks_init_for(&operand->stacks, &input->query);
     return true;
 }
 

@@ -30,8 +30,9 @@ static bool read_times(const struct ht_arguments *arguments, struct ht_selection
 bool ht_read_query(const struct ht_arguments *arguments, struct ht_query *query, struct ht_error *error) {
     unsigned view = HT_VIEW_PEAK, by = HT_BY_LINE, frames = HT_FRAMES_USEFUL;
     uint64_t pid = 0, top_rows = 0;
+    const char *tag_key = ht_grouping_key(ht_argument(arguments, HT_SET_BY));
     if (!ht_argument_choice(arguments, HT_SET_VIEW, &view, error) ||
-        !ht_argument_choice(arguments, HT_SET_BY, &by, error) ||
+        (!tag_key && !ht_argument_choice(arguments, HT_SET_BY, &by, error)) ||
         !ht_argument_choice(arguments, HT_SET_FRAMES, &frames, error) ||
         !ht_argument_number(arguments, HT_SET_PID, 1, UINT32_MAX, &pid, error) ||
         !ht_argument_number(arguments, HT_SET_TOP, 1, UINT32_MAX, &top_rows, error))
@@ -39,10 +40,14 @@ bool ht_read_query(const struct ht_arguments *arguments, struct ht_query *query,
     *query = (struct ht_query){
         .selection = {.view = view, .pid = (uint32_t)pid, .thread = ht_argument(arguments, HT_SET_THREAD)},
         .frames = frames,
-        .by = by,
+        .by = tag_key ? HT_BY_TAG : by,
+        .tag_key = tag_key,
         .top_rows = top_rows,
         .own_code = {arguments->lists[HT_SET_MINE], arguments->lists[HT_SET_NOT_MINE]},
         .has_chosen_view = ht_has_chosen_view(arguments)};
+    ht_vector_each (pair, &arguments->lists[HT_SET_TAG])
+        if (!ht_tag_filter_add(&query->selection.tags, *pair, error))
+            return ht_fail_while(error, "--tag");
     return read_times(arguments, &query->selection, error);
 }
 

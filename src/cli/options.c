@@ -99,16 +99,17 @@ const struct ht_option ht_options[] = {
     {HT_GROUP_SELECT, HT_SET_TO, "to", "TIME", "take the view within a window that ends here"},
     {HT_GROUP_SELECT, HT_SET_PID, "pid", "N", "one process, with its own peak and end"},
     {HT_GROUP_SELECT, HT_SET_THREAD, "thread", "NAME", "the threads of this name"},
+    {HT_GROUP_SELECT, HT_SET_TAG, "tag", "KEY=VALUE", "the work that has this tag; may be repeated"},
     {HT_GROUP_SELECT, HT_SET_BY, "by", "KEY",
-     "group tables by line (default), function, file, package, thread, process or allocator; diff also takes holder "
-     "and type",
+     "group tables by line (default), function, file, package, thread, process, allocator, task, or a tag such as "
+     "tag:route; diff also takes holder and type",
      .choices = &ht_grouping_choices},
-    {HT_GROUP_SELECT, HT_SET_FRAMES, "frames", "WHICH",
+    {HT_GROUP_SELECT | HT_GROUP_STACKS, HT_SET_FRAMES, "frames", "WHICH",
      "mine, all, or useful (default): all but the insides of the interpreter, the import system and allocators",
      .choices = &ht_frames_choices},
-    {HT_GROUP_SELECT, HT_SET_MINE, "mine", "PATH",
+    {HT_GROUP_SELECT | HT_GROUP_STACKS, HT_SET_MINE, "mine", "PATH",
      "count this file, folder or package as your own code; may be repeated"},
-    {HT_GROUP_SELECT, HT_SET_NOT_MINE, "not-mine", "PATH", "count it as a library; may be repeated"},
+    {HT_GROUP_SELECT | HT_GROUP_STACKS, HT_SET_NOT_MINE, "not-mine", "PATH", "count it as a library; may be repeated"},
 
     {HT_GROUP_OBJECTS, HT_SET_VIEW, "view", "VIEW", "peak (default) for the largest snapshot, or end for the last",
      .choices = &ht_snapshot_view_choices},
@@ -126,6 +127,9 @@ const struct ht_option ht_options[] = {
      "count this file, folder or package as your own code; may be repeated"},
     {HT_GROUP_OBJECTS, HT_SET_NOT_MINE, "not-mine", "PATH", "count it as a library; may be repeated"},
     {HT_GROUP_OBJECTS, HT_SET_NO_SOURCE, "no-source", NULL, "leave out the code of python -c"},
+
+    {HT_GROUP_STACKS, HT_SET_JSON, "json", NULL, "write JSON instead of text"},
+    {HT_GROUP_STACKS, HT_SET_NO_SOURCE, "no-source", NULL, "leave out the text of source lines"},
 
     {HT_GROUP_COMMON, HT_SET_HELP, "help", NULL, "show this help", .letter = 'h'},
     {0},

@@ -45,6 +45,7 @@ enum ht_setting {
     HT_SET_TO,
     HT_SET_PID,
     HT_SET_THREAD,
+    HT_SET_TAG,
     HT_SET_BY,
     HT_SET_FRAMES,
     HT_SET_MINE,
@@ -80,6 +81,7 @@ enum ht_option_group {
     HT_GROUP_ATTACH = 1024,
     HT_GROUP_MERGE = 2048,
     HT_GROUP_OBJECTS = 4096,
+    HT_GROUP_STACKS = 8192,
 };
 
 struct ht_option {

@@ -13,7 +13,7 @@
 #include "ledger/waits.h"
 
 // Raise it whenever the layout or the handshake changes: a program may carry a library of another build.
-#define HT_LEDGER_VERSION 4u
+#define HT_LEDGER_VERSION 5u
 #define HT_LEDGER_MIN_BYTES (64 * HT_KIB)
 #define HT_LEDGER_MAX_BYTES (4 * HT_GIB)
 
@@ -30,6 +30,7 @@ enum {
     HT_SMALL_SIZES = 257,
     HT_LARGE_BLOCK_TIERS = 20,
     HT_FIRST_TIER_LARGE_BLOCKS = 128,
+    HT_MOST_TAGS = 2048,
     HT_SLOT_REMOTE = 0xffff,
 };
 
@@ -153,6 +154,12 @@ struct ht_ledger_reaped {
     int64_t time_ns; // Stored last.
 };
 
+// How often work had begun under a tag, when a stack with that tag was last taken.
+struct ht_ledger_tag {
+    uint64_t entries;
+    uint32_t node; // The tag's marker alone; 0 until a stack has had it.
+};
+
 enum ht_event_kind {
     HT_EVENT_ALLOCATE,
     HT_EVENT_FREE,    // Of a mapping, perhaps a part.
@@ -195,6 +202,7 @@ struct ht_ledger_header {
     uint32_t sizes;                                   // The newest struct ht_ledger_sizes.
     uint32_t cells;                                   // The newest struct ht_ledger_cell.
     uint32_t large_block_tiers[HT_LARGE_BLOCK_TIERS]; // Arrays of large blocks, each twice as long as the one before.
+    uint32_t tag_count;                               // No later entry of `tags` is in use.
     uint32_t inherited, inherited_count;              // An array of struct ht_ledger_inherited.
     uint64_t parent_ledger_id;                        // Whose nodes that array has.
     struct ht_ledger_rss_scan scan;
@@ -212,6 +220,7 @@ struct ht_ledger_header {
     struct ht_ledger_slot slots[HT_LEDGER_SLOTS];     // Slot 0 is not used.
     struct ht_ledger_waits waits;
     struct ht_ledger_pools pools;
+    struct ht_ledger_tag tags[HT_MOST_TAGS];
     _Alignas(64) uint8_t dirty[]; // Set by the agent after it changes a row; cleared by the recorder.
 };
 

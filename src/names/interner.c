@@ -165,6 +165,12 @@ uint32_t ht_interner_named_frame(struct ht_interner *interner, enum ht_frame_kin
     return intern_frame(interner, (struct ht_frame){kind, intern_symbol(interner, symbol, may_add)}, may_add);
 }
 
+uint32_t ht_interner_tag_frame(struct ht_interner *interner, const char *marker) {
+    ht_auto_free char *pair = ht_copy_part(marker + 1, strlen(marker) - strlen("[]"));
+    ht_auto_free char *masked = ht_mask_text(pair), *words = ht_format("[%s]", masked);
+    return ht_interner_named_frame(interner, HT_FRAME_MARKER, (struct ht_symbol){ht_interner_string(interner, words)});
+}
+
 // Processes share a symbol, and each that loaded its code at another time may have had another version of the file.
 static void ask_for_source(struct ht_interner *interner, uint32_t id, int64_t loaded_ns) {
     const struct ht_symbol *symbol = &interner->capture->symbols.items[id];

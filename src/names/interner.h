@@ -53,6 +53,9 @@ uint32_t ht_interner_python_frame(struct ht_interner *interner, struct ht_symbol
 // A frame that is not native, without source.
 uint32_t ht_interner_named_frame(struct ht_interner *interner, enum ht_frame_kind kind, struct ht_symbol symbol);
 
+// The frame of a tag's marker, with any secret in it masked.
+uint32_t ht_interner_tag_frame(struct ht_interner *interner, const char *marker);
+
 // Returns 0 if the capture is full.
 uint32_t ht_interner_symbol(struct ht_interner *interner, struct ht_symbol symbol);
 

@@ -1,16 +1,28 @@
 #include "profile/groups.h"
 
 #include "base/hash.h"
+#include "profile/idle.h"
+#include "profile/tasks.h"
+
+// For each node. The caller frees it.
+static uint32_t *tag_places(const struct ht_stacks *stacks) {
+    uint32_t *places = ht_tag_frames(stacks->places.capture, stacks->tag_key);
+    for (size_t id = 1; id < stacks->places.capture->nodes.count; id++)
+        places[id] = places[id] ? *ht_places_of_frame(&stacks->places, places[id]).first : 0;
+    return places;
+}
 
 void ht_grouper_init(struct ht_grouper *grouper, const struct ht_stacks *stacks, enum ht_grouping by) {
     const struct ht_capture *capture = stacks->places.capture;
     size_t count = ht_max(ht_max(stacks->places.all.count, (size_t)HT_ALLOCATOR_COUNT),
                           ht_max(capture->threads.count, capture->processes.count));
     *grouper = (struct ht_grouper){stacks, by, count, ht_new(uint32_t, count), ht_new(uint32_t, count)};
+    if (by == HT_BY_TASK || by == HT_BY_TAG)
+        grouper->of_nodes = by == HT_BY_TASK ? ht_task_places(&stacks->places) : tag_places(stacks);
 }
 
 void ht_grouper_deinit(struct ht_grouper *grouper) {
-    ht_free_all(grouper->leaders, grouper->groups);
+    ht_free_all(grouper->leaders, grouper->groups, grouper->of_nodes);
     ht_map_free(&grouper->leaders_by_key);
     ht_dictionary_free(&grouper->names);
 }
@@ -53,6 +65,9 @@ static uint32_t member_of(const struct ht_grouper *grouper, const struct ht_row 
         return grouper->stacks->places.capture->images.items[row->image].process;
     case HT_BY_ALLOCATOR:
         return row->allocator;
+    case HT_BY_TASK:
+    case HT_BY_TAG:
+        return grouper->of_nodes[row->node];
     case HT_BY_PACKAGE:
         return ht_stack_leaf(grouper->stacks, row->node);
     default:
@@ -69,8 +84,8 @@ void ht_grouper_adopt(struct ht_grouper *grouper, const struct ht_group *groups,
         grouper->groups[ht_leader_of_member(grouper, groups[index].member)] = index + 1;
 }
 
-const char *const ht_grouping_names[HT_BY_COUNT] = {"line",   "function", "file",     "package",
-                                                    "thread", "process",  "allocator"};
+const char *const ht_grouping_names[HT_BY_COUNT] = {"line",    "function",  "file", "package", "thread",
+                                                    "process", "allocator", "task", "tag"};
 const struct ht_choices ht_grouping_choices = {ht_grouping_names, HT_BY_COUNT};
 
 // Time is spent, and above all waited, in the innermost call.
@@ -176,9 +191,19 @@ static void add_cumulative(struct ht_grouper *grouper, const struct ht_profile *
     }
 }
 
+static void add_idle(struct ht_grouper *grouper, const struct ht_profile *profile, ht_groups *groups) {
+    ht_auto_free bool *is_idle = ht_idle_rows(grouper->stacks);
+    for (size_t row = 1; row < profile->capture->rows.count; row++) {
+        if (!is_idle[row] || !profile->values[row].ns)
+            continue;
+        struct ht_group *group = ht_group_of_leader(grouper, groups, ht_leader_of_row(grouper, row));
+        group->idle_ns = ht_plus(group->idle_ns, profile->values[row].ns);
+    }
+}
+
 static int largest_first(const void *a, const void *b) {
     const struct ht_group *first = a, *second = b;
-    return ht_order(second->amount.tally.value, first->amount.tally.value) ?: ht_order(second->cumulative, first->cumulative) ?: ht_order(first->member, second->member);
+    return ht_order(second->amount.tally.value - second->idle_ns, first->amount.tally.value - first->idle_ns) ?: ht_order(second->idle_ns, first->idle_ns) ?: ht_order(second->cumulative, first->cumulative) ?: ht_order(first->member, second->member);
 }
 
 // Sorts the largest `count` to the front. Candidates gather behind those, and are sorted in when there are as many
@@ -213,6 +238,8 @@ ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks 
         if (!ht_tally_is_zero(profile->values[row]))
             ht_profile_add_row(profile, row,
                                &ht_group_of_leader(&grouper, &groups, ht_leader_of_row(&grouper, row))->amount);
+    if (profile->view == HT_VIEW_WALL)
+        add_idle(&grouper, profile, &groups);
     if (is_time && by <= HT_BY_PACKAGE)
         add_cumulative(&grouper, profile, &groups);
     bool is_exact = by == HT_BY_PROCESS && (ht_capture_run(capture)->level == HT_LEVEL_COUNT || is_time);

@@ -1,4 +1,4 @@
-// A profile summed by line, function, file, package, thread, process or allocator: the rows of a table.
+// A profile summed by line, function, file, package, thread, process, allocator, task or tag: the rows of a table.
 #pragma once
 
 #include "profile/profile.h"
@@ -12,21 +12,29 @@ enum ht_grouping {
     HT_BY_THREAD,
     HT_BY_PROCESS,
     HT_BY_ALLOCATOR,
+    HT_BY_TASK,
+    HT_BY_TAG,
     HT_BY_COUNT
 };
 
 extern const char *const ht_grouping_names[HT_BY_COUNT];
 extern const struct ht_choices ht_grouping_choices;
 
+// The key in a grouping such as tag:route, or NULL for any other text. `text` may be NULL.
+static inline const char *ht_grouping_key(const char *text) {
+    return text && strncmp(text, "tag:", strlen("tag:")) == 0 ? text + strlen("tag:") : NULL;
+}
+
 struct ht_group {
     struct ht_amount amount; // Its own.
-    // A thread or a process of the capture, an allocator, or a place that has the group's line, function, file or
-    // package.
+    // A thread or a process of the capture, an allocator, or a place that has the group's line, function, file,
+    // package, task or tag. Work with no task or no tag has 0.
     uint32_t member;
     // Where most of the value came from. By line, function or file that is a callee, or of time a leaf: 0 for the
     // owner itself, and [new process] for workers that the owner only started. In the other groupings it is an owner.
     uint32_t main_place;
     int64_t cumulative; // Of all the stacks that pass through it. Only in a view of time.
+    int64_t idle_ns;    // In HT_VIEW_WALL: the part of its own in which a pool's threads waited for work.
 };
 
 typedef HT_VECTOR(struct ht_group) ht_groups;
@@ -36,9 +44,10 @@ static inline const char *ht_group_source(const struct ht_places *places, enum h
     return by == HT_BY_LINE ? ht_place_source(places, ht_place_at(places, member)) : "";
 }
 
-// The largest first. Lines, functions and files are those of the stacks' owners, and packages those of their leaves.
-// Only the first `described` have their `main_place`, and unless that is 0 the rest are in no order. In a view of
-// time, the user's code that only calls other code has groups too, which own nothing. The caller frees the vector.
+// The largest first, not counting what was idle. Lines, functions and files are those of the stacks' owners, and
+// packages those of their leaves. Only the first `described` have their `main_place`, and unless that is 0 the rest are
+// in no order. In a view of time, the user's code that only calls other code has groups too, which own nothing. The
+// caller frees the vector.
 ht_groups ht_groups_of(const struct ht_profile *profile, const struct ht_stacks *stacks, enum ht_grouping by,
                        size_t described);
 
@@ -52,8 +61,9 @@ struct ht_grouper {
     const struct ht_stacks *stacks;
     enum ht_grouping by;
     size_t member_count;
-    uint32_t *leaders; // For each member, its leader plus 1.
-    uint32_t *groups;  // For each leader, the index of its group plus 1. Set by the grouper's user.
+    uint32_t *leaders;  // For each member, its leader plus 1.
+    uint32_t *groups;   // For each leader, the index of its group plus 1. Set by the grouper's user.
+    uint32_t *of_nodes; // By task or tag: each node's member.
     struct ht_map leaders_by_key;
     struct ht_dictionary names;
 };

@@ -110,7 +110,7 @@ ht_notes ht_notes_on(const struct ht_capture *capture, const struct ht_overview 
     if (overview->is_too_small_to_sample)
         note_sampling(&notes, capture);
     note_unused(&notes, overview);
-    if (!overview->is_of_thread)
+    if (!overview->is_partial)
         note_gap(&notes, overview);
     return notes;
 }

@@ -67,12 +67,30 @@ static void add_resident(struct ht_overview *overview, const struct ht_capture *
 static struct ht_touched_peak touched_part(struct ht_profile *peak, const struct ht_selection *selection,
                                            int64_t peak_resident_bytes) {
     int64_t peak_bytes = peak->total.tally.bytes;
-    if (!selection->thread && peak->capture->scans.count > 1 && peak->capture->ticks.count > 1 &&
+    if (!ht_selection_is_partial(selection) && peak->capture->scans.count > 1 && peak->capture->ticks.count > 1 &&
         !ht_view_lack(peak->capture, HT_VIEW_RESIDENT))
         return ht_touched_peak_of(peak->capture, selection, peak->time_ns, peak->values);
     // What exceeds all resident memory cannot have been touched.
     int64_t bytes = peak_resident_bytes > 0 ? ht_min(peak_bytes, peak_resident_bytes) : peak_bytes;
     return (struct ht_touched_peak){bytes, ht_minus(peak_bytes, bytes)};
+}
+
+static struct ht_marked_time marked_time_of(const struct ht_capture *capture, const struct ht_selection *selection) {
+    struct ht_marked_time time = {0};
+    if (ht_view_lack(capture, HT_VIEW_CPU))
+        return time;
+    HT_AUTO_PROFILE struct ht_profile profile;
+    ht_profile_init(&profile, capture, selection, HT_VIEW_WALL);
+    for (size_t row = 1; row < capture->rows.count; row++) {
+        uint32_t node = profile.values[row].ns ? capture->rows.items[row].node : 0;
+        if (node && ht_node_is_marker(capture, node, HT_COLLECTOR_MARKER))
+            time.collector_ns = ht_plus(time.collector_ns, profile.values[row].ns);
+        else if (node && ht_node_is_marker(capture, node, HT_GIL_MARKER))
+            time.gil_ns = ht_plus(time.gil_ns, profile.values[row].ns);
+        else if (node && ht_node_is_marker(capture, node, HT_AWAIT_MARKER))
+            time.task_ns = ht_plus(time.task_ns, profile.values[row].ns);
+    }
+    return time;
 }
 
 struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct ht_selection *selection) {
@@ -85,7 +103,8 @@ struct ht_overview ht_overview_of(const struct ht_profile *shown, const struct h
                                    .peak_ns = peak.time_ns,
                                    .duration_ns = period.to_ns - period.from_ns,
                                    .time = ht_time_split_of(capture, selection),
-                                   .is_of_thread = selection->thread};
+                                   .marked = marked_time_of(capture, selection),
+                                   .is_partial = ht_selection_is_partial(selection)};
     add_churn(&overview, shown, selection);
     add_resident(&overview, capture, selection);
     int64_t peak_bytes = overview.peak.tally.bytes;

@@ -18,6 +18,11 @@ static inline int64_t ht_cpu_ns(struct ht_time_split split) {
 // The split of all the selection's time, whatever its view.
 struct ht_time_split ht_time_split_of(const struct ht_capture *capture, const struct ht_selection *selection);
 
+// Parts of the split that their markers tell: of Python's time, and two of the waits.
+struct ht_marked_time {
+    int64_t collector_ns, gil_ns, task_ns;
+};
+
 // What stands beside a group's own time.
 struct ht_group_time {
     struct ht_time_split split; // Adds up to the group's own amount, so there is no waiting in HT_VIEW_CPU.
@@ -37,9 +42,10 @@ struct ht_overview {
     int64_t earlier_bytes;    // What the selected processes held when they were attached to.
     int64_t unrecorded_bytes; // What they held when attached to, or when they began to record themselves.
     struct ht_time_split time;
+    struct ht_marked_time marked;
     struct ht_explanation fullest, last, moment; // Resident memory when there was most, at the end, and at `at_ns`.
-    bool is_of_thread;           // Resident memory is then the process's, and does not compare with the thread's heap.
-    bool is_too_small_to_sample; // The error of the peak's stacks is over a tenth of it.
+    bool is_partial;                             // See ht_selection_is_partial.
+    bool is_too_small_to_sample;                 // The error of the peak's stacks is over a tenth of it.
     struct ht_touched_peak touched;
 };
 

@@ -1,6 +1,7 @@
 #include "profile/places.h"
 
 #include "base/hash.h"
+#include "base/tags.h"
 #include "base/tally.h"
 #include "base/text.h"
 #include "profile/installs.h"
@@ -75,6 +76,15 @@ static uint8_t native_role(struct builder *builder, const struct ht_frame *frame
     return role;
 }
 
+// A tag's value may be any text, so tags come first.
+static uint8_t purpose_of_marker(const char *words) {
+    if (ht_marker_key_length(words))
+        return HT_PURPOSE_TAG;
+    if (strcmp(words, HT_COLLECTOR_MARKER) == 0)
+        return HT_PURPOSE_COLLECTOR;
+    return ht_advice_on_pool(words) ? HT_PURPOSE_POOL : 0;
+}
+
 static bool is_wanted(const void *context, uint32_t id) {
     const struct builder *builder = context;
     return memcmp(ht_place_at(builder->places, id), &builder->wanted, IDENTITY_BYTES) == 0;
@@ -106,8 +116,8 @@ static uint32_t place_of(struct builder *builder, const struct ht_frame *frame, 
         place->address = place->function ? 0 : frame->address;
         place->role = native_role(builder, frame, symbol->function, place->file ? symbol->file : 0);
         place->purpose = purpose_of(builder, symbol->function);
-    } else if (ht_advice_on_pool(ht_places_name(builder->places, place->function))) {
-        place->purpose = HT_PURPOSE_POOL;
+    } else {
+        place->purpose = purpose_of_marker(ht_places_name(builder->places, place->function));
     }
     uint32_t *id = id_of_wanted(builder);
     if (!*id)

@@ -12,7 +12,7 @@ struct ht_place {
     uint32_t line;                   // The fields before it tell functions apart.
     // The rest does not tell places apart.
     uint8_t role;    // enum ht_role, or 0 for a marker.
-    uint8_t purpose; // enum ht_purpose, or 0 unless it is native or a pool.
+    uint8_t purpose; // enum ht_purpose, or 0 unless it is native or one of those markers.
     bool has_twin;   // The user's code has another instance of its template.
     uint32_t source; // A string of the capture.
 };

@@ -180,7 +180,7 @@ void ht_profile_add_row(const struct ht_profile *profile, size_t row, struct ht_
 
 static void clear_unselected(struct ht_profile *profile, const struct ht_selection *selection) {
     const struct ht_capture *capture = profile->capture;
-    if (!selection->pid && !selection->thread)
+    if (!selection->pid && !ht_selection_is_partial(selection))
         return;
     ht_auto_free bool *is_selected = ht_selection_rows(selection, capture);
     for (size_t id = 1; id < capture->rows.count; id++)
@@ -234,10 +234,16 @@ void ht_profile_init(struct ht_profile *profile, const struct ht_capture *captur
         take_end_if_higher(profile, selection);
     if (view == HT_VIEW_RESIDENT && selection->may_take_peak)
         take_peak_if_fullest(profile, selection);
-    clear_unselected(profile, selection);
-    bool is_counted = ht_capture_run(capture)->level == HT_LEVEL_COUNT && !ht_view_is_time(view);
+    // The exact sums of the count level have no tags, so they are shared out before any are chosen.
+    bool has_tags = *selection->tags.pairs;
+    struct ht_selection untagged = *selection;
+    untagged.tags = (struct ht_tag_filter){0};
+    clear_unselected(profile, &untagged);
+    bool is_counted = ht_capture_run(capture)->level == HT_LEVEL_COUNT && !ht_view_is_time(view) && !has_tags;
     if (ht_needs_balancing(capture) && !ht_view_is_time(view))
         ht_balance_samples(capture, profile->values);
+    if (has_tags)
+        clear_unselected(profile, selection);
     sum_rows(profile);
     if (view == HT_VIEW_PEAK && !is_counted && profile->total.variance > 0) {
         // Each turnover draws the noise afresh, and the greatest of n draws is about sqrt(2 ln n) deviations high.
@@ -246,7 +252,7 @@ void ht_profile_init(struct ht_profile *profile, const struct ht_capture *captur
     }
     profile->stacks_error_bytes = ht_plus(profile->stacks_error_bytes, ht_amount_error(profile->total));
     // Samples of time are weighted by the clock, so their sum is no estimate.
-    if (is_counted || ht_view_is_time(view))
+    if (is_counted || (ht_view_is_time(view) && !has_tags))
         profile->total.variance = 0;
 }
 

@@ -12,6 +12,7 @@ struct ht_query {
     size_t top_rows; // 0 for as many as suit the output.
     struct ht_own_code own_code;
     bool has_chosen_view; // By the user. If not, the findings lead with the view that suits the capture.
+    const char *tag_key;  // See struct ht_stacks.
     const char *path;     // The capture's, for the next command. NULL if it has none.
 };
 
@@ -20,6 +21,9 @@ bool ht_query_check(const struct ht_query *query, struct ht_error *error);
 
 // The part of ht_query_check that a capture can pass before its first tick.
 bool ht_query_check_choices(const struct ht_query *query, struct ht_error *error);
+
+// The stacks of the query's capture, as it asks for them.
+void ht_stacks_init_for(struct ht_stacks *stacks, const struct ht_query *query);
 
 // The selected view, and its stacks as they are shown.
 struct ht_answer {

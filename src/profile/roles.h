@@ -21,6 +21,8 @@ enum ht_purpose {
     HT_PURPOSE_WRAPPER,        // It only allocates for its callers, as xmalloc does.
     HT_PURPOSE_ALLOCATOR,      // Of an allocator that is built into a program or a library.
     HT_PURPOSE_POOL,           // No function, but the marker of a pool whose blocks are not seen.
+    HT_PURPOSE_TAG,            // The marker of a tag.
+    HT_PURPOSE_COLLECTOR,      // The marker of Python's garbage collection.
 };
 
 enum ht_purpose ht_purpose_of_native_function(const char *name);

@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/dictionary.h"
-
 enum { MOST_NAMED = 12 };
 
 const char *const ht_view_names[HT_VIEW_COUNT] = {"peak", "end",  "allocated", "temporary", "resident",
@@ -91,10 +89,12 @@ bool *ht_selection_rows(const struct ht_selection *selection, const struct ht_ca
     ht_auto_free bool *has_thread = ht_new(bool, capture->threads.count);
     for (size_t thread = 0; thread < capture->threads.count; thread++)
         has_thread[thread] = !selection->thread || strcmp(ht_thread_name(capture, thread), selection->thread) == 0;
+    ht_auto_free bool *has_tags = *selection->tags.pairs ? ht_tag_filter_nodes(&selection->tags, capture) : NULL;
     bool *is_selected = ht_new(bool, capture->rows.count);
     for (size_t id = 0; id < capture->rows.count; id++) {
         const struct ht_row *row = &capture->rows.items[id];
-        is_selected[id] = has_thread[row->thread] && ht_selection_has_image(selection, capture, row->image);
+        is_selected[id] = has_thread[row->thread] && ht_selection_has_image(selection, capture, row->image) &&
+                          (!has_tags || has_tags[row->node]);
     }
     return is_selected;
 }
@@ -112,6 +112,21 @@ ht_texts ht_selection_thread_names(const struct ht_selection *selection, const s
     for (size_t thread = 1; thread < capture->threads.count; thread++)
         if (has_rows[thread] && ht_dictionary_add(&seen, ht_thread_name(capture, thread)) > names.count)
             ht_vector_push(&names, ht_thread_name(capture, thread));
+    ht_vector_sort(&names, alphabetically);
+    return names;
+}
+
+ht_texts ht_tag_names(const struct ht_capture *capture, bool are_keys, struct ht_dictionary *seen) {
+    ht_texts names = {0};
+    for (uint32_t frame = 1; frame < capture->frames.count; frame++) {
+        const char *marker = ht_frame_marker(capture, frame);
+        if (!ht_marker_key_length(marker))
+            continue;
+        ht_auto_free char *name = are_keys ? ht_tag_key(marker) : ht_tag_pair(marker);
+        uint32_t id = ht_dictionary_add(seen, name);
+        if (id > names.count)
+            ht_vector_push(&names, ht_dictionary_text(seen, id));
+    }
     ht_vector_sort(&names, alphabetically);
     return names;
 }
@@ -159,6 +174,22 @@ static bool check_thread(const struct ht_selection *selection, const struct ht_c
     return fail_naming(error, wanted, known.items, known.count);
 }
 
+static bool check_tag(const struct ht_capture *capture, const char *name, bool is_key, struct ht_error *error) {
+    HT_AUTO_DICTIONARY struct ht_dictionary seen = {0};
+    ht_auto_vector ht_texts known = ht_tag_names(capture, is_key, &seen);
+    if (!known.count)
+        return ht_fail(error, "this capture has no tags; the program sets them, as with heaptide.tag or heaptide.asgi");
+    ht_vector_each (each, &known)
+        if (!name || strcmp(*each, name) == 0)
+            return true;
+    ht_auto_free char *wanted = ht_format("tag %s'%s'", is_key ? "with the key " : "", name);
+    return fail_naming(error, wanted, known.items, known.count);
+}
+
+bool ht_check_tag_key(const struct ht_capture *capture, const char *key, struct ht_error *error) {
+    return check_tag(capture, key, true, error);
+}
+
 static bool check_time(const struct ht_selection *selection, const struct ht_capture *capture, struct ht_error *error) {
     int64_t start_ns = ht_selection_is_moment(selection) ? selection->at_ns : selection->from_ns;
     int64_t duration_ns = ht_capture_run(capture)->duration_ns;
@@ -192,6 +223,9 @@ bool ht_selection_check(const struct ht_selection *selection, const struct ht_ca
     const char *lack = ht_view_lack(capture, selection->view);
     if (lack)
         return ht_fail(error, "%s", lack);
+    for (const char *const *pair = selection->tags.pairs; *pair; pair++)
+        if (!check_tag(capture, *pair, false, error))
+            return false;
     return check_process(selection, capture, error) && check_thread(selection, capture, error) &&
            check_time(selection, capture, error) && check_cut(selection, capture, error);
 }

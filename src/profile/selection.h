@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/choices.h"
+#include "base/dictionary.h"
 #include "base/units.h"
-#include "profile/lookups.h"
+#include "profile/tags.h"
 
 enum ht_view {
     HT_VIEW_PEAK,
@@ -65,7 +66,8 @@ struct ht_selection {
     int64_t from_ns, to_ns; // Of the window.
     uint32_t pid;           // 0 for every process.
     const char *thread;     // NULL for every thread.
-    bool keeps_untouched;   // Makes HT_VIEW_RESIDENT show all of the heap that its RSS scans looked at.
+    struct ht_tag_filter tags;
+    bool keeps_untouched; // Makes HT_VIEW_RESIDENT show all of the heap that its RSS scans looked at.
     // Lets HT_VIEW_RESIDENT be of the heap's peak, where that tells more than the fullest RSS scan. See touched.h.
     bool may_take_peak;
 };
@@ -78,6 +80,12 @@ struct ht_time_window {
 static inline struct ht_time_window ht_selection_window(const struct ht_selection *selection) {
     return selection->has_window ? (struct ht_time_window){selection->from_ns, selection->to_ns}
                                  : (struct ht_time_window){0, INT64_MAX};
+}
+
+// Whether it has only some of a process's work, so that the process's own figures, such as resident memory, are not
+// its.
+static inline bool ht_selection_is_partial(const struct ht_selection *selection) {
+    return selection->thread || *selection->tags.pairs;
 }
 
 // Whether `at_ns` says when.
@@ -103,8 +111,11 @@ struct ht_given_time {
 bool ht_selection_set_times(struct ht_selection *selection, struct ht_given_time at, struct ht_given_time from,
                             struct ht_given_time to, struct ht_error *error);
 
-// Fails, saying what there is, if the capture lacks the view, the process, the thread or the time.
+// Fails, saying what there is, if the capture lacks the view, the process, the thread, a tag or the time.
 bool ht_selection_check(const struct ht_selection *selection, const struct ht_capture *capture, struct ht_error *error);
+
+// Fails, saying which there are, if no tag has this key. With NULL, any will do.
+bool ht_check_tag_key(const struct ht_capture *capture, const char *key, struct ht_error *error);
 
 // A pid that the system gave out twice selects both processes.
 static inline bool ht_selection_has_image(const struct ht_selection *selection, const struct ht_capture *capture,
@@ -123,7 +134,7 @@ static inline bool ht_selection_covers_tick(const struct ht_selection *selection
 
 // The histogram of sizes is kept for whole processes and whole runs.
 static inline bool ht_selection_has_sizes(const struct ht_selection *selection, const struct ht_capture *capture) {
-    return !selection->thread && !selection->has_window && !ht_view_lack(capture, HT_VIEW_TEMPORARY);
+    return !ht_selection_is_partial(selection) && !selection->has_window && !ht_view_lack(capture, HT_VIEW_TEMPORARY);
 }
 
 // When the run or the selected process was recorded, within the window. 0 <= from_ns <= to_ns.
@@ -135,8 +146,12 @@ int64_t ht_selection_lifetime(const struct ht_selection *selection, const struct
 // The selected process; without a pid, the one that was started. Record 0 if there is none.
 const struct ht_process *ht_selection_process(const struct ht_selection *selection, const struct ht_capture *capture);
 
-// For each row, whether its process and its thread are selected. The caller frees it.
+// For each row, whether its process, its thread and its tags are selected. The caller frees it.
 bool *ht_selection_rows(const struct ht_selection *selection, const struct ht_capture *capture);
 
 // The distinct names of the threads that allocated in the selected processes, sorted. The caller frees the vector.
 ht_texts ht_selection_thread_names(const struct ht_selection *selection, const struct ht_capture *capture);
+
+// The capture's distinct tags as key=value, or only their keys, sorted. The texts are kept in `seen`, and the caller
+// frees the vector.
+ht_texts ht_tag_names(const struct ht_capture *capture, bool are_keys, struct ht_dictionary *seen);

@@ -128,7 +128,11 @@ static char *place_group_name(const struct ht_places *places, enum ht_grouping b
         return ht_place_package(places, &place);
     if (by == HT_BY_FILE)
         return ht_file_name(places, &place);
-    if (by == HT_BY_FUNCTION)
+    if (by >= HT_BY_TASK && !place.function)
+        return ht_format("[no %s]", ht_grouping_names[by]);
+    if (by == HT_BY_TAG)
+        return ht_tag_pair(ht_places_name(places, place.function));
+    if (by != HT_BY_LINE)
         place.line = 0;
     return ht_line_name(places, &place);
 }

@@ -100,10 +100,19 @@ static bool is_generated_in_worker(const struct ht_places *places, const struct 
            ht_place_at(places, ends->starter)->role > HT_ROLE_OWN_STRING;
 }
 
+static void note_collector(struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32_t id) {
+    if (ht_place_at(&stacks->places, id)->purpose == HT_PURPOSE_COLLECTOR) {
+        stacks->collector = id;
+        ends->is_collecting = true;
+    }
+}
+
 static void descend(struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32_t id) {
     const struct ht_places *places = &stacks->places;
     const struct ht_place *place = ht_place_at(places, id), *best = ht_place_at(places, ends->best);
-    if (is_executed_by_library(places, place, best) || is_generated_in_worker(places, ends, place))
+    note_collector(stacks, ends, id);
+    if (place->purpose == HT_PURPOSE_TAG || is_executed_by_library(places, place, best) ||
+        is_generated_in_worker(places, ends, place))
         return;
     if (is_marker(places, place, "[new process]")) {
         stacks->new_process = id;
@@ -169,7 +178,7 @@ static bool is_pool_under_python(const struct ht_stacks *stacks, uint32_t node) 
 
 uint32_t ht_stack_starter(const struct ht_stacks *stacks, uint32_t node) {
     struct ht_stack_ends ends = stacks->ends[node];
-    bool is_owner = ends.starter && !ht_place_is_own(ht_place_at(&stacks->places, ends.best));
+    bool is_owner = ends.starter && !ends.is_collecting && !ht_place_is_own(ht_place_at(&stacks->places, ends.best));
     return is_owner && !is_pool_under_python(stacks, node) ? ends.starter : 0;
 }
 
@@ -215,6 +224,8 @@ void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *plac
 uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node) {
     struct ht_stack_ends ends = stacks->ends[node];
     bool is_own = ht_place_is_own(ht_place_at(&stacks->places, ends.best));
+    if (ends.is_collecting)
+        return stacks->collector;
     if (ht_stack_starter(stacks, node))
         return ends.starter;
     if (ends.thread_pool && !is_own)

@@ -19,13 +19,15 @@ struct ht_stack_ends {
     bool is_from_process_pool; // multiprocessing or loky started the process.
     bool is_in_allocator;      // Within one that is built in, so that the bytes are its own mapping and not one block.
     bool is_in_later_thread;   // `best` only started the thread.
+    bool is_collecting;        // The time is the garbage collector's, which `best` only happened to set off.
 };
 
 struct ht_stacks {
     struct ht_places places;
     enum ht_frames frames;
-    struct ht_stack_ends *ends; // For each node.
-    uint32_t new_process;       // The place of that marker, or 0.
+    struct ht_stack_ends *ends;      // For each node.
+    uint32_t new_process, collector; // The places of those markers, or 0.
+    const char *tag_key;             // What HT_BY_TAG groups by. With NULL, it is each stack's innermost tag.
 };
 
 // The capture must outlive the stacks. `own_code` may be NULL.
@@ -53,8 +55,8 @@ void ht_stack_places(const struct ht_stacks *stacks, uint32_t node, ht_ids *plac
 // The line that started the stack's process, if that is its owner; otherwise 0.
 uint32_t ht_stack_starter(const struct ht_stacks *stacks, uint32_t node);
 
-// The place that a stack's bytes are put down to: the user's innermost line, or failing that the line that started its
-// process, its thread pool or its most telling frame. Never 0.
+// The place that a stack's bytes are put down to: the collector, or the user's innermost line, or failing that the line
+// that started its process, its thread pool or its most telling frame. Never 0.
 uint32_t ht_stack_owner(const struct ht_stacks *stacks, uint32_t node);
 
 // Where the bytes were allocated, if in code that the owner called. Otherwise the owner.

@@ -90,11 +90,9 @@ static ranked_rows rank_rows(const struct ht_interval *interval, size_t row_coun
 #define IDLE_NS (1800 * HT_SECOND)
 
 // Returns whether a sample at this time of the run may have these labels. If so, they keep their entry for a while.
-static bool admit_series(struct ht_push_series *series, uint32_t pid, const char *thread, int64_t now_ns) {
-    uint64_t hash = ht_hash_mix(ht_hash_bytes(thread, strlen(thread)) + pid);
+static bool admit_series(struct ht_push_series_entry *entries, size_t count, uint64_t hash, int64_t now_ns) {
     struct ht_push_series_entry *found = NULL;
-    for (struct ht_push_series_entry *entry = series->entries; entry < series->entries + HT_COUNT(series->entries);
-         entry++)
+    for (struct ht_push_series_entry *entry = entries; entry < entries + count; entry++)
         if (entry->hash == hash || (!found && entry->expiry_ns <= now_ns))
             found = entry;
     if (found)
@@ -105,7 +103,28 @@ static bool admit_series(struct ht_push_series *series, uint32_t pid, const char
 static bool is_wanted(const void *context, uint32_t id) {
     const struct builder *builder = context;
     const struct ht_batch_sample *sample = &builder->batch->samples.items[id], *wanted = &builder->wanted;
-    return sample->stack == wanted->stack && sample->process == wanted->process && sample->thread == wanted->thread;
+    return sample->stack == wanted->stack && sample->process == wanted->process && sample->thread == wanted->thread &&
+           memcmp(sample->tags, wanted->tags, sizeof wanted->tags) == 0;
+}
+
+// `hash` is of the sample's other labels. Tags that get no series are still frames of its stack.
+static void label_with_tags(struct builder *builder, uint32_t node, uint64_t hash) {
+    enum { PPROF_LABEL_BYTES = 12 };
+    struct ht_batch_sample *wanted = &builder->wanted;
+    memset(wanted->tags, 0, sizeof wanted->tags);
+    struct ht_stack_tags tags = ht_tags_of_stack(builder->capture, node);
+    for (size_t i = 0; i < tags.count; i++)
+        hash += ht_hash_mix(tags.frames[i]);
+    if (!tags.count ||
+        !admit_series(builder->series->tagged, HT_COUNT(builder->series->tagged), hash, builder->interval->end_ns))
+        return;
+    for (size_t i = 0; i < tags.count; i++) {
+        const char *marker = ht_frame_marker(builder->capture, tags.frames[i]);
+        ht_auto_free char *key = ht_tag_key(marker), *value = ht_tag_value(marker);
+        if (strcmp(key, "process.pid") != 0 && strcmp(key, "thread.name") != 0)
+            wanted->tags[i] = ht_otlp_text_attribute(&builder->tables, key, value);
+    }
+    wanted->pprof_bytes += tags.count * PPROF_LABEL_BYTES;
 }
 
 static uint32_t sample_of(struct builder *builder, const struct ht_row *row) {
@@ -118,9 +137,12 @@ static uint32_t sample_of(struct builder *builder, const struct ht_row *row) {
     wanted->pprof_bytes = ht_otlp_sample_bytes_as_pprof(&builder->tables);
     uint32_t pid = ht_image_process(capture, row->image)->pid; // Folded processes have none.
     const char *thread = ht_thread_name(capture, row->thread);
-    bool has_labels = admit_series(builder->series, pid, thread, builder->interval->end_ns);
+    uint64_t labels = ht_hash_mix(ht_hash_bytes(thread, strlen(thread)) + pid);
+    bool has_labels =
+        admit_series(builder->series->entries, HT_COUNT(builder->series->entries), labels, builder->interval->end_ns);
     wanted->process = has_labels && pid ? ht_otlp_number_attribute(&builder->tables, "process.pid", pid) : 0;
     wanted->thread = has_labels ? ht_otlp_text_attribute(&builder->tables, "thread.name", thread) : 0;
+    label_with_tags(builder, row->node, has_labels ? labels : 0);
     wanted->dictionary_end = batch->dictionary.count;
     wanted->pprof_tables_bytes = ht_otlp_tables_bytes_as_pprof(&builder->tables);
     uint64_t hash = ht_hash_mix(ht_pair(wanted->process, wanted->thread)) ^ wanted->stack;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "profile/interval.h"
+#include "profile/tags.h"
 
 // Pyroscope's default limits for one profile, which are tighter than the protocol's. The first is its burst size.
 enum { HT_PUSH_MAX_BYTES = 2000000, HT_PUSH_MAX_SAMPLES = 16000, HT_PUSH_MAX_DEPTH = 1000 };
@@ -17,13 +18,14 @@ enum { HT_BATCH_PROFILES = 6 };
 // pair and type of profile, and Pyroscope allows a tenant 5,000 in all.
 struct ht_push_series {
     struct ht_push_series_entry {
-        uint64_t hash;     // Of the pair.
-        int64_t expiry_ns; // From the start of the run. The entry is free from then on.
-    } entries[50];
+        uint64_t hash;          // Of the pair.
+        int64_t expiry_ns;      // From the start of the run. The entry is free from then on.
+    } entries[50], tagged[200]; // The second is for a pair with its tags.
 };
 
 struct ht_batch_sample {
     uint32_t stack, process, thread; // In the dictionary. The last two are attributes, or 0.
+    uint32_t tags[HT_MOST_TAG_KEYS]; // Attributes, or 0.
     size_t dictionary_end;
     size_t pprof_bytes, pprof_tables_bytes; // Bounds on its size as pprof, and on that of the dictionary up to its end.
     struct ht_tally values[HT_METRIC_COUNT];

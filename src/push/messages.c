@@ -36,6 +36,8 @@ static const struct ht_batch_sample *put_samples(ht_buffer *out, const struct ht
         ht_proto_number(&fields, OTLP_SAMPLE_STACK, sample->stack);
         ht_proto_number(&fields, OTLP_SAMPLE_ATTRIBUTES, sample->process);
         ht_proto_number(&fields, OTLP_SAMPLE_ATTRIBUTES, sample->thread);
+        for (size_t tag = 0; tag < HT_COUNT(sample->tags); tag++)
+            ht_proto_number(&fields, OTLP_SAMPLE_ATTRIBUTES, sample->tags[tag]);
         ht_put_varint(&numbers, (uint64_t)value);
         ht_proto_nest(&fields, OTLP_SAMPLE_VALUES, &numbers);
         ht_proto_nest(out, OTLP_PROFILE_SAMPLES, &fields);

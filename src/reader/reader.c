@@ -59,16 +59,21 @@ static ht_texts texts_in(const char **texts) {
 static bool read_query(const struct ht_capture *capture, const struct heaptide_reader_query *asked,
                        struct ht_query *query, struct ht_error *error) {
     unsigned view = ht_default_view(capture), by = 0, frames = 0;
-    bool is_named = (!asked->view || choose("view", asked->view, &ht_view_choices, &view, error)) &&
-                    choose("by", asked->by, &ht_grouping_choices, &by, error) &&
-                    choose("frames", asked->frames, &ht_frames_choices, &frames, error);
+    const char *tag_key = ht_grouping_key(asked->by);
+    bool is_named =
+        (!asked->view || choose("view", asked->view, &ht_view_choices, &view, error)) &&
+        choose("by", tag_key ? ht_grouping_names[HT_BY_TAG] : asked->by, &ht_grouping_choices, &by, error) &&
+        choose("frames", asked->frames, &ht_frames_choices, &frames, error);
     *query = (struct ht_query){.capture = capture,
                                .selection = {.view = view, .pid = asked->pid, .thread = asked->thread},
                                .frames = frames,
                                .by = by,
                                .top_rows = asked->top_rows,
                                .own_code = {texts_in(asked->mine), texts_in(asked->not_mine)},
-                               .has_chosen_view = asked->view};
+                               .has_chosen_view = asked->view,
+                               .tag_key = tag_key};
+    for (const char **pair = asked->tags; is_named && pair && *pair; pair++)
+        is_named = ht_tag_filter_add(&query->selection.tags, *pair, error);
     struct ht_given_time at = {"at_s", asked->at_ns}, from = {"from_s", asked->from_ns}, to = {"to_s", asked->to_ns};
     return is_named && ht_selection_set_times(&query->selection, at, from, to, error) && ht_query_check(query, error);
 }

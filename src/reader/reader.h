@@ -15,7 +15,7 @@ struct heaptide_reader_query {
     int64_t at_ns, from_ns, to_ns; // Negative if not given.
     uint32_t pid;                  // 0 for every process.
     uint32_t top_rows;
-    const char **mine, **not_mine; // Each is NULL, or ends with NULL.
+    const char **mine, **not_mine, **tags; // Each is NULL, or ends with NULL.
 };
 
 HEAPTIDE_API const char *heaptide_reader_version(void);

@@ -47,6 +47,16 @@ void ht_json_place(struct ht_json *json, const struct ht_places *places, const s
     ht_fields_clear(&fields);
 }
 
+void ht_json_stack(struct ht_json *json, const struct ht_places *places, const ht_ids *ids) {
+    ht_json_open(json, "stack", '[');
+    ht_vector_each (id, ids) {
+        ht_json_open(json, NULL, '{');
+        ht_json_place(json, places, ht_place_at(places, *id));
+        ht_json_close(json, '}');
+    }
+    ht_json_close(json, ']');
+}
+
 // As much of a place as is true of the whole group.
 static struct ht_place place_of(const struct ht_places *places, enum ht_grouping by, const struct ht_group *group) {
     if (by >= HT_BY_PACKAGE)
@@ -71,6 +81,12 @@ static void add_group(struct ht_fields *fields, const struct ht_places *places, 
         ht_field_number(fields, "pid", process->folded_count ? HT_VALUE_UNKNOWN : HT_VALUE_INTEGER, process->pid);
     else if (by == HT_BY_ALLOCATOR)
         ht_field_text(fields, "allocator", ht_allocator_names[group->member]);
+    else if ((by == HT_BY_TASK || by == HT_BY_TAG) && !group->member)
+        ht_field_text(fields, ht_grouping_names[by], NULL);
+    else if (by == HT_BY_TASK)
+        ht_field_text(fields, "task", ht_places_name(places, ht_place_at(places, group->member)->function));
+    else if (by == HT_BY_TAG)
+        ht_field_take(fields, "tag", ht_group_name(places, by, group->member));
     if (by == HT_BY_PROCESS && process->folded_count)
         ht_field_take(fields, "folded", ht_group_name(places, by, group->member));
     else if (by == HT_BY_PROCESS && ht_capture_has_folds(capture))

@@ -48,3 +48,6 @@ void ht_group_rows_deinit(struct ht_group_rows *rows);
 
 // Valid until the next call. Past the last row, only the keys mean anything.
 const struct ht_fields *ht_group_row(struct ht_group_rows *rows, size_t index);
+
+// The key "stack", with these places.
+void ht_json_stack(struct ht_json *json, const struct ht_places *places, const ht_ids *ids);

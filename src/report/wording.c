@@ -8,7 +8,7 @@
 
 struct ht_label ht_counted(int64_t count, const char *noun) {
     struct ht_label label;
-    snprintf(label.text, sizeof label.text, "%.18s %.11s%s", ht_count_label(count).text, noun, count == 1 ? "" : "s");
+    snprintf(label.text, sizeof label.text, "%.15s %.14s%s", ht_count_label(count).text, noun, count == 1 ? "" : "s");
     return label;
 }
 

@@ -86,9 +86,11 @@ bool ht_python_location(const struct ht_python_layout *layout, const void *frame
     if (index >= 0)
         line =
             layout->minor == 10 ? line_from_pairs(table, index, bookmark) : line_from_entries(table, index, bookmark);
+    uint32_t flags = ht_python_field(uint32_t, code, layout->code_flags);
     *location = (struct ht_python_location){.name = ht_python_pointer(code, layout->code_name),
                                             .file = ht_python_pointer(code, layout->code_file),
-                                            .line = line > 0 ? (uint32_t)line : 0};
+                                            .line = line > 0 ? (uint32_t)line : 0,
+                                            .is_coroutine = flags & HT_PYTHON_CODE_IS_COROUTINE};
     return true;
 }
 

@@ -89,9 +89,23 @@ HT_INLINE const void *ht_python_code(const struct ht_python_layout *layout, cons
     return (const void *)(ht_python_field(uintptr_t, frame, layout->frame_code) & ~(uintptr_t)TAG_BITS);
 }
 
+// From 3.13, `entry` is where the runtime's own table has the offset. Before, it is the offset.
+HT_INLINE size_t ht_python_offset(const struct ht_python_layout *layout, const void *runtime, uint16_t entry) {
+    return layout->minor >= 13 ? ht_python_field(size_t, runtime, entry) : entry;
+}
+
+// Whether some thread of the interpreter is collecting garbage.
+static inline bool ht_python_is_collecting(const struct ht_python_layout *layout, const void *runtime,
+                                           const void *interpreter) {
+    return ht_python_field(int, interpreter,
+                           ht_python_offset(layout, runtime, layout->interpreter_collector) +
+                               ht_python_offset(layout, runtime, layout->collector_is_running));
+}
+
 struct ht_python_location {
     const void *name, *file; // String objects.
     uint32_t line;           // 0 if the instruction has none.
+    bool is_coroutine;
 };
 
 // How far one code object's line table has been read, or zeros. Without it, running down a long module would take

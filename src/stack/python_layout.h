@@ -40,8 +40,19 @@ struct ht_python_layout {
     // thread are the runtime's. No table of the runtime's says where, so a patch release may move them unnoticed.
     uint16_t interpreter_pending_lock, runtime_pending_lock;
 
-    // For the walk of the heap alone. From 3.13 the first two are entries of the runtime's table.
-    uint16_t interpreter_collector, collector_is_running;
+    uint16_t interpreter_collector, collector_is_running; // From 3.13 these are entries of the runtime's table.
+    uint16_t thread_context;
+    uint16_t thread_status; // 0 before 3.12.
+    uint16_t code_flags;
+
+    // A generator's or a coroutine's byte of state, which on 3.10 is its frame's, and the value that it has in an
+    // await.
+    uint16_t generator_state;
+    int8_t awaiting_state;
+    uint16_t frame_stack_top; // A count of slots, and from 3.14 a pointer.
+    uint8_t awaited_depth;    // What is awaited lies so many slots below that.
+
+    // For the walk of the heap alone.
     uint16_t code_argument_count, code_constants; // co_names follows the constants.
     uint16_t code_local_names;                    // On 3.10, the names of the free variables and the cells follow.
     uint16_t frame_globals, frame_builtins, frame_namespace; // From 3.11, the function comes before the globals.
@@ -66,11 +77,18 @@ enum {
     HT_PYTHON_BUILTIN_MODULE = 16,
     HT_PYTHON_DESCRIPTOR_TYPE = 0,
     HT_PYTHON_DESCRIPTOR_METHOD = 24,
+    HT_PYTHON_WRAPPER_FUNCTION = 32,
+    HT_PYTHON_TYPE_METHODS = 216,
     HT_PYTHON_DICT_KEYS = 16,
+    HT_PYTHON_WEAK_TARGET = 0,
+    HT_PYTHON_CONTEXT_VARIABLES = 8,
+    HT_PYTHON_HAMT_ROOT = 0,
+    HT_PYTHON_HAMT_BITMAP = 8,
     // Counted from the start.
     HT_PYTHON_METHOD_FUNCTION = 8,
     HT_PYTHON_RUNTIME_FREE_THREADED = 16,
     HT_PYTHON_THREAD_NEXT = 8,
+    HT_PYTHON_THREAD_INTERPRETER = 16,
     HT_PYTHON_COPIES_ENTRIES = 8,
     HT_PYTHON_KEYS_INDEX_SHIFT = 9,
     HT_PYTHON_KEYS_COUNT = 24,
@@ -80,6 +98,8 @@ enum {
     HT_PYTHON_PENDING_LIMIT = 8,
 
     HT_PYTHON_FIRST_SHIM_OWNER = 3,
+    HT_PYTHON_THREAD_IS_ACTIVE = 16,
+    HT_PYTHON_CODE_IS_COROUTINE = 0x80,
     HT_PYTHON_MUTEX_LOCKED = 1,
     HT_PYTHON_MOST_PENDING = 300,
     HT_PYTHON_MOST_PENDING_FOR_MAIN = 32,

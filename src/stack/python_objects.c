@@ -5,7 +5,8 @@
 #include "stack/python_frames.h"
 
 static const char *type_fields(const struct ht_python_layout *layout, const void *object) {
-    return (const char *)ht_python_pointer(object, layout->object_header - sizeof(void *)) + layout->object_header;
+    return (const char *)(ht_python_field(uintptr_t, object, layout->object_header - sizeof(void *)) +
+                          layout->object_header);
 }
 
 bool ht_python_has_flag(const struct ht_python_layout *layout, const void *object, uint64_t flag) {
@@ -13,7 +14,11 @@ bool ht_python_has_flag(const struct ht_python_layout *layout, const void *objec
 }
 
 bool ht_python_is_a(const struct ht_python_layout *layout, const void *object, const char *type_name) {
-    return object && strcmp(ht_python_pointer(type_fields(layout, object), HT_PYTHON_TYPE_NAME), type_name) == 0;
+    const void *name = object ? ht_python_pointer(type_fields(layout, object), HT_PYTHON_TYPE_NAME) : NULL;
+    for (size_t i = 0; name && ht_python_field(char, name, i) == type_name[i]; i++)
+        if (!type_name[i])
+            return true;
+    return false;
 }
 
 bool ht_python_matches(const struct ht_python_layout *layout, const void *string, enum ht_python_match match,

@@ -1,5 +1,5 @@
-// Looks into CPython's objects without making one or running Python code. The caller holds the GIL. Every function
-// takes NULL for an object, and results are borrowed.
+// Looks into CPython's objects without making one or running Python code. In the agent, the caller holds the GIL. Every
+// function takes NULL for an object, and results are borrowed.
 #pragma once
 
 #include "stack/python_layout.h"
@@ -20,6 +20,8 @@ const void *ht_python_item(const struct ht_python_layout *layout, ht_python_dict
                            const char *name);
 const void *ht_python_attribute(const struct ht_python_layout *layout, ht_python_dict_next *next, const void *object,
                                 const char *name);
+
+#define HT_PYTHON_MAIN_THREAD "MainThread"
 
 // Before 3.14 the name of a threading.Thread never reaches the system, and from then on only 15 bytes of it do.
 // If `frame` runs threading.Thread.start or ._bootstrap, copies that thread's name and returns its length; otherwise

@@ -1,5 +1,6 @@
 // The keys that choose what the model shows: its order, grouping, view, frames and time.
 #include "base/clock.h"
+#include "profile/tasks.h"
 #include "top/walk.h"
 
 enum { SHORT_STEPS = 60, LONG_STEPS = 10 };
@@ -8,11 +9,19 @@ static unsigned cycled(unsigned index, unsigned count, bool is_forward) {
     return (index + (is_forward ? 1 : count - 1)) % count;
 }
 
+static bool is_offered(const struct ht_top_model *model, enum ht_grouping by) {
+    if (by == HT_BY_ALLOCATOR)
+        return !ht_view_is_time(model->query.selection.view);
+    if (by == HT_BY_TASK)
+        return ht_capture_has_tasks(model->query.capture);
+    return by != HT_BY_TAG || ht_capture_has_tags(model->query.capture);
+}
+
 static void next_grouping(struct ht_top_model *model, bool is_forward) {
     struct ht_top_nav nav = model->nav;
-    bool has_allocators = !ht_view_is_time(model->query.selection.view);
-    unsigned in_table = has_allocators ? HT_BY_COUNT : HT_BY_ALLOCATOR;
-    nav.by = cycled(nav.by, nav.is_tree ? HT_BY_PACKAGE + 1 : in_table, is_forward);
+    do
+        nav.by = cycled(nav.by, nav.is_tree ? HT_BY_PACKAGE + 1 : HT_BY_COUNT, is_forward);
+    while (!is_offered(model, nav.by));
     nav.chosen = 0;
     if (nav.focus) {
         ht_top_refresh(model);

@@ -174,7 +174,7 @@ static void draw_stages(const struct ht_top_model *model, const struct plot *plo
 static void take_highs(const struct ht_top_model *model, const struct plot *plot, struct ht_usage *highs) {
     ht_usage_highs(&model->usage, plot->from_ns, plot->to_ns, highs, (size_t)plot->width);
     int column = column_of(plot, (double)model->overview.peak_ns);
-    if (column >= 0 && !model->nav.thread)
+    if (column >= 0 && !ht_selection_is_partial(&model->query.selection))
         highs[column].heap_high_bytes = ht_max(highs[column].heap_high_bytes, model->overview.peak.tally.bytes);
 }
 

@@ -36,7 +36,7 @@ static void put_state(const struct ht_top_view *view, struct ht_pen *pen) {
 }
 
 // Takes its room from the right, unless the command would be left with too little.
-HT_PRINTF(3) static void put_tag(struct ht_pen *pen, enum ht_ink ink, const char *format, ...) {
+HT_PRINTF(3) static void put_badge(struct ht_pen *pen, enum ht_ink ink, const char *format, ...) {
     char words[256];
     va_list arguments;
     va_start(arguments, format);
@@ -50,24 +50,26 @@ HT_PRINTF(3) static void put_tag(struct ht_pen *pen, enum ht_ink ink, const char
     pen->end -= width + GAP;
 }
 
-static void put_tags(const struct ht_top_model *model, struct ht_pen *pen) {
+static void put_badges(const struct ht_top_model *model, struct ht_pen *pen) {
     const struct ht_query *query = &model->query;
     if (model->nav.thread)
-        put_tag(pen, HT_INK_ACCENT, "thread %.32s", model->nav.thread);
+        put_badge(pen, HT_INK_ACCENT, "thread %.32s", model->nav.thread);
+    for (const char *const *pair = model->nav.tags.pairs; *pair; pair++)
+        put_badge(pen, HT_INK_ACCENT, "%.40s", *pair);
     if (model->nav.pid)
-        put_tag(pen, HT_INK_ACCENT, "pid %u", model->nav.pid);
+        put_badge(pen, HT_INK_ACCENT, "pid %u", model->nav.pid);
     if (query->frames != HT_FRAMES_USEFUL)
-        put_tag(pen, HT_INK_ACCENT, "frames: %s", ht_frames_names[query->frames]);
+        put_badge(pen, HT_INK_ACCENT, "frames: %s", ht_frames_names[query->frames]);
     HT_AUTO_NOTES ht_notes notes = ht_top_notes(model);
     if (notes.count)
-        put_tag(pen, query->capture->warnings.count > 1 ? HT_INK_WARNING : HT_INK_FAINT, "! %s",
-                ht_counted((int64_t)notes.count, "note").text);
+        put_badge(pen, query->capture->warnings.count > 1 ? HT_INK_WARNING : HT_INK_FAINT, "! %s",
+                  ht_counted((int64_t)notes.count, "note").text);
     int64_t processes = 0;
     for (size_t id = 1; id < query->capture->processes.count; id++)
         if (model->reader->has_ended || !query->capture->processes.items[id].end_ns)
             processes = ht_plus(processes, ht_process_count(&query->capture->processes.items[id]));
     if (!model->nav.pid && processes > 1)
-        put_tag(pen, HT_INK_FAINT, "%s processes", ht_count_label(processes).text);
+        put_badge(pen, HT_INK_FAINT, "%s processes", ht_count_label(processes).text);
 }
 
 void ht_top_draw_title(const struct ht_top_view *view, int row) {
@@ -75,7 +77,7 @@ void ht_top_draw_title(const struct ht_top_view *view, int row) {
     const struct ht_capture *capture = model->query.capture;
     struct ht_pen pen = ht_pen_at(&view->canvas, row);
     put_state(view, &pen);
-    put_tags(model, &pen);
+    put_badges(model, &pen);
     if (ht_pen_room(&pen) >= (int)strlen("heaptide  ") + LEAST_COMMAND_COLUMNS)
         ht_pen_put(&pen, HT_INK_ACCENT, "heaptide  ");
     uint32_t command =

@@ -5,19 +5,19 @@
 #define LIVE_RATE_WINDOW_NS (10 * HT_SECOND)
 
 void ht_top_model_init(struct ht_top_model *model, const struct ht_reader *reader, const struct ht_query *query) {
-    *model = (struct ht_top_model){.reader = reader,
-                                   .query = *query,
-                                   .nav = {query->by, query->selection.pid, query->selection.thread},
-                                   .rate_window_ns =
-                                       reader->has_ended || query->selection.has_window ? 0 : LIVE_RATE_WINDOW_NS,
-                                   .staleness = HT_STALE_FIGURES};
+    *model = (struct ht_top_model){
+        .reader = reader,
+        .query = *query,
+        .nav = {query->by, query->selection.pid, query->selection.thread, query->selection.tags},
+        .rate_window_ns = reader->has_ended || query->selection.has_window ? 0 : LIVE_RATE_WINDOW_NS,
+        .staleness = HT_STALE_FIGURES};
     model->query.capture = &reader->capture;
     model->skips_start = model->rate_window_ns;
 }
 
 void ht_top_model_deinit(struct ht_top_model *model) {
     ht_vector_free(&model->back_stack);
-    ht_dictionary_free(&model->thread_names);
+    ht_dictionary_free(&model->chosen_names);
     ht_map_free(&model->folds);
     ht_findings_deinit(&model->findings);
     ht_stacks_deinit(&model->stacks);
@@ -40,11 +40,12 @@ static void take_figures(struct ht_top_model *model) {
     if (!model->stacks.ends || model->stacks_revision != model->reader->stacks_revision ||
         model->stacks.frames != query->frames) {
         ht_stacks_deinit(&model->stacks);
-        ht_stacks_init(&model->stacks, query->capture, query->frames, &query->own_code);
+        ht_stacks_init_for(&model->stacks, query);
         model->stacks_revision = model->reader->stacks_revision;
     }
     query->selection.pid = model->nav.pid;
     query->selection.thread = model->nav.thread;
+    query->selection.tags = model->nav.tags;
     int64_t half_ns = ht_max(ht_top_run(model)->duration_ns / 2, 1);
     ht_activity_deinit(&model->activity);
     ht_activity_init(&model->activity, query->capture, &query->selection,

@@ -13,6 +13,7 @@ struct ht_top_nav {
     enum ht_grouping by;
     uint32_t pid;
     const char *thread;
+    struct ht_tag_filter tags;
     char filter[128];
     bool is_tree;
     ht_identity focus;  // Of the tree. 0 for the root of all stacks.
@@ -49,11 +50,11 @@ enum ht_fold { HT_FOLD_BY_ITSELF, HT_FOLD_OPENED, HT_FOLD_CLOSED };
 
 struct ht_top_model {
     const struct ht_reader *reader;
-    struct ht_query query; // Its grouping, process and thread follow the nav's.
+    struct ht_query query; // Its grouping, process, thread and tags follow the nav's.
     struct ht_top_nav nav;
     HT_VECTOR(struct ht_top_nav) back_stack;
-    struct ht_dictionary thread_names;
-    struct ht_map folds; // From a line's path.
+    struct ht_dictionary chosen_names; // Of threads and tags.
+    struct ht_map folds;               // From a line's path.
     enum ht_gauge order;
     bool is_reversed;
     int64_t rate_window_ns; // Of the rates. 0 for the whole run.
@@ -118,7 +119,7 @@ static inline const char *ht_top_source(const struct ht_top_model *model, uint32
     return ht_group_source(&model->stacks.places, model->nav.by, member);
 }
 
-// Threads, processes and allocators count as the user's.
+// Threads, processes, allocators, tasks and tags count as the user's.
 static inline bool ht_top_is_own(const struct ht_top_model *model, uint32_t member) {
     return model->nav.by > HT_BY_PACKAGE || ht_place_is_own(ht_place_at(&model->stacks.places, member));
 }

@@ -71,7 +71,7 @@ static void put_name(const struct ht_top_model *model, struct ht_pen *pen, const
     struct ht_place place = *ht_place_at(places, by <= HT_BY_FUNCTION ? line->member : 0);
     place.line = by == HT_BY_LINE ? place.line : 0;
     ht_auto_free char *position = ht_short_position(places, &place);
-    char *space = by == HT_BY_PROCESS ? strchr(name, ' ') : name + strnlen(name, strlen(position));
+    char *space = by == HT_BY_PROCESS || by == HT_BY_TASK ? strchr(name, ' ') : name + strnlen(name, strlen(position));
     if (space == name || !space || *space != ' ') {
         ht_pen_put(pen, is_own && *name != '[' ? HT_INK_ACCENT : ink, name);
         return;

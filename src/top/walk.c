@@ -12,7 +12,8 @@ void ht_walk_move(struct ht_top_model *model, ptrdiff_t distance) {
 }
 
 void ht_walk_arrive(struct ht_top_model *model, struct ht_top_nav nav) {
-    bool has_same_rows = nav.pid == model->nav.pid && nav.thread == model->nav.thread;
+    bool has_same_rows = nav.pid == model->nav.pid && nav.thread == model->nav.thread &&
+                         memcmp(&nav.tags, &model->nav.tags, sizeof nav.tags) == 0;
     bool has_same_sums = nav.by == model->nav.by && nav.is_tree == model->nav.is_tree;
     ht_top_invalidate(model, has_same_sums ? HT_STALE_LINES : HT_STALE_SUMS);
     ht_top_invalidate(model, has_same_rows ? HT_FRESH : HT_STALE_FIGURES);
@@ -50,9 +51,13 @@ void ht_walk_enter(struct ht_top_view *view) {
     const struct ht_top_line *line = ht_top_chosen(model);
     if (!line || (line->kind != HT_LINE_GROUP && line->kind != HT_LINE_CALL))
         return;
-    struct ht_top_nav nav = {HT_BY_LINE, model->nav.pid, model->nav.thread};
+    struct ht_top_nav nav = {HT_BY_LINE, model->nav.pid, model->nav.thread, model->nav.tags};
     if (model->nav.by == HT_BY_ALLOCATOR) {
         view->message = "an allocator has no callers of its own; g groups by something else";
+        return;
+    }
+    if (model->nav.by >= HT_BY_TASK && !line->member) {
+        view->message = "work with no task or no tag cannot be shown apart from the rest";
         return;
     }
     if (model->nav.by == HT_BY_PROCESS && capture->processes.items[line->member].folded_count) {
@@ -63,9 +68,16 @@ void ht_walk_enter(struct ht_top_view *view) {
         nav.pid = capture->processes.items[line->member].pid;
     } else if (model->nav.by == HT_BY_THREAD) {
         const char *name = ht_thread_name(capture, line->member);
-        nav.thread = ht_dictionary_text(&model->thread_names, ht_dictionary_add(&model->thread_names, name));
+        nav.thread = ht_dictionary_text(&model->chosen_names, ht_dictionary_add(&model->chosen_names, name));
+    } else if (model->nav.by == HT_BY_TAG) {
+        ht_auto_free char *pair = ht_group_name(&model->stacks.places, HT_BY_TAG, line->member);
+        const char *kept = ht_dictionary_text(&model->chosen_names, ht_dictionary_add(&model->chosen_names, pair));
+        if (!ht_tag_filter_add(&nav.tags, kept, &(struct ht_error){0})) {
+            view->message = "no more tags can be chosen at once";
+            return;
+        }
     } else {
-        nav.by = model->nav.by;
+        nav.by = model->nav.by == HT_BY_TASK ? HT_BY_FUNCTION : model->nav.by;
         nav.is_tree = true;
         nav.focus = ht_group_identity(&model->stacks.places, nav.by, line->member);
     }
@@ -115,6 +127,6 @@ void ht_walk_toggle_tree(struct ht_top_model *model) {
     if (nav.is_tree)
         ht_walk_leave_trees(model);
     else
-        go_to(model,
-              (struct ht_top_nav){nav.by <= HT_BY_PACKAGE ? nav.by : HT_BY_LINE, nav.pid, nav.thread, .is_tree = true});
+        go_to(model, (struct ht_top_nav){nav.by <= HT_BY_PACKAGE ? nav.by : HT_BY_LINE, nav.pid, nav.thread, nav.tags,
+                                         .is_tree = true});
 }

@@ -12,7 +12,8 @@
 #define EACH_FUNCTION(X)                                                                                               \
     X(start) X(stop) X(active) X(flush) X(reset) X(set_stacks) X(stacks_enabled) X(stats) X(top_stacks) X(lookup)      \
     X(drain_samples) X(stack_frames) X(format_stack) X(note_alloc) X(note_free) X(wrap_alloc) X(wrap_realloc)          \
-    X(wrap_free) X(measure_begin) X(measure_end) X(measure_stats) X(measure_top_stacks) X(measure_destroy)
+    X(wrap_free) X(measure_begin) X(measure_end) X(measure_stats) X(measure_top_stacks) X(measure_destroy)            \
+    X(set_tag) X(save_tags) X(restore_tags)
 // clang-format on
 
 #define DECLARE(name) __typeof__ (&heaptide_##name)(name);

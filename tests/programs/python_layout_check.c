@@ -20,6 +20,10 @@
 #include <pycore_frame.h>
 #include <pycore_object.h>
 #endif
+#if PY_MINOR_VERSION >= 13
+#define NEED_OPCODE_METADATA
+#include <pycore_opcode_metadata.h>
+#endif
 #if PY_MINOR_VERSION >= 14
 #include <pycore_ceval_state.h>
 #include <pycore_interpframe.h>
@@ -325,6 +329,42 @@ static void compare_variables(void) {
 #endif
 }
 
+static void compare_tasks(void) {
+    COMPARE(layout->thread_context, offsetof(PyThreadState, context));
+    COMPARE(layout->code_flags, offsetof(PyCodeObject, co_flags));
+    COMPARE(HT_PYTHON_THREAD_INTERPRETER, offsetof(PyThreadState, interp));
+    COMPARE(HT_PYTHON_CODE_IS_COROUTINE, CO_COROUTINE);
+    COMPARE(HT_PYTHON_WRAPPER_FUNCTION, AFTER_HEADER(PyWrapperDescrObject, d_wrapped));
+    COMPARE(HT_PYTHON_TYPE_METHODS, AFTER_HEADER(PyTypeObject, tp_methods));
+    COMPARE(HT_PYTHON_WEAK_TARGET, AFTER_HEADER(PyWeakReference, wr_object));
+    COMPARE(HT_PYTHON_CONTEXT_VARIABLES, AFTER_HEADER(PyContext, ctx_vars));
+    COMPARE(HT_PYTHON_HAMT_ROOT, AFTER_HEADER(PyHamtObject, h_root));
+#if PY_MINOR_VERSION >= 12
+    COMPARE(HT_PYTHON_HAMT_BITMAP, AFTER_HEADER(PyHamtNode_Bitmap, b_bitmap));
+    COMPARE(layout->thread_status, offsetof(PyThreadState, _status));
+    COMPARE(HT_PYTHON_THREAD_IS_ACTIVE, *(const uint8_t *)&(PyThreadState){._status.active = 1}._status);
+#else
+    COMPARE(layout->thread_status, 0);
+#endif
+#if PY_MINOR_VERSION == 10
+    COMPARE(layout->generator_state, offsetof(PyFrameObject, f_state));
+    COMPARE(layout->frame_stack_top, offsetof(PyFrameObject, f_stackdepth));
+#elif PY_MINOR_VERSION <= 13
+    COMPARE(layout->frame_stack_top, offsetof(_PyInterpreterFrame, stacktop));
+#else
+    COMPARE(layout->frame_stack_top, offsetof(_PyInterpreterFrame, stackpointer));
+#endif
+#if PY_MINOR_VERSION >= 11
+    COMPARE(layout->generator_state, offsetof(PyCoroObject, cr_frame_state));
+#endif
+#if PY_MINOR_VERSION >= 13
+    COMPARE(layout->awaiting_state, FRAME_SUSPENDED_YIELD_FROM);
+    COMPARE(layout->awaited_depth, _PyOpcode_num_popped(END_SEND, 0) - 1); // All but the value that is sent.
+#else
+    COMPARE(layout->awaiting_state, FRAME_SUSPENDED);
+#endif
+}
+
 static void compare_pending_calls(void) {
 #if PY_MINOR_VERSION >= 13
     COMPARE(layout->interpreter_pending_lock, offsetof(PyInterpreterState, ceval.pending.mutex));
@@ -403,6 +443,7 @@ int main(void) {
     compare_types();
     compare_containers();
     compare_variables();
+    compare_tasks();
     compare_pending_calls();
     compare_collector();
     compare_mimalloc();

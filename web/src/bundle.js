@@ -47,6 +47,9 @@
  * @property {Run} run
  * @property {Run} [base]
  * @property {Partial<import("./state.js").State>} first
+ * @property {string} tags Those that the whole page is narrowed to.
+ * @property {boolean} hasTasks
+ * @property {boolean} hasTags
  * @property {string[]} threads
  * @property {string[]} allocators
  * @property {string[]} parts

@@ -57,9 +57,9 @@ export class Chart {
     // Only a high above the ticks on both sides of it says more than they do.
     this.highs = usage.heapHigh.map((high, moment) => {
       const known = Math.max(usage.heap[moment], usage.heap[moment - 1] || 0);
-      return !selection.thread && high - known > scope.peakBytes / 50 ? high : this.heap[moment];
+      return !selection.isPartial && high - known > scope.peakBytes / 50 ? high : this.heap[moment];
     });
-    const drawn = selection.thread ? [this.heap] : [this.highs, usage.resident];
+    const drawn = selection.isPartial ? [this.heap] : [this.highs, usage.resident];
     const highs = drawn.map((values) => highest(values.subarray(first, end)));
     const most = Math.max(...highs, this.#hasPeak() ? scope.peakBytes : 0, 1024);
     const { limitBytes } = report.facts.run;

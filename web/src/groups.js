@@ -1,4 +1,4 @@
-// The owners' cells, summed by line, function, file, package, thread, process or allocator.
+// The owners' cells, summed by line, function, file, package, thread, process, allocator, task or tag.
 import { FOLDED, searchedTexts } from "./labels.js";
 import { FRAMES } from "./state.js";
 import { VIEWS } from "./views.js";
@@ -82,12 +82,13 @@ export class Groups {
     this.#selection = selection;
     this.by = by;
     const { owners } = selection.report;
-    this.isOfPlaces = by !== "thread" && by !== "process" && by !== "allocator";
+    this.isOfPlaces = by === "line" || by === "function" || by === "file" || by === "package";
     /** A package has what was allocated in it, whoever owns that. */
     this.isOfOwners = this.isOfPlaces && by !== "package";
     this.owner = owners.key(selection.frames);
     this.leaf = owners.key(FRAMES.length + selection.frames);
-    const places = by === "package" ? this.leaf : this.owner;
+    const work = ["task", "tag"].indexOf(by);
+    const places = work >= 0 ? owners.key(2 * FRAMES.length + 1 + work) : by === "package" ? this.leaf : this.owner;
     const members = by === "thread" || by === "process" || by === "allocator" ? owners[by] : places;
     /** @type {number[]} */
     const known = [];
@@ -113,6 +114,9 @@ export class Groups {
     const { labels, facts } = this.#selection.report;
     const plain = { detail: "", source: "" };
     if (this.isOfPlaces) return groupOfLabel(labels[member], this.by);
+    if (!member && (this.by === "task" || this.by === "tag")) return { ...plain, title: `[no ${this.by}]` };
+    if (this.by === "task" || (this.by === "tag" && member === FOLDED)) return groupOfLabel(labels[member], "function");
+    if (this.by === "tag") return { ...plain, title: labels[member].function.slice(1, -1) };
     if (this.by === "allocator") return { ...plain, title: facts.allocators[member] };
     if (!member && this.by === "process" && facts.run.processCount === 1)
       return { ...plain, title: String(facts.run.pid), detail: facts.scopes[0].command };

@@ -12,7 +12,7 @@ const REMARKS_SHOWN = 3;
 
 /** @param {Scene} scene */
 function drawTitle({ report, selection }) {
-  const { run, base, version } = report.facts;
+  const { run, base, version, tags } = report.facts;
   const { scope } = selection;
   const command = report.isOfNotebook ? "%%heaptide" : scope.command || "the program";
   document.title = `${command} · heaptide`;
@@ -24,6 +24,7 @@ function drawTitle({ report, selection }) {
   const details = [
     scope.pid ? `process ${scope.pid}` : run.processCount > 1 && counted(run.processCount, "process"),
     run.lacks.peak ? "time only" : method,
+    tags && `only ${tags}`,
     base && `compared with ${base.name}`,
   ];
   fill(

@@ -20,6 +20,8 @@ export class Selection {
     this.process = report.facts.scopes.findIndex((scope) => scope.pid === state.pid);
     this.scope = report.facts.scopes[this.process];
     this.thread = report.facts.threads.indexOf(state.thread) + 1;
+    /** Whether it has only some of a process's work, so that resident memory and the heap's highs are not its own. */
+    this.isPartial = Boolean(this.thread || report.facts.tags);
     this.frames = FRAMES.indexOf(state.frames);
     this.at = state.at;
     const hasWindow = state.from !== null || state.to !== null;

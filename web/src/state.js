@@ -2,7 +2,7 @@
 import { OFFERED_VIEWS } from "./views.js";
 
 /**
- * @typedef {"line" | "function" | "file" | "package" | "thread" | "process" | "allocator"} Grouping
+ * @typedef {"line" | "function" | "file" | "package" | "thread" | "process" | "allocator" | "task" | "tag"} Grouping
  *
  * @typedef {object} State
  * @property {import("./bundle.js").View} view
@@ -28,7 +28,11 @@ import { OFFERED_VIEWS } from "./views.js";
 export const FRAMES = ["useful", "mine", "all"];
 
 /** @type {Grouping[]} */
-export const GROUPINGS = ["line", "function", "file", "package", "thread", "process", "allocator"];
+const GROUPINGS = ["line", "function", "file", "package", "thread", "process", "allocator", "task", "tag"];
+
+/** @param {import("./bundle.js").Facts} facts */
+export const groupingsOf = (facts) =>
+  GROUPINGS.filter((by) => (by !== "task" || facts.hasTasks) && (by !== "tag" || facts.hasTags));
 
 /** @type {State} */
 const USUAL = {
@@ -67,10 +71,10 @@ function choicesOf(facts) {
     pid: facts.scopes.map((scope) => scope.pid),
     thread: ["", ...facts.threads],
     frames: FRAMES,
-    stack: GROUPINGS,
+    stack: groupingsOf(facts),
     tab: ["flame", "table", "source", "sizes"],
     widths: ["new", "base"],
-    by: GROUPINGS,
+    by: groupingsOf(facts),
     theme: ["auto", "light", "dark"],
   };
 }

@@ -6,7 +6,7 @@ import { count, counted, percent, share, signed } from "./format.js";
 import { groupMatches, groupsOf, nameOf } from "./groups.js";
 import { matcherOf } from "./labels.js";
 import { follow } from "./scene.js";
-import { GROUPINGS } from "./state.js";
+import { groupingsOf } from "./state.js";
 import { totalsOf } from "./tree.js";
 import { formatOf, unitOf, VIEWS } from "./views.js";
 
@@ -170,7 +170,7 @@ export function drawTable(scene, mostRows = FIRST_ROWS) {
   /** @param {number[]} some */
   const amountIn = (some) => own.format(some.reduce((bytes, index) => bytes + own.values[index], 0));
   const rest = indices.slice(mostRows);
-  const choices = GROUPINGS.map((value) => ({ value, text: capitalized(value) }));
+  const choices = groupingsOf(selection.report.facts).map((value) => ({ value, text: capitalized(value) }));
   fill(
     byId("table-panel"),
     html(

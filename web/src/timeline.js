@@ -4,7 +4,7 @@ import { button, byId, fill, html, menu, swatch } from "./dom.js";
 import { duration, percent, size } from "./format.js";
 import { nameOf } from "./groups.js";
 import { WHOLE_RUN } from "./scene.js";
-import { GROUPINGS } from "./state.js";
+import { groupingsOf } from "./state.js";
 import { hideTooltip, showTooltip, tooltipRow } from "./tooltip.js";
 import { VIEWS } from "./views.js";
 
@@ -15,7 +15,7 @@ const LEAST_DRAG = 4;
 /** @param {Scene} scene */
 function drawHeading({ state, selection, change }) {
   const subject = VIEWS[state.view].isTime ? "Time" : "Heap";
-  const choices = GROUPINGS.map((value) => ({ value, text: `${subject} by ${value}` }));
+  const choices = groupingsOf(selection.report.facts).map((value) => ({ value, text: `${subject} by ${value}` }));
   const attributes = { id: "magnify", class: "plain", "aria-pressed": state.magnify };
   fill(
     byId("timeline-heading"),
@@ -40,7 +40,7 @@ function drawLegend({ selection }, { stacked: { layers, total }, isOfTime, heap,
     hasRest && item("other", isOfTime ? "other time" : "other heap"),
     isOfTime && heap.some(Boolean) && item("heap", "heap"),
     highs.some((high, moment) => high > heap[moment]) && item("brief", "highest between ticks"),
-    !selection.thread && item("resident-line", "resident"),
+    !selection.isPartial && item("resident-line", "resident"),
   );
 }
 

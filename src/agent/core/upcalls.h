@@ -38,6 +38,10 @@ void ht_upcall_step_before_freeing(size_t block_bytes);
 // process/interpreter.c: an interpreter has been loaded, has begun to finalize, or has started again.
 void ht_upcall_interpreter_changed(void);
 
+// hooks/python_modules.c: hooks the Python modules that hand work on, if some may be new and the calling thread holds
+// the GIL. `dead_code` is a code object that is dying, which may be a module's body, or NULL.
+void ht_upcall_hook_python_modules(const void *dead_code);
+
 // hooks/python_install.c: hooks CPython's three allocator domains, and returns false if a function for that is missing.
 // `type_holder` is the first object that may define CPython's types.
 bool ht_upcall_hook_python(const struct ht_object *python, const struct link_map *type_holder,

@@ -6,6 +6,7 @@
 #include "agent/hooks/hooks.h"
 #include "agent/hooks/parts.h"
 #include "agent/hooks/python.h"
+#include "agent/hooks/python_modules.h"
 #include "agent/stacks/python.h"
 #include "agent/store/large_blocks.h"
 
@@ -226,6 +227,7 @@ bool ht_upcall_hook_python(const struct ht_object *object, const struct link_map
     python.object = *object;
     python.minor = layout->minor;
     ht_free_lists_adopt(object->map, type_holder, layout);
+    ht_python_modules_adopt(object->map);
     python.has_checked_hooks = python.is_initialized();
     ht_python_hooks_update();
     get_arenas(&arenas);

@@ -5,6 +5,7 @@
 #include "agent/core/rlimits.h"
 #include "agent/core/system.h"
 #include "agent/hooks/parts.h"
+#include "agent/hooks/python_modules.h"
 #include "agent/loader/next.h"
 #include "agent/stacks/handoffs.h"
 #include "agent/stacks/python_threads.h"
@@ -39,7 +40,8 @@ static void *run_thread(void *record) {
 
 static void set_origin(struct ht_thread *thread, struct ht_thread *creator, const void *hook_frame) {
     uint8_t depth = creator->origin_depth % MAX_ORIGIN_DEPTH;
-    uint32_t starter = ht_walk(creator, hook_frame, depth ? creator->origin : 0, ht_settings.native_frames);
+    uint32_t starter =
+        ht_walk_for(creator, hook_frame, (union ht_work){0}, depth ? creator->origin : 0, ht_settings.native_frames);
     thread->creator_node = starter;
     thread->base = thread->origin = ht_node_child(starter, ht_markers.thread_start);
     thread->origin_depth = depth + 1;
@@ -69,6 +71,7 @@ static struct ht_thread *record_for(const pthread_attr_t *attributes, void *(*ro
         thread->argument = argument;
         thread->stack_bytes = stack_bytes_for(attributes);
         ht_python_name_new_thread(thread->name, sizeof thread->name);
+        ht_python_modules_note_thread_start();
         set_origin(thread, creator, hook_frame);
         struct ht_thread_pool *pool = ht_hook_thread_pool_of((uintptr_t)routine, argument);
         if (pool)

@@ -128,19 +128,8 @@ bool ht_is_credible_object(uintptr_t address) {
             has_sound_links(address - HT_PYTHON_GC_HEAD_BYTES));
 }
 
-// From 3.13 the layout gives the place of an offset in the runtime's own table.
-static size_t offset_in(const struct ht_python_layout *layout, const void *runtime, uint16_t field) {
-    return layout->minor >= 13 ? ht_python_field(size_t, runtime, field) : field;
-}
-
 static size_t offset_of(uint16_t field) {
-    return offset_in(ht_interpreter.layout, ht_interpreter.runtime, field);
-}
-
-bool ht_walk_python_is_collecting(const struct ht_python_layout *layout, const void *runtime, const void *interpreter) {
-    return ht_python_field(int, interpreter,
-                           offset_in(layout, runtime, layout->interpreter_collector) +
-                               offset_in(layout, runtime, layout->collector_is_running));
+    return ht_python_offset(ht_interpreter.layout, ht_interpreter.runtime, field);
 }
 
 const void *ht_next_interpreter(const void *state) {

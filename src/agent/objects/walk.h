@@ -47,7 +47,3 @@ struct ht_walk_request {
 // The caller gives it a stack of HT_WALK_STACK_BYTES. When the clone was made, no thread was changing Python's objects
 // or collecting them. If the walk gets no memory, it ends the process with the status ENOMEM.
 void ht_walk_heap(const struct ht_walk_request *request);
-
-// During a collection some objects are on none of the collector's lists, and a walk would miss the garbage among them.
-// Unlike the walk, this is for the program itself, and a hook may call it.
-bool ht_walk_python_is_collecting(const struct ht_python_layout *layout, const void *runtime, const void *interpreter);

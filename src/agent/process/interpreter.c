@@ -14,6 +14,7 @@
 #include "agent/threads/gate.h"
 #include "agent/time/sample.h"
 #include "agent/time/waits.h"
+#include "stack/python_objects.h"
 
 static struct {
     const struct ht_python_layout *layout; // NULL until the interpreter has been adopted.
@@ -26,6 +27,7 @@ static void on_code_death(void *code) {
     if (layout && ht_settings.takes_snapshots)
         ht_dead_names_add(layout, code);
     ht_python_cells_note_dead_code(code);
+    ht_upcall_hook_python_modules(code);
     ht_add(*ht_python_generation_of((uintptr_t)code), HT_GOLDEN_RATIO);
     ht_cache_drop_all(&ht_python.frames);
     interpreter.destroy_code(code);
@@ -70,16 +72,16 @@ static void adopt_interpreter(void) {
                                                                                : "_PyThreadState_UncheckedGet");
     if (!ht_python.current_state)
         ht_python.current_state = ht_python.thread_state;
-    size_t flag = layout->runtime_finalizing;
     interpreter.layout = layout;
     ht_python.runtime = runtime;
     ht_python.code_type = code_type;
     ht_python.object = object;
     // Releases, with the acquires in ht_upcall_interpreter_changed and ht_python_begin_reading: the rest is stored.
     ht_release(ht_python.watched,
-               (const uintptr_t *)(runtime + (layout->minor >= 13 ? ht_python_field(size_t, runtime, flag) : flag)));
+               (const uintptr_t *)(runtime + ht_python_offset(layout, runtime, layout->runtime_finalizing)));
     ht_release(ht_python.layout, layout);
     ht_waits_note_interpreter(layout, runtime, ht_symbol_in(ht_python.map, "_PyRuntime")->st_size);
+    ht_upcall_hook_python_modules(NULL);
 }
 
 void ht_interpreter_find(void) {

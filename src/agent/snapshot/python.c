@@ -83,7 +83,7 @@ bool ht_snapshot_python_call_soon(int function(void *argument), void *argument, 
 
 bool ht_snapshot_python_is_collecting(void) {
     const void *interpreter = ht_snapshot_python_is_running() ? python.main_interpreter() : NULL;
-    return interpreter && ht_walk_python_is_collecting(python.layout, python.runtime, interpreter);
+    return interpreter && ht_python_is_collecting(python.layout, python.runtime, interpreter);
 }
 
 void ht_snapshot_python_call_alone(void function(void *context), void *context) {

@@ -285,6 +285,7 @@ static bool describe_own_call(struct ht_thread *thread, const struct ht_thread_p
     ht_python_end_reading(thread);
     if (!handoffs)
         return false;
+    fingerprint += fingerprint ? ht_hash_mix(ht_work_now(thread, true).word) : 0;
     if (!fingerprint || !ht_cache_get(&handoffs->nodes, generation, fingerprint, &node)) {
         node = ht_node_child(ht_walk(thread, hook_frame, 0, HT_NATIVE_NEVER), pool->frame);
         if (fingerprint)

@@ -8,7 +8,7 @@
 #include "agent/stacks/python_jit.h"
 #include "agent/store/stack_table.h"
 #include "base/tally.h"
-#include "ledger/generated.h"
+#include "ledger/frames.h"
 
 uint32_t ht_python_jit_frame;
 

@@ -4,6 +4,7 @@
 #include "agent/core/pages.h"
 #include "agent/stacks/python_cells.h"
 #include "agent/store/stack_table.h"
+#include "ledger/frames.h"
 
 const uintptr_t ht_python_never_changes = 0, ht_python_has_come = 1;
 HT_HOT struct ht_python ht_python = {.watched = &ht_python_never_changes};
@@ -50,13 +51,20 @@ HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout
     struct ht_python_location location;
     uint32_t frame = 0;
     if (ht_python_location(layout, call->frame, &reading->bookmark, &location))
-        frame = ht_frame_intern((struct ht_ledger_frame){HT_FRAME_PYTHON, intern_string(layout, location.name),
+        frame = ht_frame_intern((struct ht_ledger_frame){ht_python_frame_kind(location.is_coroutine),
+                                                         intern_string(layout, location.name),
                                                          intern_string(layout, location.file), location.line});
     ht_cache_put(&ht_python.frames, generation, call->key, frame);
     ht_unlock();
     if (frame)
         ht_python_cells_note_file(layout, location.file);
+    ht_upcall_hook_python_modules(NULL);
     return frame;
+}
+
+bool ht_python_is_attached(void) {
+    const void *state = ht_python.thread_state();
+    return state && state == ht_python.current_state() && ht_python.current_state != ht_python.thread_state;
 }
 
 const struct ht_python_layout *ht_python_identify(const struct link_map *map, const void *runtime,

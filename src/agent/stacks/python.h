@@ -21,6 +21,8 @@ struct ht_python {
     const uintptr_t *watched;
     uintptr_t last_seen;
 
+    bool has_work; // Some thread has had a tag or a submitter; see work.h. It need not be one of Python's.
+
     const struct link_map *map; // Of the interpreter, which may yet have to be adopted.
     bool was_looked_for, came_late;
 };
@@ -86,6 +88,9 @@ HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, const 
         return (uint32_t)frame;
     return ht_python_frame_learn(layout, generation, call);
 }
+
+// Whether the calling thread holds the GIL, or where there is none, is attached to the interpreter.
+bool ht_python_is_attached(void);
 
 // The layout of the CPython in an object, given its _PyRuntime and PyCode_Type. NULL for one that we do not know.
 const struct ht_python_layout *ht_python_identify(const struct link_map *map, const void *runtime,

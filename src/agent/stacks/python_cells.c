@@ -134,9 +134,7 @@ static void copy_new_cells(const struct ht_python_layout *layout, const void *nu
 
 // Without a GIL, only the thread that runs the cells can be sure that nothing changes their dicts.
 static bool may_read_objects(const struct ht_python_layout *layout) {
-    const void *state = ht_python.thread_state();
-    return state && state == ht_python.current_state() && ht_python.current_state != ht_python.thread_state &&
-           (!layout->free_threaded || ht_own_tid() == ht_agent.pid);
+    return ht_python_is_attached() && (!layout->free_threaded || ht_own_tid() == ht_agent.pid);
 }
 
 static void look(const struct ht_python_layout *layout) {

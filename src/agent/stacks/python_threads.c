@@ -53,8 +53,7 @@ void ht_python_name_threads(void take_name(pthread_t handle, const char *name)) 
     // PyGILState_Check says yes to every thread once there has been a subinterpreter.
     if (!own || ht_python.current_state() != own)
         return;
-    size_t handle =
-        layout->minor >= 13 ? ht_python_field(size_t, ht_python.runtime, layout->thread_handle) : layout->thread_handle;
+    size_t handle = ht_python_offset(layout, ht_python.runtime, layout->thread_handle);
     const void *first = own;
     for (const void *state = own; state; state = ht_python_pointer(state, 0)) // The state before it.
         first = state;

@@ -3,8 +3,6 @@
 
 #include "agent/stacks/python.h"
 
-#define HT_PYTHON_MAIN_THREAD "MainThread"
-
 // Returns false if the interpreter lacks what is needed. One that was loaded late does not own the main thread.
 bool ht_python_threads_adopt(const struct link_map *map, bool owns_main_thread);
 

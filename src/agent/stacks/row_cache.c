@@ -52,12 +52,15 @@ HT_NOINLINE uint32_t ht_row_by_lines(struct ht_thread *thread, const void *hook_
     bool has_python = ht_walker_read_python(thread, false);
     if (!native_hash && ht_wants_native_frames(ht_settings.native_frames, has_python))
         native_hash = ht_native_stack_hash(&walker->native, thread, hook_frame);
+    union ht_work work = ht_work_now(thread, has_python);
     uint64_t hash = ht_hash_word(key.word + (has_python ? ht_path_hash(&walker->python.path) : thread->base));
+    if (ht_unlikely(work.word))
+        hash += ht_hash_mix(work.word);
     hash = ht_hash_word((hash ^ hash >> 32) + native_hash);
     hash ^= hash >> 32;
     uint32_t row = ht_hash_cache_get(&rows_by_lines, hash);
     if (ht_unlikely(!row)) {
-        key.node = ht_walker_node(thread, hook_frame, thread->base, ht_settings.native_frames, has_python);
+        key.node = ht_walker_node(thread, hook_frame, work, thread->base, ht_settings.native_frames, has_python);
         row = ht_row_for(key);
         ht_hash_cache_put(&rows_by_lines, hash, row);
     }

@@ -53,6 +53,8 @@ HT_INLINE uint32_t ht_row_cache_find(struct ht_thread *thread, struct ht_row_cac
         (holds_gil || ht_load(ht_python.layout)) && ht_add_python_fingerprint(thread, cache, holds_gil, &fingerprint);
     if (!has_python && ht_handoff_follow(thread, hook_frame))
         fingerprint = ht_hash_mix(fingerprint + thread->base);
+    if (ht_unlikely(ht_load(ht_python.has_work)) && fingerprint)
+        fingerprint = ht_hash_word(fingerprint) + ht_hash_mix(ht_work_read(thread, has_python).word);
     if (ht_wants_native_frames(ht_settings.native_frames, has_python) && fingerprint) {
         native_hash = ht_native_stack_hash(&thread->walker->native, thread, hook_frame);
         fingerprint = ht_hash_word(fingerprint) + native_hash;

@@ -22,11 +22,11 @@ static struct ht_starter walk(const void *hook_frame, const char *function) {
     if (!thread)
         return (struct ht_starter){0};
     bool is_wanted = ht_agent.level && ht_settings.socket_id && !ht_settings.only_pid && !ht_load(ht_stacks_are_off);
-    uint32_t node = is_wanted ? ht_walk(thread, NULL, 0, HT_NATIVE_NEVER) : 0;
+    uint32_t node = is_wanted ? ht_walk_for(thread, NULL, (union ht_work){0}, 0, HT_NATIVE_NEVER) : 0;
     if (node && function && !is_in_function(node, function))
         node = 0;
     if (node && hook_frame && ht_settings.native_frames == HT_NATIVE_ALWAYS)
-        node = ht_walk(thread, hook_frame, 0, HT_NATIVE_ALWAYS);
+        node = ht_walk_for(thread, hook_frame, (union ht_work){0}, 0, HT_NATIVE_ALWAYS);
     struct ht_starter starter = {ht_sent_ledger_id, node, thread->origin};
     ht_leave();
     return node ? starter : (struct ht_starter){0};

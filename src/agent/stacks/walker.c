@@ -151,7 +151,7 @@ static uint32_t without_line(uint32_t frame) {
     return frame;
 }
 
-static uint32_t merged_node(struct ht_walker *walker, bool shows_native) {
+static uint32_t merged_node(struct ht_walker *walker, uint32_t base, bool shows_native) {
     const struct ht_path *python = &walker->python.path, *native = &walker->native.path;
     const uint32_t jit = ht_load(ht_python_jit_frame), innermost = python->entries[python->count - 1].frame;
     bool is_stale = innermost && has_stale_line(walker);
@@ -176,19 +176,20 @@ static uint32_t merged_node(struct ht_walker *walker, bool shows_native) {
         entries[count++].frame = frame;
     }
     ht_path_change(&walker->merged, same, count, python->is_truncated || (shows_native && native->is_truncated));
-    return ht_path_node(&walker->merged, 0);
+    return ht_path_node(&walker->merged, base);
 }
 
-uint32_t ht_walker_node(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames,
-                        bool has_python) {
+uint32_t ht_walker_node(struct ht_thread *thread, const void *hook_frame, union ht_work work, uint32_t origin,
+                        uint64_t native_frames, bool has_python) {
     struct ht_walker *walker = thread->walker;
     HT_ASSERT(ht_load(walker->taker) == thread);
+    uint32_t base = ht_work_node(work, has_python ? 0 : origin);
     if (!ht_wants_native_frames(native_frames, has_python))
-        return has_python ? ht_path_node(&walker->python.path, 0) : origin;
+        return has_python ? ht_path_node(&walker->python.path, base) : base;
     ht_native_stack_update(&walker->native, thread, hook_frame);
     if (has_python && ht_walker_read_python(thread, true))
-        return merged_node(walker, native_frames == HT_NATIVE_ALWAYS);
-    return ht_path_node(&walker->native.path, origin);
+        return merged_node(walker, base, native_frames == HT_NATIVE_ALWAYS);
+    return ht_path_node(&walker->native.path, base);
 }
 
 struct ht_walker *ht_walker_begin(struct ht_thread *thread) {
@@ -199,10 +200,23 @@ struct ht_walker *ht_walker_begin(struct ht_thread *thread) {
     return thread->walker;
 }
 
-uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames) {
+// `work` is NULL for the thread's present work.
+static uint32_t walk(struct ht_thread *thread, const void *hook_frame, const union ht_work *work, uint32_t origin,
+                     uint64_t native_frames) {
     if (!ht_walker_begin(thread))
         return 0;
-    uint32_t node = ht_walker_node(thread, hook_frame, origin, native_frames, ht_walker_read_python(thread, false));
+    bool has_python = ht_walker_read_python(thread, false);
+    uint32_t node = ht_walker_node(thread, hook_frame, work ? *work : ht_work_now(thread, has_python), origin,
+                                   native_frames, has_python);
     ht_walker_end(thread);
     return node;
+}
+
+uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames) {
+    return walk(thread, hook_frame, NULL, origin, native_frames);
+}
+
+uint32_t ht_walk_for(struct ht_thread *thread, const void *hook_frame, union ht_work work, uint32_t origin,
+                     uint64_t native_frames) {
+    return walk(thread, hook_frame, &work, origin, native_frames);
 }

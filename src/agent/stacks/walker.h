@@ -5,7 +5,7 @@
 #pragma once
 
 #include "agent/stacks/native_stack.h"
-#include "agent/stacks/python.h"
+#include "agent/stacks/work.h"
 
 struct ht_walker {
     const struct ht_thread *taker;
@@ -30,6 +30,11 @@ void ht_walkers_reset(void);
 // `native_frames` is an enum ht_native_frames.
 uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames);
 
+// As ht_walk, with other work than the thread's present one. A thread or a process outlasts the work that starts it, so
+// its origin is walked with none.
+uint32_t ht_walk_for(struct ht_thread *thread, const void *hook_frame, union ht_work work, uint32_t origin,
+                     uint64_t native_frames);
+
 // The next four are ht_walk's steps, for a caller that may not need the node.
 
 // Returns NULL if recording has been abandoned.
@@ -38,8 +43,8 @@ struct ht_walker *ht_walker_begin(struct ht_thread *thread);
 // Updates the walker's Python stack. Returns false, and may leave that as it was, if there are no Python frames.
 bool ht_walker_read_python(struct ht_thread *thread, bool with_anchors);
 
-uint32_t ht_walker_node(struct ht_thread *thread, const void *hook_frame, uint32_t origin, uint64_t native_frames,
-                        bool has_python);
+uint32_t ht_walker_node(struct ht_thread *thread, const void *hook_frame, union ht_work work, uint32_t origin,
+                        uint64_t native_frames, bool has_python);
 
 HT_INLINE void ht_walker_end(const struct ht_thread *thread) {
     // Release, with the exchange in try_to_take: the next taker sees the stacks as this one left them.

@@ -4,11 +4,11 @@
 
 #include "agent/core/pages.h"
 #include "agent/core/state.h"
-#include "agent/stacks/python.h"
+#include "agent/stacks/work.h"
 #include "stack/merge.h"
 
 // As many as there may be threads in the handler at once. One that finds none leaves its time to its next sample.
-enum { SAMPLES = 64, CACHE_SET_BITS = 10, MOST_MARKERS = 3 };
+enum { SAMPLES = 64, CACHE_SET_BITS = 10, MOST_MARKERS = 4 + 2 * HT_MOST_TAG_KEYS };
 
 static struct ht_time_sample *samples;
 static char *rooms; // For their arrays.
@@ -108,6 +108,13 @@ static void extend(struct path *path, uint32_t frame) {
     path->node = entry->node;
 }
 
+static void extend_by_tags(struct path *path) {
+    const struct ht_tags *tags = ht_load(ht_tags);
+    struct ht_tag_list list = ht_tags_in_sets(tags, path->sample->work.tags);
+    for (size_t i = 0; i < list.count; i++)
+        extend(path, ht_time_marker(&path->sample->text, tags->tags[list.ids[i]].marker));
+}
+
 // The index plus 1 of the call in which Python's JIT runs the innermost Python frame, or 0.
 static size_t innermost_trace(const struct ht_time_sample *sample) {
     for (size_t at = 0; sample->python_count && at < sample->native_count; at++)
@@ -120,6 +127,7 @@ static size_t innermost_trace(const struct ht_time_sample *sample) {
 static uint32_t merged_node(struct ht_time_sample *sample, size_t *callees) {
     bool shows_native = ht_settings.native_frames != HT_NATIVE_NEVER;
     struct path path = {sample};
+    extend_by_tags(&path);
     extend(&path, sample->is_truncated ? ht_time_markers.truncated : 0);
     extend(&path, sample->is_python_broken ? ht_time_markers.broken : 0);
     size_t trace = innermost_trace(sample);
@@ -144,6 +152,7 @@ static uint32_t merged_node(struct ht_time_sample *sample, size_t *callees) {
         if (at + 1 == trace)
             *callees = at;
     }
+    extend(&path, sample->is_collecting ? ht_time_markers.collector : 0);
     return path.node;
 }
 
@@ -160,13 +169,17 @@ const ucontext_t *ht_time_sample_context(struct ht_time_sample *sample, const uc
     return context;
 }
 
-bool ht_time_sample_begin(struct ht_time_sample *sample, bool may_run_python) {
-    sample->is_truncated = sample->is_native_broken = sample->is_python_broken = false;
+bool ht_time_sample_begin(struct ht_time_sample *sample, bool has_storage) {
+    sample->is_truncated = sample->is_native_broken = sample->is_python_broken = sample->is_collecting = false;
+    sample->python_state = NULL;
     sample->python_count = 0;
     // Before finalization frees the frames of daemon threads, it clears `layout` and waits for us.
-    sample->layout = may_run_python ? ht_python_current_layout() : NULL;
+    sample->layout = has_storage ? ht_python_current_layout() : NULL;
     if (sample->layout && ht_python_is_as_last_seen())
         ht_time_walk_python(sample, sample->layout);
+    // Acquire, with the exchange in ht_tags_require.
+    sample->work = has_storage ? ht_work_of(ht_own_work, ht_acquire(ht_tags), sample->layout, sample->python_state)
+                               : (union ht_work){0};
     return !sample->is_python_broken;
 }
 
@@ -174,7 +187,8 @@ void ht_time_sample_finish(struct ht_time_sample *sample, const ucontext_t *cont
     ht_time_unwind(sample, context);
     size_t callees = 0;
     key->node = merged_node(sample, &callees);
-    key->is_python = sample->python_count ? ht_time_is_python(sample, callees) : sample->is_python_broken;
+    key->is_python =
+        sample->python_count ? sample->is_collecting || ht_time_is_python(sample, callees) : sample->is_python_broken;
     if (sample->python_count || sample->is_python_broken)
-        key->origin = 0;
+        key->origin = sample->work.submitter;
 }

@@ -7,7 +7,7 @@
 #include "agent/core/probe.h"
 #include "agent/stacks/modules.h"
 #include "agent/time/table.h"
-#include "stack/python_frames.h"
+#include "stack/tags.h"
 
 struct ht_sampled_call {
     uintptr_t address, sp; // The address lies within the instruction.
@@ -27,7 +27,10 @@ struct ht_time_path_entry {
 struct ht_time_sample {
     size_t index, opening;
     bool is_truncated, is_native_broken, is_python_broken;
+    bool is_collecting; // The thread is in Python's garbage collector.
     const struct ht_python_layout *layout;
+    const void *python_state; // NULL without Python frames.
+    union ht_work work;
     size_t native_count, python_count;
     struct ht_sampled_call *native;
     struct ht_python_call *python;      // Each `key` becomes the call's frame, or 0 if it is left out.
@@ -53,9 +56,10 @@ bool ht_time_samples_wait(void);
 const ucontext_t *ht_time_sample_context(struct ht_time_sample *sample, const ucontext_t *context);
 
 // Returns false if the interpreter has been caught while it links or unlinks a frame.
-bool ht_time_sample_begin(struct ht_time_sample *sample, bool may_run_python);
+// `has_storage`: the thread has thread-local storage of its own.
+bool ht_time_sample_begin(struct ht_time_sample *sample, bool has_storage);
 
-// Sets the key's `node` and `is_python`, and clears its `origin` if the stack has Python frames.
+// Sets the key's `node` and `is_python`, and if the stack has Python frames, makes its submitter the `origin`.
 void ht_time_sample_finish(struct ht_time_sample *sample, const ucontext_t *context, struct ht_time_key *key);
 
 // The parts of a sample, in sample_native.c, sample_python.c and sample_split.c.

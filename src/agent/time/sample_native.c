@@ -6,7 +6,7 @@
 #include "agent/stacks/python_jit.h"
 #include "agent/time/sample.h"
 #include "arch/calls.h"
-#include "ledger/generated.h"
+#include "ledger/frames.h"
 #include "stack/unwind.h"
 
 // Bits that keep the cache's kinds of key apart. No address has either bit.

@@ -3,6 +3,7 @@
 // on top for some instructions while it is linked to no caller.
 #include "agent/stacks/python.h"
 #include "agent/time/sample.h"
+#include "ledger/frames.h"
 
 enum { WORD = sizeof(void *) };
 
@@ -109,7 +110,8 @@ static bool name_call(struct ht_time_sample *sample, const struct ht_python_layo
             !reads_string(&sample->probe, layout, location.file))
             return false;
         uint32_t name = text_of(sample, layout, location.name), file = text_of(sample, layout, location.file);
-        call->key = ht_time_frame((struct ht_ledger_frame){HT_FRAME_PYTHON, file ? name : 0, file, location.line});
+        call->key = ht_time_frame((struct ht_ledger_frame){ht_python_frame_kind(location.is_coroutine), file ? name : 0,
+                                                           file, location.line});
     }
     ht_cache_put(&ht_time_cache, generation, key, call->key);
     return true;
@@ -156,9 +158,20 @@ static const void *search_thread_state(struct ht_probe *probe, const struct ht_p
     return NULL;
 }
 
+// CPython does not say which thread collects. It is the one with the GIL, unless a finalizer has let go of that.
+static bool is_collecting(const struct ht_python_layout *layout, const void *state) {
+    bool holds_gil = layout->thread_status
+                         ? ht_python_field(uint8_t, state, layout->thread_status) & HT_PYTHON_THREAD_IS_ACTIVE
+                         : ht_python.current_state() == state;
+    return holds_gil &&
+           ht_python_is_collecting(layout, ht_python.runtime, ht_python_pointer(state, HT_PYTHON_THREAD_INTERPRETER));
+}
+
 void ht_time_walk_python(struct ht_time_sample *sample, const struct ht_python_layout *layout) {
     // From 3.15 the getter reads a thread-local variable. In a library the loader finds that, and may call malloc.
     bool may_ask = layout->minor < 15 || ht_python.object.map == _r_debug.r_map;
     const void *state = may_ask ? ht_python.thread_state() : search_thread_state(&sample->probe, layout);
     sample->is_python_broken = state && !walk(sample, layout, state);
+    sample->python_state = sample->python_count ? state : NULL;
+    sample->is_collecting = sample->python_state && is_collecting(layout, state);
 }

@@ -1,7 +1,7 @@
 #include "agent/time/table.h"
 
 #include "base/tally.h"
-#include "ledger/generated.h"
+#include "ledger/frames.h"
 
 #include <string.h>
 
@@ -154,7 +154,7 @@ static void open_set(struct set *set, uint64_t start_bytes, uint64_t end_bytes) 
     *set = (struct set){set->buckets, start, start, end, end - (end - start) / 8};
 }
 
-static uint32_t marker(struct ht_time_text *scratch, const char *words) {
+uint32_t ht_time_marker(struct ht_time_text *scratch, const char *words) {
     return ht_time_frame((struct ht_ledger_frame){HT_FRAME_MARKER, ht_time_text_copy(scratch, words, strlen(words))});
 }
 
@@ -162,11 +162,12 @@ void ht_time_table_open(struct ht_time_text *scratch) {
     uint64_t bytes = ht_ledger.time_bytes;
     open_set(&records, ht_time_records_offset(bytes), ht_time_rows_offset(bytes));
     open_set(&rows, ht_time_rows_offset(bytes), bytes);
-    ht_time_markers = (struct ht_time_markers){.full = marker(scratch, "[ledger full]"),
-                                               .truncated = marker(scratch, "[truncated]"),
-                                               .broken = marker(scratch, "[broken stack]"),
-                                               .python_jit = marker(scratch, HT_PYTHON_JIT),
-                                               .not_sampled = marker(scratch, "[not sampled]")};
+    ht_time_markers = (struct ht_time_markers){.full = ht_time_marker(scratch, "[ledger full]"),
+                                               .truncated = ht_time_marker(scratch, "[truncated]"),
+                                               .broken = ht_time_marker(scratch, "[broken stack]"),
+                                               .python_jit = ht_time_marker(scratch, HT_PYTHON_JIT),
+                                               .not_sampled = ht_time_marker(scratch, "[not sampled]"),
+                                               .collector = ht_time_marker(scratch, HT_COLLECTOR_MARKER)};
     full_node = ht_time_node(0, ht_time_markers.full);
     full_row = row_for((struct ht_time_key){full_node}, true);
 }

@@ -8,7 +8,7 @@
 
 // Frames that exist from the start.
 struct ht_time_markers {
-    uint32_t full, truncated, broken, python_jit, not_sampled;
+    uint32_t full, truncated, broken, python_jit, not_sampled, collector;
 };
 
 extern HT_HIDDEN struct ht_time_markers ht_time_markers;
@@ -31,6 +31,8 @@ uint32_t ht_time_text_copy(struct ht_time_text *scratch, const void *bytes, size
 
 // Returns ht_time_markers.full when the part is full.
 uint32_t ht_time_frame(struct ht_ledger_frame frame);
+
+uint32_t ht_time_marker(struct ht_time_text *scratch, const char *words);
 
 uint32_t ht_time_frame_without_line(uint32_t frame);
 

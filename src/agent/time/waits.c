@@ -6,7 +6,7 @@
 #include "agent/core/system.h"
 #include "agent/loader/objects.h"
 #include "agent/stacks/modules.h"
-#include "agent/stacks/python.h"
+#include "agent/stacks/work.h"
 #include "agent/time/thread_clock.h"
 
 static struct ht_process_description description;
@@ -29,6 +29,7 @@ static void publish_event(const struct ht_thread *thread, pthread_t handle, enum
         return;
     struct ht_thread_event event = {.time_ns = ht_precise_now_ns(),
                                     .cpu_ns = cpu_ns,
+                                    .work = (uintptr_t)&ht_own_work - pthread_self() + handle,
                                     .tid = tid,
                                     .origin = thread->origin,
                                     .slot = thread->slot,
@@ -57,6 +58,7 @@ void ht_waits_start(void) {
     description.link_maps = (uintptr_t)_r_debug.r_map;
     description.modules_generation = (uintptr_t)&ht_objects.sites.generation;
     description.code_generation = (uintptr_t)&ht_python.frames.generation;
+    description.tags = (uintptr_t)&ht_tags;
     description.native_frames = (uint32_t)ht_settings.native_frames;
     description.depth = (uint32_t)ht_settings.depth;
     publish();

@@ -1,6 +1,7 @@
 #include "profile/diff/side.h"
 
 #include "base/hash.h"
+#include "profile/short_names.h"
 
 static const char *keep(struct ht_side *side, char *text) {
     uint32_t id = ht_dictionary_add(&side->texts, text);
@@ -25,6 +26,9 @@ static struct ht_line line_of_member(struct ht_side *side, uint32_t member) {
         return (struct ht_line){"", ht_allocator_names[member], ""};
     case HT_BY_PACKAGE:
         return (struct ht_line){"", keep(side, ht_place_package(places, ht_place_at(places, member))), ""};
+    case HT_BY_TASK:
+    case HT_BY_TAG:
+        return (struct ht_line){"", keep(side, ht_group_name(places, side->by, member)), ""};
     default:
         break;
     }

@@ -10,8 +10,8 @@ struct ht_owner {
 };
 
 // A view summed into groups, which are known by their texts. It comes from a capture or from a baseline. A thread, a
-// package or an allocator has its name for a function, and a process its program for a file and its command for a
-// source line.
+// package, an allocator, a task or a tag has its name for a function, and a process its program for a file and its
+// command for a source line.
 struct ht_side {
     enum ht_view view;
     enum ht_grouping by;
@@ -22,6 +22,7 @@ struct ht_side {
     HT_VECTOR(struct ht_line) lines;
     HT_VECTOR(struct ht_owner) owners; // One for each line.
     const struct ht_stacks *stacks;    // NULL for a baseline.
+    const char *typed_by;              // The grouping as a baseline has it, such as tag:route.
     struct ht_dictionary texts;        // Owns the lines' texts that the stacks do not have.
 };
 

@@ -24,7 +24,7 @@ static bool is_first_look(const struct ht_query *query) {
 }
 
 static bool may_lead_with_resident(const struct ht_query *query, const struct ht_overview *overview) {
-    return is_first_look(query) && overview->fullest.is_known && !overview->is_of_thread &&
+    return is_first_look(query) && overview->fullest.is_known && !overview->is_partial &&
            !ht_view_lack(query->capture, HT_VIEW_RESIDENT);
 }
 
@@ -140,7 +140,7 @@ void ht_findings_init_with(struct ht_findings *findings, const struct ht_query *
 
 void ht_findings_init(struct ht_findings *findings, const struct ht_query *query, size_t described) {
     struct ht_stacks stacks;
-    ht_stacks_init(&stacks, query->capture, query->frames, &query->own_code);
+    ht_stacks_init_for(&stacks, query);
     ht_findings_init_with(findings, query, &stacks, described);
     findings->owns_stacks = true;
 }

@@ -358,7 +358,8 @@ void ht_find_highs(struct ht_ranking *ranking, const struct ht_query *query, con
                    const struct ht_stacks *stacks) {
     const struct ht_selection *selection = &query->selection;
     bool is_high = profile->view == HT_VIEW_PEAK || (profile->view == HT_VIEW_RESIDENT && !selection->at_ns);
-    if (!is_high || selection->thread || query->capture->ticks.count <= 1 || query->capture->cut.has_lost_ticks)
+    if (!is_high || ht_selection_is_partial(selection) || query->capture->ticks.count <= 1 ||
+        query->capture->cut.has_lost_ticks)
         return;
     HT_AUTO_GROUPER struct ht_grouper grouper;
     ht_grouper_init(&grouper, stacks, query->by);

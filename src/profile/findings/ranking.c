@@ -67,7 +67,10 @@ static void find_blocks(struct ht_ranking *ranking, const struct ht_query *query
     for (size_t i = 0; i < ranking->detail_count; i++) {
         struct ht_blocks blocks = blocks_in(&sizes[i]);
         int64_t bytes = ranking->groups.items[i].amount.tally.bytes;
-        if (2 * (double)blocks.count * (double)blocks.bytes >= (double)bytes &&
+        // The exact level counts a stack's small objects with its large ones, so their mean is no block's size.
+        bool is_blurred = blocks.is_mixed && blocks.bytes >= (int64_t)(64 * HT_KIB) &&
+                          ht_capture_run(profile->capture)->level == HT_LEVEL_EXACT;
+        if (!is_blurred && 2 * (double)blocks.count * (double)blocks.bytes >= (double)bytes &&
             LEAST_ERRORS * sqrt(ranking->groups.items[i].amount.variance) <= (double)bytes)
             ranking->details[i].blocks = blocks;
     }
@@ -159,16 +162,52 @@ static void find_copies(struct ht_ranking *ranking, const struct ht_profile *pro
     }
 }
 
+struct suspension {
+    int64_t task_ns, ticks_ns; // The tasks' time, and the length of the ticks in which they had any.
+    int64_t last_ns;
+};
+
+// Many tasks are sampled less often than ticks come, so a step stands for the time since any task was last sampled.
+static void find_waiting_tasks(struct ht_ranking *ranking, const struct ht_selection *selection,
+                               const struct ht_profile *profile, struct ht_grouper *grouper) {
+    const struct ht_capture *capture = profile->capture;
+    ht_auto_free struct suspension *sums = ht_new(struct suspension, ranking->detail_count);
+    int64_t now_ns = 0, before_ns = 0;
+    ht_vector_each (step, &capture->steps) {
+        if (step->series != HT_SERIES_WAIT_TIME ||
+            !ht_node_is_marker(capture, capture->rows.items[step->row].node, HT_AWAIT_MARKER))
+            continue;
+        if (step->time_ns != now_ns)
+            before_ns = now_ns ? now_ns : ht_tick_ns(capture, ht_tick_until(capture, step->time_ns - 1));
+        now_ns = step->time_ns;
+        bool is_shown = profile->values[step->row].ns && ht_selection_covers_tick(selection, now_ns);
+        uint32_t index = is_shown ? ht_group_number_of_row(grouper, step->row) - 1 : UINT32_MAX;
+        if (index >= ranking->detail_count)
+            continue;
+        struct suspension *sum = &sums[index];
+        sum->task_ns = ht_plus(sum->task_ns, step->change.ns);
+        sum->ticks_ns = ht_plus(sum->ticks_ns, sum->last_ns == now_ns ? 0 : ht_minus(now_ns, before_ns));
+        sum->last_ns = now_ns;
+    }
+    for (size_t i = 0; i < ranking->detail_count; i++)
+        ranking->details[i].waiting_tasks =
+            sums[i].task_ns > 0 ? ht_max(ht_whole(ht_share(sums[i].task_ns, sums[i].ticks_ns)), 1) : 0;
+}
+
 void ht_ranking_init(struct ht_ranking *ranking, const struct ht_query *query, const struct ht_profile *profile,
                      const struct ht_stacks *stacks, size_t described) {
     *ranking = (struct ht_ranking){ht_groups_of(profile, stacks, query->by, described)};
     ranking->detail_count = ht_min(ht_min(described, ranking->groups.count), MOST_DETAILS);
     ranking->details = ht_new(struct ht_row_details, ranking->detail_count);
-    if (ht_view_is_time(profile->view))
+    if (ht_view_is_time(profile->view) && profile->view != HT_VIEW_WALL)
         return;
     HT_AUTO_GROUPER struct ht_grouper grouper;
     ht_grouper_init(&grouper, stacks, query->by);
     ht_grouper_adopt(&grouper, ranking->groups.items, ranking->detail_count);
+    if (profile->view == HT_VIEW_WALL) {
+        find_waiting_tasks(ranking, &query->selection, profile, &grouper);
+        return;
+    }
     find_blocks(ranking, query, profile, &grouper);
     if (profile->view == HT_VIEW_RESIDENT)
         find_copies(ranking, profile, &grouper);
@@ -212,6 +251,9 @@ static char *callers_words(const struct ht_ranking *ranking, size_t row, const s
 }
 
 char *ht_row_remark(const struct ht_ranking *ranking, size_t row, const struct ht_places *places) {
+    if (row < ranking->detail_count && ranking->details[row].waiting_tasks > 1)
+        return ht_format("about %s tasks wait here at a time",
+                         ht_count_label(ranking->details[row].waiting_tasks).text);
     if (row >= ranking->detail_count || !ranking->details[row].copier_count)
         return callers_words(ranking, row, places);
     const struct ht_row_details *details = &ranking->details[row];

@@ -31,6 +31,7 @@ struct ht_row_details {
     size_t caller_count;
     // In the resident view: forked workers' copies of the row's pages. Processes that were folded count as one.
     int64_t copied_bytes, copier_count;
+    int64_t waiting_tasks; // In the wall view: how many are suspended there, on average over the ticks with any.
     // How far the peak would fall without the row, at most, and the peak that there would then be.
     bool has_saving;
     int64_t saves_bytes;
@@ -57,6 +58,10 @@ void ht_ranking_deinit(struct ht_ranking *ranking);
 // 10 × 32 MiB, or 1.2M × ~64 B. Empty where there is nothing to say.
 struct ht_label ht_blocks_label(struct ht_blocks blocks, bool is_ascii);
 
-// from etl.py:11 load (60%), etl.py:19 enrich (40%); 294 MiB copied by 3 workers. NULL without callers or copies;
-// otherwise the caller frees it.
+static inline bool ht_has_remark(const struct ht_row_details *details) {
+    return details->caller_count || details->copier_count || details->waiting_tasks > 1;
+}
+
+// from etl.py:11 load (60%), etl.py:19 enrich (40%); 294 MiB copied by 3 workers. NULL without callers, copies or
+// several tasks; otherwise the caller frees it.
 char *ht_row_remark(const struct ht_ranking *ranking, size_t row, const struct ht_places *places);

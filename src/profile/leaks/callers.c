@@ -43,7 +43,10 @@ static void add_path(struct paths *paths, const struct ht_stacks *stacks, uint32
     size_t first = paths->lines.count;
     while (ids.count--) {
         uint32_t id = ids.items[ids.count];
-        if (id != last && ht_place_at(&stacks->places, id)->role >= ht_place_at(&stacks->places, owner)->role)
+        const struct ht_place *place = ht_place_at(&stacks->places, id), *inner = ht_place_at(&stacks->places, last);
+        // A comprehension is called from its own line.
+        bool is_same_line = id == last || (place->line && place->line == inner->line && place->file == inner->file);
+        if (!is_same_line && place->role >= ht_place_at(&stacks->places, owner)->role)
             ht_vector_push(&paths->lines, last = id);
     }
     ht_vector_push(&paths->all, (struct path){first, paths->lines.count, bytes});
@@ -86,7 +89,8 @@ ht_leak_callers ht_leak_callers_of(const struct ht_inquiry *inquiry, const struc
     const struct ht_capture *capture = inquiry->lives.capture;
     struct paths paths = {0};
     const struct ht_row_histories *histories = &inquiry->histories[suspect->axis];
-    ht_auto_vector ht_row_sets calls = ht_row_set_divide(suspect->set, call_of, (void *)inquiry);
+    struct ht_row_set own = ht_row_set_where(row, suspect->set, !inquiry->is_echo[row]);
+    ht_auto_vector ht_row_sets calls = ht_row_set_divide(own, call_of, (void *)inquiry);
     ht_vector_each (call, &calls) {
         double bytes = ht_sketch_of(histories, *call, suspect->since_point + 1).late_bytes;
         if (bytes != 0 && (calls.count == 1 || !only_turns_over(histories, *call, suspect->since_point)))

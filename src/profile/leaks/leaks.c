@@ -94,6 +94,8 @@ static struct ht_site site_of(const struct listing *listing, const struct candid
                         : main_node(by_time, candidate->set, 0);
     if (site.verdict == HT_GROWING || (site.verdict == HT_UNSURE && site.is_replacement))
         site.callers = ht_leak_callers_of(inquiry, suspect);
+    if (site.verdict == HT_GROWING)
+        site.tags = ht_leak_tags_of(inquiry, suspect);
     if (candidate->sibling.count && site.callers.count < 2) {
         const struct ht_call_path *own = &inquiry->paths[site.node];
         const struct ht_call_path *other = &inquiry->paths[main_node(by_time, candidate->sibling, 0)];
@@ -131,6 +133,7 @@ static void add_candidate(struct listing *listing, struct ht_leaks *leaks, struc
         leaks->unsure_bytes_per_second += fmax(suspect->bytes_per_second - 2 * suspect->bytes_per_second_error, 0);
     }
     leaks->replacement_count += suspect && suspect->is_replacement && suspect->verdict != HT_UNSURE;
+    leaks->has_echo |= ht_is_notable_doubt(suspect) && suspect->is_echo;
     leaks->has_unsure_replacement |= ht_is_notable_doubt(suspect) && suspect->is_replacement;
     candidate.weight = weight_of(ht_sketch_of(&listing->inquiry->histories[HT_AXIS_TIME], candidate.set, 0));
     if (candidate.weight >= 1 || suspect)
@@ -182,7 +185,8 @@ static double diffuse_rate(const struct ht_inquiry *inquiry, struct ht_row_set a
                 is_distinct[group->rows[i]] = true;
     ht_vector_each (suspect, suspects)
         for (size_t i = 0; i < suspect->set.count; i++)
-            is_distinct[suspect->set.rows[i]] = suspect->verdict != HT_UNSURE || suspect->is_replacement;
+            is_distinct[suspect->set.rows[i]] =
+                suspect->verdict != HT_UNSURE || suspect->is_replacement || suspect->is_echo;
     struct ht_site_history history;
     ht_site_history_of(by_time, ht_row_set_where(row, all, !is_distinct[row] && !ht_is_import(inquiry, row)), &history);
     struct ht_trend trend = ht_trend_of(&history);
@@ -251,6 +255,7 @@ static void judge(struct ht_leaks *leaks, struct ht_inquiry *inquiry, const stru
     ht_clear_loads(inquiry, &suspects);
     if (ht_capture_run(capture)->was_attached)
         ht_clear_replacements(inquiry, &suspects);
+    ht_doubt_echoes(inquiry, &suspects);
 
     struct listing listing = {inquiry, &grouper};
     add_candidates(&listing, leaks, &groups, &suspects);
@@ -286,6 +291,6 @@ void ht_leaks_init(struct ht_leaks *leaks, const struct ht_leak_search *search) 
 
 void ht_leaks_deinit(struct ht_leaks *leaks) {
     ht_vector_each (site, &leaks->sites)
-        ht_vector_free(&site->callers);
+        ht_vectors_free(&site->callers, &site->tags);
     ht_vector_free(&leaks->sites);
 }

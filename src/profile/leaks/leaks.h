@@ -14,6 +14,15 @@ struct ht_leak_caller {
 
 typedef HT_VECTOR(struct ht_leak_caller) ht_leak_callers;
 
+// The part of a site's growth that came under one tag.
+struct ht_leak_tag {
+    uint32_t frame;
+    double bytes_per_second;
+    double bytes_per_entry; // For each time that work began under the tag, such as a request. 0 if that is not known.
+};
+
+typedef HT_VECTOR(struct ht_leak_tag) ht_leak_tags;
+
 // A group of a table. One that has both a leak and something else, such as a shared helper, makes two sites.
 struct ht_site {
     uint32_t member; // As in struct ht_group: by line, the owner's place.
@@ -26,6 +35,7 @@ struct ht_site {
     // If it is growing, or unsure after an attach: the lines at which the paths to it part, the fastest first. Or else
     // the one line that calls it.
     ht_leak_callers callers;
+    ht_leak_tags tags; // If it is growing: the fastest first.
     uint32_t process_count;
     int64_t worker_count, growing_worker_count; // If it is growing: see struct ht_workers.
     bool is_replacement;             // Its blocks took the place of some from before the attach, or may have.
@@ -59,6 +69,7 @@ struct ht_leaks {
     double unsure_bytes_per_second;
     size_t replacement_count; // The sites that were cleared, since they replace blocks from before the attach.
     bool has_unsure_replacement;
+    bool has_echo; // An unsure site may only have allocated the recycled objects that a growing one keeps.
     double diffuse_bytes_per_second; // Of all other sites, if together they grow although none does alone.
 };
 

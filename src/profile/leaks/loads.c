@@ -88,7 +88,8 @@ static enum ht_verdict judge_ending(const struct ht_lives *lives, const struct h
         return HT_GROWING;
     // Python's finalization may collect garbage for a good while before it frees anything.
     bool computes = after.work_cpu_s >= fmax(life->is_python ? 1 : 0.2, during.cpu_s / 32);
-    bool allocates = after.allocated_bytes >= fmax((double)HT_MIB, rise.bytes / 50);
+    // The end of a rise is known only roughly, so a little of its own work may seem to come after it.
+    bool allocates = after.allocated_bytes >= fmax((double)HT_MIB, fmax(rise.bytes, during.allocated_bytes) / 40);
     bool is_more_than_shutdown = after.work_cpu_s >= 0.2 || after.allocated_bytes >= fmax(8.0 * HT_MIB, rise.bytes / 8);
     if (computes || (allocates && is_more_than_shutdown && after.work_cpu_s > during.cpu_s / 32))
         return HT_PLATEAU;

@@ -155,11 +155,11 @@ void ht_row_histories_init(struct ht_row_histories *histories, const struct ht_l
         is_selected[row] &= !ht_row_is_balancing(&capture->rows.items[row]);
     read_ticks(histories, is_selected);
     read_steps(histories, is_selected, selection->view == HT_VIEW_RESIDENT);
-    if (!selection->thread)
+    if (!ht_selection_is_partial(selection))
         read_resident(histories, selection);
     ht_vector_each (curve, &capture->life_curves)
         if (axis == HT_AXIS_WORK && lives->items[curve->image].curve_points &&
-            (curve->row ? is_selected[curve->row] : !selection->thread))
+            (curve->row ? is_selected[curve->row] : !ht_selection_is_partial(selection)))
             read_curve(histories, curve);
 }
 

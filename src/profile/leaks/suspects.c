@@ -9,6 +9,7 @@ void ht_inquiry_begin(struct ht_inquiry *inquiry, const struct ht_selection *sel
         ht_row_histories_init(&inquiry->histories[axis], &inquiry->lives, selection, axis);
     inquiry->paths = ht_call_paths_of(inquiry->stacks);
     inquiry->is_marked = ht_new(bool, inquiry->lives.capture->rows.count);
+    inquiry->is_echo = ht_new(bool, inquiry->lives.capture->rows.count);
 }
 
 void ht_inquiry_end(struct ht_inquiry *inquiry) {
@@ -16,6 +17,7 @@ void ht_inquiry_end(struct ht_inquiry *inquiry) {
         ht_row_histories_deinit(&inquiry->histories[axis]);
     free(inquiry->paths);
     free(inquiry->is_marked);
+    free(inquiry->is_echo);
 }
 
 bool ht_is_import(const struct ht_inquiry *inquiry, uint32_t row) {

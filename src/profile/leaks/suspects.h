@@ -12,6 +12,7 @@ struct ht_inquiry {
     struct ht_row_histories histories[HT_AXIS_COUNT];
     struct ht_call_path *paths; // For each node.
     bool *is_marked;            // For each row: the finder's.
+    bool *is_echo;              // For each row: see ht_doubt_echoes.
 };
 
 // Once the stacks and the lives are set.
@@ -35,6 +36,7 @@ struct ht_suspect_site {
     uint32_t since_point; // From when the rate has held.
     double bytes_per_second, bytes_per_second_error;
     bool is_replacement; // As in struct ht_site.
+    bool is_echo;
 };
 
 typedef HT_VECTOR(struct ht_suspect_site) ht_suspect_sites;
@@ -54,6 +56,10 @@ void ht_clear_loads(const struct ht_inquiry *inquiry, ht_suspect_sites *suspects
 // suspects that resident memory does not bear out. It may split a suspect in two.
 void ht_clear_replacements(const struct ht_inquiry *inquiry, ht_suspect_sites *suspects);
 
+// Marks the rows that seem to grow only because another's leak keeps their recycled objects, and doubts the suspects
+// that consist of them.
+void ht_doubt_echoes(const struct ht_inquiry *inquiry, ht_suspect_sites *suspects);
+
 // The growth of resident memory that none of these rows explain. The suspect has no rows if there is none, and
 // otherwise resident rows that are kept in `rows`.
 struct ht_suspect_site ht_unexplained_growth(struct ht_inquiry *inquiry, const ht_row_sets *groups,
@@ -63,5 +69,6 @@ struct ht_suspect_site ht_unexplained_growth(struct ht_inquiry *inquiry, const h
 // The part of resident memory that grew the most. If `has_sites`, growing sites account for the heap's part.
 enum ht_part ht_growing_part(const struct ht_inquiry *inquiry, const struct ht_suspect_site *suspect, bool has_sites);
 
-// The caller frees the vector.
+// The caller frees the vectors.
 ht_leak_callers ht_leak_callers_of(const struct ht_inquiry *inquiry, const struct ht_suspect_site *suspect);
+ht_leak_tags ht_leak_tags_of(const struct ht_inquiry *inquiry, const struct ht_suspect_site *suspect);

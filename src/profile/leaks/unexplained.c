@@ -55,7 +55,7 @@ static ht_ids explaining_rows(const struct ht_inquiry *inquiry, const ht_row_set
         for (size_t i = 0; i < group->count; i++)
             explains[group->rows[i]] &= capture->rows.items[group->rows[i]].total.bytes != 0;
     ht_vector_each (suspect, suspects)
-        if (suspect->verdict != HT_UNSURE || suspect->is_replacement)
+        if (suspect->verdict != HT_UNSURE || suspect->is_replacement || suspect->is_echo)
             mark(explains, suspect->set, !suspect->is_replacement);
     ht_ids rows = {0};
     for (uint32_t row = 1; row < capture->rows.count; row++)

@@ -21,6 +21,8 @@ static bool defines(const struct ht_loaded_object *object, const char *name) {
 }
 
 static void classify(struct ht_runtime *runtime, const struct ht_loaded_object *object, bool is_program) {
+    if (!runtime->python.hashes && defines(object, "_PyRuntime") && defines(object, "Py_GetVersion"))
+        runtime->python = *object;
     if (defines(object, "heaptide_start")) {
         // A later copy defers to the first.
         runtime->agent = runtime->agent.hashes ? runtime->agent : *object;
@@ -56,6 +58,7 @@ struct ht_runtime ht_runtime_find(int memory, const uint64_t *auxv, size_t auxv_
     runtime.vdso = ht_loaded_object_at(memory, auxiliary_value(auxv, auxv_words, AT_SYSINFO_EHDR), 0).code;
     offer_stub_place(&runtime, &runtime.loader);
 
+    runtime.link_maps = (uintptr_t)list.r_map;
     struct link_map link = {.l_next = list.r_map};
     for (size_t i = 0; i < MOST_OBJECTS && ht_remote_read(memory, (uintptr_t)link.l_next, &link, sizeof link); i++) {
         struct ht_loaded_object object = ht_loaded_object_at(memory, link.l_addr, (uintptr_t)link.l_ld);

@@ -8,6 +8,8 @@ struct ht_runtime {
     struct ht_loaded_object loader, libc, agent;
     struct ht_loaded_object libpthread, libdl; // Parts of libc since glibc 2.34.
     struct ht_loaded_object allocator;         // A library that replaces malloc.
+    struct ht_loaded_object python;            // The one with CPython's runtime.
+    uintptr_t link_maps;                       // The first of the loader's list.
     struct ht_address_range vdso, loader_state;
     bool has_own_malloc; // The program itself defines it.
     uintptr_t stub_place;

@@ -222,6 +222,12 @@ bool ht_target_init_for_snapshot(struct ht_target *target, int pid, struct ht_er
     return init(target, pid, true, error);
 }
 
+bool ht_target_init_for_reading(struct ht_target *target, int pid, struct ht_error *error) {
+    *target = (struct ht_target){pid, pid, .memory = -1, .root = -1};
+    return check_identity(pid, error) && (find_live_thread(target) || ht_fail(error, "it has ended")) &&
+           open_memory(target, error);
+}
+
 void ht_target_deinit(struct ht_target *target) {
     ht_close_at(&target->memory);
     ht_close_at(&target->root);
@@ -296,6 +302,19 @@ bool ht_listen_for_target(const struct ht_target *target, struct ht_listener *li
                    : ht_listener_bind(listener, settings, error);
 }
 
+void ht_name_as_target(const struct ht_target *target, struct ht_interner *interner) {
+    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/mnt") ||
+        ht_proc_links_differ(target->live_tid, getpid(), "root"))
+        ht_resolver_use_root(interner->resolver, target->root);
+    ht_offer_replaced_files(target, interner->resolver);
+
+    char folder[PATH_MAX] = "";
+    if (readlink(ht_proc_path(target->live_tid, "cwd").text, folder, sizeof folder - 1) < 0)
+        *folder = '\0';
+    uint32_t name = ht_interner_string(interner, folder);
+    ht_capture_run(interner->capture)->folder = name;
+}
+
 bool ht_begin_capture_of(const struct ht_target *target, struct ht_session *session, struct ht_capture *capture,
                          struct ht_error *error) {
     session->cgroup_pid = target->pid;
@@ -304,16 +323,7 @@ bool ht_begin_capture_of(const struct ht_target *target, struct ht_session *sess
             "an attach follows forks, but not the programs that they start; attach to it, or use `heaptide run`",
             error))
         return false;
-    if (ht_proc_links_differ(target->live_tid, getpid(), "ns/mnt") ||
-        ht_proc_links_differ(target->live_tid, getpid(), "root"))
-        ht_resolver_use_root(session->resolver, target->root);
-    ht_offer_replaced_files(target, session->resolver);
-
-    char folder[PATH_MAX] = "";
-    if (readlink(ht_proc_path(target->live_tid, "cwd").text, folder, sizeof folder - 1) < 0)
-        *folder = '\0';
-    struct ht_run *run = ht_capture_run(capture);
-    run->was_attached = true;
-    run->folder = ht_interner_string(&session->recorder.interner, folder);
+    ht_name_as_target(target, &session->recorder.interner);
+    ht_capture_run(capture)->was_attached = true;
     return true;
 }

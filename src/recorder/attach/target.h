@@ -22,6 +22,9 @@ bool ht_target_init(struct ht_target *target, int pid, struct ht_error *error);
 
 // The same for a snapshot, to which another recording is no obstacle.
 bool ht_target_init_for_snapshot(struct ht_target *target, int pid, struct ht_error *error);
+
+// The same for only reading it, as any process can be.
+bool ht_target_init_for_reading(struct ht_target *target, int pid, struct ht_error *error);
 void ht_target_deinit(struct ht_target *target);
 
 // Fails if the process has ended, is stopped or is traced. Renews `live_tid`.
@@ -51,6 +54,9 @@ bool ht_target_check_is_beside(const struct ht_target *target, int first_pid, st
 
 // Gives an idle resolver the code that the target's paths no longer lead to.
 void ht_offer_replaced_files(const struct ht_target *target, struct ht_resolver *resolver);
+
+// Has an interner find files as the target does, and notes the target's folder in its capture.
+void ht_name_as_target(const struct ht_target *target, struct ht_interner *interner);
 
 // ht_session_begin for a session whose first process is the target.
 bool ht_begin_capture_of(const struct ht_target *target, struct ht_session *session, struct ht_capture *capture,

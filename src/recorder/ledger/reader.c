@@ -26,8 +26,7 @@ struct ht_ledger_reader *ht_ledger_reader_create(struct ht_ledger_map map, struc
 
 void ht_ledger_reader_destroy(struct ht_ledger_reader *reader) {
     ht_ledger_ring_deinit(&reader->ring);
-    ht_vector_free(&reader->scan.untouched);
-    ht_vector_free(&reader->clones);
+    ht_vectors_free(&reader->scan.untouched, &reader->clones, &reader->tag_entries);
     ht_beside_heap_deinit(&reader->beside_heap);
     ht_ledger_time_deinit(&reader->time);
     ht_ledger_rows_deinit(&reader->rows);
@@ -185,6 +184,7 @@ void ht_ledger_reader_read(struct ht_ledger_reader *reader, struct ht_processes 
     ht_ledger_rows_read(&reader->rows, is_gone || is_last_tick);
     read_cpu(reader, processes, is_gone || is_last_tick);
     read_sizes(reader);
+    ht_ledger_tags_read(&reader->tag_entries, &reader->time);
     read_notes(reader, ht_load(reader->map.memory.header->notes) | (is_whole ? 0 : HT_NOTE_OUT_OF_MEMORY));
     read_reaped(reader, processes, is_gone);
     if (is_gone)

@@ -4,7 +4,7 @@
 #include "recorder/ledger/beside_heap.h"
 #include "recorder/ledger/events.h"
 #include "recorder/ledger/processes.h"
-#include "recorder/ledger/time.h"
+#include "recorder/ledger/tags.h"
 
 struct ht_untouched {
     uint32_t row;
@@ -27,6 +27,7 @@ struct ht_ledger_reader {
     struct ht_ledger_rows rows;
     struct ht_ledger_ring ring;
     struct ht_ledger_time time;
+    ht_tag_entries tag_entries;
     uint32_t size_bins[HT_SIZE_POWERS]; // Their ids in the capture; 0 while a bin is empty.
     struct ht_rss_scan_state scan;
     struct ht_beside_heap beside_heap;

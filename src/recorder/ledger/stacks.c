@@ -1,7 +1,8 @@
 #include "recorder/ledger/stacks.h"
 
+#include "base/tags.h"
 #include "ledger/cells.h"
-#include "ledger/generated.h"
+#include "ledger/frames.h"
 #include "symbols/elf_file.h"
 
 struct ht_ledger_link {
@@ -73,14 +74,21 @@ static uint32_t frame_of(struct ht_ledger_stacks *stacks, uint32_t id) {
         frame = ht_generated_frame_named(stacks->interner, symbol);
         return *ht_map_insert(&stacks->frames, id) = frame;
     }
+    char marker[HT_TAG_MARKER_BYTES];
+    if (found.kind == HT_FRAME_MARKER && ht_ledger_copy_text(stacks->memory, found.name, marker, sizeof marker) &&
+        ht_marker_key_length(marker)) {
+        frame = ht_interner_tag_frame(stacks->interner, marker);
+        return *ht_map_insert(&stacks->frames, id) = frame;
+    }
     uint32_t name = string_of(stacks, found.name, found.kind == HT_FRAME_NATIVE),
              place = string_of(stacks, found.file, false);
     if (found.kind == HT_FRAME_NATIVE) {
         struct ht_frame native = {HT_FRAME_NATIVE, .module = place, .build_id = name, .address = found.position};
         frame = ht_interner_native_frame(stacks->interner, native, stacks->pid);
-    } else if (found.kind == HT_FRAME_PYTHON) {
-        frame = ht_interner_python_frame(stacks->interner, (struct ht_symbol){name, place, found.position},
-                                         stacks->loaded_ns);
+    } else if (found.kind != HT_FRAME_MARKER) {
+        struct ht_symbol symbol = {name, place, found.position,
+                                   .is_coroutine = found.kind == HT_LEDGER_FRAME_COROUTINE};
+        frame = ht_interner_python_frame(stacks->interner, symbol, stacks->loaded_ns);
     } else {
         frame = ht_interner_named_frame(stacks->interner, found.kind, (struct ht_symbol){name, place, found.position});
     }

@@ -1,5 +1,7 @@
 #include "recorder/ledger/starts.h"
 
+#include "base/tags.h"
+
 // Processes that start their own successors would otherwise make ever deeper stacks.
 enum { MOST_ROOT_DEPTH = 256 };
 
@@ -15,6 +17,26 @@ uint32_t ht_start_root(struct ht_start *parent, struct ht_interner *interner, ui
     return ht_interner_marker_under(interner, node, "[new process]");
 }
 
+static uint32_t outermost_frame(const struct ht_capture *capture, const ht_ids *nodes) {
+    return capture->nodes.items[nodes->items[nodes->count - 1]].frame;
+}
+
+// Takes the tags and the inherited frames off the outer end of a whole stack, and returns what its other nodes hang
+// from. Returns 0 for a stack that begins with another marker.
+static uint32_t take_outer_end(const struct ht_start *start, struct ht_interner *interner, ht_ids *nodes) {
+    const struct ht_capture *capture = interner->capture;
+    uint32_t base = start->root;
+    for (; nodes->count && ht_marker_key_length(ht_frame_marker(capture, outermost_frame(capture, nodes)));
+         nodes->count--)
+        base = ht_interner_node(interner, base, outermost_frame(capture, nodes));
+    if (nodes->count && capture->frames.items[outermost_frame(capture, nodes)].kind == HT_FRAME_MARKER)
+        return 0;
+    for (size_t depth = 0; nodes->count && depth < start->inherited.count; depth++, nodes->count--)
+        if (outermost_frame(capture, nodes) != start->inherited.items[depth])
+            break;
+    return base;
+}
+
 uint32_t ht_start_node(struct ht_start *start, struct ht_interner *interner, uint32_t node) {
     if (!start->root || !node)
         return node;
@@ -27,15 +49,9 @@ uint32_t ht_start_node(struct ht_start *start, struct ht_interner *interner, uin
             return node;
         ht_vector_push(&unknown, each);
     }
-    if (!known) {
-        uint32_t first_frame = capture->nodes.items[unknown.items[unknown.count - 1]].frame;
-        if (capture->frames.items[first_frame].kind == HT_FRAME_MARKER)
-            return node;
-        for (size_t depth = 0; unknown.count && depth < start->inherited.count; depth++, unknown.count--)
-            if (capture->nodes.items[unknown.items[unknown.count - 1]].frame != start->inherited.items[depth])
-                break;
-        known = start->root;
-    }
+    known = known ? known : take_outer_end(start, interner, &unknown);
+    if (!known)
+        return node;
     while (unknown.count) {
         uint32_t own = unknown.items[--unknown.count];
         known = *ht_map_insert(&start->nodes, own) = ht_interner_node(interner, known, capture->nodes.items[own].frame);

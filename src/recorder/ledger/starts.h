@@ -17,7 +17,7 @@ void ht_start_deinit(struct ht_start *start);
 // Both are as the parent has them.
 uint32_t ht_start_root(struct ht_start *parent, struct ht_interner *interner, uint32_t thread_origin, uint32_t node);
 
-// The stack to show for one of the process's. One that begins with a marker, such as [not sampled] or [truncated], may
-// have had a line of the user's, so it is not put down to the starter. One that is under the root already stays as it
-// is.
+// The stack to show for one of the process's. One that begins with a marker but a tag, such as [not sampled] or
+// [truncated], may have had a line of the user's, so it is not put down to the starter. One that is under the root
+// already stays as it is.
 uint32_t ht_start_node(struct ht_start *start, struct ht_interner *interner, uint32_t node);

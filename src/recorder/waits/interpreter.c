@@ -5,7 +5,7 @@
 
 struct ht_remote_place {
     uint64_t key;
-    bool has_begun;
+    bool has_begun, is_coroutine;
     uint32_t line;
     size_t name_length, file_length; // In `new_names`, one after the other.
 };
@@ -19,7 +19,7 @@ void ht_remote_interpreter_deinit(struct ht_remote_interpreter *interpreter) {
 }
 
 static size_t offset_of(const struct ht_remote_interpreter *interpreter, uint16_t entry) {
-    return interpreter->layout->minor >= 13 ? ht_python_field(size_t, interpreter->runtime, entry) : entry;
+    return ht_python_offset(interpreter->layout, (const void *)interpreter->runtime, entry);
 }
 
 void ht_remote_interpreter_list_states(struct ht_remote_interpreter *interpreter) {
@@ -51,6 +51,7 @@ static bool walk_thread(struct ht_remote_interpreter *interpreter, uintptr_t wit
         struct ht_python_cursor cursor = ht_python_cursor(interpreter->layout, (const void *)state->address);
         ht_python_cursor_open(interpreter->layout, &cursor);
         interpreter->calls.count = ht_python_walk(interpreter->layout, cursor, interpreter->calls.items, limit, true);
+        interpreter->state = interpreter->calls.count ? state->address : 0;
     }
     return has_state;
 }
@@ -68,6 +69,7 @@ static void read_place(struct ht_remote_interpreter *interpreter, const struct h
     place.has_begun = ht_python_location(interpreter->layout, call->frame, &(struct ht_python_bookmark){0}, &found);
     if (place.has_begun) {
         place.line = found.line;
+        place.is_coroutine = found.is_coroutine;
         place.name_length = read_name(interpreter, found.name);
         place.file_length = read_name(interpreter, found.file);
     }
@@ -75,7 +77,7 @@ static void read_place(struct ht_remote_interpreter *interpreter, const struct h
 }
 
 void ht_remote_interpreter_read(struct ht_remote_interpreter *interpreter, size_t limit) {
-    interpreter->calls.count = interpreter->new_places.count = interpreter->new_names.count = 0;
+    interpreter->calls.count = interpreter->new_places.count = interpreter->state = 0;
     uintptr_t robust_list = interpreter->layout ? ht_remote_robust_list() : 0;
     if (!robust_list)
         return;
@@ -83,6 +85,11 @@ void ht_remote_interpreter_read(struct ht_remote_interpreter *interpreter, size_
         ht_remote_interpreter_list_states(interpreter);
         walk_thread(interpreter, robust_list, limit);
     }
+    ht_remote_interpreter_read_places(interpreter);
+}
+
+void ht_remote_interpreter_read_places(struct ht_remote_interpreter *interpreter) {
+    interpreter->new_places.count = interpreter->new_names.count = 0;
     ht_vector_each (call, &interpreter->calls)
         if (!ht_map_get(&interpreter->frames, call->key) &&
             (call == interpreter->calls.items || call[-1].key != call->key))
@@ -99,7 +106,7 @@ static uint32_t take_name(struct ht_remote_interpreter *interpreter, size_t *at,
 void ht_remote_interpreter_accept(struct ht_remote_interpreter *interpreter) {
     size_t at = 0;
     ht_vector_each (place, &interpreter->new_places) {
-        struct ht_symbol symbol = {.line = place->line};
+        struct ht_symbol symbol = {.line = place->line, .is_coroutine = place->is_coroutine};
         symbol.function = take_name(interpreter, &at, place->name_length);
         symbol.file = take_name(interpreter, &at, place->file_length);
         uint32_t frame =

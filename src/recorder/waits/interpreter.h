@@ -18,6 +18,7 @@ struct ht_remote_interpreter {
     struct ht_map frames; // From ht_python_call.key to the capture's frame plus 1. Clear it when code dies.
 
     // The last reading, innermost first. Names stay out of the capture until the reading is known to be good.
+    uintptr_t state; // Of the thread that the calls are of, or 0.
     HT_VECTOR(struct ht_python_call) calls;
     HT_VECTOR(struct ht_remote_place) new_places;
     ht_buffer new_names;
@@ -28,6 +29,9 @@ void ht_remote_interpreter_deinit(struct ht_remote_interpreter *interpreter);
 // Both work inside ht_remote_try. Reading fills `calls` with at most `limit` of the open thread's.
 void ht_remote_interpreter_list_states(struct ht_remote_interpreter *interpreter);
 void ht_remote_interpreter_read(struct ht_remote_interpreter *interpreter, size_t limit);
+
+// For a caller that has filled `calls` itself: reads the names that are new. Works inside ht_remote_try.
+void ht_remote_interpreter_read_places(struct ht_remote_interpreter *interpreter);
 
 // Adds the last reading's new frames to the capture.
 void ht_remote_interpreter_accept(struct ht_remote_interpreter *interpreter);

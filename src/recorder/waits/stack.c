@@ -8,7 +8,7 @@
 void ht_remote_stack_deinit(struct ht_remote_stack *stack) {
     ht_remote_code_forget(&stack->code);
     ht_remote_interpreter_deinit(&stack->interpreter);
-    ht_vector_free(&stack->calls);
+    ht_vectors_free(&stack->calls, &stack->tags, &stack->tasks.all);
 }
 
 void ht_remote_stack_describe(struct ht_remote_stack *stack, const struct ht_process_description *description) {
@@ -24,7 +24,7 @@ void ht_remote_stack_describe(struct ht_remote_stack *stack, const struct ht_pro
 
 static bool has_changed(uint64_t *generation, uint64_t address) {
     uint64_t last = *generation;
-    *generation = ht_peek(uint64_t, address);
+    *generation = address ? ht_peek(uint64_t, address) : 0;
     return *generation != last;
 }
 
@@ -63,13 +63,39 @@ static void unwind(void *context) {
     stack->is_truncated = true;
 }
 
+static const struct ht_tags *tags_of(const struct ht_remote_stack *stack) {
+    return stack->description.tags ? ht_python_pointer(stack->description.tags, 0) : NULL;
+}
+
+static void copy_tags(struct ht_remote_stack *stack, union ht_tag_sets sets) {
+    const struct ht_tags *tags = sets.word ? tags_of(stack) : NULL;
+    struct ht_tag_list list = tags ? ht_tags_in_sets(tags, sets) : (struct ht_tag_list){0};
+    ht_vector_resize(&stack->tags, list.count);
+    for (size_t i = 0; i < list.count; i++) {
+        ht_peek_bytes(&stack->tags.items[i], &tags->tags[list.ids[i]], sizeof(struct ht_tag));
+        stack->tags.items[i].marker[HT_TAG_MARKER_BYTES - 1] = '\0';
+    }
+}
+
+static void read_work(struct ht_remote_stack *stack) {
+    struct ht_thread_work own = {0};
+    if (stack->work_address)
+        ht_peek_bytes(&own, (const void *)stack->work_address, sizeof own);
+    union ht_work work =
+        ht_work_of(own, tags_of(stack), stack->interpreter.layout, (const void *)stack->interpreter.state);
+    stack->submitter = work.submitter;
+    copy_tags(stack, work.tags);
+}
+
 static void read_frames(void *context) {
     struct ht_remote_stack *stack = context;
     forget_what_is_stale(stack);
     ht_remote_interpreter_read(&stack->interpreter, stack->description.depth + 1);
+    read_work(stack);
     stack->calls.count = 0;
     stack->is_truncated = false;
-    stack->is_broken = stack->description.native_frames != HT_NATIVE_NEVER; // Until unwinding has reached an end.
+    // Until unwinding has reached an end.
+    stack->is_broken = stack->description.native_frames != HT_NATIVE_NEVER && stack->blocking.sp;
     if (stack->is_broken)
         ht_remote_try(unwind, stack);
 }
@@ -85,8 +111,10 @@ void ht_remote_stack_prepare(struct ht_remote_stack *stack, int tid) {
     ht_remote_try(list_states, &stack->interpreter);
 }
 
-bool ht_remote_stack_read(struct ht_remote_stack *stack, int tid, const struct ht_blocking *blocking) {
+bool ht_remote_stack_read(struct ht_remote_stack *stack, int tid, const struct ht_blocking *blocking,
+                          uintptr_t work_address) {
     ht_remote_open(tid);
+    stack->work_address = work_address;
     stack->blocking = *blocking;
     stack->code.tid = tid;
     stack->code.may_refresh = true;
@@ -104,12 +132,15 @@ static bool waits_for_gil(const struct ht_remote_stack *stack) {
            stack->blocking.futex - description->python_runtime < description->python_runtime_bytes;
 }
 
-uint32_t ht_remote_stack_node(struct ht_remote_stack *stack, uint32_t origin) {
+uint32_t ht_remote_stack_node(struct ht_remote_stack *stack, uint32_t origin, uint32_t submitter) {
     struct ht_interner *interner = stack->code.interner;
     const struct ht_remote_interpreter *python = &stack->interpreter;
     ht_remote_interpreter_accept(&stack->interpreter);
     size_t python_count = ht_min(python->calls.count, (size_t)stack->description.depth);
-    uint32_t node = python_count ? 0 : origin;
+    uint32_t node = python_count ? submitter : origin;
+    ht_vector_each (tag, &stack->tags)
+        if (ht_marker_key_length(tag->marker))
+            node = ht_interner_node(interner, node, ht_interner_tag_frame(interner, tag->marker));
     if (stack->is_truncated || python_count < python->calls.count)
         node = ht_interner_marker_under(interner, node, "[truncated]");
     const struct ht_remote_frame *calls = stack->calls.items;
@@ -123,5 +154,31 @@ uint32_t ht_remote_stack_node(struct ht_remote_stack *stack, uint32_t origin) {
         if (next == HT_MERGED_NATIVE)
             node = under(interner, node, ht_remote_code_frame(&stack->code, calls[merge.native_left].site));
     }
-    return waits_for_gil(stack) ? ht_interner_marker_under(interner, node, "[waiting for the GIL]") : node;
+    return waits_for_gil(stack) ? ht_interner_marker_under(interner, node, HT_GIL_MARKER) : node;
+}
+
+struct task_reading {
+    struct ht_remote_stack *stack;
+    size_t index;
+};
+
+static void read_task(void *context) {
+    const struct task_reading *reading = context;
+    struct ht_remote_stack *stack = reading->stack;
+    forget_what_is_stale(stack);
+    const void *variables =
+        ht_remote_tasks_read(&stack->tasks, &stack->interpreter, reading->index, stack->description.depth);
+    const struct ht_tags *tags = tags_of(stack);
+    copy_tags(stack,
+              (union ht_tag_sets){.python = tags ? ht_tags_in_context(tags, stack->interpreter.layout, variables) : 0});
+}
+
+uint32_t ht_remote_stack_of_task(struct ht_remote_stack *stack, int tid, size_t index) {
+    ht_remote_open(tid);
+    if (!ht_remote_try(read_task, &(struct task_reading){stack, index}) || !stack->interpreter.calls.count)
+        return 0;
+    stack->blocking = (struct ht_blocking){0};
+    stack->calls.count = 0;
+    stack->is_truncated = stack->is_broken = false;
+    return ht_interner_marker_under(stack->code.interner, ht_remote_stack_node(stack, 0, 0), HT_AWAIT_MARKER);
 }

@@ -28,6 +28,7 @@ struct ht_blocking {
     uintptr_t sp;
     uintptr_t pc;    // Past the start of the instruction, like a return address.
     uintptr_t futex; // The one that it waits on, or 0.
+    long call;       // The number of the system call, or -1.
 };
 
 // `sp` is 0 unless the thread is blocked. Returns 0 or an errno: this one needs the right to trace the process.

@@ -14,8 +14,7 @@ uint32_t ht_waiters_marker(const struct ht_waiters *waiters, const struct ht_wai
     return ht_interner_marker_under(waiters->reader->rows.stacks.interner, waiter->origin, words);
 }
 
-// The capture's thread. One that has not been announced goes by the kernel's name for it.
-static uint32_t thread_of(const struct ht_waiters *waiters, struct ht_waiter *waiter) {
+uint32_t ht_waiters_thread(const struct ht_waiters *waiters, struct ht_waiter *waiter) {
     const char *name = *waiter->status.name ? waiter->status.name : "[other threads]";
     if (!waiter->thread)
         waiter->thread = ht_ledger_time_thread(&waiters->reader->time, name);
@@ -26,13 +25,13 @@ static void save(struct ht_waiters *waiters, struct ht_waiter *waiter) {
     if (ht_tally_is_zero(waiter->unsaved))
         return;
     struct ht_ledger_reader *reader = waiters->reader;
-    uint32_t row = ht_ledger_time_row(&reader->time, thread_of(waiters, waiter), waiter->unsaved_node);
+    uint32_t row = ht_ledger_time_row(&reader->time, ht_waiters_thread(waiters, waiter), waiter->unsaved_node);
     ht_pending_step(reader->rows.pending, HT_SERIES_WAIT_TIME, row, waiter->unsaved);
     waiter->unsaved = (struct ht_tally){0};
 }
 
 void ht_waiters_charge(struct ht_waiters *waiters, struct ht_waiter *waiter, uint32_t node, struct ht_tally time) {
-    if (time.ns <= 0)
+    if (time.ns <= 0 || (node == waiter->loop_node && waiters->has_suspended_tasks))
         return;
     if (node != waiter->unsaved_node)
         save(waiters, waiter);
@@ -78,6 +77,7 @@ static void apply_event(struct ht_waiters *waiters, struct ht_thread_event event
     if (event.slot && event.slot < HT_LEDGER_SLOTS)
         waiter->thread = ht_ledger_stacks_thread(stacks, event.slot);
     waiter->origin = ht_ledger_stacks_node(stacks, event.origin);
+    waiter->work_address = event.work;
     if (event.is_last && waiter->presence == HT_ANNOUNCED)
         waiter->presence = HT_GONE;
 }
@@ -216,7 +216,7 @@ void ht_spread_runnable_time(struct ht_waiters *waiters) {
     const struct ht_pending *pending = waiters->reader->rows.pending;
     struct totals totals = {0};
     ht_vector_each (waiter, &waiters->all) {
-        uint32_t *id = is_due(waiter) ? ht_map_insert(&totals.by_thread, thread_of(waiters, waiter)) : NULL;
+        uint32_t *id = is_due(waiter) ? ht_map_insert(&totals.by_thread, ht_waiters_thread(waiters, waiter)) : NULL;
         if (id && !*id)
             *id = (uint32_t)ht_vector_push(&totals.all, (struct total){waiter}) + 1;
     }

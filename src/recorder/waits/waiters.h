@@ -16,6 +16,8 @@ struct ht_waiter {
     struct ht_task_status status; // As last read.
     enum ht_presence presence;
     uint32_t thread, origin; // The capture's. `thread` is 0 until it is announced or asked for.
+    uintptr_t work_address;  // See struct ht_thread_event.
+    uint32_t loop_node;      // Where it last waited in an event loop, or 0.
     struct ht_wait_account account;
     bool is_stack_current; // The account's node holds for as long as its clocks stand.
     uint64_t unmoved_rounds;
@@ -31,6 +33,7 @@ struct ht_waiters {
     uint32_t event_count;     // As far as it has been read,
     int64_t read_ns;          // and when that was.
     bool has_missed_events;
+    bool has_suspended_tasks; // Their waits then stand for those of the event loops.
 };
 
 void ht_waiters_deinit(struct ht_waiters *waiters);
@@ -43,6 +46,9 @@ bool ht_waiters_list(struct ht_waiters *waiters, int64_t now_ns);
 
 // Brings the thread's account up to the observation, and charges what that settles.
 void ht_waiters_update(struct ht_waiters *waiters, struct ht_waiter *waiter, struct ht_observation observation);
+
+// The capture's thread. One that has not been announced goes by the kernel's name for it.
+uint32_t ht_waiters_thread(const struct ht_waiters *waiters, struct ht_waiter *waiter);
 
 // For time whose stack is not known: a marker under the place where the thread was started.
 uint32_t ht_waiters_marker(const struct ht_waiters *waiters, const struct ht_waiter *waiter, const char *words);

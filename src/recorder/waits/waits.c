@@ -6,12 +6,12 @@
 #include "base/hash.h"
 #include "base/proc.h"
 #include "recorder/remote/memory.h"
-#include "recorder/waits/stack.h"
-#include "recorder/waits/waiters.h"
+#include "recorder/waits/suspensions.h"
 
 struct ht_waiting_process {
     struct ht_waiters waiters;
     struct ht_remote_stack stack;
+    struct ht_suspensions suspensions;
     int64_t unexplained_cpu_ns; // The process's, less that of its threads as last seen.
     bool was_unwatched;         // This round is long overdue, as when the recorder was stopped along with the program.
     int refusal;                // Why its stacks could not be read in the last round, as an errno; else 0.
@@ -25,13 +25,14 @@ enum { RESTLESS_ROUNDS = 10 }; // A thread that has run within so many will prob
 enum outcome { IS_RUNNING, IS_READ, HAS_MOVED, IS_UNREADABLE };
 
 // `clocks` were read before. A reading is good if the thread has had no turn since.
-static enum outcome read_stack(struct ht_waiting_process *process, struct ht_task *task, struct ht_task_clocks *clocks,
-                               int *failure) {
+static enum outcome read_stack(struct ht_waiting_process *process, struct ht_waiter *waiter,
+                               struct ht_task_clocks *clocks, int *failure) {
+    struct ht_task *task = &waiter->task;
     struct ht_blocking before;
     *failure = ht_task_blocking(task, &before);
     if (*failure || !before.sp)
         return *failure ? IS_UNREADABLE : IS_RUNNING;
-    bool is_read = ht_remote_stack_read(&process->stack, task->tid, &before);
+    bool is_read = ht_remote_stack_read(&process->stack, task->tid, &before, waiter->work_address);
     *failure = ht_remote_refusal();
     uint64_t turns = clocks->turns;
     struct ht_blocking after = before;
@@ -46,13 +47,15 @@ static enum outcome read_stack(struct ht_waiting_process *process, struct ht_tas
 static bool locate(struct ht_waiting_process *process, struct ht_waiter *waiter, struct ht_observation *observation) {
     int failure;
     ht_remote_stack_prepare(&process->stack, waiter->task.tid);
-    enum outcome outcome = read_stack(process, &waiter->task, &observation->clocks, &failure);
+    enum outcome outcome = read_stack(process, waiter, &observation->clocks, &failure);
     // The first reading of a stack is the slow one. A thread that runs by now was blocked all the same.
-    if (outcome == HAS_MOVED && read_stack(process, &waiter->task, &observation->clocks, &failure) == IS_READ)
+    if (outcome == HAS_MOVED && read_stack(process, waiter, &observation->clocks, &failure) == IS_READ)
         outcome = IS_READ;
     waiter->is_stack_current = outcome == IS_READ;
     if (outcome == IS_READ) {
-        observation->node = ht_remote_stack_node(&process->stack, waiter->origin);
+        uint32_t submitter = ht_ledger_stacks_node(&process->waiters.reader->rows.stacks, process->stack.submitter);
+        observation->node = ht_remote_stack_node(&process->stack, waiter->origin, submitter);
+        ht_suspensions_note_wait(&process->suspensions, waiter, &process->stack, observation->node);
         observation->node =
             observation->node ? observation->node : ht_waiters_marker(&process->waiters, waiter, "[no stack]");
         return true;
@@ -141,6 +144,7 @@ void ht_waits_forget(struct ht_ledger_reader *reader) {
         return;
     ht_waiters_deinit(&reader->waiting->waiters);
     ht_remote_stack_deinit(&reader->waiting->stack);
+    ht_suspensions_deinit(&reader->waiting->suspensions);
     free(reader->waiting);
     reader->waiting = NULL;
 }
@@ -205,10 +209,12 @@ static void sample_process(struct ht_waits *waits, struct ht_ledger_reader *read
     if (process->stack.interpreter.layout != layout)
         ht_vector_each (waiter, &process->waiters.all)
             waiter->is_stack_current = false;
-    if (ht_waiters_list(&process->waiters, now_ns))
+    if (ht_waiters_list(&process->waiters, now_ns)) {
+        ht_suspensions_sample(&process->suspensions, &process->waiters, &process->stack, now_ns);
         sample_threads(process, now_ns);
-    else
+    } else {
         process->refusal = ENOENT;
+    }
     warn_of_refusal(waits, process);
 }
 
@@ -250,6 +256,7 @@ static void settle(struct ht_waits *waits, struct ht_waiting_process *process, i
                               (struct ht_tally){waiter->account.blocked_ns});
     }
     ht_spread_runnable_time(waiters);
+    ht_suspensions_save(&process->suspensions, waiters);
     ht_waiters_save(waiters);
     if (waiters->has_missed_events && !waits->has_warned_of_missed_events)
         ht_interner_warn(waits->interner, "process %d started threads too fast for all their waits to be counted",

@@ -108,8 +108,9 @@ static void write_row(FILE *out, const struct ht_side *side, const struct ht_lin
 }
 
 void ht_write_baseline(FILE *out, const struct ht_side *side, const ht_baseline_options *options) {
-    fprintf(out, TITLE "%d\nview: %s\nby: %s\nlevel: %s\n", VERSION, ht_view_names[side->view],
-            ht_grouping_names[side->by], ht_level_names[side->level]);
+    const char *key = side->by == HT_BY_TAG && side->stacks ? side->stacks->tag_key : NULL;
+    fprintf(out, TITLE "%d\nview: %s\nby: %s%s%s\nlevel: %s\n", VERSION, ht_view_names[side->view],
+            ht_grouping_names[side->by], key ? ":" : "", key ? key : "", ht_level_names[side->level]);
     ht_vector_each (option, options) {
         ht_auto_free char *value = ht_text_printable(option->value);
         fprintf(out, "%s: %s\n", option->name, value);
@@ -182,7 +183,8 @@ static bool read_value(struct ht_side *side, enum key key, char *value, struct h
         is_known = side->view <= HT_VIEW_MOMENT;
         break;
     case BY:
-        side->by = ht_choice_index(&ht_grouping_choices, value);
+        side->by = ht_grouping_key(value) ? HT_BY_TAG : ht_choice_index(&ht_grouping_choices, value);
+        side->typed_by = ht_dictionary_text(&side->texts, ht_dictionary_add(&side->texts, value));
         is_known = side->by < HT_BY_COUNT;
         break;
     case LEVEL:

@@ -30,7 +30,7 @@ static const struct column {
 struct timeline {
     ht_usage_series usages;
     bool has_heap;
-    int64_t *thread_heap;             // NULL unless a thread is selected.
+    int64_t *partial_heap;            // NULL unless a thread or a tag is selected.
     int64_t *sums[HT_COUNT(columns)]; // NULL for what the capture lacks.
 };
 
@@ -49,8 +49,8 @@ static struct timeline timeline_of(const struct ht_capture *capture, const struc
     ht_auto_free int64_t *times_ns = ht_new(int64_t, count);
     for (size_t i = 0; i < count; i++)
         times_ns[i] = timeline.usages.items[i].time_ns;
-    if (selection->thread)
-        timeline.thread_heap = ht_row_series_of(capture, selection, HT_VIEW_MOMENT, times_ns, count);
+    if (ht_selection_is_partial(selection))
+        timeline.partial_heap = ht_row_series_of(capture, selection, HT_VIEW_MOMENT, times_ns, count);
     for (size_t i = 0; i < HT_COUNT(columns); i++)
         if (!ht_view_lack(capture, columns[i].view))
             timeline.sums[i] = ht_row_series_of(capture, selection, columns[i].view, times_ns, count);
@@ -64,8 +64,9 @@ static struct ht_fields fields_at(const struct timeline *timeline, size_t tick) 
     struct ht_fields fields = {0};
     ht_field_number(&fields, "time_s", HT_VALUE_SECONDS, usage.time_ns);
     ht_field_number(&fields, "heap_bytes", heap,
-                    timeline->thread_heap ? timeline->thread_heap[tick] : usage.heap_bytes);
-    ht_field_number(&fields, "heap_high_bytes", timeline->thread_heap ? HT_VALUE_UNKNOWN : heap, usage.heap_high_bytes);
+                    timeline->partial_heap ? timeline->partial_heap[tick] : usage.heap_bytes);
+    ht_field_number(&fields, "heap_high_bytes", timeline->partial_heap ? HT_VALUE_UNKNOWN : heap,
+                    usage.heap_high_bytes);
     ht_field_number(&fields, "rss_bytes", HT_VALUE_INTEGER, usage.resident_bytes);
     ht_field_number(&fields, "rss_high_bytes", HT_VALUE_INTEGER, usage.resident_high_bytes);
     for (size_t i = 0; i < HT_COUNT(columns); i++)
@@ -85,7 +86,7 @@ void ht_write_timeline(FILE *out, const struct ht_query *query) {
         ht_fields_write_csv(out, &fields);
     }
     ht_vector_free(&timeline.usages);
-    free(timeline.thread_heap);
+    free(timeline.partial_heap);
     for (size_t i = 0; i < HT_COUNT(columns); i++)
         free(timeline.sums[i]);
 }

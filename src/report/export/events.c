@@ -111,7 +111,7 @@ bool ht_write_events(FILE *out, const struct ht_query *query, struct ht_error *e
     struct exporter exporter = {out, query, .has_row = ht_selection_rows(&query->selection, capture),
                                 .images = ht_new(uint32_t, capture->processes.count),
                                 .stack_texts = ht_new(char *, capture->nodes.count)};
-    ht_stacks_init(&exporter.stacks, capture, query->frames, &query->own_code);
+    ht_stacks_init_for(&exporter.stacks, query);
     exporter.labels = ht_new(char *, exporter.stacks.places.all.count);
     struct ht_event_reader reader = {capture};
     int64_t latest_ns = 0;

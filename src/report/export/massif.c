@@ -146,7 +146,7 @@ void ht_write_massif(FILE *out, const struct ht_query *query) {
     write_text(out, ht_capture_string(query->capture, ht_capture_run(query->capture)->command));
     fputs("time_unit: ms\n", out);
     struct writer writer = {out, query};
-    ht_stacks_init(&writer.stacks, query->capture, query->frames, &query->own_code);
+    ht_stacks_init_for(&writer.stacks, query);
     write_snapshots(&writer);
     ht_stacks_deinit(&writer.stacks);
 }

@@ -57,6 +57,7 @@ struct exporter {
     size_t metric_count;
     ht_buffer labels;  // The last sample's, which most rows share.
     uint64_t labelled; // Its image and thread.
+    bool has_tags;
 };
 
 static uint32_t string_id(struct exporter *exporter, const char *text) {
@@ -177,13 +178,19 @@ static void put_label(struct exporter *exporter, const char *key, const char *te
 
 static void put_labels(struct exporter *exporter, const struct ht_row *row) {
     const struct ht_capture *capture = exporter->capture;
-    if (!exporter->labels.count || exporter->labelled != ht_pair(row->image, row->thread)) {
+    if (!exporter->labels.count || exporter->has_tags || exporter->labelled != ht_pair(row->image, row->thread)) {
         const struct ht_process *process = ht_image_process(capture, row->image);
         struct ht_digits pid;
         exporter->labelled = ht_pair(row->image, row->thread);
         exporter->labels.count = 0;
         put_label(exporter, "pid", process->folded_count ? "[folded]" : ht_digits_of(process->pid, &pid));
         put_label(exporter, "thread", ht_thread_name(capture, row->thread));
+    }
+    struct ht_stack_tags tags = exporter->has_tags ? ht_tags_of_stack(capture, row->node) : (struct ht_stack_tags){0};
+    for (size_t i = 0; i < tags.count; i++) {
+        const char *marker = ht_frame_marker(capture, tags.frames[i]);
+        ht_auto_free char *key = ht_tag_key(marker), *value = ht_tag_value(marker);
+        put_label(exporter, key, value);
     }
     ht_put_bytes(&exporter->sample, exporter->labels.items, exporter->labels.count);
 }
@@ -257,7 +264,7 @@ static void add_metric(struct exporter *exporter, const struct ht_query *query, 
 
 void ht_write_pprof(FILE *out, const struct ht_query *query) {
     enum ht_view view = query->selection.view;
-    struct exporter exporter = {query->capture};
+    struct exporter exporter = {query->capture, .has_tags = ht_capture_has_tags(query->capture)};
     if (ht_view_is_time(view)) {
         add_metric(&exporter, query, (struct metric){view, "samples", ht_view_names[view]});
     } else {
@@ -266,7 +273,7 @@ void ht_write_pprof(FILE *out, const struct ht_query *query) {
         add_metric(&exporter, query, (struct metric){HT_VIEW_ALLOCATED, "alloc_objects", "alloc_space"});
         add_metric(&exporter, query, view == HT_VIEW_TEMPORARY ? temporary : in_use);
     }
-    ht_stacks_init(&exporter.stacks, query->capture, query->frames, &query->own_code);
+    ht_stacks_init_for(&exporter.stacks, query);
     ht_gzip_start(&exporter.gzip, out);
     write_heading(&exporter, view);
     write_samples(&exporter);

@@ -17,10 +17,7 @@ static void write_place(struct ht_json *json, const char *key, const struct ht_p
 static void write_stack(struct ht_json *json, const struct ht_stacks *stacks, uint32_t node) {
     ht_auto_vector ht_ids ids = {0};
     ht_stack_places(stacks, node, &ids);
-    ht_json_open(json, "stack", '[');
-    ht_vector_each (id, &ids)
-        write_place(json, NULL, &stacks->places, *id);
-    ht_json_close(json, ']');
+    ht_json_stack(json, &stacks->places, &ids);
 }
 
 static void write_growth(struct ht_json *json, const struct ht_places *places, const struct ht_site *site) {
@@ -40,6 +37,16 @@ static void write_growth(struct ht_json *json, const struct ht_places *places, c
         ht_json_open(json, NULL, '{');
         ht_json_place(json, places, ht_place_at(places, caller->place));
         ht_json_integer(json, "bytes_per_second", ht_whole(caller->bytes_per_second));
+        ht_json_close(json, '}');
+    }
+    ht_json_close(json, ']');
+    ht_json_open(json, "tags", '[');
+    ht_vector_each (tag, &site->tags) {
+        ht_auto_free char *pair = ht_tag_pair(ht_frame_marker(places->capture, tag->frame));
+        ht_json_open(json, NULL, '{');
+        ht_json_string(json, "tag", pair);
+        ht_json_integer(json, "bytes_per_second", ht_whole(tag->bytes_per_second));
+        ht_json_integer_if(json, "bytes_per_entry", tag->bytes_per_entry > 0, ht_whole(tag->bytes_per_entry));
         ht_json_close(json, '}');
     }
     ht_json_close(json, ']');

@@ -61,6 +61,10 @@ static void note_doubts(struct ht_leak_report *report) {
     if (leaks->has_unsure_replacement)
         ht_note(&report->notes, "an unsure site may be a full cache, whose new entries replace those from before the "
                                 "attach: attach until those have all been replaced");
+    else if (leaks->has_echo)
+        ht_note(&report->notes,
+                "an unsure site may only have made the tuples, lists and dicts that Python recycled for "
+                "the growing one: --exact tells them apart, from Python 3.13");
     else if (leaks->unsure_count)
         ht_note(&report->notes,
                 "an unsure site rose, but this run cannot tell whether it leaks: record more work, for longer");
@@ -80,7 +84,7 @@ void ht_leak_report_init(struct ht_leak_report *report, const struct ht_query *q
                          const struct ht_suppressions *suppressions, size_t usual_rows) {
     *report = (struct ht_leak_report){query, suppressions, query->top_rows ? query->top_rows : usual_rows};
     const struct ht_stacks *stacks = &report->stacks;
-    ht_stacks_init(&report->stacks, query->capture, query->frames, &query->own_code);
+    ht_stacks_init_for(&report->stacks, query);
     ht_auto_free uint32_t *patterns = ht_suppressions_match(suppressions, &stacks->places);
     ht_leaks_init(&report->leaks,
                   &(struct ht_leak_search){stacks, &query->selection, query->by, report->most_rows, patterns});

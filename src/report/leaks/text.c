@@ -12,8 +12,7 @@ enum {
     LEAST_ROWS = 3,
     BRIEF_ROWS = 5,
     WIDE_COLUMNS = 100,
-    LEAST_NAME_COLUMNS = 26,
-    STACK_INDENT = 2 * HT_MARGIN
+    LEAST_NAME_COLUMNS = 26
 };
 
 // Past the first few, smaller rows would only bury the answer.
@@ -73,22 +72,9 @@ static void show_verdict(struct ht_screen *screen, const struct ht_leaks *leaks)
             ht_format("no leak shows in %s%s", time.text, leaks->has_worked ? "" : ", in which no work was done"));
 }
 
-static void show_frame(struct ht_screen *screen, const struct ht_places *places, uint32_t id, enum ht_tone tone) {
-    ht_auto_free char *name = ht_line_name(places, ht_place_at(places, id));
-    const char *source = ht_place_source(places, ht_place_at(places, id));
-    ht_screen_move_to(screen, STACK_INDENT);
-    ht_screen_put_cut(screen, tone, name, screen->terminal.columns - STACK_INDENT);
-    if (*source && screen->column + 3 * STACK_INDENT < screen->terminal.columns) {
-        ht_screen_move_to(screen, screen->column + 3);
-        ht_screen_put_cut(screen, tone == HT_TONE_FAINT ? tone : HT_TONE_PLAIN, source,
-                          screen->terminal.columns - screen->column);
-    }
-    ht_screen_new_line(screen);
-}
-
 static void show_gap(struct ht_screen *screen, size_t count) {
     ht_auto_free char *words = ht_format("(%zu more frames)", count);
-    ht_screen_move_to(screen, STACK_INDENT);
+    ht_screen_move_to(screen, HT_STACK_INDENT);
     ht_screen_put(screen, HT_TONE_FAINT, words);
     ht_screen_new_line(screen);
 }
@@ -119,7 +105,7 @@ static void show_stack(struct ht_screen *screen, const struct ht_stacks *stacks,
             return;
         bool is_own = ht_place_is_own(ht_place_at(places, id));
         enum ht_tone tone = is_own ? HT_TONE_PLAIN : HT_TONE_FAINT;
-        show_frame(screen, places, id, id == owner ? HT_TONE_ACCENT : tone);
+        ht_show_frame(screen, places, id, id == owner ? HT_TONE_ACCENT : tone);
         size_t run = 0;
         while (!shows_all && !is_own && run < left && ids.items[left - run - 1] != owner &&
                !ht_place_is_own(ht_place_at(places, ids.items[left - run - 1])))
@@ -179,11 +165,25 @@ static void show_callers(struct ht_screen *screen, const struct ht_leak_report *
 static void show_unexplained(struct ht_screen *screen, const struct ht_leaks *leaks) {
     show_rate(screen, &leaks->unexplained);
     ht_screen_new_line(screen);
-    ht_screen_move_to(screen, STACK_INDENT);
+    ht_screen_move_to(screen, HT_STACK_INDENT);
     ht_screen_put(screen, HT_TONE_ACCENT, HT_UNEXPLAINED_NAME);
     ht_screen_move_to(screen, screen->column + 3);
-    ht_screen_words(screen, HT_TONE_PLAIN, STACK_INDENT, ht_unexplained_words(leaks));
+    ht_screen_words(screen, HT_TONE_PLAIN, HT_STACK_INDENT, ht_unexplained_words(leaks));
     ht_screen_new_line(screen);
+}
+
+// route=/orders leaks 40 KiB a request, 1.2 MiB/min
+static void show_tags(struct ht_screen *screen, const struct ht_leak_report *report, const ht_leak_tags *tags) {
+    for (const struct ht_leak_tag *tag = tags->items; tag && tag < tags->items + ht_min(tags->count, report->most_rows);
+         tag++) {
+        const char *marker = ht_frame_marker(report->query->capture, tag->frame);
+        ht_auto_free char *pair = ht_tag_pair(marker), *key = ht_tag_key(marker);
+        ht_auto_free char *each = ht_format("%s %s, ", ht_size_label(ht_whole(tag->bytes_per_entry)).text,
+                                            strcmp(key, "route") == 0 ? "a request" : "each time");
+        show_line(screen, HT_TONE_STRONG,
+                  ht_format("%s leaks %s%s", pair, tag->bytes_per_entry >= 1 ? each : "",
+                            ht_rate_label(tag->bytes_per_second).text));
+    }
 }
 
 static void show_growing(struct ht_screen *screen, const struct ht_leak_report *report, const struct ht_site *site) {
@@ -194,11 +194,12 @@ static void show_growing(struct ht_screen *screen, const struct ht_leak_report *
         ht_screen_words(screen, HT_TONE_STRONG, HT_MARGIN, name);
     }
     ht_screen_new_line(screen);
+    show_tags(screen, report, &site->tags);
     show_stack(screen, &report->stacks, site);
     if (site->callers.count > 1)
         show_callers(screen, report, &site->callers);
     HT_AUTO_HELD_BY struct ht_held_by held_by = ht_site_holders(report, site);
-    ht_show_held_by(screen, &held_by, STACK_INDENT);
+    ht_show_held_by(screen, &held_by, HT_STACK_INDENT);
 }
 
 static void show_others(struct ht_screen *screen, const struct ht_leak_report *report) {

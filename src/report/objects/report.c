@@ -12,8 +12,8 @@ bool ht_objects_check(const struct ht_query *query, struct ht_error *error) {
     enum ht_view view = query->selection.view;
     if (view != HT_VIEW_PEAK && view != HT_VIEW_END && view != HT_VIEW_MOMENT)
         return ht_fail(error, "snapshots have the views peak and end, and not %s", ht_view_names[view]);
-    if (query->selection.thread)
-        return ht_fail(error, "a snapshot is of a whole process, and cannot be narrowed to a thread");
+    if (ht_selection_is_partial(&query->selection))
+        return ht_fail(error, "a snapshot is of a whole process, and cannot be narrowed to a thread or a tag");
     if (ht_choose_snapshot(capture, &query->selection))
         return true;
     ht_auto_free char *lack = ht_has_snapshots(capture) ? ht_format("process %u has no snapshot", query->selection.pid)
@@ -28,7 +28,7 @@ bool ht_objects_check(const struct ht_query *query, struct ht_error *error) {
 }
 
 static struct ht_snapshot_source source_of(const struct ht_query *query, struct ht_stacks *stacks) {
-    ht_stacks_init(stacks, query->capture, query->frames, &query->own_code);
+    ht_stacks_init_for(stacks, query);
     return (struct ht_snapshot_source){stacks, ht_choose_snapshot(query->capture, &query->selection)};
 }
 

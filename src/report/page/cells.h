@@ -5,7 +5,8 @@
 #include "report/page/bundle.h"
 #include "report/page/model.h"
 
-enum { HT_CELL_KEYS = 2 * HT_FRAMES_COUNT + 1 };
+// A cell of the tables has its owner and then its leaf for each choice of frames, and then these.
+enum { HT_KEY_CALLEE = 2 * HT_FRAMES_COUNT, HT_KEY_TASK, HT_KEY_TAG, HT_CELL_KEYS };
 
 // How a cell's changes are to be read. All but the first two are for the count level: see profile/balance.h.
 enum ht_cell_kind { HT_CELL_PLAIN, HT_CELL_BASE, HT_CELL_SAMPLED, HT_CELL_BALANCING };

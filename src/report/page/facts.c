@@ -5,6 +5,7 @@
 #include "profile/leaks/leaks.h"
 #include "profile/overview.h"
 #include "profile/resident.h"
+#include "profile/tasks.h"
 #include "report/encoding/json.h"
 #include "report/encoding/streams.h"
 #include "report/page/moments.h"
@@ -107,7 +108,7 @@ static void write_stages(struct ht_json *json, const struct ht_findings *finding
 
 // The findings are those of the summary's first look at the scope.
 static void write_findings(struct ht_json *json, const struct ht_page_model *model, uint32_t pid) {
-    struct ht_query query = {model->query->capture, {.pid = pid}, model->query->frames};
+    struct ht_query query = {model->query->capture, {.pid = pid, .tags = model->lead.tags}, model->query->frames};
     const struct ht_stacks *stacks = &model->sides[HT_SIDE_NEW].stacks[query.frames];
     HT_AUTO_FINDINGS struct ht_findings findings;
     ht_findings_init_with(&findings, &query, stacks, 1);
@@ -159,7 +160,7 @@ static void write_leaks(struct ht_json *json, struct ht_labels *labels, const st
 static void write_scope(struct ht_json *json, struct ht_labels *labels, const ht_ids *moments, uint32_t pid) {
     const struct ht_capture *capture = labels->model->sides[HT_SIDE_NEW].capture;
     const struct ht_run *run = ht_capture_run(capture);
-    const struct ht_selection selection = {.pid = pid};
+    const struct ht_selection selection = {.pid = pid, .tags = labels->model->lead.tags};
     const struct ht_process *process = ht_selection_process(&selection, capture);
     ht_auto_free char *ending = ht_ending_words(process, run->complete);
     ht_json_open(json, NULL, '{');
@@ -241,6 +242,10 @@ void ht_page_write_facts(const struct ht_page_request *request, struct ht_labels
     if (request->base)
         write_run(&json, "base", request->base, request->base_name);
     write_first_state(&json, model);
+    ht_auto_free char *tags = ht_tag_filter_text(&model->lead.tags);
+    write_text(&json, "tags", tags, LONGEST_REMARK);
+    ht_json_boolean(&json, "hasTasks", ht_capture_has_tasks(request->query->capture));
+    ht_json_boolean(&json, "hasTags", ht_capture_has_tags(request->query->capture));
     write_names(&json, "threads", (const char *const *)model->threads.texts.items, model->threads.texts.count);
     write_names(&json, "allocators", ht_allocator_names, HT_ALLOCATOR_COUNT);
     write_names(&json, "parts", ht_part_words, HT_PART_COUNT);

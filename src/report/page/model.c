@@ -63,13 +63,14 @@ static void add_weights_of_highs(struct ht_page_side *side) {
         side->weights[row] += 1 + weight_of(levels[row].most, (double)ht_capture_run(capture)->peak_bytes);
 }
 
-static void side_init(struct ht_page_side *side, const struct ht_capture *capture, const struct ht_own_code *own_code,
+static void side_init(struct ht_page_side *side, const struct ht_capture *capture, const struct ht_query *query,
                       bool may_take_peak) {
     *side = (struct ht_page_side){capture, .weights = ht_new(int64_t, capture->rows.count),
                                   .thread_choices = ht_new(uint32_t, capture->threads.count),
                                   .process_choices = ht_new(uint32_t, capture->images.count)};
-    ht_stacks_init(&side->stacks[HT_FRAMES_USEFUL], capture, HT_FRAMES_USEFUL, own_code);
-    ht_stacks_init(&side->stacks[HT_FRAMES_ALL], capture, HT_FRAMES_ALL, own_code);
+    ht_stacks_init(&side->stacks[HT_FRAMES_USEFUL], capture, HT_FRAMES_USEFUL, &query->own_code);
+    ht_stacks_init(&side->stacks[HT_FRAMES_ALL], capture, HT_FRAMES_ALL, &query->own_code);
+    side->stacks[HT_FRAMES_USEFUL].tag_key = query->tag_key;
     // The useful frames and the user's differ only in how they are read.
     side->stacks[HT_FRAMES_MINE] = side->stacks[HT_FRAMES_USEFUL];
     side->stacks[HT_FRAMES_MINE].frames = HT_FRAMES_MINE;
@@ -78,7 +79,9 @@ static void side_init(struct ht_page_side *side, const struct ht_capture *captur
         if (view == HT_VIEW_MOMENT || ht_view_lack(capture, view))
             continue;
         struct ht_profile profile;
-        ht_profile_init(&profile, capture, &(struct ht_selection){view, .may_take_peak = may_take_peak}, view);
+        ht_profile_init(&profile, capture,
+                        &(struct ht_selection){view, .tags = query->selection.tags, .may_take_peak = may_take_peak},
+                        view);
         side->values[0][view] = profile.values;
         add_weights(side, profile.values);
     }
@@ -157,9 +160,11 @@ static void add_narrowed(struct ht_page_side *side, struct ht_selection selectio
 static void narrow_to_processes(struct ht_page_model *model) {
     struct ht_page_side *side = &model->sides[HT_SIDE_NEW];
     for (size_t choice = 1; choice < model->pids.count; choice++)
-        add_narrowed(
-            side, (struct ht_selection){.pid = model->pids.items[choice], .may_take_peak = model->lead.may_take_peak},
-            HT_TO_PROCESS);
+        add_narrowed(side,
+                     (struct ht_selection){.pid = model->pids.items[choice],
+                                           .tags = model->lead.tags,
+                                           .may_take_peak = model->lead.may_take_peak},
+                     HT_TO_PROCESS);
     for (enum ht_view view = 0; view < HT_VIEW_COUNT; view++) {
         struct ht_tally **own = &side->values[HT_TO_PROCESS][view];
         if (*own && memcmp(*own, side->values[0][view], side->capture->rows.count * sizeof **own) == 0) {
@@ -180,7 +185,9 @@ static void narrow_to_threads(struct ht_page_model *model) {
     ht_vector_each (name, &model->threads.texts)
         ht_vector_each (pid, &model->pids)
             add_narrowed(
-                side, (struct ht_selection){.pid = *pid, .thread = *name, .may_take_peak = model->lead.may_take_peak},
+                side,
+                (struct ht_selection){
+                    .pid = *pid, .thread = *name, .tags = model->lead.tags, .may_take_peak = model->lead.may_take_peak},
                 *pid ? HT_TO_PROCESS | HT_TO_THREAD : HT_TO_THREAD);
 }
 
@@ -198,7 +205,7 @@ void ht_page_model_init(struct ht_page_model *model, const struct ht_query *quer
     // A comparison is of the peaks, as in heaptide diff.
     *model = (struct ht_page_model){query, base ? query->selection : ht_lead_of(query), .side_count = base ? 2 : 1};
     ht_each_side(side, model) {
-        side_init(side, side == model->sides ? query->capture : base, &query->own_code, model->lead.may_take_peak);
+        side_init(side, side == model->sides ? query->capture : base, query, model->lead.may_take_peak);
         share_places(model, side);
         offer_threads(model, side);
     }

@@ -91,8 +91,8 @@ void ht_moments_write_usage(const ht_ids *moments, const struct ht_page_model *m
         write_usage(moments, capture, choice, model->pids.items[choice], runs);
 }
 
-// The capture's series come first.
-enum { LIVE = HT_SERIES_COUNT, ALLOCATED, SERIES_COUNT };
+// The capture's series that the page shows come first.
+enum { LIVE = HT_SERIES_BESIDE_HEAP + 1, ALLOCATED, SERIES_COUNT };
 
 struct series {
     struct pending {
@@ -106,6 +106,7 @@ struct series {
 struct changes {
     const struct ht_capture *capture;
     const uint32_t *cell_of_row;
+    const bool *is_selected; // For each row.
     struct series series[SERIES_COUNT];
     size_t count;
     // An image that leaves early takes its blocks along, though no tick need say so.
@@ -115,7 +116,7 @@ struct changes {
 };
 
 static void add_change(struct changes *changes, size_t kind, uint32_t row, struct ht_tally change) {
-    if (!row || ht_tally_is_zero(change))
+    if (!row || !changes->is_selected[row] || ht_tally_is_zero(change))
         return;
     struct series *series = &changes->series[kind];
     struct pending *pending = &series->pending[changes->cell_of_row[row]];
@@ -177,14 +178,14 @@ static void write_moments(struct changes *changes, const ht_ids *moments, size_t
         int64_t until_ns = end_of_moment(moments, capture, moment);
         for (; step < capture->steps.count && capture->steps.items[step].time_ns <= until_ns; step++) {
             const struct ht_step *next = &capture->steps.items[step];
-            if (next->series < HT_SERIES_COUNT)
+            if (next->series < LIVE)
                 add_change(changes, next->series, next->row, next->change);
         }
         write_pending(changes, moment);
     }
 }
 
-bool ht_moments_write_changes(const ht_ids *moments, const struct ht_capture *capture, const struct ht_cells *cells,
+bool ht_moments_write_changes(const ht_ids *moments, const struct ht_query *query, const struct ht_cells *cells,
                               const char *name, size_t most, ht_bundle *bundle) {
     static const char *const names[SERIES_COUNT] = {[HT_SERIES_TEMPORARY] = "temporary",
                                                     [HT_SERIES_UNTOUCHED] = "untouched",
@@ -194,12 +195,14 @@ bool ht_moments_write_changes(const ht_ids *moments, const struct ht_capture *ca
                                                     [HT_SERIES_BESIDE_HEAP] = "besideHeap",
                                                     [LIVE] = "live",
                                                     [ALLOCATED] = "allocated"};
+    const struct ht_capture *capture = query->capture;
+    ht_auto_free bool *is_selected = ht_selection_rows(&(struct ht_selection){.tags = query->selection.tags}, capture);
     ht_auto_free struct ht_tally *live = ht_new(struct ht_tally, capture->rows.count);
     ht_auto_free uint32_t *leaving_moment = ht_new(uint32_t, capture->images.count);
     ht_auto_free uint32_t *first_leaver = ht_new(uint32_t, moments->count + 1);
     ht_auto_free uint32_t *next_leaver = ht_new(uint32_t, capture->rows.count);
-    struct changes changes = {capture,    cells->of_rows[HT_SIDE_NEW], .live = live, leaving_moment, first_leaver,
-                              next_leaver};
+    struct changes changes = {
+        capture, cells->of_rows[HT_SIDE_NEW], is_selected, .live = live, leaving_moment, first_leaver, next_leaver};
     for (size_t kind = 0; kind < SERIES_COUNT; kind++) {
         struct series *series = &changes.series[kind];
         series->pending = ht_new(struct pending, cells->all.count);

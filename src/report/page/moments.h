@@ -14,5 +14,5 @@ bool ht_moments_have(const ht_ids *moments, const struct ht_capture *capture, in
 void ht_moments_write_usage(const ht_ids *moments, const struct ht_page_model *model, ht_bundle *bundle);
 
 // Writes how the cells changed. Gives up, and returns false, after `most` changes.
-bool ht_moments_write_changes(const ht_ids *moments, const struct ht_capture *capture, const struct ht_cells *cells,
+bool ht_moments_write_changes(const ht_ids *moments, const struct ht_query *query, const struct ht_cells *cells,
                               const char *name, size_t most, ht_bundle *bundle);

@@ -36,8 +36,8 @@ static ht_ids write_timeline(struct builder *builder, const struct ht_cells *sta
     for (size_t count = MOST_MOMENTS;; count /= 3) {
         ht_ids moments = ht_moments_choose(query, count);
         size_t most = moments.count > LEAST_MOMENTS && count > LEAST_MOMENTS ? most_changes : SIZE_MAX;
-        if (ht_moments_write_changes(&moments, query->capture, stacks, "stacks", most, &builder->bundle) &&
-            ht_moments_write_changes(&moments, query->capture, owners, "owners", most, &builder->bundle)) {
+        if (ht_moments_write_changes(&moments, query, stacks, "stacks", most, &builder->bundle) &&
+            ht_moments_write_changes(&moments, query, owners, "owners", most, &builder->bundle)) {
             ht_moments_write_usage(&moments, &builder->model, &builder->bundle);
             return moments;
         }

@@ -4,6 +4,9 @@
 
 enum { SPARKLINE_COLUMNS = 20, MOST_STAGE_COLUMNS = 32 };
 
+// Of the CPU time. Less for the collector or the GIL is not worth a figure.
+#define LEAST_MARKED_SHARE 0.01
+
 static void show_sparkline(struct ht_screen *screen, const struct ht_query *query) {
     ht_auto_vector ht_usage_series series = ht_usage_series_of(query->capture, &query->selection);
     int64_t highs[SPARKLINE_COLUMNS], highest = 0;
@@ -15,8 +18,8 @@ static void show_sparkline(struct ht_screen *screen, const struct ht_query *quer
     ht_usage_series_highs(&series, highs, SPARKLINE_COLUMNS);
     for (size_t i = 0; i < SPARKLINE_COLUMNS; i++)
         highest = ht_max(highest, highs[i]);
-    // A few ticks have no shape, and a thread has no series of its own.
-    if (series.count < 4 || !highest || query->selection.thread)
+    // A few ticks have no shape, and a thread or a tag has no series of its own.
+    if (series.count < 4 || !highest || ht_selection_is_partial(&query->selection))
         return;
     ht_auto_free char *line = ht_sparkline(screen->terminal, highs, SPARKLINE_COLUMNS);
     ht_screen_phrase(screen, HT_TONE_ACCENT, "%s", line);
@@ -83,8 +86,16 @@ static void show_time(struct ht_screen *screen, const struct ht_run *run, const 
         ht_screen_phrase(screen, HT_TONE_PLAIN, "Python %s", ht_duration_label(time.python_ns).text);
         ht_screen_phrase(screen, HT_TONE_PLAIN, "native %s", ht_duration_label(time.native_ns).text);
     }
+    struct ht_marked_time marked = overview->marked;
+    if (ht_share(marked.collector_ns, ht_cpu_ns(time)) >= LEAST_MARKED_SHARE)
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "garbage collection %s", ht_duration_label(marked.collector_ns).text);
     if (run->has_wall)
-        ht_screen_phrase(screen, HT_TONE_PLAIN, "threads waited %s", ht_duration_label(time.wait_ns).text);
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "threads waited %s",
+                         ht_duration_label(ht_minus(time.wait_ns, marked.task_ns)).text);
+    if (ht_share(marked.gil_ns, ht_cpu_ns(time)) >= LEAST_MARKED_SHARE)
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "%s of that for the GIL", ht_duration_label(marked.gil_ns).text);
+    if (marked.task_ns)
+        ht_screen_phrase(screen, HT_TONE_PLAIN, "tasks waited %s", ht_duration_label(marked.task_ns).text);
     if (run->lacks_memory && overview->peak_resident_bytes)
         ht_screen_phrase(screen, HT_TONE_PLAIN, "resident %s", ht_size_label(overview->peak_resident_bytes).text);
     ht_screen_new_line(screen);

@@ -12,8 +12,8 @@ enum { LEAST_ROWS = 3, MOST_CALLERS = 4 };
 #define LEAST_SHARE 0.005
 #define LEAST_LARGE_SHARE 0.05
 
-static const char *const plurals[HT_BY_COUNT] = {"lines",   "functions", "files",     "packages",
-                                                 "threads", "processes", "allocators"};
+static const char *const plurals[HT_BY_COUNT] = {"lines",     "functions",  "files", "packages", "threads",
+                                                 "processes", "allocators", "tasks", "tags"};
 
 // What may stand between a row's share and its name.
 enum extra { TOTAL, PYTHON, NATIVE, WAITING, PEAK, HEAP, BLOCKS, EXTRA_COUNT };
@@ -44,14 +44,22 @@ static size_t rows_to_show(const struct listing *listing, size_t usual_rows) {
     if (listing->query->top_rows)
         return ht_min(listing->query->top_rows, groups->count);
     size_t owners = 0;
-    ht_vector_each (group, groups)
-        owners += group->amount.tally.value > 0;
+    int64_t total = listing->profile->total.tally.value;
+    ht_vector_each (group, groups) {
+        owners += group->amount.tally.value > group->idle_ns;
+        total -= group->idle_ns;
+    }
     size_t count = ht_min(owners, usual_rows);
     while (count > LEAST_ROWS &&
-           ht_share(groups->items[count - 1].amount.tally.value, listing->profile->total.tally.value) < LEAST_SHARE)
+           ht_share(groups->items[count - 1].amount.tally.value - groups->items[count - 1].idle_ns, total) <
+               LEAST_SHARE)
         count--;
     // "1 more line" would take as much room as the line.
     return count + 1 == owners ? owners : count;
+}
+
+static int64_t busy_cumulative(const struct ht_group *group) {
+    return group->idle_ns ? group->amount.tally.value - group->idle_ns : group->cumulative;
 }
 
 // Code that spends little time itself may still answer for much.
@@ -60,8 +68,8 @@ static void show_callers_too(struct listing *listing, size_t most) {
     for (; most && listing->shown < listing->ranking->groups.count; most--, listing->shown++) {
         struct ht_group *next = &groups[listing->shown], *largest = next;
         for (struct ht_group *group = next; group < groups + listing->ranking->groups.count; group++)
-            largest = group->cumulative > largest->cumulative ? group : largest;
-        if (ht_share(largest->cumulative, listing->profile->total.tally.value) < LEAST_LARGE_SHARE)
+            largest = busy_cumulative(group) > busy_cumulative(largest) ? group : largest;
+        if (ht_share(busy_cumulative(largest), listing->profile->total.tally.value) < LEAST_LARGE_SHARE)
             break;
         struct ht_group displaced = *next;
         *next = *largest;
@@ -148,7 +156,7 @@ static void add_amount(struct ht_text_table *table, const struct ht_profile *pro
 }
 
 static bool has_remark(const struct ht_ranking *ranking, const struct ht_profile *profile, size_t row) {
-    return row < ranking->detail_count && (ranking->details[row].caller_count || ranking->details[row].copier_count) &&
+    return row < ranking->detail_count && ht_has_remark(&ranking->details[row]) &&
            ht_share(ranking->groups.items[row].amount.tally.value, profile->total.tally.value) >= LEAST_LARGE_SHARE;
 }
 
@@ -175,23 +183,31 @@ static void add_group(struct ht_text_table *table, struct listing *listing, size
     }
 }
 
-static void add_rest(struct ht_text_table *table, const struct listing *listing) {
-    enum ht_grouping by = listing->query->by;
-    int64_t value = 0, count = 0;
-    for (size_t i = listing->shown; i < listing->ranking->groups.count; i++) {
-        value = ht_plus(value, listing->ranking->groups.items[i].amount.tally.value);
-        count += listing->ranking->groups.items[i].amount.tally.value > 0;
-    }
-    if (!count)
-        return;
+// Takes over the name.
+static void add_sum(struct ht_text_table *table, const struct listing *listing, int64_t value, char *name) {
     add_amount(table, listing->profile, value);
     for (size_t extra = 0; extra < EXTRA_COUNT; extra++)
         if (listing->has_extra[extra])
             ht_text_table_add(table, "");
-    ht_text_table_take(
-        table, ht_format("%s more %s", ht_count_label(count).text, count == 1 ? ht_grouping_names[by] : plurals[by]));
+    ht_text_table_take(table, name);
     while (table->cells.count % table->column_count)
         ht_text_table_add(table, "");
+}
+
+static void add_rest(struct ht_text_table *table, const struct listing *listing) {
+    enum ht_grouping by = listing->query->by;
+    int64_t value = 0, idle_ns = 0, count = 0;
+    for (size_t i = listing->shown; i < listing->ranking->groups.count; i++) {
+        const struct ht_group *group = &listing->ranking->groups.items[i];
+        value = ht_plus(value, group->amount.tally.value - group->idle_ns);
+        idle_ns = ht_plus(idle_ns, group->idle_ns);
+        count += group->amount.tally.value > group->idle_ns;
+    }
+    if (count)
+        add_sum(table, listing, value,
+                ht_format("%s more %s", ht_count_label(count).text, count == 1 ? ht_grouping_names[by] : plurals[by]));
+    if (idle_ns)
+        add_sum(table, listing, idle_ns, ht_copy_text("idle in pools"));
 }
 
 static char *amount_heading(const struct ht_selection *selection, const struct ht_profile *profile) {

@@ -5,7 +5,8 @@
 #define LEAST_WORTH_ASKING_BYTES ((int64_t)(16 * HT_MIB))
 
 static bool is_of_live_memory(const struct ht_query *query) {
-    return !ht_view_is_sum(query->selection.view) && !query->selection.thread && !query->selection.has_window;
+    return !ht_view_is_sum(query->selection.view) && !ht_selection_is_partial(&query->selection) &&
+           !query->selection.has_window;
 }
 
 uint32_t ht_summary_snapshot(const struct ht_findings *findings) {

@@ -28,7 +28,8 @@ static void write_figures(struct ht_json *json, const struct ht_capture *capture
     ht_json_integer(json, "stack_nodes", (int64_t)capture->nodes.count - 1);
 }
 
-static void write_time(struct ht_json *json, const struct ht_capture *capture, struct ht_time_split time) {
+static void write_time(struct ht_json *json, const struct ht_capture *capture, const struct ht_overview *overview) {
+    struct ht_time_split time = overview->time;
     enum ht_value_kind cpu = ht_view_lack(capture, HT_VIEW_CPU) ? HT_VALUE_UNKNOWN : HT_VALUE_SECONDS;
     enum ht_value_kind wall = ht_view_lack(capture, HT_VIEW_WALL) ? HT_VALUE_UNKNOWN : HT_VALUE_SECONDS;
     struct ht_fields fields = {0};
@@ -36,6 +37,9 @@ static void write_time(struct ht_json *json, const struct ht_capture *capture, s
     ht_field_number(&fields, "python_s", cpu, time.python_ns);
     ht_field_number(&fields, "native_s", cpu, time.native_ns);
     ht_field_number(&fields, "wait_s", wall, time.wait_ns);
+    ht_field_number(&fields, "gc_s", cpu, overview->marked.collector_ns);
+    ht_field_number(&fields, "gil_wait_s", wall, overview->marked.gil_ns);
+    ht_field_number(&fields, "task_wait_s", wall, overview->marked.task_ns);
     ht_fields_write_json(json, &fields);
 }
 
@@ -133,6 +137,10 @@ static void write_details(struct ht_json *json, const struct ht_findings *findin
         ht_json_integer(json, "copied_bytes", details.copied_bytes);
         ht_json_integer(json, "copied_by", details.copier_count);
     }
+    if (findings->answer.profile.view == HT_VIEW_WALL) {
+        ht_json_seconds(json, "idle_s", ranking->groups.items[row].idle_ns);
+        ht_json_integer(json, "waiting_tasks", details.waiting_tasks);
+    }
     ht_json_open(json, "callers", '[');
     for (size_t i = 0; i < details.caller_count; i++) {
         ht_json_open(json, NULL, '{');
@@ -184,9 +192,12 @@ static void write_findings(struct ht_json *json, const struct ht_findings *findi
     ht_json_close(json, ']');
 }
 
-static void write_threads(struct ht_json *json, const struct ht_query *query) {
+static void write_choices(struct ht_json *json, const struct ht_query *query) {
     ht_auto_vector ht_texts names = ht_selection_thread_names(&query->selection, query->capture);
     ht_json_strings(json, "threads", names.items, names.count);
+    HT_AUTO_DICTIONARY struct ht_dictionary seen = {0};
+    ht_auto_vector ht_texts tags = ht_tag_names(query->capture, false, &seen);
+    ht_json_strings(json, "tags", tags.items, tags.count);
 }
 
 void ht_write_summary_json(FILE *out, const struct ht_query *query) {
@@ -208,7 +219,7 @@ void ht_write_summary_json(FILE *out, const struct ht_query *query) {
     ht_json_open(&json, NULL, '{');
     ht_json_heading(&json, query, &asked->answer.profile);
     write_figures(&json, capture, &overview);
-    write_time(&json, capture, overview.time);
+    write_time(&json, capture, &overview);
     write_churn(&json, query, &overview);
     write_explanation(&json, "resident_at_peak", &overview.fullest);
     write_explanation(&json, "resident_at_end", &overview.last);
@@ -218,6 +229,6 @@ void ht_write_summary_json(FILE *out, const struct ht_query *query) {
     write_rows(&json, asked, most, false);
     ht_json_close(&json, ']');
     ht_json_processes(&json, capture);
-    write_threads(&json, query);
+    write_choices(&json, query);
     ht_json_close(&json, '}');
 }

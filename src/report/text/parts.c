@@ -1,5 +1,7 @@
 #include "report/text/parts.h"
 
+#include "profile/short_names.h"
+
 enum { LEAST_COMMAND_COLUMNS = 24, MOST_WARNINGS = 8 };
 
 static void show_narrowing(struct ht_screen *screen, const struct ht_query *query) {
@@ -7,6 +9,9 @@ static void show_narrowing(struct ht_screen *screen, const struct ht_query *quer
     int64_t to_ns = ht_min(selection->to_ns, ht_capture_run(query->capture)->duration_ns);
     if (selection->thread)
         ht_screen_phrase(screen, HT_TONE_ACCENT, "only the thread %s", selection->thread);
+    ht_auto_free char *tags = ht_tag_filter_text(&selection->tags);
+    if (*tags)
+        ht_screen_phrase(screen, HT_TONE_ACCENT, "only %s", tags);
     if (selection->has_window)
         ht_screen_phrase(screen, HT_TONE_ACCENT, "only from %s to %s", ht_duration_label(selection->from_ns).text,
                          ht_duration_label(to_ns).text);
@@ -80,4 +85,17 @@ void ht_show_remarks(struct ht_screen *screen, const struct ht_capture *capture,
     }
     ht_vector_each (note, notes)
         ht_show_remark(screen, "note", note->text);
+}
+
+void ht_show_frame(struct ht_screen *screen, const struct ht_places *places, uint32_t id, enum ht_tone tone) {
+    ht_auto_free char *name = ht_line_name(places, ht_place_at(places, id));
+    const char *source = ht_place_source(places, ht_place_at(places, id));
+    ht_screen_move_to(screen, HT_STACK_INDENT);
+    ht_screen_put_cut(screen, tone, name, screen->terminal.columns - HT_STACK_INDENT);
+    if (*source && screen->column + 3 * HT_STACK_INDENT < screen->terminal.columns) {
+        ht_screen_move_to(screen, screen->column + 3);
+        ht_screen_put_cut(screen, tone == HT_TONE_FAINT ? tone : HT_TONE_PLAIN, source,
+                          screen->terminal.columns - screen->column);
+    }
+    ht_screen_new_line(screen);
 }

@@ -17,3 +17,8 @@ void ht_show_remark(struct ht_screen *screen, const char *kind, const char *text
 
 // The capture's warnings and then these notes, after an empty line if there are any.
 void ht_show_remarks(struct ht_screen *screen, const struct ht_capture *capture, const ht_notes *notes);
+
+#define HT_STACK_INDENT (2 * HT_MARGIN)
+
+// One line of a stack: the place, and its source if there is room.
+void ht_show_frame(struct ht_screen *screen, const struct ht_places *places, uint32_t id, enum ht_tone tone);
