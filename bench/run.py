@@ -23,6 +23,7 @@ import pyperformance_suite
 import rust_allocators
 import server
 import table
+import tags
 import targets
 from measure import Result
 from profilers import CHEAPEST, DEFAULT, PROFILERS, Profiler
@@ -101,6 +102,7 @@ TIMED_SECTIONS: dict[str, Callable[[Path, int], list[list[str]]]] = {
     "objects": objects.compare,
     "rust": rust_allocators.compare,
     "scale": probes.scale,
+    "tags": tags.compare,
 }
 
 
