@@ -104,8 +104,7 @@ def _before_task(task_id: str, task: Any, **_: object) -> None:
 
 
 def _after_task(task_id: str, **_: object) -> None:
-    if entered := _running.pop(task_id, None):
-        entered.__exit__(None, None, None)
+    _running.pop(task_id, tag()).__exit__(None, None, None)
 
 
 def celery() -> None:
