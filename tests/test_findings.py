@@ -162,3 +162,16 @@ def test_a_comparison_says_which_run_has_a_process_that_was_not_recorded(record,
     notes = json.loads(output_of(HEAPTIDE, "diff", new.path, old.path, "--json"))["notes"]
     assert [note for note in notes if "was not recorded" in note] == [f"in the old run, {new.summary()['warnings'][0]}"]
     assert "> Note: `in the new run, process" in output_of(HEAPTIDE, "diff", old.path, new.path, "--markdown")
+
+
+def test_a_peak_that_is_freed_before_the_next_tick_is_not_called_untouched(record):
+    code = """
+        import time
+        def main():
+            table = b"x" * (120 << 20)
+            time.sleep(0.45)
+            len(bytes(1 << 20))
+        main()
+        time.sleep(0.3)
+    """
+    assert not [note for note in record(code=code, interval="100ms").summary()["notes"] if "never touched" in note]

@@ -19,15 +19,20 @@ struct plateau {
 static struct plateau plateau_of(const ht_usage_series *series, int64_t peak_ns, int64_t peak_bytes) {
     struct plateau plateau = {peak_ns};
     bool has_fallen = false;
+    int64_t bytes_before = 0;
     ht_vector_each (usage, series) {
         int64_t resident_bytes = ht_max(usage->resident_high_bytes, usage->resident_bytes);
         plateau.most_resident_bytes = ht_max(plateau.most_resident_bytes, resident_bytes);
+        bytes_before = usage->time_ns < peak_ns ? usage->resident_bytes : bytes_before;
         if (usage->time_ns < peak_ns || has_fallen)
             continue;
         plateau.resident_bytes = ht_max(plateau.resident_bytes, resident_bytes);
         has_fallen = ht_share(usage->heap_bytes, peak_bytes) < 1 - LEVEL_HEAP_SHARE;
         plateau.end_ns = has_fallen ? plateau.end_ns : usage->time_ns;
     }
+    // No tick saw the plateau, and the one after it may come when all has been freed.
+    if (has_fallen && plateau.end_ns == peak_ns)
+        plateau.resident_bytes = ht_max(plateau.resident_bytes, bytes_before);
     return plateau;
 }
 

@@ -254,6 +254,7 @@ static int64_t find_times(struct replay *replay, struct ht_ranking *ranking, con
             follow_stages(replay, stages, least_bytes);
             most = ht_max(most, replay->bytes);
         }
+        most = has_brief ? ht_max(most, brief_bytes) : most;
         for (size_t i = 0; i < ranking->detail_count; i++) {
             int64_t own_bytes = replay->groups[leaders[i]].bytes;
             if (has_tick)
