@@ -274,6 +274,25 @@ def test_a_leaks_healthy_twin_is_not_blamed_for_recycled_objects(record):
     assert [caller["function"] for caller in site["callers"]] == ["leaky"]
 
 
+def test_a_second_leak_in_the_same_function_is_no_twin(record):
+    code = """
+        import time
+
+        def handle():
+            kept.append(bytearray(60_000))
+            kept.append([str(number) * 9 for number in range(400)][::3])
+
+        kept, end = [], time.monotonic() + 3
+        while time.monotonic() < end:
+            handle()
+            time.sleep(0.004)
+    """
+    sites = json.loads(
+        output_of(HEAPTIDE, "leaks", record(code=code, python=support.need_python("3.13")).path, "--json")
+    )["sites"]
+    assert [(site["line"], site["verdict"]) for site in sites[:2]] == [(4, "growing"), (5, "growing")]
+
+
 SERVER = """if True:
     import asyncio, sys, threading, time
 

@@ -77,8 +77,17 @@ static bool may_be_recycled(const struct ht_row *row) {
     return is_pythons && (double)row->total.bytes * HT_ONE_BLOCK <= LARGEST_RECYCLED_BYTES * (double)row->total.blocks;
 }
 
+// Two lines of one call are no twins.
+static bool are_of_one_call(const struct ht_inquiry *inquiry, const struct part *part, const struct part *source) {
+    const struct ht_places *places = &inquiry->stacks->places;
+    const struct ht_call_path *one = &inquiry->paths[places->capture->rows.items[*part->set.rows].node];
+    const struct ht_call_path *other = &inquiry->paths[places->capture->rows.items[*source->set.rows].node];
+    return one->line != other->line && one->caller == other->caller &&
+           ht_place_at(places, one->line)->function == ht_place_at(places, other->line)->function;
+}
+
 static bool echoes(const struct search *search, const struct part *part, const struct part *source) {
-    if (kept_share(search, part) > kept_share(search, source) / 2)
+    if (are_of_one_call(search->inquiry, part, source) || kept_share(search, part) > kept_share(search, source) / 2)
         return false;
     const struct ht_capture *capture = search->inquiry->lives.capture;
     double small_bytes = 0, shared_bytes = 0;
