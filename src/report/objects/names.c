@@ -4,6 +4,8 @@
 
 #define ARROW "→"
 
+enum { LONG_NAME_BYTES = 60 };
+
 // A name is expressions with arrows between them. An expression may have words round it: local `rows[*]` of load.
 struct spelling {
     const struct ht_holdings *holdings;
@@ -240,11 +242,13 @@ char *ht_holder_row_name(const struct ht_holder_cut *cut, const struct ht_holder
     struct sharers sharers = sharers_of(&cut->holdings, row);
     char *name = path_of(&cut->holdings, row->tail);
     append(&name, "", row->is_rest ? " (the rest)" : "");
-    for (size_t i = 1; i < sharers.count; i++) {
-        ht_auto_free char *other = path_of(&cut->holdings, sharers.ids[i]);
+    // An argument on its way through a library is a local of every frame.
+    size_t named = 1;
+    for (; named < sharers.count && strlen(name) < LONG_NAME_BYTES; named++) {
+        ht_auto_free char *other = path_of(&cut->holdings, sharers.ids[named]);
         append(&name, " and ", other);
     }
-    append(&name, "", sharers.has_more ? " and others" : "");
+    append(&name, "", sharers.has_more || named < sharers.count ? " and others" : "");
     return name;
 }
 
