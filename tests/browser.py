@@ -34,16 +34,18 @@ def record_job(tmp_path_factory, *options):
     return support.Capture(path)
 
 
+def prepared(tab):
+    tab.set_default_timeout(1000 * support.PATIENCE_S / 2)
+    tab.add_init_script(WATCH_CANVAS)
+    return tab
+
+
 @pytest.fixture(scope="module")
 def tab():
     """Playwright runs an event loop in this thread, so it must not outlast a module's tests."""
     path = shutil.which("chromium-browser") or support.need("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        tab = browser.new_page(offline=True)
-        tab.set_default_timeout(1000 * support.PATIENCE_S / 2)
-        tab.add_init_script(WATCH_CANVAS)
-        yield tab
+        yield prepared(playwright.chromium.launch(executable_path=path, args=["--disable-gpu"]).new_page(offline=True))
 
 
 @pytest.fixture
@@ -58,7 +60,6 @@ def page(tab):
     for event, listener in listeners.items():
         tab.on(event, listener)
     tab.set_viewport_size({"width": 1300, "height": 1600})
-    tab.emulate_media(color_scheme="light")
     tab.mouse.move(0, 0)
     yield Page(tab)
     for event, listener in listeners.items():
@@ -128,13 +129,16 @@ class Page:
         return {"x": x - 2, "y": y - 4}
 
     def colour_of(self, text):
+        return self.colour_at(self.place_of(text))
+
+    def colour_at(self, place):
         # Reading the page's own canvas would make the browser warn that it is slow.
         script = """(canvas, { x, y }) => {
             const copy = new OffscreenCanvas(1, 1).getContext("2d");
             copy.drawImage(canvas, -Math.round(x), -y);
             return [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)];
         }"""
-        return tuple(self.tab.eval_on_selector("#flame", script, self.place_of(text)))
+        return tuple(self.tab.eval_on_selector("#flame", script, place))
 
     def on_timeline(self, fraction):
         """A point of the window, so far along the time axis."""

@@ -1,7 +1,10 @@
 """Whatever is selected on the page, its figures are those of `heaptide summary --json`."""
 
-import itertools
+import collections
+import json
 import os
+import random
+import sys
 
 import pytest
 
@@ -21,35 +24,29 @@ def job(request, tmp_path_factory):
 
 
 def title_of(row, by):
-    if by in ("package", "thread", "allocator"):
-        return row[by]
+    kind = by.partition(":")[0]
+    if kind in ("package", "thread", "allocator", "tag"):
+        return row[kind] or f"[no {kind}]"
     return str(row["pid"]) if by == "process" else None
 
 
-def assert_agrees(page, capture, *, by="line", slack=0, **select):
+def assert_agrees(page, capture, *, by="line", tag=None, **select):
     """The table's first rows, which are in falling order on both sides."""
     __tracebackhide__ = True
-    page.go(tab="table", by=by, **select)
-    summary = capture.summary(by=by, top=100_000, **select)
+    page.go(tab="table", by=by, tags=tag or "", **select)
     view = select.get("view", "peak")
-    expected = [row for row in summary["top"] if row["bytes"]]
-    expected.sort(key=lambda row: -row["bytes"])
+    summary = capture.summary(by=by, tag=tag, top=200, **{"view": view} | select)
+    expected = sorted((row for row in summary["top"] if row["bytes"]), key=lambda row: -row["bytes"])
     shown = [row for row in page.rows() if row[view]]
-    assert len(shown) == min(len(expected), 30), select
-    expected = expected[: len(shown)]
-    assert [row[view] for row in shown] == [pytest.approx(row["bytes"], abs=slack) for row in expected], select
-    for mine, theirs in zip(shown, expected, strict=True):
-        is_tied = sum(abs(row["bytes"] - theirs["bytes"]) <= 2 * slack for row in summary["top"]) > 1
-        if not is_tied:
-            assert mine["count"] == pytest.approx(theirs["count"], abs=bool(slack)), select
-            assert title_of(theirs, by) in (None, mine["title"]), select
+    asked = by, tag, select
+    assert [row[view] for row in shown] == [row["bytes"] for row in expected[:30]], asked
+    for mine, theirs in zip(shown, expected, strict=False):
+        if sum(row["bytes"] == theirs["bytes"] for row in expected) == 1:
+            assert mine["count"] == theirs["count"], asked
+            assert title_of(theirs, by) in (None, mine["title"]), asked
             if by == "line" and theirs["line"]:
-                assert mine["title"].endswith(f"{os.path.basename(theirs['file'])}:{theirs['line']}"), select
-
-
-def slack_of(capture):
-    """Samples of the count level are scaled to whole bytes, by rows in C and by sums of rows on the page."""
-    return 200 if capture.summary()["level"] == "count" else 0
+                assert mine["title"].endswith(f"{os.path.basename(theirs['file'])}:{theirs['line']}"), asked
+    return summary
 
 
 def test_every_view_grouping_and_choice_of_frames(page, job):
@@ -72,31 +69,82 @@ def test_a_process_has_its_own_peak_and_end_and_a_thread_its_own_share(page, job
     assert_agrees(page, job, pid=parent, thread="filler")
 
 
-def between_ticks(capture, near_s):
-    """Not in the gap in which the child ended: the summary drops it at its end, and the page at the next tick."""
-    tables = capture_file.read(capture.path)
-    end_ns = tables["images"][-1]["end_ns"]
-    gaps = itertools.pairwise(tick["time_ns"] for tick in tables["ticks"][1:])
-    middles = [(start + stop) / 2e9 for start, stop in gaps if not start <= end_ns < stop]
-    return f"{min(middles, key=lambda middle: abs(middle - near_s)):.6f}"
+@pytest.fixture(scope="module", params=support.LEVELS)
+def shops(request, tmp_path_factory):
+    """Two runs of a program with workers, threads, tasks and tags, in which sizes differ and lines have moved."""
+    captures = []
+    for seed in 1, 2:
+        folder = tmp_path_factory.mktemp("shop")
+        source = (support.PROGRAMS / "random_shop.py").read_text()
+        (folder / "shop.py").write_text(source.replace("\ndef ", "\n" * seed + "def "))
+        options = "--wall", f"--level={request.param}", f"--seed={seed}", "-o", "shop.heaptide"
+        package = {"PYTHONPATH": support.ROOT / "python"}
+        support.output_of(support.HEAPTIDE, "run", *options, sys.executable, "shop.py", seed, cwd=folder, env=package)
+        captures.append(support.Capture(folder / "shop.heaptide"))
+    return captures
 
 
-def test_moments_and_windows(page, job):
-    page.open(browser.write_page(job))
-    summary, slack = job.summary(), slack_of(job)
-    times = [between_ticks(job, summary["duration_s"] * fraction) for fraction in (0.2, 0.45, 0.7, 0.9)]
-    for at in times:
-        assert_agrees(page, job, at=at, slack=slack)
-    # The summary takes each process as of its own scan, and the page all as of the tree's last. The parent frees
-    # a few blocks just after the fork, which the count level shows, so there the parent is compared alone.
-    resident = {"view": "resident"} | ({"pid": summary["processes"][0]["pid"]} if slack else {})
-    assert_agrees(page, job, at=times[1], slack=slack, **resident)
-    assert_agrees(page, job, at=times[2], thread="filler", slack=slack)
-    window = {"from": times[0], "to": times[3]}
-    for view in VIEWS:
-        assert_agrees(page, job, slack=slack, **window, **resident if view == "resident" else {"view": view})
-    assert_agrees(page, job, pid=summary["processes"][1]["pid"], slack=slack, **window)
-    assert_agrees(page, job, to=times[1], view="allocated", slack=slack)
+GROUPINGS = ["line", "function", "file", "package", "thread", "process", "task", "tag:route"]
+FRAMES = ["useful", "mine", "all"]
+
+
+def random_selection(chance, capture):
+    """Its times lie within the life of its process, and fall anywhere between the ticks."""
+    tables, view = capture_file.read(capture.path), chance.choice(VIEWS)
+    select = {"view": view, "by": chance.choice(GROUPINGS), "frames": chance.choice(FRAMES)}
+    start_ns, end_ns = 0, tables["runs"][1]["duration_ns"]
+    if chance.random() < 0.3:
+        process = chance.choice(tables["processes"][1:])
+        select["pid"], start_ns, end_ns = process["pid"], process["start_ns"], process["end_ns"]
+    elif chance.random() < 0.3:
+        select["thread"] = chance.choice(["MainThread", "filler"])
+    if chance.random() < 0.25:
+        select["tag"] = chance.choice(["route=/orders", "route=/users"])
+    first, second = (f"{ns / 1e9:.6f}" for ns in sorted(chance.uniform(start_ns, end_ns) for _ in range(2)))
+    moment = {"at": second} if view in ("peak", "end", "resident") else {"to": second}
+    return select | chance.choice([{}, moment, moment, {"from": first, "to": second}, {"from": first}])
+
+
+def test_random_selections_have_the_summarys_figures(page, shops):
+    for seed, capture in enumerate(shops):
+        chance = random.Random(seed)
+        page.open(browser.write_page(capture, view="peak"))
+        for _ in range(25):
+            select = random_selection(chance, capture)
+            summary = assert_agrees(page, capture, **select)
+            for view in [] if "at" in select else ["peak", "end", "allocated"]:
+                total, error = summary[f"{view}_bytes"], summary[f"{view}_bytes_error"]
+                figure = page.locator(f"#figure-{view}")
+                assert int(figure.get_attribute("data-value")) == total, select
+                assert float(figure.get_attribute("data-error")) == pytest.approx(error, rel=0.05, abs=1), select
+
+
+def test_random_comparisons_have_the_figures_of_diff(page, shops):
+    (old, new), chance = shops, random.Random(1)
+    page.open(browser.write_page(new, "--base", old.path))
+    for _ in range(15):
+        by = chance.choice([by for by in GROUPINGS if by != "process"])
+        select = {"view": chance.choice(VIEWS), "by": by, "frames": chance.choice(FRAMES)}
+        page.go(tab="table", **select)
+        options = support.as_options(select | {"top": 10_000})
+        diff = json.loads(support.output_of(support.HEAPTIDE, "diff", old.path, new.path, "--json", *options))
+        expected = sorted((row["change_bytes"] for row in diff["rows"] if row["change_bytes"]), key=abs, reverse=True)
+        shown = [row["change"] for row in page.rows() if row["change"]]
+        assert list(map(abs, shown)) == list(map(abs, expected[:30])), select
+        assert collections.Counter(shown) <= collections.Counter(expected), select
+
+
+def test_the_time_that_a_click_shows_gives_the_summary_the_same_figures(page, job):
+    page.open(browser.write_page(job), tab="table")
+    for step in range(21):
+        page.mouse.click(*page.on_timeline(step / 20))
+        shown = page.text("#time span >> nth=0").removeprefix("At ")
+        assert sum(row["peak"] for row in page.rows()[:3]) == sum(r["bytes"] for r in job.summary(at=shown)["top"][:3])
+    for start, end in (0, 0.4), (0.3, 0.7), (0.5, 1):
+        page.drag(start, end)
+        shown = dict(zip(("from", "to"), page.text("#time span >> nth=0").split(" to "), strict=True))
+        for view in "peak", "end", "allocated":
+            assert int(page.get_attribute(f"#figure-{view}", "data-value")) == job.summary(**shown)[f"{view}_bytes"]
 
 
 def test_the_headline_is_written_as_the_summary_writes_it(page, job):

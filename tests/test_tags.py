@@ -274,10 +274,10 @@ def test_top_groups_by_tag_and_opens_one(shop, tmp_path):
 
 
 def test_the_page_groups_by_tag_and_can_be_of_one(page, shop):
-    page.open(browser.write_page(shop, by="tag:route"), tab="table", by="tag")
+    page.open(browser.write_page(shop, by="tag:route"), tab="table")
     assert [row["title"] for row in page.rows()[:2]] == ["route=/orders", "route=/users"]
     page.open(browser.write_page(shop, "-f", tag="route=/users"))
-    assert "only route=/users" in page.text("#ending")
+    assert page.input_value("#tag-route") == "route=/users"
     assert page.text("#top-lines .owner >> nth=0").startswith("20.0 MiB")
 
 
@@ -288,7 +288,7 @@ def test_a_tags_text_stays_text(tagged, page):
     assert not re.search("[\x1b\u202e]", run.text(by="tag") + run.export("collapsed"))
     assert run.heaviest().bytes == about(9 * MIB)
     assert not re.search(r'(^|,)"?=', run.export("csv"), re.MULTILINE)
-    page.open(browser.write_page(run), tab="table", by="tag")
+    page.open(browser.write_page(run), tab="table", by="tag:route")
     assert "<img src=x" in page.rows()[0]["title"]
     assert page.locator("img").count() == 0
 

@@ -334,3 +334,37 @@ def test_a_leak_shows_its_rate_and_a_busy_line_its_cpu(terminal, launch):
     )
     terminal.press("s", "s")
     terminal.wait_for("↓cpu", r"^>.* \d+% +app.py:\d+ spin$")
+
+
+def test_holders_open_and_lead_to_their_lines_and_back(terminal, record):
+    code = """
+        class Session:
+            def __init__(self):
+                self.body = bytearray(3 << 20)
+                self.draft = bytearray(1 << 20)
+
+        SESSIONS = [Session() for _ in range(10)]
+        TABLE = bytearray(12 << 20)
+    """
+    terminal.run("heaptide", "top", record(code=code, objects=True).path)
+    terminal.wait_for(r"held by SESSIONS\[\*\]", "H holders")
+    terminal.press("Down")
+    terminal.wait_for("held by TABLE")
+    terminal.press("H")
+    terminal.wait_for(r"^> +12.0 MiB +▾ TABLE\n.* 1 of bytearray\n.* from app.py:7")
+    terminal.press("Home", "Right")
+    terminal.wait_for(r"30.0 MiB +▸ SESSIONS\[\*\].body\n +10.0 MiB +▸ SESSIONS\[\*\].draft")
+    terminal.press("Left", "Down", "Down", "Down", "Enter")
+    terminal.wait_for("^> +12.0 MiB .* app.py:7", without="holders of")
+
+
+def test_a_line_says_what_removing_it_would_save(terminal, record):
+    code = """
+        import time
+        len((b"x" * (90 << 20), time.sleep(0.3)))
+        len((b"x" * (70 << 20), time.sleep(0.3)))
+    """
+    terminal.run("heaptide", "top", record(code=code).path)
+    terminal.wait_for(r"removing it would save only (19|20).\d MiB")
+    terminal.press("H")
+    terminal.wait_for("record with --objects")

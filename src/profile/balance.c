@@ -6,13 +6,6 @@ struct remainder {
     uint32_t balancing_row;
 };
 
-// An image's built-in allocators are balanced apart from the rest, so that their sum is their libraries' own figure.
-enum { STRATA_PER_IMAGE = 2 };
-
-static size_t stratum_of(const struct ht_row *row) {
-    return (size_t)row->image * STRATA_PER_IMAGE + (row->allocator == HT_ALLOCATOR_BUILT_IN);
-}
-
 static bool is_sample(const struct ht_row *row, struct ht_tally value) {
     return ht_row_is_sampled(row) && value.bytes > 0 && value.blocks > 0;
 }
@@ -26,11 +19,11 @@ static int64_t take_portion(int64_t part, int64_t *whole, int64_t *amount) {
 }
 
 void ht_balance_samples(const struct ht_capture *capture, struct ht_tally *values) {
-    size_t count = capture->images.count * STRATA_PER_IMAGE;
+    size_t count = capture->images.count * HT_STRATA_PER_IMAGE;
     ht_auto_free struct remainder *strata = ht_new(struct remainder, count);
     for (uint32_t id = 1; id < capture->rows.count; id++) {
         const struct ht_row *row = &capture->rows.items[id];
-        struct remainder *left = &strata[stratum_of(row)];
+        struct remainder *left = &strata[ht_stratum_of(row)];
         if (!row->size_class || ht_tally_is_zero(values[id]))
             continue;
         left->exact = ht_tally_plus(left->exact, values[id]);
@@ -43,7 +36,7 @@ void ht_balance_samples(const struct ht_capture *capture, struct ht_tally *value
     }
     for (uint32_t id = 1; id < capture->rows.count; id++) {
         const struct ht_row *row = &capture->rows.items[id];
-        struct remainder *left = &strata[stratum_of(row)];
+        struct remainder *left = &strata[ht_stratum_of(row)];
         if (is_sample(row, values[id]))
             values[id] = (struct ht_tally){take_portion(values[id].bytes, &left->sampled.bytes, &left->exact.bytes),
                                            take_portion(values[id].blocks, &left->sampled.blocks, &left->exact.blocks)};

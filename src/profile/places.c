@@ -164,6 +164,27 @@ static void find_twins(struct ht_places *places) {
         place->has_twin = functions.count && ht_map_get(&functions, template_key(places, place)) == several;
 }
 
+static uint64_t file_name_key(const struct ht_places *places, const struct ht_place *place) {
+    const char *name = ht_base_name(ht_places_name(places, place->file));
+    return ht_hash_bytes(name, strlen(name));
+}
+
+static void find_namesakes(struct ht_places *places) {
+    const uint32_t several = UINT32_MAX;
+    ht_auto_map struct ht_map files = {0};
+    bool has_any = false;
+    ht_vector_each (place, &places->all) {
+        uint32_t *file =
+            place->file && ht_place_is_own(place) ? ht_map_insert(&files, file_name_key(places, place)) : NULL;
+        if (file)
+            *file = !*file || *file == place->file ? place->file : several;
+        has_any |= file && *file == several;
+    }
+    ht_vector_each (place, &places->all)
+        place->has_namesake =
+            has_any && ht_place_is_own(place) && ht_map_get(&files, file_name_key(places, place)) == several;
+}
+
 void ht_places_init(struct ht_places *places, const struct ht_capture *capture) {
     static const char *const markers[] = {[0] = "",
                                           [HT_PLACE_NO_STACK] = "[no stack]",
@@ -187,6 +208,7 @@ void ht_places_init(struct ht_places *places, const struct ht_capture *capture) 
     ht_map_free(&builder.ids);
     ht_installs_deinit(&builder.installs);
     find_twins(places);
+    find_namesakes(places);
 }
 
 void ht_places_deinit(struct ht_places *places) {

@@ -11,10 +11,11 @@ struct ht_place {
     uint32_t kind;                   // enum ht_frame_kind
     uint32_t line;                   // The fields before it tell functions apart.
     // The rest does not tell places apart.
-    uint8_t role;    // enum ht_role, or 0 for a marker.
-    uint8_t purpose; // enum ht_purpose, or 0 unless it is native or one of those markers.
-    bool has_twin;   // The user's code has another instance of its template.
-    uint32_t source; // A string of the capture.
+    uint8_t role;      // enum ht_role, or 0 for a marker.
+    uint8_t purpose;   // enum ht_purpose, or 0 unless it is native or one of those markers.
+    bool has_twin;     // The user's code has another instance of its template.
+    bool has_namesake; // The user has another file of its file's name.
+    uint32_t source;   // A string of the capture.
 };
 
 // Markers that stand for a stack with nothing to show. Place 0 is "none".

@@ -31,9 +31,10 @@ static void take_moment(struct ht_profile *profile, int64_t time_ns, const int64
                 profile->values[at.change.row] = ht_tally_plus(profile->values[at.change.row], at.change.live);
         }
     }
+    int64_t tick_ns = ht_tick_ns(capture, ht_tick_until(capture, time_ns));
     for (size_t row = 1; row < capture->rows.count; row++) {
         const struct ht_image *image = &capture->images.items[capture->rows.items[row].image];
-        if (image->left_early && image->end_ns < time_ns)
+        if (image->left_early && image->end_ns < tick_ns)
             profile->values[row] = (struct ht_tally){0};
     }
 }

@@ -190,10 +190,32 @@ bool ht_check_tag_key(const struct ht_capture *capture, const char *key, struct 
     return check_tag(capture, key, true, error);
 }
 
+int64_t ht_latest_time_ns(const struct ht_capture *capture) {
+    int64_t end_ns =
+        ht_max(ht_max(ht_capture_run(capture)->duration_ns, ht_tick_ns(capture, capture->ticks.count - 1)), 0);
+    return ht_plus(end_ns, end_ns / 100);
+}
+
+int64_t ht_time_naming_tick(const struct ht_capture *capture, size_t tick) {
+    int64_t time_ns = ht_tick_ns(capture, tick);
+    int64_t last_ns =
+        tick + 1 < capture->ticks.count ? ht_minus(ht_tick_ns(capture, tick + 1), 1) : ht_latest_time_ns(capture);
+    // Three digits are shown in any case.
+    int64_t unit_ns = 1;
+    while (unit_ns <= time_ns / 1000)
+        unit_ns *= 10;
+    for (; unit_ns > 1; unit_ns /= 10) {
+        int64_t rounded_ns = ht_plus(time_ns, unit_ns - 1) / unit_ns * unit_ns;
+        if (rounded_ns <= last_ns)
+            return rounded_ns;
+    }
+    return time_ns;
+}
+
 static bool check_time(const struct ht_selection *selection, const struct ht_capture *capture, struct ht_error *error) {
     int64_t start_ns = ht_selection_is_moment(selection) ? selection->at_ns : selection->from_ns;
     int64_t duration_ns = ht_capture_run(capture)->duration_ns;
-    if (start_ns > ht_max(duration_ns, 0))
+    if (start_ns > ht_latest_time_ns(capture))
         return ht_fail(error, "%s is after the end of the capture, which lasts %s", ht_duration_label(start_ns).text,
                        ht_duration_label(duration_ns).text);
     return true;

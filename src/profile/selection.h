@@ -111,6 +111,12 @@ struct ht_given_time {
 bool ht_selection_set_times(struct ht_selection *selection, struct ht_given_time at, struct ht_given_time from,
                             struct ht_given_time to, struct ht_error *error);
 
+// The latest time that may be selected. It is a little after the end, which may have been shown rounded up.
+int64_t ht_latest_time_ns(const struct ht_capture *capture);
+
+// The time with the fewest digits that selects a tick.
+int64_t ht_time_naming_tick(const struct ht_capture *capture, size_t tick);
+
 // Fails, saying what there is, if the capture lacks the view, the process, the thread, a tag or the time.
 bool ht_selection_check(const struct ht_selection *selection, const struct ht_capture *capture, struct ht_error *error);
 

@@ -65,7 +65,9 @@ static const char *last_two_parts(const char *path) {
 
 char *ht_short_position(const struct ht_places *places, const struct ht_place *place) {
     const char *path = ht_place_path(places, place), *name = ht_base_name(path);
-    const char *start = ht_starts_with(name, "__") ? last_two_parts(path) : name;
+    const char *within = place->has_namesake ? ht_path_within(path, ht_run_folder(places->capture)) : NULL;
+    const char *start = ht_starts_with(name, "__") || place->has_namesake ? last_two_parts(path) : name;
+    start = within ? within : start;
     return place->line ? ht_format("%s:%u", start, place->line) : ht_copy_text(start);
 }
 
@@ -141,7 +143,8 @@ char *ht_group_name(const struct ht_places *places, enum ht_grouping by, uint32_
     const struct ht_capture *capture = places->capture;
     if (by == HT_BY_THREAD) {
         const char *name = ht_thread_name(capture, member);
-        return ht_copy_text(*name ? name : "[unnamed]");
+        const char *nameless = member ? "[unnamed]" : "[no thread]";
+        return ht_copy_text(*name ? name : nameless);
     }
     if (by == HT_BY_ALLOCATOR)
         return ht_copy_text(ht_allocator_names[member]);

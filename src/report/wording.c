@@ -60,3 +60,29 @@ char *ht_ending_words(const struct ht_process *process, bool is_complete) {
         return ht_copy_text("ended after");
     return ht_copy_text(is_complete ? "was still running after" : "was recorded for");
 }
+
+char *ht_short_ending(const struct ht_process *process) {
+    if (process->ending == HT_ENDING_KILLED)
+        return ht_signal_name(process->code);
+    if (process->ending == HT_ENDING_EXITED)
+        return ht_format("exit %u", process->code);
+    if (process->ending == HT_ENDING_STOPPED)
+        return ht_copy_text("went on");
+    return ht_copy_text(process->end_ns ? "unknown" : "running");
+}
+
+char *ht_killings_words(const struct ht_capture *capture) {
+    int64_t count = 0;
+    uint32_t signal = 0;
+    for (size_t id = 1; id < capture->processes.count; id++) {
+        const struct ht_process *process = &capture->processes.items[id];
+        if (id == ht_capture_run(capture)->first_process || !ht_process_was_killed(process))
+            continue;
+        signal = !count || signal == process->code ? process->code : 0;
+        count = ht_plus(count, ht_process_count(process));
+    }
+    ht_auto_free char *name = signal ? ht_signal_name(signal) : ht_copy_text("signals");
+    return count ? ht_format("%s %s killed by %s", ht_count_label(count).text,
+                             count == 1 ? "child process was" : "child processes were", name)
+                 : NULL;
+}

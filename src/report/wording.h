@@ -29,3 +29,9 @@ char *ht_signal_name(uint32_t number);
 
 // What comes before a duration: "finished in", or "was killed by SIGKILL after".
 char *ht_ending_words(const struct ht_process *process, bool is_complete);
+
+// For a table: SIGKILL, exit 0 or running. The caller frees it.
+char *ht_short_ending(const struct ht_process *process);
+
+// "2 child processes were killed by SIGKILL", or NULL if none was. The caller frees it.
+char *ht_killings_words(const struct ht_capture *capture);

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <wchar.h>
 
+#include "top/holders.h"
 #include "top/walk.h"
 
 enum { ALL_THE_WAY = INT32_MAX };
@@ -48,6 +49,8 @@ static void press_on_main_page(struct ht_top_view *view, int key) {
         ht_walk_left(view);
     } else if (key == HT_KEY_ESCAPE || key == HT_KEY_BACKSPACE) {
         ht_walk_back(view);
+    } else if (key == 'H') {
+        ht_holders_open(view);
     } else if (key == 't') {
         ht_walk_toggle_tree(&view->model);
     } else if (key == '/') {
@@ -120,6 +123,8 @@ bool ht_top_press(struct ht_top_view *view, enum ht_key pressed) {
         start_typing_to_program(view);
     else if (view->page == HT_PAGE_MAIN)
         press_on_main_page(view, key);
+    else if (view->page == HT_PAGE_HOLDERS && key != HT_KEY_ESCAPE && key != HT_KEY_BACKSPACE)
+        ht_holders_press(view, key, distance_of(view, key));
     else if (key == HT_KEY_ESCAPE || key == HT_KEY_BACKSPACE || key == HT_KEY_ENTER)
         view->page = HT_PAGE_MAIN;
     else

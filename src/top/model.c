@@ -4,6 +4,8 @@
 
 #define LIVE_RATE_WINDOW_NS (10 * HT_SECOND)
 
+enum { DESCRIBED_LINES = 20 };
+
 void ht_top_model_init(struct ht_top_model *model, const struct ht_reader *reader, const struct ht_query *query) {
     *model = (struct ht_top_model){
         .reader = reader,
@@ -56,7 +58,7 @@ static void take_figures(struct ht_top_model *model) {
         by_line.by = HT_BY_LINE;
         by_line.has_chosen_view = true;
         ht_findings_deinit(&model->findings);
-        ht_findings_init_with(&model->findings, &by_line, &model->stacks, 1);
+        ht_findings_init_with(&model->findings, &by_line, &model->stacks, DESCRIBED_LINES);
     }
     ht_vector_free(&model->usage);
     model->usage = ht_usage_series_of(query->capture, &query->selection);

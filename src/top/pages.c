@@ -13,6 +13,7 @@ static const struct {
     {"right left l h", "open and close a branch of the tree"},
     {"esc", "go back"},
     {"t", "the tree of all stacks, or the table again"},
+    {"H", "who holds the line's memory, if there is a snapshot"},
     {"s S r", "sort by the next or the previous column; reverse"},
     {"g G", "group by line, function, file, package, thread, process..."},
     {"v V", "view: live, peak, allocated, temporary, resident, cpu, wall"},

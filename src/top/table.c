@@ -1,6 +1,7 @@
 // The model's lines, as a table or a tree, under their headings and their total.
 #include "base/clock.h"
 #include "profile/short_names.h"
+#include "top/holders.h"
 #include "top/layout.h"
 
 enum { ROWS_FOR_TOTAL = 4, LEAST_ORIGIN_COLUMNS = 28 };
@@ -226,6 +227,23 @@ void ht_top_draw_table(struct ht_top_view *view, struct ht_band band) {
         draw_nothing(view, band);
 }
 
+// Who holds a line's memory and what removing it would save; then its source; and then who shares it.
+static void put_findings(struct ht_pen *pen, const struct ht_top_model *model, const struct ht_top_line *line) {
+    const struct ht_ranking *ranking = &model->findings.ranking;
+    bool is_of_line = model->nav.by == HT_BY_LINE && line->kind == HT_LINE_GROUP;
+    size_t row = is_of_line ? 0 : ranking->detail_count;
+    while (row < ranking->detail_count && ranking->groups.items[row].member != line->member)
+        row++;
+    ht_auto_free char *holder = is_of_line && ht_top_has_moment(model) ? ht_holder_of_line(model, line->member) : NULL;
+    ht_auto_free char *held = holder ? ht_format("held by %s", holder) : NULL;
+    ht_auto_free char *saving = row < ranking->detail_count ? ht_saving_words(ranking, row) : NULL;
+    ht_auto_free char *remark = ht_row_remark(ranking, row, &model->stacks.places);
+    ht_pen_put_in_rule(pen, HT_INK_ACCENT, held ? held : "");
+    ht_pen_put_in_rule(pen, HT_INK_WARNING, saving ? saving : "");
+    ht_pen_put_in_rule(pen, HT_INK_PLAIN, ht_top_source(model, line->member));
+    ht_pen_put_in_rule(pen, HT_INK_FAINT, remark ? remark : "");
+}
+
 void ht_top_draw_detail(const struct ht_top_view *view, int row) {
     const struct ht_top_model *model = &view->model;
     const struct ht_top_line *line = ht_top_chosen(model);
@@ -241,7 +259,7 @@ void ht_top_draw_detail(const struct ht_top_view *view, int row) {
     int64_t blocks = ht_whole(line->gauges.of[HT_GAUGE_BLOCKS]);
     const char *unit = ht_view_is_time(model->query.selection.view) ? "sample" : "block";
     struct ht_label count = ht_counted(blocks, unit);
-    ht_pen_put_in_rule(&pen, HT_INK_PLAIN, ht_top_source(model, line->member));
+    put_findings(&pen, model, line);
     if (ht_pen_room(&pen) >= ht_min((int)strlen(from) + 2, LEAST_ORIGIN_COLUMNS))
         ht_pen_put_in_rule(&pen, HT_INK_FAINT, from);
     if (blocks && (int)strlen(count.text) + 2 <= ht_pen_room(&pen))

@@ -1,6 +1,9 @@
 // Shares the screen's rows out, and draws the footer.
 #include "top/view.h"
 
+#include "profile/objects/choice.h"
+#include "top/holders.h"
+
 enum { ROWS_FOR_GRAPH = 16, ROWS_FOR_DETAIL = 12, ROWS_FOR_FIGURES = 7, ROWS_FOR_TITLE = 4, MOST_GRAPH_ROWS = 12 };
 
 struct hint {
@@ -32,6 +35,7 @@ static void put_main_hints(const struct ht_top_view *view, struct ht_pen *pen) {
         {"esc", NULL, can_go_back ? "back" : NULL},
         {"←→", "h l", is_tree ? "fold" : NULL},
         {"enter", NULL, is_tree ? "focus" : entering},
+        {"H", NULL, ht_has_snapshots(model->query.capture) ? "holders" : NULL},
         {"s", NULL, "sort"},
         {"g", NULL, "group"},
         {"v", NULL, "view"},
@@ -63,8 +67,10 @@ static void draw_footer(const struct ht_top_view *view, int row) {
         put_hints(&pen, filtering, HT_COUNT(filtering));
     } else if (view->page != HT_PAGE_MAIN) {
         bool can_type = view->page == HT_PAGE_OUTPUT && view->input_fd >= 0;
-        const struct hint paging[] = {
-            {"esc", NULL, "back"}, {"↑↓", "j k", "scroll"}, {"i", NULL, can_type ? "type to the program" : NULL}};
+        const struct hint paging[] = {{"esc", NULL, "back"},
+                                      {"↑↓", "j k", "scroll"},
+                                      {"enter", NULL, view->page == HT_PAGE_HOLDERS ? "open" : NULL},
+                                      {"i", NULL, can_type ? "type to the program" : NULL}};
         put_hints(&pen, paging, HT_COUNT(paging));
     } else {
         int start = corner.end - (int)strlen("? help  q quit");
@@ -106,6 +112,8 @@ void ht_top_draw(struct ht_top_view *view) {
         draw_main_page(view, rest);
     else if (view->page == HT_PAGE_OUTPUT)
         ht_top_draw_output(view, rest);
+    else if (view->page == HT_PAGE_HOLDERS)
+        ht_holders_draw(view, rest);
     else
         ht_top_draw_page(view, rest);
     ht_canvas_send(&view->canvas);

@@ -7,7 +7,7 @@
 #include "top/canvas.h"
 #include "top/model.h"
 
-enum ht_top_page { HT_PAGE_MAIN, HT_PAGE_HELP, HT_PAGE_NOTES, HT_PAGE_OUTPUT };
+enum ht_top_page { HT_PAGE_MAIN, HT_PAGE_HELP, HT_PAGE_NOTES, HT_PAGE_OUTPUT, HT_PAGE_HOLDERS };
 
 enum ht_typing { HT_TYPING_NOTHING, HT_TYPING_FILTER, HT_TYPING_INPUT };
 
@@ -26,7 +26,8 @@ struct ht_top_view {
     const char *message; // Stands in the footer until the next key.
 
     // The drawing keeps these within bounds.
-    size_t first_line;    // Of the model's.
+    size_t first_line; // Of the model's.
+    size_t holder_cursor;
     ptrdiff_t page_shift; // In lines, down from a page's top or up from the output's end.
     int page_rows;        // How far a page key moves.
 };

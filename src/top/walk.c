@@ -84,6 +84,11 @@ void ht_walk_enter(struct ht_top_view *view) {
     go_to(model, nav);
 }
 
+void ht_walk_to_line(struct ht_top_model *model, uint32_t place) {
+    go_to(model, (struct ht_top_nav){HT_BY_LINE, model->nav.pid, .is_tree = true,
+                                     .focus = ht_group_identity(&model->stacks.places, HT_BY_LINE, place)});
+}
+
 static void fold(struct ht_top_model *model, const struct ht_top_line *line, enum ht_fold how) {
     *ht_map_insert(&model->folds, line->path) = how;
     ht_top_invalidate(model, HT_STALE_LINES);

@@ -9,6 +9,9 @@ void ht_walk_move(struct ht_top_model *model, ptrdiff_t distance);
 // Into the line under the cursor.
 void ht_walk_enter(struct ht_top_view *view);
 
+// Into the callers and callees of a place.
+void ht_walk_to_line(struct ht_top_model *model, uint32_t place);
+
 // Undoes the filter, or else the last step inward, or else the choice of a moment.
 void ht_walk_back(struct ht_top_view *view);
 

@@ -14,30 +14,55 @@
  * @property {number} limitBytes
  * @property {number} oomKills
  * @property {boolean} isComplete
+ * @property {boolean} wasAttached
+ * @property {number} latestNs That may be selected.
+ * @property {number} tickCount
+ * @property {string} [killings]
  * @property {Partial<Record<View, string>>} lacks Why a view cannot be shown.
  * @property {number} warningCount
  * @property {string[]} warnings
  *
  * @typedef {{ timeNs: number, bytes: number, fullness: number, untouchedBytes: number, parts: number[] }} Explanation
- * @typedef {{ label: number, caller: number, bytes: number, bytesPerMinute: number, history: number[] }} Leak
+ * @typedef {{ label: number, caller: number, bytes: number, rate: string, tag?: string, history: number[] }} Leak
+ * @typedef {{ label: number, blocks: string, remark?: string, saving?: string }} Details Of one line.
+ *
+ * @typedef {object} Holder
+ * @property {string} name
+ * @property {number} bytes
+ * @property {number} count
+ * @property {{ name: string, bytes: number, count: number }[]} types
+ * @property {[label: number, bytes: number][]} lines
+ * @property {[cell: number, bytes: number][]} stacks
+ * @property {Holder[]} parts
+ *
+ * @typedef {object} Snapshot
+ * @property {number} pid Of the scope that it is shown for.
+ * @property {View} view
+ * @property {string} headline
+ * @property {number} bytes
+ * @property {string[]} notes
+ * @property {number} count Of all its holders.
+ * @property {Holder[]} holders
  *
  * @typedef {object} Scope The whole tree, or one process.
  * @property {number} pid
  * @property {string} command
  * @property {string} ending
+ * @property {string} shortEnding
  * @property {boolean} hasFailed
  * @property {number} startNs
  * @property {number} endNs
  * @property {number} peakBytes
  * @property {number} peakNs
  * @property {number} peakResidentBytes
- * @property {Partial<Record<View, number>>} [errors] In a very large capture, a process lacks these six.
+ * @property {Partial<Record<View, number>>} [errors] In a very large capture, a process lacks these eight.
+ * @property {number} [earlierBytes]
+ * @property {Partial<Record<View, Details[]>>} [details]
  * @property {string[]} [notes]
  * @property {string[]} [endNotes] In place of the others, in the view of the end.
  * @property {{ name: string, timeNs: number, bytes: number }[]} [stages]
  * @property {number} [residentNs] The moment of the resident view, where that is not the fullest explanation's.
- * @property {{ isJudged: boolean, isBrief: boolean, count: number, bytesPerMinute: number,
- *   unexplainedBytesPerMinute: number, unsureCount: number, sites: Leak[] }} [leaks]
+ * @property {{ verdicts: string[], notes: string[], isAlarming: boolean, count: number, sites: Leak[] }} [leaks]
  * @property {Explanation} [fullest]
  * @property {Explanation[]} explanations
  * @property {{ power: number, bytes: number, count: number }[]} sizes
@@ -46,11 +71,12 @@
  * @property {string} version
  * @property {Run} run
  * @property {Run} [base]
- * @property {Partial<import("./state.js").State>} first
- * @property {string} tags Those that the whole page is narrowed to.
- * @property {boolean} hasTasks
- * @property {boolean} hasTags
+ * @property {Partial<Omit<import("./state.js").State, "tags">> & { tags: string[] }} first
+ * @property {string[]} tasks
+ * @property {string[]} tags Each is key=value.
+ * @property {string[]} tagSets Each is numbers of tags, from 1, with commas between. The innermost is the last.
  * @property {string[]} threads
+ * @property {boolean} foldsThreads
  * @property {string[]} allocators
  * @property {string[]} parts
  * @property {Scope[]} scopes

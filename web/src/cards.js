@@ -1,11 +1,15 @@
 // The answer: the lines that own the most, those that keep growing, and what resident memory is made of.
 import { sum } from "./cells.js";
 import { changesOf, trendOf } from "./comparison.js";
-import { bar, button, byId, fill, html, nothing, slice, sparkline, swatch } from "./dom.js";
+import { bar, button, byId, capitalized, fill, html, nothing, slice, sparkline, swatch } from "./dom.js";
+import { heightOfLeak } from "./focus.js";
 import { counted, duration, percent, share, signed, size } from "./format.js";
-import { groupsOf, largestFirst } from "./groups.js";
+import { groupOfLabel, groupsOf, largestFirst } from "./groups.js";
 import { layersOf } from "./history.js";
-import { follow } from "./scene.js";
+import { holderOfLine } from "./holders.js";
+import { follow, showPanel, WHOLE_RUN } from "./scene.js";
+import { Selection } from "./selection.js";
+import { FRAMES } from "./state.js";
 import { formatOf, VIEWS } from "./views.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
@@ -23,26 +27,55 @@ const heading = (title, detail) => html("h2", "", title, html("span", "", detail
 
 /**
  * @param {import("./groups.js").Group} group
- * @param {string} aside
+ * @param {(string | false | undefined)[]} asides
+ * @param {(string | false | undefined)[]} remarks They get a line of their own.
  */
-function placeOf({ title, detail, source }, aside) {
+function placeOf({ title, detail, source }, asides, remarks) {
+  const more = remarks.filter(Boolean).join(" · ");
   return html(
     "span",
     "place",
-    html("span", "where", html("b", "", title), " ", detail, aside && html("span", "aside", aside)),
+    html(
+      "span",
+      "where",
+      html("b", "", title),
+      " ",
+      detail,
+      ...asides.map((aside) => aside && html("span", "aside", aside)),
+    ),
     source && html("code", { title: source }, source),
+    more && html("span", { class: "more", title: more }, more),
   );
+}
+
+/**
+ * What the summary says of a line. It is known for the whole run, with the frames that the page was made for.
+ * @param {Scene} scene
+ * @param {import("./groups.js").Group} group
+ */
+function detailsOf({ report, state, selection }, { label }) {
+  const isKnown =
+    selection.isWholeRun && !selection.isPartial && FRAMES[selection.frames] === report.facts.first.frames;
+  return selection.scope.details?.[state.view]?.find((row) => isKnown && report.labels[row.label] === label);
 }
 
 /**
  * @param {Scene} scene
  * @param {number} index Of the line's group.
  * @param {string} origin
+ * @param {number} value Of the line, or 0 for a change.
  * @param {HTMLElement[]} amount
  */
-function lineRow(scene, index, origin, ...amount) {
+function lineRow(scene, index, origin, value, ...amount) {
   const group = groupsOf(scene.selection, "line").all[index];
-  const place = placeOf(group, origin && `in ${origin}`);
+  const { blocks = "", remark = "", saving = "" } = (value && detailsOf(scene, group)) || {};
+  const isLive = !VIEWS[scene.state.view].series.length && scene.selection.isWholeRun;
+  const holder = value > 0 && isLive && holderOfLine(scene, group.label);
+  const place = placeOf(
+    group,
+    [origin && `in ${origin}`, !blocks.startsWith("1 ") && blocks],
+    [saving, remark, holder && `held by ${holder}`],
+  );
   return button(
     { id: `top-${index}`, class: "owner" },
     () => follow(scene, group),
@@ -55,12 +88,23 @@ function lineRow(scene, index, origin, ...amount) {
  * @param {Scene} scene
  * @param {string} text
  */
-function tableLink({ change }, text) {
-  const showTable = () => {
-    change({ tab: "table", by: "line", search: "", sort: "" });
-    byId("detail").scrollIntoView({ block: "start" });
-  };
-  return button({ id: "top-rest", class: "link" }, showTable, text);
+function tableLink(scene, text) {
+  return button(
+    { id: "top-rest", class: "link" },
+    () => showPanel(scene, { tab: "table", by: "line", sort: "" }),
+    text,
+  );
+}
+
+/**
+ * For each cell, the time in which a pool's threads waited for work.
+ * @param {Scene} scene
+ */
+function idleTimes({ report, state, selection }) {
+  const { idle } = report.owners;
+  if (state.view !== "wall") return new Float64Array(idle.length);
+  const cpu = selection.values("owners", "cpu").bytes;
+  return selection.values("owners", "wall").bytes.map((ns, cell) => idle[cell] * (ns - cpu[cell]));
 }
 
 /** @param {Scene} scene */
@@ -68,7 +112,8 @@ function topLines(scene) {
   const { state, selection } = scene;
   const format = formatOf(state.view);
   const groups = groupsOf(selection, "line");
-  const values = selection.values("owners", state.view).bytes;
+  const idle = idleTimes(scene);
+  const values = selection.values("owners", state.view).bytes.map((value, cell) => value - idle[cell]);
   const [sums, total, originOf] = [
     groups.sums(values),
     selection.total(state.view),
@@ -87,13 +132,14 @@ function topLines(scene) {
   const rows = shown.map((index) => {
     const fraction = share(sums[index], total);
     const amount = [html("b", "", format(sums[index])), html("span", "", percent(fraction))];
-    return lineRow(scene, index, originOf(index), ...amount, bar(slice(fraction, colourOf(index))));
+    return lineRow(scene, index, originOf(index), sums[index], ...amount, bar(slice(fraction, colourOf(index))));
   });
   const hasOwn = shown.some((index) => groups.all[index].label?.kind === "own");
   return [
     heading(hasOwn ? "Your top lines" : "Top lines", `${format(total)} ${selection.describe(state.view)}`),
     ...(rows.length ? rows : [nothing()]),
     others.length > 0 && tableLink(scene, `${format(sum(others))} in ${counted(others.length, "more line")}`),
+    idle.some(Boolean) && html("p", "remark", `${format(sum(idle))} idle in pools`),
   ];
 }
 
@@ -113,6 +159,7 @@ function changedLines(scene, { before, changes, variances }) {
       scene,
       index,
       originOf(index),
+      0,
       html("b", trend, signed(changes[index], format)),
       html("span", "", `${format(before[index])} → ${format(before[index] + changes[index])}`),
       bar(slice(Math.abs(changes[index] / changes[real[0]]), trend)),
@@ -139,43 +186,44 @@ function drawLines(scene) {
   fill(byId("top-lines"), ...(comparison ? changedLines(scene, comparison) : topLines(scene)));
 }
 
+/**
+ * @param {Scene} scene
+ * @param {number} pid Of the scope that has the leak.
+ * @param {number} rank
+ */
+function showLeak(scene, pid, rank) {
+  const whole = { ...WHOLE_RUN, pid, thread: "", task: "", tags: "" };
+  const height = heightOfLeak(new Selection(scene.report, { ...scene.state, ...whole }), rank);
+  showPanel(scene, { ...whole, ...height, tab: "flame", focus: `leak:${rank}` });
+}
+
 /** @param {Scene} scene */
 function drawLeaks(scene) {
   const { report, selection } = scene;
-  const leaks = selection.scope.leaks ?? report.facts.scopes[0].leaks;
-  if (!leaks) return;
-  const { isJudged, isBrief, count, bytesPerMinute, unexplainedBytesPerMinute, unsureCount, sites } = leaks;
-  const groups = groupsOf(selection, "line");
+  const scope = selection.scope.leaks ? selection.scope : report.facts.scopes[0];
+  if (!scope.leaks) return;
+  const { verdicts, notes, isAlarming, count, sites } = scope.leaks;
   const rows = sites.map((site, rank) => {
-    const group = groups.all[groups.indexOf(site.label)];
     const xs = site.history.map((_, point) => point / (site.history.length - 1));
+    const caller = site.caller > 0 && `from ${report.labels[site.caller].position}`;
     return button(
       { id: `leak-${rank}`, class: "leak" },
-      () => {
-        scene.change({ view: "end", at: null }, true);
-        follow(scene, group);
-      },
+      () => showLeak(scene, scope.pid, rank),
       sparkline(xs, site.history, "grew"),
-      placeOf(group, site.caller ? `from ${report.labels[site.caller].position}` : ""),
-      html("span", "rate", html("b", "grew", `+${size(site.bytesPerMinute)}/min`), html("span", "", size(site.bytes))),
+      placeOf(groupOfLabel(report.labels[site.label], "line"), [caller], [site.tag]),
+      html("span", "rate", html("b", "grew", `+${site.rate}`), html("span", "", size(site.bytes))),
     );
   });
-  const scope = selection.isWholeRun && !selection.thread && selection.scope.leaks ? "" : ", in the whole run";
-  const finding = unsureCount ? `${counted(unsureCount, "line")} may be growing` : "no line keeps growing";
-  const verdict = isJudged ? finding : "the run is too short to tell";
+  const isOwn = selection.isWholeRun && !selection.isPartial && scope === selection.scope;
   const card = byId("leaks");
   card.hidden = Boolean(report.facts.run.lacks.peak);
-  card.classList.toggle("alarm", count > 0 || unexplainedBytesPerMinute > 0);
+  card.classList.toggle("alarm", isAlarming);
   fill(
     card,
-    count
-      ? heading("Growing leaks", `${counted(count, "line")}, +${size(bytesPerMinute)}/min${scope}`)
-      : heading("Leaks", verdict + (isJudged ? scope : "")),
+    heading(isOwn ? "Leaks" : "Leaks in the whole run", verdicts[0]),
     ...rows,
     count > sites.length && html("p", "remark", `${count - sites.length} more: heaptide leaks lists them all`),
-    unexplainedBytesPerMinute > 0 &&
-      html("p", "remark", `Resident memory grows by ${size(unexplainedBytesPerMinute)}/min that no line explains.`),
-    count > 0 && isBrief && html("p", "remark", "In so short a run, a batch job's growth looks the same."),
+    ...[...verdicts.slice(1), ...notes].map((note) => html("p", "remark", capitalized(note))),
   );
 }
 

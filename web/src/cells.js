@@ -2,12 +2,12 @@
 
 /**
  * @typedef {{ bytes: Float64Array, blocks: Float64Array }} Values For each cell. Blocks are in 1024ths.
- * @typedef {{ process: number, thread: number }} Choice Indices, or 0 for all.
- * @typedef {{ series: string, from: number, to: number, sign?: number }} Span Moments, without the one at `to`.
+ * @typedef {{ process: number, thread: number, task?: number, tagSets?: boolean[] }} Choice Indices, or 0 for all.
+ * @typedef {{ series: string, from: number, to: number }} Span Moments, without the one at `to`.
  */
 
 /** As in enum ht_cell_kind. */
-const [BASE, SAMPLED, BALANCING] = [1, 2, 3];
+const [BASE, ESTIMATED, SAMPLED, BALANCING] = [1, 2, 3, 4];
 
 /** @param {ArrayLike<number>} values */
 export function sum(values) {
@@ -34,11 +34,18 @@ export class Cells {
     this.#kind = bundle.numbers(`${name}.kind`);
     this.process = bundle.numbers(`${name}.process`);
     this.thread = bundle.numbers(`${name}.thread`);
+    this.task = bundle.numbers(`${name}.task`);
+    this.tags = bundle.numbers(`${name}.tags`);
     this.count = this.#kind.length;
   }
 
   get allocator() {
     return this.#bundle.numbers(`${this.#name}.allocator`);
+  }
+
+  /** Whether each is of a pool's thread that waits for work. */
+  get idle() {
+    return this.#bundle.numbers(`${this.#name}.idle`);
   }
 
   /** @param {number} index */
@@ -64,8 +71,19 @@ export class Cells {
    * @param {number} cell
    * @param {Choice} choice
    */
-  isChosen(cell, { process, thread }) {
-    return (!process || this.process[cell] === process) && (!thread || this.thread[cell] === thread);
+  isChosen(cell, { process, thread, task, tagSets }) {
+    const isOfWork = (!task || this.task[cell] === task) && (!tagSets || tagSets[this.tags[cell]]);
+    return isOfWork && (!process || this.process[cell] === process) && (!thread || this.thread[cell] === thread);
+  }
+
+  /** @param {number} cell */
+  isBase(cell) {
+    return this.#kind[cell] === BASE;
+  }
+
+  /** @param {number} cell */
+  isSampled(cell) {
+    return this.#kind[cell] === ESTIMATED || this.#kind[cell] === SAMPLED;
   }
 
   /** @param {number} cell */
@@ -89,8 +107,7 @@ export class Cells {
     values.bytes.set(this.#bundle.numbers(`${name}.bytes`));
     values.blocks.set(this.#bundle.numbers(`${name}.blocks`));
     for (let cell = 0; cell < this.count; cell++)
-      if ((this.#kind[cell] === BASE) !== isOfBase || !this.isChosen(cell, choice))
-        values.bytes[cell] = values.blocks[cell] = 0;
+      if (this.isBase(cell) !== isOfBase || !this.isChosen(cell, choice)) values.bytes[cell] = values.blocks[cell] = 0;
     return values;
   }
 
@@ -102,18 +119,20 @@ export class Cells {
    */
   summed(spans, choice, isMemory) {
     const values = this.#zeros();
-    for (const { series, from, to, sign = 1 } of spans) {
+    // Exact sums have no task and no tags, so they are shared out before any are chosen.
+    const anyWork = { process: choice.process, thread: choice.thread };
+    for (const { series, from, to } of spans) {
       const { moment, cell, bytes, blocks } = this.changes(series);
       for (let index = 0; index < moment.length && moment[index] < to; index++) {
-        if (moment[index] < from || !this.isChosen(cell[index], choice)) continue;
-        values.bytes[cell[index]] += sign * bytes[index];
-        values.blocks[cell[index]] += sign * blocks[index];
+        if (moment[index] < from || !this.isChosen(cell[index], anyWork)) continue;
+        values.bytes[cell[index]] += bytes[index];
+        values.blocks[cell[index]] += blocks[index];
       }
     }
-    for (const column of [values.bytes, values.blocks]) {
-      if (isMemory) this.#balance(column);
-      for (let cell = 0; cell < this.count; cell++) if (column[cell] < 0) column[cell] = 0;
-    }
+    if (isMemory) this.#balance(values);
+    for (const column of [values.bytes, values.blocks])
+      for (let cell = 0; cell < this.count; cell++)
+        if (column[cell] < 0 || !this.isChosen(cell, choice)) column[cell] = 0;
     return values;
   }
 
@@ -133,27 +152,30 @@ export class Cells {
   }
 
   /**
-   * As ht_balance_samples does: each process's exact sum is shared out among its samples.
-   * @param {Float64Array} column
+   * As ht_balance_samples does: each stratum's exact sum is shared out among its samples.
+   * @param {Values} values
    */
-  #balance(column) {
-    /** @type {{ exact: number, sampled: number, spare: number }[]} */
-    const left = [];
-    for (let cell = 0; cell < this.count; cell++) {
-      if (this.#kind[cell] < SAMPLED || !column[cell]) continue;
-      const process = (left[this.process[cell]] ??= { exact: 0, sampled: 0, spare: cell });
-      process.exact += column[cell];
-      if (this.isBalancing(cell)) process.spare = cell;
-      if (this.isBalancing(cell) || column[cell] < 0) column[cell] = 0;
-      process.sampled += column[cell];
+  #balance({ bytes, blocks }) {
+    const strata = this.#bundle.numbers(`${this.#name}.stratum`);
+    const cells = [...this.#kind.keys()].filter((cell) => this.#kind[cell] >= SAMPLED && (bytes[cell] || blocks[cell]));
+    const samples = new Set(cells.filter((cell) => !this.isBalancing(cell) && bytes[cell] > 0 && blocks[cell] > 0));
+    for (const column of [bytes, blocks]) {
+      /** @type {{ exact: number, sampled: number, spare: number }[]} */
+      const left = [];
+      for (const cell of cells) {
+        const stratum = (left[strata[cell]] ??= { exact: 0, sampled: 0, spare: -1 });
+        stratum.exact += column[cell];
+        if (this.isBalancing(cell)) stratum.spare = cell;
+        if (samples.has(cell)) stratum.sampled += column[cell];
+        else column[cell] = 0;
+      }
+      for (const cell of samples) {
+        const stratum = left[strata[cell]];
+        const part = Number((BigInt(stratum.exact) * BigInt(column[cell])) / BigInt(stratum.sampled || 1));
+        stratum.sampled -= column[cell];
+        stratum.exact -= column[cell] = part;
+      }
+      left.forEach(({ exact, spare }) => spare >= 0 && (column[spare] = exact));
     }
-    for (let cell = 0; cell < this.count; cell++) {
-      if (this.#kind[cell] !== SAMPLED || !column[cell]) continue;
-      const process = left[this.process[cell]];
-      const part = Math.floor(process.exact * (column[cell] / process.sampled));
-      process.sampled -= column[cell];
-      process.exact -= column[cell] = part;
-    }
-    left.forEach(({ exact, spare }) => (column[spare] += exact));
   }
 }

@@ -77,14 +77,28 @@ export class Chart {
     return Math.round(this.from + progress * (this.to - this.from));
   }
 
+  /**
+   * Pointing snaps to moments, since only they have stacks. A process has those of its life.
+   * @param {number} x
+   */
+  momentAt(x) {
+    const { report, selection } = this.#scene;
+    const isOver = (/** @type {number} */ moment) =>
+      selection.process > 0 && report.times[moment] > selection.scope.endNs;
+    const distance = (/** @type {number} */ moment) => Math.abs(report.times[moment] - this.timeAt(x));
+    return this.#moments.reduce((best, moment) =>
+      !isOver(moment) && distance(moment) < distance(best) ? moment : best,
+    );
+  }
+
   /** @param {number} bytes */
   #y(bytes) {
     return TOP + this.#shape.memoryHeight * (1 - Math.max(bytes, 0) / this.#most);
   }
 
   #hasPeak() {
-    const { scope, thread } = this.#scene.selection;
-    return !thread && scope.peakBytes > 0 && scope.peakNs >= this.from && scope.peakNs <= this.to;
+    const { scope, isPartial } = this.#scene.selection;
+    return !isPartial && scope.peakBytes > 0 && scope.peakNs >= this.from && scope.peakNs <= this.to;
   }
 
   /** @param {(moment: number) => number} bytesAt */
@@ -106,7 +120,7 @@ export class Chart {
 
   /** Each layer is filled from the axis up, and the lower ones are drawn over it. That leaves no seams. */
   #memory() {
-    const { usage, thread } = this.#scene.selection;
+    const { usage, isPartial } = this.#scene.selection;
     const { heap, highs } = this;
     const tops = new Float64Array(heap.length);
     const areas = (this.isOfTime ? [] : this.stacked.layers).map(({ values, colour }) =>
@@ -117,7 +131,7 @@ export class Chart {
       this.#area((moment) => highs[moment], "brief"),
       this.#area((moment) => heap[moment], this.isOfTime ? "heap" : "other"),
       ...areas.reverse(),
-      !thread && svg("polyline", { class: "resident", points: resident }),
+      !isPartial && svg("polyline", { class: "resident", points: resident }),
     ];
   }
 
@@ -190,8 +204,8 @@ export class Chart {
 
   /** A label gives way to that of a higher stage. */
   #stages() {
-    const { scope, thread } = this.#scene.selection;
-    const stages = (scope.stages ?? []).filter(({ timeNs }) => !thread && timeNs >= this.from && timeNs <= this.to);
+    const { scope, isPartial } = this.#scene.selection;
+    const stages = (scope.stages ?? []).filter(({ timeNs }) => !isPartial && timeNs >= this.from && timeNs <= this.to);
     /** @type {{ left: number, right: number, y: number }[]} */
     const labelled = [];
     stages.sort((a, b) => b.bytes - a.bytes);

@@ -1,4 +1,5 @@
 // What changed since the base, and whether sampling could explain it.
+import { FRAMES } from "./state.js";
 
 /**
  * "grew", "shrank", or "unsure" if there is no change that is more than noise. Each is a class of layout.css.
@@ -11,7 +12,8 @@ export function trendOf(change, variance) {
 }
 
 /**
- * For each group. Null if nothing is compared.
+ * For each group, as heaptide diff pairs them. Null if nothing is compared. It adds the groups that have gone, so it
+ * comes before any sums.
  * @param {import("./selection.js").Selection} selection
  * @param {import("./groups.js").Groups} groups
  * @param {import("./bundle.js").View} view
@@ -19,7 +21,9 @@ export function trendOf(change, variance) {
 export function changesOf(selection, groups, view) {
   const base = selection.baseValues("owners", view);
   if (!base || groups.by === "process") return null;
-  const before = groups.sums(base.bytes);
-  const changes = groups.sums(selection.values("owners", view).bytes).map((value, index) => value - before[index]);
-  return { before, changes, variances: groups.sums(selection.variances("owners", view)) };
+  const leaders = selection.report.bundle.steps(`comparison.${FRAMES[selection.frames]}.${groups.by}.${view}`);
+  const rows = groups.isOfPlaces ? Uint32Array.from(leaders, (leader) => groups.indexOf(leader)) : groups.ofCell;
+  const before = groups.sums(base.bytes, rows);
+  const changes = groups.sums(selection.values("owners", view).bytes, rows).map((now, index) => now - before[index]);
+  return { before, changes, variances: groups.sums(selection.variances("owners", view), rows) };
 }

@@ -1,8 +1,9 @@
 // The bar that selects a view, a time, a process, a thread and frames; and the tabs.
-import { button, byId, capitalized, fill, html, labelled, menu, switcher } from "./dom.js";
-import { duration, size } from "./format.js";
+import { byId, capitalized, chip, fill, html, labelled, menu, switcher } from "./dom.js";
+import { exactSpan, exactTime, size } from "./format.js";
 import { groupsOf } from "./groups.js";
-import { WHOLE_RUN } from "./scene.js";
+import { WHOLE_RUN, withTag } from "./scene.js";
+import { keyOfTag, tagKeysOf } from "./state.js";
 import { OFFERED_VIEWS, VIEWS } from "./views.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
@@ -17,11 +18,26 @@ export const FRAME_CHOICES = [
   { value: "all", text: "All", title: "Every frame" },
 ];
 
-export const TABS = [
+const TABS = [
   { value: "flame", text: "Flame graph" },
   { value: "table", text: "Table" },
   { value: "source", text: "Source" },
+  { value: "holders", text: "Holders" },
   { value: "sizes", text: "Block sizes" },
+];
+
+/** @param {import("./report.js").Report} report */
+export const tabsOf = (report) => TABS.filter(({ value }) => value !== "holders" || report.snapshots.length);
+
+const { compare } = new Intl.Collator("en", { numeric: true });
+
+/**
+ * @param {string} all What stands for no choice.
+ * @param {string[]} names
+ */
+const choicesOf = (all, names) => [
+  { value: "", text: all },
+  ...[...names].sort(compare).map((name) => ({ value: name, text: name })),
 ];
 
 /**
@@ -47,20 +63,21 @@ function viewSwitcher(scene) {
 
 /** @param {Scene} scene */
 function timeChip({ state, selection: { at, window }, change }) {
-  const moment = at !== null && `${VIEWS[state.view].series.length ? "Until" : "At"} ${duration(at)}`;
-  const text = window ? `${duration(window.from)} to ${duration(window.to)}` : moment;
-  const attributes = { id: "time", class: "chip", title: "Back to the whole run" };
-  return text && button(attributes, () => change(WHOLE_RUN), text, html("span", { "aria-hidden": true }, "×"));
+  const moment = at !== null && `${VIEWS[state.view].series.length ? "Until" : "At"} ${exactTime(at)}`;
+  const text = window ? exactSpan(window) : moment;
+  return text && chip("time", "Back to the whole run", text, () => change(WHOLE_RUN));
 }
 
 /** @param {Scene} scene */
 function processMenu({ report, state, change }) {
   const { run, scopes } = report.facts;
-  const choices = scopes.map(({ pid, command, peakBytes }) => ({
+  const choices = scopes.map(({ pid, command, peakBytes, hasFailed, shortEnding }) => ({
     value: String(pid),
-    text: pid ? [pid, peakBytes && size(peakBytes), command.slice(0, 60)].filter(Boolean).join(" · ") : "All processes",
+    text: pid
+      ? [pid, hasFailed && shortEnding, peakBytes && size(peakBytes), command.slice(0, 60)].filter(Boolean).join(" · ")
+      : "All processes",
   }));
-  const choose = (/** @type {string} */ pid) => change({ pid: Number(pid), thread: "" });
+  const choose = (/** @type {string} */ pid) => change({ pid: Number(pid), thread: "", focus: "" });
   return (run.processCount > 1 || state.pid > 0) && menu("process", choices, String(state.pid), choose);
 }
 
@@ -69,11 +86,23 @@ function threadMenu({ report, state, selection, change }) {
   const { all, ofCell } = groupsOf(selection, "thread");
   const anyThread = { process: selection.process, thread: 0 };
   const present = new Set(ofCell.filter((_, cell) => report.owners.isChosen(cell, anyThread)));
-  const names = new Set([...present].map((index) => all[index].thread ?? "").concat(state.thread));
+  const names = new Set([...present].map((index) => all[index].choice?.thread ?? "").concat(state.thread));
   names.delete("");
-  const sorted = [...names].sort(new Intl.Collator("en", { numeric: true }).compare);
-  const choices = [{ value: "", text: "All threads" }, ...sorted.map((name) => ({ value: name, text: name }))];
+  const choices = choicesOf("All threads", [...names]);
   return (names.size > 1 || state.thread) && menu("thread", choices, state.thread, (thread) => change({ thread }));
+}
+
+/** @param {Scene} scene */
+function workMenus({ report: { facts }, state, change }) {
+  const tags = tagKeysOf(facts).map((key) => {
+    const values = facts.tags.filter((tag) => keyOfTag(tag) === key);
+    const chosen = state.tags.split("\n").find((tag) => values.includes(tag)) ?? "";
+    return menu(`tag-${key}`, choicesOf(`Any ${key}`, values), chosen, (tag) =>
+      change({ tags: withTag(state.tags, key, tag) }),
+    );
+  });
+  const tasks = choicesOf("All tasks", facts.tasks);
+  return [facts.tasks.length > 0 && menu("task", tasks, state.task, (task) => change({ task })), ...tags];
 }
 
 /** @param {Scene} scene */
@@ -88,6 +117,7 @@ export function drawControls(scene) {
     html("span", "spring"),
     processMenu(scene),
     threadMenu(scene),
+    ...workMenus(scene),
     labelled(
       "Frames",
       switcher("frames", FRAME_CHOICES, state.frames, (frames) => change({ frames, zoom: "" })),
@@ -95,7 +125,7 @@ export function drawControls(scene) {
   );
   fill(
     byId("tabs"),
-    switcher("tab", TABS, state.tab, (tab) => change({ tab })),
+    switcher("tab", tabsOf(report), state.tab, (tab) => change({ tab })),
   );
   const search = /** @type {HTMLInputElement} */ (byId("search"));
   if (search.value !== state.search) search.value = state.search;

@@ -58,6 +58,16 @@ export function button(attributes, act, ...children) {
 }
 
 /**
+ * Names a part of the selection, and takes it back.
+ * @param {string} id
+ * @param {string} title
+ * @param {string} text
+ * @param {() => void} undo
+ */
+export const chip = (id, title, text, undo) =>
+  button({ id, class: "chip", title }, undo, html("span", "", text), html("span", { "aria-hidden": true }, "×"));
+
+/**
  * @template {string} T
  * @typedef {{ value: T, text: string, title?: string, isDisabled?: boolean }} Choice
  */
@@ -135,3 +145,13 @@ export function sparkline(xs, values, colour) {
 
 /** @param {string} text */
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/**
+ * Gives the keyboard's place to a row of a table, when the button that had it has gone.
+ * @param {Element | null | undefined} row
+ */
+export function focusRow(row) {
+  if (!(row instanceof HTMLElement)) return;
+  row.tabIndex = -1;
+  (row.querySelector("button") ?? row).focus();
+}

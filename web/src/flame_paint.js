@@ -1,7 +1,7 @@
 // Paints the flame graph's tiles on its canvas.
 import { trendOf } from "./comparison.js";
 import { ROW_HEIGHT } from "./flame_layout.js";
-import { signed } from "./format.js";
+import { counted, signed } from "./format.js";
 
 /**
  * @typedef {import("./flame_layout.js").Tile} Tile
@@ -24,6 +24,22 @@ function shadeOf(text) {
   let hash = 0;
   for (let index = 0; index < text.length; index++) hash = (hash * 31 + text.charCodeAt(index)) % 1009;
   return 1 - 0.11 * (hash % 4);
+}
+
+/** @param {import("./tree.js").Box} lot */
+export const nameOfLot = (lot) => counted(lot.children().length, "narrow box");
+
+/**
+ * @param {import("./tree.js").Box} box
+ * @param {(label: number) => boolean} matches
+ */
+function hasMatchWithin(box, matches) {
+  const unseen = [box];
+  for (const next of unseen) {
+    if (matches(next.label)) return true;
+    for (const child of next.children()) unseen.push(child);
+  }
+  return false;
 }
 
 class Painter {
@@ -141,7 +157,8 @@ class Painter {
     const name = isModule ? (label.kind === "own" ? label.position : label.leaf) : label.name + label.inner;
     const figure = format(box[measure]);
     const reserved = width < WIDTH_FOR_FIGURE ? 0 : this.#widthOf(figure, "box-text") + SPACE;
-    put(this.#shorten(box.parent ? name : "All", room() - reserved), "box-name", 1);
+    const title = box.range ? nameOfLot(box) : name;
+    put(this.#shorten(box.parent ? title : "All", room() - reserved), "box-name", 1);
     put(figure, "box-text", 1);
     if (trend !== "unsure") put(signed(box.bytes - box.base, format), "box-name", 1);
     if (name !== label.position && (!label.source || room() > WIDTH_FOR_POSITION))
@@ -158,8 +175,8 @@ class Painter {
     const strength = tile.isAbove || (matches && !isMatch) ? 0.45 : 1;
     const change = box.bytes - box.base;
     const trend = fullChange ? trendOf(change, box.variance) : "unsure";
-    if (tile.crumbs) {
-      this.#fill(tile, "marker", 0.6);
+    if (tile.isNarrow) {
+      this.#fill(tile, matches && hasMatchWithin(box, matches) ? "match" : "marker", 0.6);
       return;
     }
     if (isMatch) this.#fill(tile, "match", 1);

@@ -55,6 +55,19 @@ export const size = (bytes) => figure(SIZES, bytes);
 /** @param {number} ns */
 export const duration = (ns) => (ns ? figure(DURATIONS, ns) : "0 s");
 
+/**
+ * A time that can be typed as it is shown, so with as many digits as it has.
+ * @param {number} ns
+ */
+export function exactTime(ns) {
+  const isExact = Math.round(parseFloat(duration(ns)) * unitFor(DURATIONS, ns)[1]) === ns;
+  if (isExact) return duration(ns);
+  return ns < 1e9 ? `${ns / 1e6} ms` : `${ns / 1e9} s`;
+}
+
+/** @param {{ from: number, to: number }} window */
+export const exactSpan = ({ from, to }) => `${exactTime(from)} to ${exactTime(to)}`;
+
 /** @param {number} number */
 export const count = (number) => (number < 1e6 ? number.toLocaleString("en-US") : figure(COUNTS, number));
 

@@ -1,6 +1,7 @@
 // The owners' cells, summed by line, function, file, package, thread, process, allocator, task or tag.
-import { FOLDED, searchedTexts } from "./labels.js";
-import { FRAMES } from "./state.js";
+import { FOLDED } from "./labels.js";
+import { finds } from "./search.js";
+import { FRAMES, keyOfTag, PLACE_GROUPINGS } from "./state.js";
 import { VIEWS } from "./views.js";
 
 /**
@@ -13,8 +14,9 @@ import { VIEWS } from "./views.js";
  * @property {string} detail
  * @property {string} source
  * @property {Label} [label]
- * @property {number} [pid]
- * @property {string} [thread]
+ * @property {Partial<import("./state.js").State>} [choice] What shows it alone, or lights its boxes.
+ * @property {import("./bundle.js").Scope} [scope] Of a process.
+ * @property {boolean} [isGone] Only the base has it.
  */
 
 /**
@@ -23,7 +25,7 @@ import { VIEWS } from "./views.js";
  * @param {number} id
  * @param {Grouping} by
  */
-function keyOfLabel(labels, id, by) {
+export function keyOfLabel(labels, id, by) {
   const label = labels[id];
   if (by === "line" || id === FOLDED) return id;
   if (by === "package") return label.package;
@@ -36,7 +38,7 @@ function keyOfLabel(labels, id, by) {
  * @param {Grouping} by
  * @returns {Group}
  */
-function groupOfLabel(label, by) {
+export function groupOfLabel(label, by) {
   const plain = { detail: "", source: "", label };
   if (label.kind === "folded") return { ...plain, title: label.name, detail: "too small to keep apart" };
   if (by === "package") return { ...plain, title: label.package };
@@ -60,11 +62,12 @@ export const nameOf = (group) => `${group.title} ${group.detail}`.trim();
 /**
  * @param {Group} group
  * @param {Grouping} by
- * @param {(text: string) => boolean} matches
+ * @param {import("./search.js").Search} search
  */
-export function groupMatches(group, by, matches) {
-  const texts = group.label && by === "line" ? searchedTexts(group.label) : [group.title, group.detail];
-  return texts.some(matches);
+export function groupMatches(group, by, search) {
+  return (
+    [group.title, group.detail].some(search.matches) || (group.label !== undefined && finds(search, group.label, by))
+  );
 }
 
 export class Groups {
@@ -82,25 +85,35 @@ export class Groups {
     this.#selection = selection;
     this.by = by;
     const { owners } = selection.report;
-    this.isOfPlaces = by === "line" || by === "function" || by === "file" || by === "package";
+    this.isOfPlaces = PLACE_GROUPINGS.includes(by);
     /** A package has what was allocated in it, whoever owns that. */
     this.isOfOwners = this.isOfPlaces && by !== "package";
     this.owner = owners.key(selection.frames);
     this.leaf = owners.key(FRAMES.length + selection.frames);
-    const work = ["task", "tag"].indexOf(by);
-    const places = work >= 0 ? owners.key(2 * FRAMES.length + 1 + work) : by === "package" ? this.leaf : this.owner;
-    const members = by === "thread" || by === "process" || by === "allocator" ? owners[by] : places;
+    const members = this.#membersOfCells();
     /** @type {number[]} */
     const known = [];
     this.ofCell = Uint32Array.from(members, (member) => (known[member] ??= this.indexOf(member)));
   }
 
+  #membersOfCells() {
+    const { by } = this;
+    const { owners, tagSets, facts } = this.#selection.report;
+    if (this.isOfPlaces) return by === "package" ? this.leaf : this.owner;
+    if (by === "thread" || by === "process" || by === "allocator" || by === "task") return owners[by];
+    const tags = tagSets.map(
+      (set) => facts.tags.indexOf(set.findLast((tag) => `tag:${keyOfTag(tag)}` === by) ?? "") + 1,
+    );
+    return owners.tags.map((set) => tags[set]);
+  }
+
   /**
    * Adds the group if it is new.
-   * @param {number} member A label, or the index of a thread, process or allocator.
+   * @param {number} member A label, or minus one that only the base has; or the index of a thread or the like.
    */
   indexOf(member) {
-    const key = this.isOfPlaces ? keyOfLabel(this.#selection.report.labels, member, this.by) : member;
+    const isShared = this.isOfPlaces && member >= 0;
+    const key = isShared ? keyOfLabel(this.#selection.report.labels, member, this.by) : ` ${member}`;
     let index = this.#indices.get(key);
     if (index === undefined) this.#indices.set(key, (index = this.all.push(this.#describe(member)) - 1));
     return index;
@@ -113,23 +126,31 @@ export class Groups {
   #describe(member) {
     const { labels, facts } = this.#selection.report;
     const plain = { detail: "", source: "" };
-    if (this.isOfPlaces) return groupOfLabel(labels[member], this.by);
-    if (!member && (this.by === "task" || this.by === "tag")) return { ...plain, title: `[no ${this.by}]` };
-    if (this.by === "task" || (this.by === "tag" && member === FOLDED)) return groupOfLabel(labels[member], "function");
-    if (this.by === "tag") return { ...plain, title: labels[member].function.slice(1, -1) };
+    if (this.isOfPlaces) {
+      const label = Math.abs(member);
+      const choice = { focus: `${this.by}:${label}`, ...(member < 0 && { widths: "base" }) };
+      return { ...groupOfLabel(labels[label], this.by), choice, isGone: member < 0 };
+    }
     if (this.by === "allocator") return { ...plain, title: facts.allocators[member] };
-    if (!member && this.by === "process" && facts.run.processCount === 1)
-      return { ...plain, title: String(facts.run.pid), detail: facts.scopes[0].command };
-    if (!member) return { ...plain, title: this.by === "thread" ? "[other threads]" : "[folded processes]" };
-    if (this.by === "thread") return { ...plain, title: facts.threads[member - 1], thread: facts.threads[member - 1] };
-    const { pid, command } = facts.scopes[member];
-    return { ...plain, title: String(pid), detail: command, pid };
+    if (this.by === "process") {
+      if (!member && facts.run.processCount > 1) return { ...plain, title: "[folded processes]" };
+      const scope = facts.scopes[member];
+      const choice = member ? { pid: scope.pid, thread: "" } : undefined;
+      return { ...plain, title: String(scope.pid || facts.run.pid), detail: scope.command, scope, choice };
+    }
+    if (!member && this.by === "thread" && facts.foldsThreads) return { ...plain, title: "[other threads]" };
+    if (!member) return { ...plain, title: `[no ${this.by.split(":")[0]}]` };
+    if (this.by === "thread")
+      return { ...plain, title: facts.threads[member - 1], choice: { thread: facts.threads[member - 1] } };
+    if (this.by === "task")
+      return { ...plain, title: facts.tasks[member - 1], choice: { task: facts.tasks[member - 1] } };
+    return { ...plain, title: facts.tags[member - 1], choice: { tags: facts.tags[member - 1] } };
   }
 
   /** @param {Float64Array} values For each cell. */
-  sums(values) {
+  sums(values, ofCell = this.ofCell) {
     const sums = new Float64Array(this.all.length);
-    for (let cell = 0; cell < values.length; cell++) sums[this.ofCell[cell]] += values[cell];
+    for (let cell = 0; cell < values.length; cell++) sums[ofCell[cell]] += values[cell];
     return sums;
   }
 

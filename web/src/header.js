@@ -1,8 +1,10 @@
 // How the run ended, its headline figures, and what the reader should know before trusting them.
 import { sum, wholeBlocks } from "./cells.js";
 import { trendOf } from "./comparison.js";
-import { byId, capitalized, fill, html } from "./dom.js";
+import { button, byId, capitalized, fill, html } from "./dom.js";
 import { count, counted, duration, percent, share, signed, size } from "./format.js";
+import { layersOf } from "./history.js";
+import { showPanel } from "./scene.js";
 import { Selection } from "./selection.js";
 import { formatOf, VIEWS } from "./views.js";
 
@@ -11,8 +13,9 @@ import { formatOf, VIEWS } from "./views.js";
 const REMARKS_SHOWN = 3;
 
 /** @param {Scene} scene */
-function drawTitle({ report, selection }) {
-  const { run, base, version, tags } = report.facts;
+function drawTitle(scene) {
+  const { report, selection } = scene;
+  const { run, base, version } = report.facts;
   const { scope } = selection;
   const command = report.isOfNotebook ? "%%heaptide" : scope.command || "the program";
   document.title = `${command} · heaptide`;
@@ -24,12 +27,15 @@ function drawTitle({ report, selection }) {
   const details = [
     scope.pid ? `process ${scope.pid}` : run.processCount > 1 && counted(run.processCount, "process"),
     run.lacks.peak ? "time only" : method,
-    tags && `only ${tags}`,
+    run.wasAttached && `attached${scope.earlierBytes ? `, when it held ${size(scope.earlierBytes)} already` : ""}`,
     base && `compared with ${base.name}`,
   ];
+  const showEndings = () => showPanel(scene, { tab: "table", by: "process", sort: "ending" });
+  const killings = !scope.pid && run.killings;
   fill(
     byId("ending"),
     html("strong", scope.hasFailed ? "failed" : "", ending),
+    killings && html("span", "", button({ id: "killings", class: "failed" }, showEndings, killings)),
     ...details.map((detail) => detail && html("span", "", detail)),
   );
   const start = new Date(run.startUnixMs).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -85,15 +91,17 @@ function totalVariance(selection, view) {
 function viewFigure(selection, view, name, remark) {
   if (selection.report.facts.run.lacks[view]) return null;
   const total = selection.total(view);
-  const error = selection.isWholeRun && !selection.thread && selection.scope.errors?.[view];
+  const error = selection.error(view);
   const base = selection.baseValues("owners", view);
-  return figure(
+  const element = figure(
     view,
     name,
     formatOf(view)(total),
     error ? `±${percent(Math.max(share(error, total), 0.001))}` : "",
     base ? changeOf(total, sum(base.bytes), formatOf(view), totalVariance(selection, view)) : remark,
   );
+  Object.assign(element.dataset, { value: total, error });
+  return element;
 }
 
 /** @param {Selection} selection */
@@ -104,6 +112,22 @@ function residentFigure(selection) {
   const compares = base?.peakResidentBytes && selection.isWholeRun && !selection.process;
   const remark = compares ? changeOf(bytes, base.peakResidentBytes, size) : limit || "as the kernel counts it";
   return bytes > 0 && figure("resident", "Peak resident", size(bytes), "", remark);
+}
+
+/**
+ * A thread, a task or a tag may have held much, and none of it at the peak.
+ * @param {Selection} selection
+ */
+function heightFigure(selection) {
+  const { report, window } = selection;
+  const heap = layersOf(selection, "thread", "peak").total;
+  const [first, end] = window
+    ? [Math.max(report.momentsBy(window.from) - 1, 0), report.momentsBy(window.to)]
+    : [0, heap.length];
+  let highest = first;
+  for (let moment = first; moment < end; moment++) if (heap[moment] > heap[highest]) highest = moment;
+  const remark = `at the tick of ${duration(report.times[highest])}`;
+  return heap[highest] > 0 && figure("height", "The most that it held", size(heap[highest]), "", remark);
 }
 
 /** @param {Scene} scene */
@@ -120,10 +144,10 @@ function drawFigures({ report, state, selection: shown }) {
     viewFigure(
       selection,
       "peak",
-      "Peak heap",
+      selection.isPartial ? "Its part of the peak" : "Peak heap",
       selection.total("peak") ? `at ${window ? "the fullest tick, " : ""}${duration(selection.peakNs)}` : "",
     ),
-    residentFigure(selection),
+    selection.isPartial ? heightFigure(selection) : residentFigure(selection),
     viewFigure(selection, "end", window ? "At the window's end" : "At the end", blocks("end")),
     viewFigure(selection, "allocated", "Allocated", blocks("allocated")),
     viewFigure(selection, "cpu", "CPU time", `${native} in native code`),

@@ -1,5 +1,5 @@
 // The keys that work anywhere on the page. body.html lists them for the user.
-import { chooseView, FRAME_CHOICES, TABS } from "./controls.js";
+import { chooseView, FRAME_CHOICES, tabsOf } from "./controls.js";
 import { byId } from "./dom.js";
 import { WHOLE_RUN } from "./scene.js";
 import { OFFERED_VIEWS } from "./views.js";
@@ -23,6 +23,7 @@ export function switchTheme({ change }) {
 /** @param {Scene} scene */
 function undoOne({ state, change }) {
   if (state.search) change({ search: "" });
+  else if (state.focus && state.tab === "flame") change({ focus: "" });
   else change(state.zoom && state.tab === "flame" ? { zoom: "" } : WHOLE_RUN);
 }
 
@@ -43,7 +44,7 @@ export function obeyKey(scene, event) {
     d: () => switchTheme(scene),
     f: () => change({ frames: nextOf(FRAME_CHOICES, state.frames), zoom: "" }),
     i: () => change({ tab: "flame", inverted: !state.inverted, zoom: "" }),
-    t: () => change({ tab: nextOf(TABS, state.tab) }),
+    t: () => change({ tab: nextOf(tabsOf(scene.report), state.tab) }),
     Escape: () => (isTyping && !state.search ? /** @type {HTMLElement} */ (event.target).blur() : undoOne(scene)),
   };
   if (actions[event.key]) event.preventDefault();

@@ -63,36 +63,3 @@ export function readLabels(bundle, notebook) {
     return { ...label, ...names, source: cell.lines[label.line] ?? "" };
   });
 }
-
-/**
- * A search is text that is found in any case, or a /regular expression/. `db.py:4` does not find line 40.
- * @param {string} search
- * @returns {(text: string) => boolean}
- */
-export function matcherOf(search) {
-  if (/^\/.+\/$/.test(search)) {
-    try {
-      const pattern = new RegExp(search.slice(1, -1), "i");
-      return (text) => pattern.test(text);
-    } catch {
-      // It may be a path, or half typed.
-    }
-  }
-  const wanted = search.toLowerCase();
-  if (/:\d+$/.test(wanted)) return (text) => text.toLowerCase().endsWith(wanted);
-  return (text) => text.toLowerCase().includes(wanted);
-}
-
-/**
- * The folders above a file's own are left out, since a project's name would be found in every path.
- * @param {Label} label
- */
-export const searchedTexts = (label) => [
-  label.function,
-  label.name,
-  label.position,
-  `${label.file}:${label.line}`,
-  label.file,
-  label.package,
-  label.source,
-];

@@ -2,15 +2,17 @@
 import { unpack } from "./bundle.js";
 import { drawCards } from "./cards.js";
 import { drawControls } from "./controls.js";
-import { byId, fill } from "./dom.js";
+import { button, byId, fill, html } from "./dom.js";
 import { drawFlame } from "./flame.js";
 import { drawHeader } from "./header.js";
+import { drawHolders } from "./holders.js";
 import { helpDialog, obeyKey, switchTheme } from "./keys.js";
 import { Report } from "./report.js";
+import { WHOLE_RUN } from "./scene.js";
 import { Selection } from "./selection.js";
 import { drawSizes } from "./sizes.js";
 import { drawSource } from "./source.js";
-import { fragmentOf, parseState } from "./state.js";
+import { fragmentOf, parseState, settled } from "./state.js";
 import { drawTable } from "./table.js";
 import { drawTimeline } from "./timeline.js";
 import { hideTooltip } from "./tooltip.js";
@@ -18,9 +20,27 @@ import { hideTooltip } from "./tooltip.js";
 /** @typedef {import("./scene.js").Scene} Scene */
 
 /** @type {Record<string, (scene: Scene) => void>} */
-const PANELS = { flame: drawFlame, table: drawTable, source: drawSource, sizes: drawSizes };
+const PANELS = { flame: drawFlame, table: drawTable, source: drawSource, holders: drawHolders, sizes: drawSizes };
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+/**
+ * What stands in place of all figures, if there are none.
+ * @param {Scene} scene
+ */
+function lackOfFigures({ report, state, selection, change }) {
+  const refusal = selection.refusal(state.view);
+  if (refusal)
+    return [
+      html("h2", "", refusal),
+      button({ id: "whole-run", class: "link" }, () => change(WHOLE_RUN), "Show the whole run"),
+    ];
+  if (report.owners.count || report.snapshots.length) return [];
+  const reason = report.facts.run.warnings.length
+    ? "The warning above says why."
+    : "The program allocated nothing, or too little to be sampled, in the time that this capture covers.";
+  return [html("h2", "", "No stacks were recorded"), html("p", "", reason)];
+}
 
 /** @param {Scene} scene */
 function draw(scene) {
@@ -32,9 +52,13 @@ function draw(scene) {
   hideTooltip();
   document.documentElement.dataset.theme = theme === "auto" ? (prefersDark.matches ? "dark" : "light") : theme;
   drawHeader(scene);
-  const isEmpty = scene.report.owners.count === 0;
-  [byId("empty").hidden, byId("findings").hidden] = [!isEmpty, isEmpty];
-  if (isEmpty) return;
+  const lack = lackOfFigures(scene);
+  fill(byId("empty"), ...lack);
+  byId("empty").hidden = !lack.length;
+  byId("findings").hidden = lack.length > 0;
+  byId("figures").hidden = lack.length > 0 || !scene.report.owners.count;
+  byId("cards").hidden = !scene.report.owners.count;
+  if (lack.length) return;
   drawCards(scene);
   drawControls(scene);
   drawTimeline(scene);
@@ -65,14 +89,14 @@ function start(report) {
   /** @param {import("./state.js").State} state */
   const show = (state) => {
     const selection = scene?.selection.key === Selection.keyOf(state) ? scene.selection : new Selection(report, state);
-    draw((scene = { report, state, selection, change }));
+    draw((scene = { report, state: settled(state, report.facts), selection, change }));
   };
   /** @type {Scene["change"]} */
   const change = (changes, isPassing = false) => {
     show({ ...scene.state, ...changes });
-    record(fragmentOf(scene.state, report.facts), isPassing);
+    record(fragmentOf(scene.state, report), isPassing);
   };
-  const followAddress = () => show(parseState(location.hash.slice(1), report.facts));
+  const followAddress = () => show(parseState(location.hash.slice(1), report));
 
   byId("page").hidden = false;
   followAddress();

@@ -23,7 +23,14 @@ export class Report {
     this.labels = readLabels(bundle, notebook);
     this.isOfNotebook = Object.keys(notebook).length > 0;
     this.times = bundle.steps("moments");
-    /** Its keys are, for each choice of frames, a branch of that tree. */
+    /** For each moment, the shortest time that names it, here and on the command line. */
+    this.namedTimes = bundle.steps("namedMoments");
+    this.tagSets = ["", ...this.facts.tagSets].map((set) =>
+      set ? set.split(",").map((number) => this.facts.tags[Number(number) - 1]) : [],
+    );
+    /** @type {import("./bundle.js").Snapshot[]} */
+    this.snapshots = JSON.parse(bundle.text("snapshots") || "[]");
+    /** Its keys are, for each choice of frames, a branch of that tree; then its leak in the tree, and in its process. */
     this.stacks = new Cells(bundle, "stacks");
     /** Its keys are, for each choice of frames, the owner's label, then likewise the leaf's, and last the callee's. */
     this.owners = new Cells(bundle, "owners");
@@ -36,6 +43,16 @@ export class Report {
   momentsBy(timeNs) {
     const later = this.times.findIndex((time) => time > timeNs);
     return later < 0 ? this.times.length : later;
+  }
+
+  /**
+   * Where ticks were left out, a time stands for the last that was kept.
+   * @param {number | null} timeNs
+   */
+  keptTime(timeNs) {
+    const count = this.momentsBy(timeNs ?? 0);
+    const isKnown = this.times.length === this.facts.run.tickCount || !count || count === this.times.length;
+    return timeNs === null || isKnown ? timeNs : this.namedTimes[count - 1];
   }
 
   /**

@@ -1,5 +1,6 @@
 // What each part of the page is drawn from, and the ways in which several of them change it.
 import { byId } from "./dom.js";
+import { keyOfTag } from "./state.js";
 
 /**
  * @typedef {object} Scene
@@ -13,15 +14,32 @@ import { byId } from "./dom.js";
 export const WHOLE_RUN = { at: null, from: null, to: null, magnify: false };
 
 /**
- * Shows the stacks of a row of a table: it selects a process or a thread, and searches for anything else.
+ * Changes the page in one step of its history, and brings the panels into sight.
+ * @param {Scene} scene
+ * @param {Partial<import("./state.js").State>} changes
+ */
+export function showPanel({ change }, changes) {
+  change({ search: "", zoom: "", ...changes });
+  if (changes.tab === "flame") byId("flame").focus({ preventScroll: true });
+  byId("detail").scrollIntoView({ block: "start" });
+}
+
+/**
+ * The chosen tags, with this one in place of any of its key. One without a value only removes that.
+ * @param {string} tags
+ * @param {string} key
+ * @param {string} tag
+ */
+export const withTag = (tags, key, tag) =>
+  [...tags.split("\n").filter((other) => keyOfTag(other) !== key), tag].filter(Boolean).join("\n");
+
+/**
+ * Shows the stacks of a row of a table.
  * @param {Scene} scene
  * @param {import("./groups.js").Group} group
  */
-export function follow({ change }, { pid, thread, title }) {
-  if (pid) change({ pid, thread: "", by: "line" });
-  else if (thread) change({ thread, by: "line" });
-  else change({ tab: "flame", search: title, zoom: "" });
-  if (pid || thread) return;
-  byId("flame").focus({ preventScroll: true });
-  byId("detail").scrollIntoView({ block: "start" });
+export function follow(scene, { choice = {} }) {
+  const tags = choice.tags ? withTag(scene.state.tags, keyOfTag(choice.tags), choice.tags) : scene.state.tags;
+  if (choice.focus) showPanel(scene, { ...choice, tab: "flame" });
+  else scene.change({ ...choice, tags, by: "line", search: "", focus: "" });
 }

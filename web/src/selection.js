@@ -1,6 +1,6 @@
 // The part of the capture that the state selects, and its values in each view. It follows src/profile/profile.c.
 import { sum } from "./cells.js";
-import { duration } from "./format.js";
+import { duration, exactSpan, exactTime } from "./format.js";
 import { FRAMES } from "./state.js";
 import { VIEWS } from "./views.js";
 
@@ -20,19 +20,50 @@ export class Selection {
     this.process = report.facts.scopes.findIndex((scope) => scope.pid === state.pid);
     this.scope = report.facts.scopes[this.process];
     this.thread = report.facts.threads.indexOf(state.thread) + 1;
+    this.task = report.facts.tasks.indexOf(state.task) + 1;
+    const tags = state.tags ? state.tags.split("\n") : [];
+    this.tagSets = state.tags ? report.tagSets.map((set) => tags.every((tag) => set.includes(tag))) : undefined;
     /** Whether it has only some of a process's work, so that resident memory and the heap's highs are not its own. */
-    this.isPartial = Boolean(this.thread || report.facts.tags);
+    this.isPartial = Boolean(this.thread || this.task || this.tagSets);
     this.frames = FRAMES.indexOf(state.frames);
-    this.at = state.at;
-    const hasWindow = state.from !== null || state.to !== null;
-    this.window = hasWindow ? { from: state.from ?? 0, to: state.to ?? report.facts.scopes[0].endNs } : null;
+    const [at, from, to] = [state.at, state.from, state.to].map((time) => report.keptTime(time));
+    this.at = at;
+    const endNs = Math.max(report.facts.scopes[0].endNs, report.namedTimes.at(-1) ?? 0);
+    this.window = from !== null || to !== null ? { from: from ?? 0, to: to ?? endNs } : null;
     this.usage = report.usageOf(this.process);
     this.isWholeRun = this.at === null && !this.window;
   }
 
   /** @param {import("./state.js").State} state */
-  static keyOf({ pid, thread, frames, at, from, to }) {
-    return JSON.stringify([pid, thread, frames, at, from, to]);
+  static keyOf({ pid, thread, task, tags, frames, at, from, to }) {
+    return JSON.stringify([pid, thread, task, tags, frames, at, from, to]);
+  }
+
+  /**
+   * Why the selected time has no figures, or nothing if it has some.
+   * @param {View} view
+   */
+  refusal(view) {
+    const { report, scope, at, window, usage } = this;
+    const [from, to] = [at ?? window?.from, at ?? window?.to];
+    if (from === undefined || to === undefined) return "";
+    if (from > report.facts.run.latestNs)
+      return `${exactTime(from)} is after the end of the capture, which lasts ${duration(report.facts.scopes[0].endNs)}.`;
+    const moment = report.momentsBy(from) - 1;
+    const addsUpTo = at !== null && VIEWS[view].series.length > 0;
+    const hasEnded = !addsUpTo && report.times[moment] > scope.endNs && !(usage.heap[moment] > 0);
+    return this.process && (to < scope.startNs || hasEnded)
+      ? `Process ${scope.pid} ran only from ${duration(scope.startNs)} to ${duration(scope.endNs)}.`
+      : "";
+  }
+
+  /**
+   * The snapshot for a view, if there is one.
+   * @param {View} view
+   */
+  snapshot(view) {
+    const wanted = view === "end" ? view : "peak";
+    return this.report.snapshots.find((snapshot) => snapshot.pid === this.scope.pid && snapshot.view === wanted);
   }
 
   /**
@@ -85,7 +116,7 @@ export class Selection {
    * @param {View} view
    */
   momentOf(view) {
-    if (view === "resident" && !this.isWholeRun) return this.explanation?.timeNs ?? this.window?.to ?? this.at;
+    if (view === "resident" && this.window) return this.explanation?.timeNs ?? this.window.to;
     if (!this.window) return this.at;
     if (view === "peak") return this.peakNs;
     return this.window.to < this.scope.endNs ? this.window.to : null;
@@ -102,10 +133,7 @@ export class Selection {
     const to = this.report.momentsBy(timeNs);
     const from = this.window?.from ? this.report.momentsBy(this.window.from) : 0;
     if (series.length) return series.map((name) => ({ series: name, from, to }));
-    const live = { series: "live", from: 0, to };
-    return view === "resident"
-      ? [live, { ...live, series: "untouched", sign: -1 }, { ...live, series: "besideHeap" }]
-      : [live];
+    return [{ series: view === "resident" && this.explanation ? "resident" : "live", from: 0, to }];
   }
 
   /**
@@ -154,6 +182,28 @@ export class Selection {
   }
 
   /**
+   * The standard error of a view's total of memory.
+   * @param {View} view
+   */
+  error(view) {
+    const { owners, facts } = this.report;
+    const known = this.isWholeRun && !this.isPartial ? this.scope.errors?.[view] : undefined;
+    const isCounted = facts.run.level === "count" && !this.task && !this.tagSets;
+    if (known !== undefined || isCounted || VIEWS[view].isTime) return known ?? 0;
+    const { bytes, blocks } = this.values("owners", view);
+    const allocated = owners.whole("allocated", this, false).bytes;
+    let [variance, sampled, turnedOver] = [0, 0, 0];
+    for (let cell = 0; cell < owners.count; cell++) {
+      if (!owners.isSampled(cell)) continue;
+      const ratio = blocks[cell] ? (1024 * bytes[cell]) / (blocks[cell] * facts.run.sampleBytes) : 0;
+      variance += bytes[cell] * facts.run.sampleBytes * (ratio ? ratio / Math.expm1(ratio) : 1);
+      sampled += bytes[cell];
+      turnedOver += allocated[cell];
+    }
+    return Math.sqrt(variance * (view === "peak" && sampled ? 1 + 2 * Math.log(Math.max(turnedOver / sampled, 1)) : 1));
+  }
+
+  /**
    * Such as "at the peak" or "allocated from 1.20 s to 3.00 s".
    * @param {View} view
    */
@@ -161,17 +211,18 @@ export class Selection {
     const { at, window } = this;
     if (VIEWS[view].series.length) {
       const subject = { allocated: "allocated", temporary: "in temporary blocks", wall: "of wall time" }[String(view)];
-      const until = at === null ? "" : ` until ${duration(at)}`;
-      return `${subject ?? "of CPU time"}${window ? ` from ${duration(window.from)} to ${duration(window.to)}` : until}`;
+      const until = at === null ? "" : ` until ${exactTime(at)}`;
+      return `${subject ?? "of CPU time"}${window ? ` from ${exactSpan(window)}` : until}`;
     }
     const { residentNs, fullest } = this.scope;
     const moment = this.momentOf(view) ?? (view === "resident" ? (residentNs ?? fullest?.timeNs) : undefined);
-    if (view === "resident") return `resident${moment === undefined ? "" : ` at ${duration(moment)}`}`;
+    const scanned = at === null ? moment : this.explanation?.timeNs;
+    if (view === "resident") return `resident${scanned === undefined ? "" : ` at ${duration(scanned)}`}`;
     if (moment === undefined) return `at the ${view}`;
     // Only the whole run's peak is caught between ticks.
     return window
       ? `at the window's ${view === "peak" ? "fullest tick" : view} (${duration(moment)})`
-      : `live at ${duration(moment)}`;
+      : `live at ${exactTime(moment)}`;
   }
 
   /**
@@ -179,7 +230,7 @@ export class Selection {
    * @param {View} view
    */
   heading(view) {
-    return this.at !== null && (view === "peak" || view === "end") ? `At ${duration(this.at)}` : VIEWS[view].name;
+    return this.at !== null && (view === "peak" || view === "end") ? `At ${exactTime(this.at)}` : VIEWS[view].name;
   }
 
   /**

@@ -43,7 +43,7 @@ export function drawSizes({ report, selection }) {
   for (const name of ["Blocks", "Bytes"])
     headings.push(html("th", "figure", name), html("td", "part"), html("td", "length"));
   const estimate = report.facts.run.level === "sample" ? " Small blocks are estimated from samples." : "";
-  const scope = selection.isWholeRun && !selection.thread ? "" : ", by all threads over the whole run";
+  const scope = selection.isWholeRun && !selection.isPartial ? "" : ", by all work over the whole run";
   return fill(
     panel,
     html("div", "tools", html("span", "remark", `All that was allocated${scope}.${estimate}`)),

@@ -1,11 +1,11 @@
 // The user's source lines, with memory and time beside them. A capture has the lines that its stacks name.
 import { changesOf, trendOf } from "./comparison.js";
-import { bar, button, byId, fill, html, nothing, slice, sparkline, swatch } from "./dom.js";
+import { bar, button, byId, fill, focusRow, html, nothing, slice, sparkline, swatch } from "./dom.js";
 import { counted, duration, share, signed } from "./format.js";
 import { groupMatches, groupsOf } from "./groups.js";
 import { highsOf, historiesOf } from "./history.js";
-import { matcherOf } from "./labels.js";
 import { follow } from "./scene.js";
+import { lackOf, searchOf } from "./search.js";
 import { totalsOf, treeOf } from "./tree.js";
 import { formatOf } from "./views.js";
 
@@ -16,6 +16,7 @@ import { formatOf } from "./views.js";
  * @typedef {object} Line
  * @property {import("./labels.js").Label} label
  * @property {number[]} groups A line may be in several functions, such as a generator and the one around it.
+ * @property {boolean} [isGone] Only the base has it.
  * @property {Float64Array} [history]
  *
  * @typedef {{ heading: string, kind: string, cell: (line: Line) => HTMLElement }} Column
@@ -24,6 +25,9 @@ import { formatOf } from "./views.js";
 const FIRST_LINES = 150;
 const MORE_LINES = 1000;
 const MOST_SPARKLINES = 100;
+
+/** In pixels. A listing that does not fit scrolls sideways. */
+const [CODE_WIDTH, COLUMN_WIDTH] = [520, 96];
 
 /**
  * @param {Float64Array} values
@@ -44,12 +48,15 @@ const functionOf = (label) => label.name.replace(/(?<=\w)(::)?<.*>/, "");
  * The user's lines, those that matter most in any of the views first.
  * @param {Scene} scene
  * @param {View[]} views
- * @param {Float64Array} totals
  */
-function linesOf({ state, selection }, views, totals) {
+function linesOf({ state, selection }, views) {
   const groups = groupsOf(selection, "line");
-  const matches = matcherOf(state.search);
-  const weights = groups.all.map((_, index) => share(totals[index], selection.total(state.view)) / 2);
+  const changes = changesOf(selection, groups, state.view)?.changes ?? [];
+  const totals = totalsOf(selection, state.view, groups);
+  const search = searchOf(state.search);
+  const weights = totals.map(
+    (total, index) => (total / 2 + Math.abs(changes[index] ?? 0)) / (selection.total(state.view) || 1),
+  );
   for (const view of views)
     groups
       .sums(selection.values("owners", view).bytes)
@@ -57,12 +64,12 @@ function linesOf({ state, selection }, views, totals) {
   /** @type {Map<string, Line & { weight: number }>} */
   const lines = new Map();
   groups.all.forEach((group, index) => {
-    const { label } = group;
-    if (label?.kind !== "own" || !label.line || !weights[index] || !groupMatches(group, "line", matches)) return;
+    const { label, isGone } = group;
+    if (label?.kind !== "own" || !label.line || !weights[index] || !groupMatches(group, "line", search)) return;
     // Code from <string> has nothing to list.
     if (!label.source && label.path.startsWith("<")) return;
-    const key = keyOf(label);
-    const line = lines.get(key) ?? { label, groups: [], weight: 0 };
+    const key = `${keyOf(label)} ${Boolean(isGone)}`;
+    const line = lines.get(key) ?? { label, isGone, groups: [], weight: 0 };
     line.groups.push(index);
     line.weight += weights[index];
     lines.set(key, line);
@@ -133,7 +140,8 @@ function columnsOf(scene, views) {
     const changeCell = (line) => {
       const change = valueOf(comparison.changes, line);
       const trend = trendOf(change, valueOf(comparison.variances, line));
-      return change ? html("td", `figure ${trend}`, signed(change, format)) : html("td", "figure zero", "–");
+      const attributes = { class: `figure ${trend}`, "data-column": "change", "data-value": change };
+      return change ? html("td", attributes, signed(change, format)) : html("td", "figure zero", "–");
     };
     columns.push({ heading: "Change", kind: "figure", cell: changeCell });
   }
@@ -143,8 +151,9 @@ function columnsOf(scene, views) {
   /** @param {Line} line */
   const totalCell = (line) => {
     // A stack that was folded no longer passes through its owner.
-    const total = Math.max(totals.get(keyOf(line.label)) ?? 0, valueOf(owned, line));
-    return total ? html("td", "figure remark", format(total)) : html("td", "figure zero", "–");
+    const total = line.isGone ? 0 : Math.max(totals.get(keyOf(line.label)) ?? 0, valueOf(owned, line));
+    const attributes = { class: "figure remark", "data-column": "total", "data-value": total };
+    return total ? html("td", attributes, format(total)) : html("td", "figure zero", "–");
   };
   columns.push({ heading: "With callees", kind: "figure", cell: totalCell }, ...others);
   if (report.facts.run.lacks.peak) return columns;
@@ -170,9 +179,9 @@ function fileTable(scene, lines, columns) {
     const code = html("code", { title: label.source }, label.source || "(no source was stored)");
     return html(
       "tr",
-      { class: isFirst ? "first" : "", "data-line": label.line },
+      { class: `${isFirst ? "first" : ""} ${line.isGone ? "gone" : ""}`.trim(), "data-line": label.line },
       html("th", { class: "function", scope: "row", title: label.function }, isFirst && functionOf(label)),
-      html("td", "number", String(label.line)),
+      html("td", { class: "number", title: line.isGone ? "Its line in the base" : "" }, String(label.line)),
       html(
         "td",
         "code",
@@ -185,7 +194,7 @@ function fileTable(scene, lines, columns) {
   const headings = columns.map(({ heading, kind }) => html("th", kind, heading));
   return html(
     "table",
-    "listing",
+    { class: "listing", style: `min-width:${CODE_WIDTH + COLUMN_WIDTH * columns.length}px` },
     html("colgroup", "", ...widths),
     html("thead", "", html("tr", "", html("th", { class: "file", colspan: 3, title: path }, file), ...headings)),
     html("tbody", "", ...rows),
@@ -199,9 +208,12 @@ function fileTable(scene, lines, columns) {
 export function drawSource(scene, mostLines = FIRST_LINES) {
   const { report, state, selection } = scene;
   const views = selection.distinct([state.view, "peak", "end", "allocated", "cpu", "wall"]);
-  const totals = totalsOf(selection, state.view, groupsOf(selection, "line"));
-  const lines = linesOf(scene, views, totals);
-  const rest = lines.splice(mostLines).length;
+  const lines = linesOf(scene, views);
+  const rest = lines.splice(mostLines);
+  const showMore = () => {
+    drawSource(scene, mostLines + MORE_LINES);
+    focusRow(byId(`line-${rest[0].groups[0]}`).closest("tr"));
+  };
   addHistories(scene, lines);
   const columns = columnsOf(scene, views);
   /** @type {Map<number, Line[]>} */
@@ -227,12 +239,8 @@ export function drawSource(scene, mostLines = FIRST_LINES) {
         html("ul", "legend", ...legend),
       ),
     html("div", "scroller", ...[...files.values()].map((file) => fileTable(scene, file, columns))),
-    !lines.length && nothing(state.search ? "Nothing matches." : lack),
-    rest > 0 &&
-      button(
-        { id: "more-lines", class: "link" },
-        () => drawSource(scene, mostLines + MORE_LINES),
-        `Show more: ${counted(rest, "smaller line")}`,
-      ),
+    !lines.length && nothing(state.search ? lackOf(searchOf(state.search)) : lack),
+    rest.length > 0 &&
+      button({ id: "more-lines", class: "link" }, showMore, `Show more: ${counted(rest.length, "smaller line")}`),
   );
 }

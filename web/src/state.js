@@ -1,8 +1,8 @@
 // All that the user has chosen. The URL's fragment has whatever differs from the first state.
-import { OFFERED_VIEWS } from "./views.js";
+import { OFFERED_VIEWS, VIEWS } from "./views.js";
 
 /**
- * @typedef {"line" | "function" | "file" | "package" | "thread" | "process" | "allocator" | "task" | "tag"} Grouping
+ * @typedef {string} Grouping As --by takes it, such as "line" or "tag:route".
  *
  * @typedef {object} State
  * @property {import("./bundle.js").View} view
@@ -11,11 +11,15 @@ import { OFFERED_VIEWS } from "./views.js";
  * @property {number | null} to
  * @property {number} pid 0 for all.
  * @property {string} thread Empty for all.
+ * @property {string} task Empty for all.
+ * @property {string} tags Each on a line of its own. Work must have them all.
  * @property {string} frames
  * @property {Grouping} stack What the timeline is stacked by.
  * @property {boolean} magnify Whether the timeline shows the window alone.
  * @property {string} tab
  * @property {string} search
+ * @property {string} focus What was clicked: see focus.js.
+ * @property {string} opened The paths of the holders that are open, with commas between.
  * @property {boolean} inverted
  * @property {string} zoom The labels on the way to a box, with dots between.
  * @property {string} widths Which capture the flame graph is drawn from.
@@ -27,12 +31,38 @@ import { OFFERED_VIEWS } from "./views.js";
 /** In the order of enum ht_frames. */
 export const FRAMES = ["useful", "mine", "all"];
 
-/** @type {Grouping[]} */
-const GROUPINGS = ["line", "function", "file", "package", "thread", "process", "allocator", "task", "tag"];
+export const PLACE_GROUPINGS = ["line", "function", "file", "package"];
+
+/** @param {string} tag */
+export const keyOfTag = (tag) => tag.slice(0, tag.indexOf("="));
 
 /** @param {import("./bundle.js").Facts} facts */
-export const groupingsOf = (facts) =>
-  GROUPINGS.filter((by) => (by !== "task" || facts.hasTasks) && (by !== "tag" || facts.hasTags));
+export const tagKeysOf = (facts) => [...new Set(facts.tags.map(keyOfTag))].sort();
+
+/**
+ * @param {import("./bundle.js").Facts} facts
+ * @param {import("./bundle.js").View} view
+ * @returns {Grouping[]}
+ */
+export const groupingsOf = (facts, view) => [
+  ...PLACE_GROUPINGS,
+  "thread",
+  "process",
+  ...(VIEWS[view].isTime ? [] : ["allocator"]),
+  ...(facts.tasks.length ? ["task"] : []),
+  ...tagKeysOf(facts).map((key) => `tag:${key}`),
+];
+
+/**
+ * The state, with the groupings that its view has.
+ * @param {State} state
+ * @param {import("./bundle.js").Facts} facts
+ * @returns {State}
+ */
+export function settled(state, facts) {
+  const offered = (/** @type {Grouping} */ by) => (groupingsOf(facts, state.view).includes(by) ? by : "line");
+  return { ...state, by: offered(state.by), stack: offered(state.stack) };
+}
 
 /** @type {State} */
 const USUAL = {
@@ -42,11 +72,15 @@ const USUAL = {
   to: null,
   pid: 0,
   thread: "",
+  task: "",
+  tags: "",
   frames: "useful",
   stack: "line",
   magnify: false,
   tab: "flame",
   search: "",
+  focus: "",
+  opened: "0",
   inverted: false,
   zoom: "",
   widths: "new",
@@ -55,26 +89,29 @@ const USUAL = {
   theme: "auto",
 };
 
-/** @param {import("./bundle.js").Facts} facts */
-function firstState(facts) {
-  const tab = facts.first.by === USUAL.by ? USUAL.tab : "table";
-  return { ...USUAL, tab, ...facts.first };
+/**
+ * @param {import("./report.js").Report} report
+ * @returns {State}
+ */
+function firstState({ facts, owners }) {
+  const by = facts.first.by === "tag" ? `tag:${tagKeysOf(facts)[0]}` : (facts.first.by ?? USUAL.by);
+  const tab = by === USUAL.by ? USUAL.tab : "table";
+  return { ...USUAL, ...facts.first, by, tab: owners.count ? tab : "holders", tags: facts.first.tags.join("\n") };
 }
 
 /**
- * @param {import("./bundle.js").Facts} facts
+ * @param {import("./report.js").Report} report
  * @returns {Record<string, unknown[] | undefined>}
  */
-function choicesOf(facts) {
+function choicesOf({ facts, snapshots }) {
   return {
     view: OFFERED_VIEWS.filter((view) => !facts.run.lacks[view]),
     pid: facts.scopes.map((scope) => scope.pid),
     thread: ["", ...facts.threads],
+    task: ["", ...facts.tasks],
     frames: FRAMES,
-    stack: groupingsOf(facts),
-    tab: ["flame", "table", "source", "sizes"],
+    tab: ["flame", "table", "source", "sizes", ...(snapshots.length ? ["holders"] : [])],
     widths: ["new", "base"],
-    by: groupingsOf(facts),
     theme: ["auto", "light", "dark"],
   };
 }
@@ -96,12 +133,12 @@ function parseLike(text, usual) {
 /**
  * Ignores whatever does not fit this capture.
  * @param {string} fragment
- * @param {import("./bundle.js").Facts} facts
+ * @param {import("./report.js").Report} report
  */
-export function parseState(fragment, facts) {
+export function parseState(fragment, report) {
   const given = new URLSearchParams(fragment);
-  const choices = choicesOf(facts);
-  const state = firstState(facts);
+  const choices = choicesOf(report);
+  const state = firstState(report);
   if (["at", "from", "to"].some((key) => given.has(key))) state.at = state.from = state.to = null;
   for (const [key, usual] of Object.entries(USUAL)) {
     const text = given.get(key);
@@ -109,15 +146,16 @@ export function parseState(fragment, facts) {
     if (value !== undefined && (choices[key]?.includes(value) ?? true)) Object.assign(state, { [key]: value });
   }
   if (state.at !== null || (state.from ?? 0) > (state.to ?? Infinity)) state.from = state.to = null;
-  return state;
+  const tags = state.tags.split("\n").filter((tag) => report.facts.tags.includes(tag));
+  return { ...state, tags: tags.join("\n") };
 }
 
 /**
  * @param {State} state
- * @param {import("./bundle.js").Facts} facts
+ * @param {import("./report.js").Report} report
  */
-export function fragmentOf(state, facts) {
-  const first = firstState(facts);
+export function fragmentOf(state, report) {
+  const first = firstState(report);
   const hasMoved = state.at !== first.at || state.from !== first.from || state.to !== first.to;
   const fragment = new URLSearchParams();
   for (const key of /** @type {(keyof State)[]} */ (Object.keys(USUAL))) {

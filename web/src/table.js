@@ -1,11 +1,24 @@
-// The sortable table, by line, function, file, package, thread, process or allocator.
+// The sortable table, by line, function, file, package, thread, process, allocator, task or tag.
 import { wholeBlocks } from "./cells.js";
 import { changesOf, trendOf } from "./comparison.js";
-import { bar, button, byId, capitalized, fill, html, labelled, nothing, slice, swatch, switcher } from "./dom.js";
-import { count, counted, percent, share, signed } from "./format.js";
+import {
+  bar,
+  button,
+  byId,
+  capitalized,
+  fill,
+  focusRow,
+  html,
+  labelled,
+  nothing,
+  slice,
+  swatch,
+  switcher,
+} from "./dom.js";
+import { count, counted, percent, share, signed, size } from "./format.js";
 import { groupMatches, groupsOf, nameOf } from "./groups.js";
-import { matcherOf } from "./labels.js";
 import { follow } from "./scene.js";
+import { lackOf, searchOf } from "./search.js";
 import { groupingsOf } from "./state.js";
 import { totalsOf } from "./tree.js";
 import { formatOf, unitOf, VIEWS } from "./views.js";
@@ -18,11 +31,49 @@ import { formatOf, unitOf, VIEWS } from "./views.js";
  * @property {string} title
  * @property {Float64Array} values For each group.
  * @property {Float64Array} [variances] If the values are changes.
- * @property {(value: number) => string} format
+ * @property {(value: number, index: number) => string} format
  */
+
+/** @param {import("./state.js").Grouping} by */
+const groupingName = (by) => (by.startsWith("tag:") ? by : capitalized(by));
 
 const FIRST_ROWS = 30;
 const MORE_ROWS = 500;
+
+/** In pixels. A table that does not fit scrolls sideways, past its names. */
+const [NAME_WIDTH, COLUMN_WIDTH, OTHER_WIDTH] = [300, 92, 260];
+
+/**
+ * @param {import("./groups.js").Groups} groups
+ * @returns {Column[]}
+ */
+function processColumns({ all }) {
+  /** @param {(scope: import("./bundle.js").Scope) => number} figure */
+  const valuesOf = (figure) => Float64Array.from(all, ({ scope }) => (scope ? figure(scope) : 0));
+  return [
+    {
+      id: "own-peak",
+      heading: "Own peak",
+      title: "The most heap that it ever had",
+      values: valuesOf((scope) => scope.peakBytes),
+      format: size,
+    },
+    {
+      id: "own-resident",
+      heading: "Own resident",
+      title: "The most that it ever had resident",
+      values: valuesOf((scope) => scope.peakResidentBytes),
+      format: size,
+    },
+    {
+      id: "ending",
+      heading: "Ending",
+      title: "",
+      values: valuesOf((scope) => 1 + Number(scope.hasFailed)),
+      format: (_, index) => all[index].scope?.shortEnding ?? "",
+    },
+  ];
+}
 
 /**
  * The view's own column comes first.
@@ -30,17 +81,21 @@ const MORE_ROWS = 500;
  * @param {import("./groups.js").Groups} groups
  * @returns {Column[]}
  */
-function columnsOf({ state: { view }, selection }, groups) {
-  // This adds groups, so it comes before the sums.
-  const totals = groups.isOfPlaces && totalsOf(selection, view, groups);
-  const [own, ...others] = selection.distinct([view, "peak", "end", "allocated", "cpu"]).map((id) => ({
-    id,
-    heading: selection.heading(id),
-    title: capitalized(selection.describe(id).replace(/^of /, "")),
-    values: groups.sums(selection.values("owners", id).bytes),
-    format: formatOf(id),
-  }));
+function columnsOf({ report, state: { view }, selection }, groups) {
+  // These add groups, so they come before the sums. A process may have no cell at all.
+  if (groups.by === "process" && !selection.process)
+    report.facts.scopes.forEach((_, index) => index && groups.indexOf(index));
   const comparison = changesOf(selection, groups, view);
+  const totals = groups.isOfPlaces && totalsOf(selection, view, groups);
+  const [own, ...others] = selection
+    .distinct([view, "peak", "end", "allocated", groups.by === "allocator" ? view : "cpu"])
+    .map((id) => ({
+      id,
+      heading: selection.heading(id),
+      title: capitalized(selection.describe(id).replace(/^of /, "")),
+      values: groups.sums(selection.values("owners", id).bytes),
+      format: formatOf(id),
+    }));
   const blocks = groups.sums(selection.values("owners", view).blocks).map(wholeBlocks);
   const columns = [
     own,
@@ -50,8 +105,9 @@ function columnsOf({ state: { view }, selection }, groups) {
       title: "Since the base. Grey changes are within sampling noise.",
       values: comparison.changes,
       variances: comparison.variances,
-      format: (/** @type {number} */ change) => signed(change, own.format),
+      format: (/** @type {number} */ change) => signed(change, formatOf(view)),
     },
+    ...(groups.by === "process" ? processColumns(groups) : []),
     totals && {
       ...own,
       id: "total",
@@ -70,12 +126,13 @@ function columnsOf({ state: { view }, selection }, groups) {
  * @param {number} index
  */
 function figureCell({ id, format, values, variances }, index) {
-  const value = values[index];
-  const trend = variances ? trendOf(value, variances[index]) : "";
+  const value = values[index] ?? 0;
+  const failure = id === "ending" && value > 1 ? "grew" : "";
+  const trend = variances ? trendOf(value, variances[index]) : failure;
   return html(
     "td",
     { class: `figure ${value ? trend : "zero"}`, "data-column": id, "data-value": value },
-    value ? format(value) : "–",
+    value ? format(value, index) : "–",
   );
 }
 
@@ -99,25 +156,31 @@ function headingCell({ change }, { id, heading, title }, sort) {
  * @param {import("./groups.js").Groups} groups
  * @param {Column[]} columns
  */
-function orderOf({ state }, groups, columns) {
+function orderOf({ state, selection }, groups, columns) {
   const wanted = state.sort.replace(/^-/, "");
   const usual = columns.find(({ id }) => id === "change") ?? columns[0];
   const chosen = columns.find(({ id }) => id === wanted);
   const sort = chosen || wanted === "name" ? state.sort : usual.id;
   const { values } = chosen ?? usual;
-  const matches = matcherOf(state.search);
+  const search = searchOf(state.search);
+  const isSelected = (/** @type {import("./groups.js").Group} */ { scope }) =>
+    !scope || !selection.process || scope === selection.scope;
   const indices = [...groups.all.keys()].filter(
-    (index) => columns.some((column) => column.values[index]) && groupMatches(groups.all[index], groups.by, matches),
+    (index) =>
+      columns.some((column) => column.values[index]) &&
+      isSelected(groups.all[index]) &&
+      groupMatches(groups.all[index], groups.by, search),
   );
   const { compare } = new Intl.Collator("en", { numeric: true });
   const sign = sort.startsWith("-") ? -1 : 1;
   // Whichever way it is sorted, rows without a value come last. A change counts by its size, and the columns
   // in turn settle ties.
-  for (const column of columns.slice().reverse()) indices.sort((a, b) => column.values[b] - column.values[a]);
+  for (const column of columns.slice().reverse())
+    indices.sort((a, b) => (column.values[b] ?? 0) - (column.values[a] ?? 0));
   indices.sort((a, b) =>
     wanted === "name"
       ? sign * compare(nameOf(groups.all[a]), nameOf(groups.all[b]))
-      : Number(!values[a]) - Number(!values[b]) || sign * (Math.abs(values[b]) - Math.abs(values[a])),
+      : Number(!values[a]) - Number(!values[b]) || sign * (Math.abs(values[b] ?? 0) - Math.abs(values[a] ?? 0)),
   );
   return { sort, indices };
 }
@@ -138,8 +201,7 @@ export function drawTable(scene, mostRows = FIRST_ROWS) {
   const hasOrigins = indices.slice(0, mostRows).some(originOf);
   const rows = indices.slice(0, mostRows).map((index) => {
     const group = groups.all[index];
-    const name = [html("b", "", group.title), " ", group.detail];
-    const canFollow = group.label || group.pid || group.thread;
+    const name = [html("b", "", group.title), " ", group.detail, group.isGone && " (gone)"];
     const fraction = share(own.values[index], total);
     return html(
       "tr",
@@ -148,7 +210,7 @@ export function drawTable(scene, mostRows = FIRST_ROWS) {
         "td",
         { class: "name", title: [group.label?.path, group.source].filter(Boolean).join("\n") },
         group.label && swatch(group.label.kind),
-        canFollow ? button({ id: `row-${index}` }, () => follow(scene, group), ...name) : html("span", "", ...name),
+        group.choice ? button({ id: `row-${index}` }, () => follow(scene, group), ...name) : html("span", "", ...name),
         group.source && html("code", "", group.source),
       ),
       figureCell(own, index),
@@ -161,16 +223,24 @@ export function drawTable(scene, mostRows = FIRST_ROWS) {
   const headings = html(
     "tr",
     "",
-    headingCell(scene, { id: "name", heading: capitalized(state.by), title: "" }, sort),
+    headingCell(scene, { id: "name", heading: groupingName(state.by), title: "" }, sort),
     headingCell(scene, own, sort),
     html("th", "share", "Share"),
     ...others.map((column) => headingCell(scene, column, sort)),
     hasOrigins && html("th", "origin", groups.isOfOwners ? leafHeading : "Mostly from"),
   );
   /** @param {number[]} some */
-  const amountIn = (some) => own.format(some.reduce((bytes, index) => bytes + own.values[index], 0));
+  const amountIn = (some) => formatOf(state.view)(some.reduce((bytes, index) => bytes + own.values[index], 0));
   const rest = indices.slice(mostRows);
-  const choices = groupingsOf(selection.report.facts).map((value) => ({ value, text: capitalized(value) }));
+  const choices = groupingsOf(selection.report.facts, state.view).map((value) => ({
+    value,
+    text: groupingName(value),
+  }));
+  const style = `min-width:${NAME_WIDTH + OTHER_WIDTH + COLUMN_WIDTH * columns.length}px`;
+  const showMore = () => {
+    drawTable(scene, mostRows + MORE_ROWS);
+    focusRow(byId("table").querySelectorAll("tbody tr")[mostRows]);
+  };
   fill(
     byId("table-panel"),
     html(
@@ -188,12 +258,16 @@ export function drawTable(scene, mostRows = FIRST_ROWS) {
       ),
     ),
     rows.length
-      ? html("div", "scroller", html("table", { id: "table" }, html("thead", "", headings), html("tbody", "", ...rows)))
-      : nothing(state.search ? "Nothing matches." : undefined),
+      ? html(
+          "div",
+          "scroller",
+          html("table", { id: "table", style }, html("thead", "", headings), html("tbody", "", ...rows)),
+        )
+      : nothing(state.search ? lackOf(searchOf(state.search)) : undefined),
     rest.length > 0 &&
       button(
         { id: "more-rows", class: "link" },
-        () => drawTable(scene, mostRows + MORE_ROWS),
+        showMore,
         `Show more: ${counted(rest.length, "row")}${rest.some((index) => own.values[index]) ? ` with ${amountIn(rest)}` : ""}`,
       ),
   );

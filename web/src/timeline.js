@@ -1,7 +1,7 @@
 // The timeline's legend, and picking a moment or a window with the pointer or the keys.
 import { Chart } from "./chart.js";
 import { button, byId, fill, html, menu, swatch } from "./dom.js";
-import { duration, percent, size } from "./format.js";
+import { exactSpan, exactTime, percent, size } from "./format.js";
 import { nameOf } from "./groups.js";
 import { WHOLE_RUN } from "./scene.js";
 import { groupingsOf } from "./state.js";
@@ -15,7 +15,10 @@ const LEAST_DRAG = 4;
 /** @param {Scene} scene */
 function drawHeading({ state, selection, change }) {
   const subject = VIEWS[state.view].isTime ? "Time" : "Heap";
-  const choices = groupingsOf(selection.report.facts).map((value) => ({ value, text: `${subject} by ${value}` }));
+  const choices = groupingsOf(selection.report.facts, state.view).map((value) => ({
+    value,
+    text: `${subject} by ${value}`,
+  }));
   const attributes = { id: "magnify", class: "plain", "aria-pressed": state.magnify };
   fill(
     byId("timeline-heading"),
@@ -58,8 +61,10 @@ function describeMoment({ report, state, selection }, { stacked, isOfTime, heap,
   });
   layers.reverse();
   return [
-    html("h3", "", `At ${duration(time)}`),
-    selection.usage.resident[moment] > 0 && tooltipRow(size(selection.usage.resident[moment]), "Resident"),
+    html("h3", "", `At ${exactTime(report.namedTimes[moment])}`),
+    !selection.isPartial &&
+      selection.usage.resident[moment] > 0 &&
+      tooltipRow(size(selection.usage.resident[moment]), "Resident"),
     !report.facts.run.lacks.peak && tooltipRow(size(heap[moment]), "Heap"),
     ...(isOfTime ? [] : layers),
     load && tooltipRow(percent(load.total), state.view === "wall" ? "Wall" : "CPU"),
@@ -68,15 +73,13 @@ function describeMoment({ report, state, selection }, { stacked, isOfTime, heap,
 }
 
 /**
- * Pointing snaps to moments, since only they have stacks.
- * @param {Float64Array} times
- * @param {number} timeNs
+ * To three digits, which stays within the times that may be selected.
+ * @param {number} ns
+ * @param {(value: number) => number} round
  */
-function nearestMoment(times, timeNs) {
-  return times.reduce(
-    (best, time, moment) => (Math.abs(time - timeNs) < Math.abs(times[best] - timeNs) ? moment : best),
-    0,
-  );
+function shortened(ns, round) {
+  const unit = 10 ** Math.max(Math.floor(Math.log10(ns || 1)) - 2, 0);
+  return round(ns / unit) * unit;
 }
 
 /**
@@ -86,7 +89,8 @@ function nearestMoment(times, timeNs) {
  */
 function listenToPointer(scene, chart, host) {
   const { report, state, change } = scene;
-  const { times } = report;
+  const times = report.namedTimes;
+  const isMagnified = state.magnify && scene.selection.window;
   /** @type {number | null} */
   let startX = null;
   /** @param {PointerEvent} event */
@@ -94,7 +98,11 @@ function listenToPointer(scene, chart, host) {
   /** @param {number} x */
   const snap = (x) => {
     const time = chart.timeAt(x);
-    return time <= chart.from || time >= chart.to ? time : times[nearestMoment(times, time)];
+    if (time > chart.from && time < chart.to) return times[chart.momentAt(x)];
+    if (isMagnified) return time;
+    return time <= chart.from
+      ? shortened(time, Math.floor)
+      : Math.max(shortened(time, Math.ceil), times[chart.momentAt(x)]);
   };
   /** @param {number} x */
   const windowTo = (x) => {
@@ -108,19 +116,17 @@ function listenToPointer(scene, chart, host) {
   };
   host.onpointermove = (event) => {
     const window = windowTo(xOf(event));
-    const moment = nearestMoment(times, chart.timeAt(xOf(event)));
+    const moment = chart.momentAt(xOf(event));
     const { from, to } = window ?? { from: times[moment], to: times[moment] };
     if (window) fill(byId("chosen"));
     fill(byId("pointed"), ...chart.marks(from, to, window ? "chosen" : "pointed"));
-    const text = window
-      ? [html("h3", "", `${duration(from)} to ${duration(to)}`)]
-      : describeMoment(scene, chart, moment);
+    const text = window ? [html("h3", "", exactSpan(window))] : describeMoment(scene, chart, moment);
     showTooltip(event.clientX, event.clientY, ...text);
   };
   host.onpointerup = (event) => {
     if (startX === null) return;
     const window = windowTo(xOf(event));
-    const at = times[nearestMoment(times, chart.timeAt(xOf(event)))];
+    const at = times[chart.momentAt(xOf(event))];
     change(window ? { ...window, at: null, magnify: state.magnify } : { ...WHOLE_RUN, at });
   };
   host.onpointerleave = host.onpointercancel = () => {
@@ -136,7 +142,11 @@ function listenToPointer(scene, chart, host) {
  * @param {HTMLElement} host
  */
 function listenToKeys({ report, selection, change }, host) {
-  const { times } = report;
+  const times = report.namedTimes;
+  const momentAt = (/** @type {number} */ time) => Math.max(report.momentsBy(time) - 1, 0);
+  const [first, last] = selection.process
+    ? [report.momentsBy(selection.scope.startNs - 1), momentAt(selection.scope.endNs)]
+    : [0, times.length - 1];
   const stride = Math.ceil(times.length / 10);
   /** @type {Record<string, number | undefined>} */
   const steps = { ArrowLeft: -1, ArrowRight: 1, PageDown: -stride, PageUp: stride, Home: -Infinity, End: Infinity };
@@ -145,11 +155,11 @@ function listenToKeys({ report, selection, change }, host) {
     if (!step || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     const { window, at, peakNs } = selection;
-    const here = nearestMoment(times, at ?? peakNs);
-    const ends = window ? [window.from, window.to].map((time) => nearestMoment(times, time)) : [here, here];
+    const here = momentAt(at ?? peakNs);
+    const ends = window ? [window.from, window.to].map(momentAt) : [here, here];
     const movesStart = window ? host.dataset.moving === "from" : step < 0;
     const fixed = times[ends[Number(movesStart)]];
-    const moved = times[Math.min(Math.max(ends[Number(!movesStart)] + step, 0), times.length - 1)];
+    const moved = times[Math.min(Math.max(ends[Number(!movesStart)] + step, first), last)];
     host.dataset.moving = moved < fixed ? "from" : "to";
     const span = { at: null, from: Math.min(fixed, moved), to: Math.max(fixed, moved) };
     change({ ...WHOLE_RUN, ...(event.shiftKey && moved !== fixed ? span : { at: moved }) }, !selection.isWholeRun);

@@ -12,6 +12,7 @@ import { FRAMES } from "./state.js";
  * @property {number} base
  * @property {number} variance Of the change since the base.
  * @property {() => Box[]} children
+ * @property {[from: number, to: number]} [range] If it stands for these of its parent's children, by their rank.
  */
 
 /**
@@ -28,13 +29,14 @@ class Tree {
   /**
    * @param {import("./selection.js").Selection} selection
    * @param {import("./bundle.js").View} view
+   * @param {import("./cells.js").Values} [part] In place of the view's values.
    */
-  constructor(selection, view) {
+  constructor(selection, view, part) {
     const { bundle, stacks } = selection.report;
     // A branch comes after its parent, and branch 0 is the root.
     this.parent = bundle.steps(`tree.${FRAMES[selection.frames]}.parent`);
     this.label = bundle.numbers(`tree.${FRAMES[selection.frames]}.label`);
-    const branchOfCell = stacks.key(selection.frames);
+    const branchOfCell = (this.branchOfCell = stacks.key(selection.frames));
     const count = this.parent.length;
 
     /** @param {Float64Array} [values] */
@@ -49,14 +51,15 @@ class Tree {
       for (let branch = count - 1; branch > 0; branch--) totals[this.parent[branch]] += totals[branch];
       return totals;
     };
-    const values = selection.values("stacks", view);
-    const base = gather(selection.baseValues("stacks", view)?.bytes);
+    const values = part ?? selection.values("stacks", view);
+    this.compares = !part && selection.compares(view);
+    const base = gather(this.compares ? selection.baseValues("stacks", view)?.bytes : undefined);
     /** @type {Columns} */
     this.own = { bytes: gather(values.bytes), blocks: gather(values.blocks), base };
     /** @type {Columns} */
     this.total = { bytes: accumulate(this.own.bytes), blocks: accumulate(this.own.blocks), base: accumulate(base) };
 
-    this.ownVariances = gather(selection.compares(view) ? selection.variances("stacks", view) : undefined);
+    this.ownVariances = gather(this.compares ? selection.variances("stacks", view) : undefined);
     this.variances = accumulate(this.ownVariances);
 
     this.firstChild = new Uint32Array(count);
@@ -72,8 +75,9 @@ class Tree {
    * For each key, the sum of the stacks that pass through a label with that key. Recursion counts once.
    * @template Key
    * @param {(label: number) => Key} keyOf
+   * @param {"bytes" | "base"} measure
    */
-  totalsBy(keyOf) {
+  totalsBy(keyOf, measure = "bytes") {
     /** @type {Map<Key, number>} */
     const totals = new Map();
     /** @type {Map<Key, number>} The outermost branch with each key, on the way to the one at hand. */
@@ -82,7 +86,7 @@ class Tree {
       const key = keyOf(this.label[branch]);
       if (!entered.get(key)) {
         entered.set(key, branch);
-        totals.set(key, (totals.get(key) ?? 0) + this.total.bytes[branch]);
+        totals.set(key, (totals.get(key) ?? 0) + this.total[measure][branch]);
       }
       let next = this.firstChild[branch];
       for (; branch && !next; branch = this.parent[branch]) {
@@ -93,6 +97,16 @@ class Tree {
       branch = next;
     }
     return totals;
+  }
+
+  /**
+   * The labels of a cell's stack, the innermost first.
+   * @param {number} cell
+   */
+  labelsOf(cell) {
+    const labels = [];
+    for (let branch = this.branchOfCell[cell]; branch; branch = this.parent[branch]) labels.push(this.label[branch]);
+    return labels;
   }
 
   /**
@@ -162,8 +176,10 @@ class Tree {
 /**
  * @param {import("./selection.js").Selection} selection
  * @param {import("./bundle.js").View} view
+ * @param {import("./focus.js").Focus["part"]} [part]
  */
-export const treeOf = (selection, view) => selection.remember(`tree ${view}`, () => new Tree(selection, view));
+export const treeOf = (selection, view, part) =>
+  selection.remember(`tree ${view} ${part?.key}`, () => new Tree(selection, view, part?.values));
 
 /**
  * For each group of places, the sum of the stacks that pass through it. The user's code that only calls other code
@@ -173,14 +189,14 @@ export const treeOf = (selection, view) => selection.remember(`tree ${view}`, ()
  * @param {import("./groups.js").Groups} groups
  */
 export function totalsOf(selection, view, groups) {
-  return selection.remember(`totals ${view} ${groups.by}`, () => {
-    const totals = treeOf(selection, view).totalsBy((label) => groups.indexOf(label));
-    const own = groups.sums(selection.values("owners", view).bytes);
-    // A stack that was folded no longer passes through its owner.
-    return own.map((bytes, index) =>
-      bytes || groups.all[index].label?.kind === "own" ? Math.max(bytes, totals.get(index) ?? 0) : 0,
-    );
-  });
+  const totals = selection.remember(`totals ${view} ${groups.by}`, () =>
+    treeOf(selection, view).totalsBy((label) => groups.indexOf(label)),
+  );
+  const own = groups.sums(selection.values("owners", view).bytes);
+  // A stack that was folded no longer passes through its owner.
+  return own.map((bytes, index) =>
+    bytes || groups.all[index].label?.kind === "own" ? Math.max(bytes, totals.get(index) ?? 0) : 0,
+  );
 }
 
 /** @param {Box} box */

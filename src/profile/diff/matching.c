@@ -151,11 +151,13 @@ static void pair_alike(struct matcher *matcher, unsigned parts) {
     const line_list *old = &matcher->alike[OLD], *new = &matcher->alike[NEW];
     if (old->count > 1 || new->count > 1)
         sort_alike(matcher, by_number);
-    if (!(parts & SOURCE) && old->count + new->count > 2) {
+    // Lines that read the same stay in order, unless some have come or gone.
+    bool goes_by_shape = old->count + new->count > 2 && (!(parts & SOURCE) || old->count != new->count);
+    if (goes_by_shape) {
         pair_by_shape(matcher);
-        return;
+        sort_alike(matcher, by_number);
     }
-    for (size_t i = 0; i < ht_min(old->count, new->count); i++)
+    for (size_t i = 0; (!goes_by_shape || parts & SOURCE) && i < ht_min(old->count, new->count); i++)
         pair(matcher, old->items[i], new->items[i]);
 }
 
@@ -208,18 +210,21 @@ uint32_t *ht_match_lines(const struct ht_line *old, size_t old_count, const stru
 }
 
 // An address stands in for the number of a line without one.
-static struct ht_line *lines_of_places(const struct ht_places *places) {
+static struct ht_line *lines_of_places(const struct ht_places *places, const int64_t *values) {
     struct ht_line *lines = ht_new(struct ht_line, places->all.count);
     for (uint32_t id = 1; id < places->all.count; id++) {
         const struct ht_place *place = ht_place_at(places, id);
         lines[id - 1] = ht_line_of(places, place);
         lines[id - 1].number = place->line ? place->line : place->address;
+        lines[id - 1].value = values[id];
     }
     return lines;
 }
 
-uint32_t *ht_match_places(const struct ht_places *old, const struct ht_places *new) {
-    ht_auto_free struct ht_line *old_lines = lines_of_places(old), *new_lines = lines_of_places(new);
+uint32_t *ht_match_places(const struct ht_places *old, const int64_t *old_values, const struct ht_places *new,
+                          const int64_t *new_values) {
+    ht_auto_free struct ht_line *old_lines = lines_of_places(old, old_values),
+                                *new_lines = lines_of_places(new, new_values);
     ht_auto_free uint32_t *matches = ht_match_lines(old_lines, old->all.count - 1, new_lines, new->all.count - 1);
     uint32_t *ids = ht_new(uint32_t, old->all.count);
     for (size_t id = 1; id < old->all.count; id++)

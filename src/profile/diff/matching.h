@@ -21,5 +21,6 @@ uint64_t ht_line_hash(const struct ht_line *line);
 // For each old line, the index of the new one that it became, or HT_NO_MATCH. The caller frees it.
 uint32_t *ht_match_lines(const struct ht_line *old, size_t old_count, const struct ht_line *new, size_t new_count);
 
-// For each old place, the new one, or 0. No two have the same. The caller frees it.
-uint32_t *ht_match_places(const struct ht_places *old, const struct ht_places *new);
+// For each old place, the new one, or 0. No two have the same. The values are by place. The caller frees it.
+uint32_t *ht_match_places(const struct ht_places *old, const int64_t *old_values, const struct ht_places *new,
+                          const int64_t *new_values);

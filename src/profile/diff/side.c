@@ -43,14 +43,15 @@ static uint64_t duplicate_key(const struct ht_line *line) {
     return ht_hash_mix(ht_line_hash(line) + (*line->source ? 0 : line->number));
 }
 
-static void add_group(struct ht_side *side, const struct ht_group *group, struct ht_map *duplicates) {
+// Returns the index of its line.
+static uint32_t add_group(struct ht_side *side, const struct ht_group *group, struct ht_map *duplicates) {
     struct ht_line line = line_of_member(side, group->member);
     line.value = ht_max(group->amount.tally.value, 0);
     uint32_t none = 0, *id = duplicates ? ht_map_insert(duplicates, duplicate_key(&line)) : &none;
     if (!*id) {
         ht_vector_push(&side->owners, (struct ht_owner){group->amount, group->member});
         *id = (uint32_t)ht_vector_push(&side->lines, line) + 1;
-        return;
+        return *id - 1;
     }
     struct ht_line *duplicate = &side->lines.items[*id - 1];
     struct ht_owner *owner = &side->owners.items[*id - 1];
@@ -60,10 +61,11 @@ static void add_group(struct ht_side *side, const struct ht_group *group, struct
     }
     ht_amount_add(&owner->amount, group->amount);
     duplicate->value = ht_max(owner->amount.tally.value, 0);
+    return *id - 1;
 }
 
-void ht_side_init(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,
-                  enum ht_grouping by, bool keeps_duplicates) {
+static void init_side(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,
+                      enum ht_grouping by, bool keeps_duplicates, uint32_t *line_of_row) {
     const struct ht_capture *capture = profile->capture;
     *side = (struct ht_side){profile->view,   by, ht_capture_run(capture)->level, profile->total, profile->time_ns,
                              .stacks = stacks};
@@ -78,10 +80,23 @@ void ht_side_init(struct ht_side *side, const struct ht_profile *profile, const 
     ht_auto_map struct ht_map duplicates = {0};
     ht_vector_reserve(&side->lines, groups.count);
     ht_vector_reserve(&side->owners, groups.count);
+    ht_auto_free uint32_t *line_of_group = ht_new(uint32_t, groups.count);
     ht_vector_each (group, &groups) {
         group->amount.variance /= profile->variance_factor;
-        add_group(side, group, keeps_duplicates ? NULL : &duplicates);
+        line_of_group[group - groups.items] = add_group(side, group, keeps_duplicates ? NULL : &duplicates);
     }
+    for (size_t row = 1; line_of_row && row < capture->rows.count; row++)
+        line_of_row[row] = line_of_group[ht_group_number_of_row(&grouper, row) - 1];
+}
+
+void ht_side_init(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,
+                  enum ht_grouping by, bool keeps_duplicates) {
+    init_side(side, profile, stacks, by, keeps_duplicates, NULL);
+}
+
+void ht_side_init_indexed(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,
+                          enum ht_grouping by, uint32_t *line_of_row) {
+    init_side(side, profile, stacks, by, false, line_of_row);
 }
 
 void ht_side_init_selected(struct ht_side *side, const struct ht_stacks *stacks, const struct ht_selection *selection,

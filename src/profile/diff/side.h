@@ -31,6 +31,10 @@ struct ht_side {
 void ht_side_init(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,
                   enum ht_grouping by, bool keeps_duplicates);
 
+// As ht_side_init without duplicates. It also sets, for each row of the capture, the index of its line.
+void ht_side_init_indexed(struct ht_side *side, const struct ht_profile *profile, const struct ht_stacks *stacks,
+                          enum ht_grouping by, uint32_t *line_of_row);
+
 // As ht_side_init, with the profile of a selection in its own view.
 void ht_side_init_selected(struct ht_side *side, const struct ht_stacks *stacks, const struct ht_selection *selection,
                            enum ht_grouping by, bool keeps_duplicates);

@@ -211,14 +211,6 @@ static char *as_shell_word(const char *path) {
     return (char *)word.items;
 }
 
-// The shortest time that names the tick at `time_ns` as --at reads it, or 0 if none in milliseconds does.
-static double seconds_naming_tick(const struct ht_capture *capture, int64_t time_ns) {
-    double ms = ceil((double)time_ns / (double)HT_MILLISECOND);
-    int64_t named_ns = ht_whole(ms * (double)HT_MILLISECOND);
-    bool is_same = ht_tick_until(capture, named_ns) == ht_tick_until(capture, time_ns);
-    return is_same && named_ns <= ht_capture_run(capture)->duration_ns ? ms / 1000 : 0;
-}
-
 char *ht_next_command(const struct ht_findings *findings, uint32_t rival_pid) {
     const struct ht_query *query = &findings->query;
     const struct ht_overview *overview = &findings->overview;
@@ -238,8 +230,8 @@ char *ht_next_command(const struct ht_findings *findings, uint32_t rival_pid) {
         return ht_format("heaptide summary %s%s --view resident", file, process);
     size_t row = row_that_saves_little(findings);
     struct ht_high next = row == SIZE_MAX ? (struct ht_high){0} : findings->ranking.details[row].next_peak;
-    double seconds = next.has_owner ? seconds_naming_tick(query->capture, next.time_ns) : 0;
-    if (seconds > 0)
-        return ht_format("heaptide summary %s%s --at %.3fs", file, process, seconds);
+    if (next.has_owner)
+        return ht_format("heaptide summary %s%s --at %.15gs", file, process,
+                         ht_seconds(ht_time_naming_tick(query->capture, ht_tick_until(query->capture, next.time_ns))));
     return ht_format("heaptide report %s --open", file);
 }

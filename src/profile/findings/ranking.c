@@ -262,3 +262,11 @@ char *ht_row_remark(const struct ht_ranking *ranking, size_t row, const struct h
                      ht_size_label(details->copied_bytes).text, ht_count_label(details->copier_count).text,
                      details->copier_count == 1 ? "" : "s");
 }
+
+char *ht_saving_words(const struct ht_ranking *ranking, size_t row) {
+    const struct ht_row_details *details = &ranking->details[row];
+    if (!details->next_peak.bytes || ranking->groups.items[row].amount.tally.bytes < (int64_t)HT_MIB)
+        return NULL;
+    return details->saves_bytes ? ht_format("removing it would save only %s", ht_size_label(details->saves_bytes).text)
+                                : ht_copy_text("removing it would save nothing");
+}

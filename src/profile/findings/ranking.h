@@ -65,3 +65,6 @@ static inline bool ht_has_remark(const struct ht_row_details *details) {
 // from etl.py:11 load (60%), etl.py:19 enrich (40%); 294 MiB copied by 3 workers. NULL without callers, copies or
 // several tasks; otherwise the caller frees it.
 char *ht_row_remark(const struct ht_ranking *ranking, size_t row, const struct ht_places *places);
+
+// "removing it would save only 64.1 MiB". NULL unless the row hides another peak; otherwise the caller frees it.
+char *ht_saving_words(const struct ht_ranking *ranking, size_t row);

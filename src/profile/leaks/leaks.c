@@ -96,6 +96,8 @@ static struct ht_site site_of(const struct listing *listing, const struct candid
         site.callers = ht_leak_callers_of(inquiry, suspect);
     if (site.verdict == HT_GROWING)
         site.tags = ht_leak_tags_of(inquiry, suspect);
+    for (size_t i = 0; site.verdict == HT_GROWING && i < candidate->set.count; i++)
+        ht_vector_push(&site.rows, candidate->set.rows[i]);
     if (candidate->sibling.count && site.callers.count < 2) {
         const struct ht_call_path *own = &inquiry->paths[site.node];
         const struct ht_call_path *other = &inquiry->paths[main_node(by_time, candidate->sibling, 0)];
@@ -291,6 +293,6 @@ void ht_leaks_init(struct ht_leaks *leaks, const struct ht_leak_search *search) 
 
 void ht_leaks_deinit(struct ht_leaks *leaks) {
     ht_vector_each (site, &leaks->sites)
-        ht_vectors_free(&site->callers, &site->tags);
+        ht_vectors_free(&site->callers, &site->tags, &site->rows);
     ht_vector_free(&leaks->sites);
 }

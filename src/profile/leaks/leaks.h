@@ -36,6 +36,7 @@ struct ht_site {
     // the one line that calls it.
     ht_leak_callers callers;
     ht_leak_tags tags; // If it is growing: the fastest first.
+    ht_ids rows;       // If it is growing.
     uint32_t process_count;
     int64_t worker_count, growing_worker_count; // If it is growing: see struct ht_workers.
     bool is_replacement;             // Its blocks took the place of some from before the attach, or may have.

@@ -248,12 +248,67 @@ void ht_holder_cut_init(struct ht_holder_cut *cut, struct ht_snapshot_source sou
     add_lines(cut);
 }
 
-void ht_holder_cut_deinit(struct ht_holder_cut *cut) {
-    ht_vector_each (row, &cut->rows) {
-        ht_vector_free(&row->types);
-        ht_vector_free(&row->lines);
+void ht_holder_rows_free(ht_holder_rows *rows) {
+    ht_vector_each (row, rows)
+        ht_vectors_free(&row->types, &row->lines);
+    ht_vector_free(rows);
+}
+
+bool ht_holder_row_has(const struct ht_holder_cut *cut, const struct ht_holder_row *row, uint32_t holding) {
+    uint32_t index = cut->row_indexes[row->head];
+    if (!holding || cut->row_indexes[holding] != index)
+        return false;
+    while (holding > row->head)
+        holding = cut->holdings.all.items[holding].parent;
+    return holding == row->head || cut->rows.items[index].head == row->head;
+}
+
+static void describe_part(const struct ht_holder_cut *cut, struct ht_holder_row *part) {
+    ht_auto_map struct ht_map types = {0}, lines = {0};
+    ht_vector_each (type, &cut->holdings.types)
+        if (ht_holder_row_has(cut, part, type->holding))
+            add_type(&part->types, &types, 0, type);
+    order_types(&part->types);
+    ht_vector_each (stack, &cut->holdings.stacks) {
+        if (!ht_holder_row_has(cut, part, stack->holding))
+            continue;
+        struct ht_held_line line = {&stack->stacks->places, ht_stack_owner(stack->stacks, stack->node)};
+        uint32_t *number = ht_map_insert(&lines, line.place);
+        *number = *number ? *number : (uint32_t)ht_vector_push(&part->lines, line) + 1;
+        part->lines.items[*number - 1].bytes = ht_plus(part->lines.items[*number - 1].bytes, stack->bytes);
     }
-    ht_vector_free(&cut->rows);
+    fit_lines(part);
+}
+
+ht_holder_rows ht_holder_parts(const struct ht_holder_cut *cut, const struct ht_holder_row *row) {
+    enum { MOST_PARTS = 8 };
+    const struct ht_holdings *holdings = &cut->holdings;
+    ht_holder_rows parts = {0};
+    if (ht_holding_is_array(holdings, &holdings->all.items[row->tail]))
+        return parts;
+    ht_auto_free struct ht_held *sums = ht_new(struct ht_held, holdings->all.count);
+    ht_auto_free struct branch *branches = ht_new(struct branch, holdings->all.count);
+    for (uint32_t id = (uint32_t)holdings->all.count - 1; id > row->tail; id--) {
+        uint32_t parent = holdings->all.items[id].parent;
+        if (cut->row_indexes[id] != cut->row_indexes[row->head])
+            continue;
+        ht_held_add(&sums[id], holdings->all.items[id].own);
+        ht_held_add(&sums[parent], sums[id]);
+        branches[id].row_weight = size_of(sums[id].bytes);
+        if (branches[id].row_weight >= branches[branches[parent].heaviest].row_weight)
+            branches[parent].heaviest = id;
+        if (parent == row->tail && branches[id].row_weight >= WORTH_A_ROW * size_of(row->held.bytes))
+            ht_vector_push(&parts, (struct ht_holder_row){id, tail_of(holdings, branches, id), .held = sums[id]});
+    }
+    ht_vector_sort(&parts, by_row_size);
+    parts.count = ht_min(parts.count, (size_t)MOST_PARTS);
+    ht_vector_each (part, &parts)
+        describe_part(cut, part);
+    return parts;
+}
+
+void ht_holder_cut_deinit(struct ht_holder_cut *cut) {
+    ht_holder_rows_free(&cut->rows);
     ht_vector_free(&cut->types);
     ht_vector_free(&cut->cycle_types);
     free(cut->row_indexes);

@@ -22,10 +22,12 @@ struct ht_holder_row {
     HT_VECTOR(struct ht_held_line) lines;
 };
 
+typedef HT_VECTOR(struct ht_holder_row) ht_holder_rows;
+
 struct ht_holder_cut {
     struct ht_holdings holdings;
-    HT_VECTOR(struct ht_holder_row) rows; // With the garbage and the lost, if there are any.
-    uint32_t *row_indexes;                // For each holding.
+    ht_holder_rows rows;   // With the garbage and the lost, if there are any.
+    uint32_t *row_indexes; // For each holding.
     struct ht_held total;
     ht_held_types types, cycle_types;
 };
@@ -37,6 +39,14 @@ void ht_holder_cut_deinit(struct ht_holder_cut *cut);
 static inline enum ht_holder_kind ht_holder_row_kind(const struct ht_holder_cut *cut, const struct ht_holder_row *row) {
     return cut->holdings.all.items[row->head].kind;
 }
+
+// Whether a holding is within a row, or within a part of one.
+bool ht_holder_row_has(const struct ht_holder_cut *cut, const struct ht_holder_row *row, uint32_t holding);
+
+// The largest paths that go on from the tail of a row, or of such a part, each as a row of its own. Free them with
+// ht_holder_rows_free.
+ht_holder_rows ht_holder_parts(const struct ht_holder_cut *cut, const struct ht_holder_row *row);
+void ht_holder_rows_free(ht_holder_rows *rows);
 
 // For each row, how much of it the marked nodes allocated. The caller frees it.
 int64_t *ht_held_of_stacks(const struct ht_holder_cut *cut, const bool *is_wanted);

@@ -33,41 +33,42 @@ static void note_sampling(struct ht_leak_report *report) {
                 ht_size_label(run->sample_bytes).text);
 }
 
-static void note_diffuse_growth(struct ht_leak_report *report) {
-    if (report->leaks.diffuse_bytes_per_second > report->leaks.bytes_per_second / 4)
-        ht_note(&report->notes,
+static void note_diffuse_growth(ht_notes *notes, const struct ht_leaks *leaks) {
+    if (leaks->diffuse_bytes_per_second > leaks->bytes_per_second / 4)
+        ht_note(notes,
                 "%s sites together grow by %s, though none does alone: --by file or "
                 "--by package may show a leak that is spread over them",
-                report->leaks.growing_count ? "the other" : "the",
-                ht_rate_label(report->leaks.diffuse_bytes_per_second).text);
+                leaks->growing_count ? "the other" : "the", ht_rate_label(leaks->diffuse_bytes_per_second).text);
 }
 
-static void note_brevity(struct ht_leak_report *report) {
-    const struct ht_leaks *leaks = &report->leaks;
+static void note_brevity(ht_notes *notes, const struct ht_leaks *leaks) {
     if (leaks->growing_count && ht_leaks_are_brief(leaks))
-        ht_note(&report->notes,
+        ht_note(notes,
                 "in only %s, a batch job that gathers its results, or a cache that is "
                 "still filling, looks the same as a leak",
                 ht_duration_label(leaks->to_ns - leaks->from_ns).text);
 }
 
-static void note_doubts(struct ht_leak_report *report) {
-    const struct ht_leaks *leaks = &report->leaks;
+static void note_doubts(ht_notes *notes, const struct ht_leaks *leaks) {
     if (leaks->replacement_count)
-        ht_note(&report->notes,
+        ht_note(notes,
                 "%s gained blocks while resident memory did not follow, as in a full cache whose new entries replace "
                 "those from before the attach",
                 ht_counted((int64_t)leaks->replacement_count, "site").text);
     if (leaks->has_unsure_replacement)
-        ht_note(&report->notes, "an unsure site may be a full cache, whose new entries replace those from before the "
-                                "attach: attach until those have all been replaced");
+        ht_note(notes, "an unsure site may be a full cache, whose new entries replace those from before the "
+                       "attach: attach until those have all been replaced");
     else if (leaks->has_echo)
-        ht_note(&report->notes,
-                "an unsure site may only have made the tuples, lists and dicts that Python recycled for "
-                "the growing one: --exact tells them apart, from Python 3.13");
+        ht_note(notes, "an unsure site may only have made the tuples, lists and dicts that Python recycled for "
+                       "the growing one: --exact tells them apart, from Python 3.13");
     else if (leaks->unsure_count)
-        ht_note(&report->notes,
-                "an unsure site rose, but this run cannot tell whether it leaks: record more work, for longer");
+        ht_note(notes, "an unsure site rose, but this run cannot tell whether it leaks: record more work, for longer");
+}
+
+void ht_note_leaks(ht_notes *notes, const struct ht_leaks *leaks) {
+    note_diffuse_growth(notes, leaks);
+    note_brevity(notes, leaks);
+    note_doubts(notes, leaks);
 }
 
 // The findings on the end, which the unfreed blocks are of. Sampling has a note of its own here, and the peak no part.
@@ -95,9 +96,7 @@ void ht_leak_report_init(struct ht_leak_report *report, const struct ht_query *q
         ht_unfreed_origins(&report->unfreed, stacks, query->by, report->unfreed_groups.items, report->unfreed_count);
     report->lost = ht_lost_of(stacks, &query->selection, patterns);
     note_findings(report);
-    note_diffuse_growth(report);
-    note_brevity(report);
-    note_doubts(report);
+    ht_note_leaks(&report->notes, &report->leaks);
     note_sampling(report);
 }
 
@@ -146,6 +145,41 @@ char *ht_why_not_judged(const struct ht_leaks *leaks) {
             least.text);
     return ht_format("too short to judge what grows: that takes %s and %d ticks, and this has %s and %zu", least.text,
                      HT_LEAST_JUDGED_TICKS, ht_duration_label(leaks->to_ns - leaks->from_ns).text, leaks->tick_count);
+}
+
+static char *why_nothing_grows(const struct ht_leaks *leaks) {
+    struct ht_label time = ht_duration_label(leaks->to_ns - leaks->from_ns);
+    if (!leaks->is_judged)
+        return ht_why_not_judged(leaks);
+    if (leaks->unsure_count)
+        return ht_format("%s may be leaking, but %s is too little to tell",
+                         ht_counted((int64_t)leaks->unsure_count, "site").text, time.text);
+    if (leaks->diffuse_bytes_per_second > 0)
+        return ht_copy_text("no one site leaks, but their sum grows");
+    return ht_format("no leak shows in %s%s", time.text, leaks->has_worked ? "" : ", in which no work was done");
+}
+
+ht_notes ht_leak_verdicts(const struct ht_leaks *leaks) {
+    ht_notes verdicts = {0};
+    size_t count = leaks->growing_count;
+    if (count)
+        ht_note(&verdicts, "%s %s leaking %s", ht_counted((int64_t)count, "site").text, count == 1 ? "is" : "are",
+                ht_rate_label(leaks->bytes_per_second - leaks->unexplained.bytes_per_second).text);
+    if (leaks->has_unexplained)
+        ht_note(&verdicts, "resident memory grows by %s%s that no site explains", count ? "another " : "",
+                ht_rate_label(leaks->unexplained.bytes_per_second).text);
+    if (!verdicts.count)
+        ht_vector_push(&verdicts, (struct ht_note){HT_NOTE_OTHER, why_nothing_grows(leaks)});
+    return verdicts;
+}
+
+char *ht_leak_tag_words(const struct ht_capture *capture, const struct ht_leak_tag *tag) {
+    const char *marker = ht_frame_marker(capture, tag->frame);
+    ht_auto_free char *pair = ht_tag_pair(marker), *key = ht_tag_key(marker);
+    ht_auto_free char *each = ht_format("%s %s, ", ht_size_label(ht_whole(tag->bytes_per_entry)).text,
+                                        strcmp(key, "route") == 0 ? "a request" : "each time");
+    return ht_format("%s leaks %s%s", pair, tag->bytes_per_entry >= 1 ? each : "",
+                     ht_rate_label(tag->bytes_per_second).text);
 }
 
 char *ht_site_name(const struct ht_leak_report *report, const struct ht_site *site) {

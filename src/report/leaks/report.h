@@ -39,6 +39,15 @@ void ht_leak_report_deinit(struct ht_leak_report *report);
 void ht_write_leaks(FILE *out, const struct ht_leak_report *report, struct ht_terminal terminal);
 void ht_write_leaks_json(FILE *out, const struct ht_leak_report *report);
 
+// What the report begins with: one sentence, or two if resident memory grows beside some sites.
+ht_notes ht_leak_verdicts(const struct ht_leaks *leaks);
+
+// Adds the notes on how far to trust the verdicts.
+void ht_note_leaks(ht_notes *notes, const struct ht_leaks *leaks);
+
+// "route=/orders leaks 40.0 KiB a request, 118 MiB/min". The caller frees it.
+char *ht_leak_tag_words(const struct ht_capture *capture, const struct ht_leak_tag *tag);
+
 // For leaks that are not judged. The caller frees it.
 char *ht_why_not_judged(const struct ht_leaks *leaks);
 

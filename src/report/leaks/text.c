@@ -44,32 +44,9 @@ static void show_more(struct ht_screen *screen, size_t count, const char *what) 
 }
 
 static void show_verdict(struct ht_screen *screen, const struct ht_leaks *leaks) {
-    if (!leaks->is_judged) {
-        show_line(screen, HT_TONE_WARNING, ht_why_not_judged(leaks));
-        return;
-    }
-    size_t count = leaks->growing_count, unsure_count = leaks->unsure_count;
-    struct ht_label time = ht_duration_label(leaks->to_ns - leaks->from_ns);
-    struct ht_label rest = ht_rate_label(leaks->unexplained.bytes_per_second);
-    if (count)
-        show_line(screen, HT_TONE_STRONG,
-                  ht_format("%s %s leaking %s", ht_counted((int64_t)count, "site").text, count == 1 ? "is" : "are",
-                            ht_rate_label(leaks->bytes_per_second - leaks->unexplained.bytes_per_second).text));
-    if (leaks->has_unexplained)
-        show_line(screen, HT_TONE_STRONG,
-                  ht_format("resident memory grows by %s%s that no site explains", count ? "another " : "", rest.text));
-    if (count || leaks->has_unexplained)
-        return;
-    if (unsure_count)
-        show_line(screen, HT_TONE_STRONG,
-                  ht_format("%s may be leaking, but %s is too little to tell",
-                            ht_counted((int64_t)unsure_count, "site").text, time.text));
-    else if (leaks->diffuse_bytes_per_second > 0)
-        show_line(screen, HT_TONE_STRONG, ht_copy_text("no one site leaks, but their sum grows"));
-    else
-        show_line(
-            screen, HT_TONE_STRONG,
-            ht_format("no leak shows in %s%s", time.text, leaks->has_worked ? "" : ", in which no work was done"));
+    HT_AUTO_NOTES ht_notes verdicts = ht_leak_verdicts(leaks);
+    ht_vector_each (verdict, &verdicts)
+        show_line(screen, leaks->is_judged ? HT_TONE_STRONG : HT_TONE_WARNING, ht_copy_text(verdict->text));
 }
 
 static void show_gap(struct ht_screen *screen, size_t count) {
@@ -172,20 +149,6 @@ static void show_unexplained(struct ht_screen *screen, const struct ht_leaks *le
     ht_screen_new_line(screen);
 }
 
-// route=/orders leaks 40 KiB a request, 1.2 MiB/min
-static void show_tags(struct ht_screen *screen, const struct ht_leak_report *report, const ht_leak_tags *tags) {
-    for (const struct ht_leak_tag *tag = tags->items; tag && tag < tags->items + ht_min(tags->count, report->most_rows);
-         tag++) {
-        const char *marker = ht_frame_marker(report->query->capture, tag->frame);
-        ht_auto_free char *pair = ht_tag_pair(marker), *key = ht_tag_key(marker);
-        ht_auto_free char *each = ht_format("%s %s, ", ht_size_label(ht_whole(tag->bytes_per_entry)).text,
-                                            strcmp(key, "route") == 0 ? "a request" : "each time");
-        show_line(screen, HT_TONE_STRONG,
-                  ht_format("%s leaks %s%s", pair, tag->bytes_per_entry >= 1 ? each : "",
-                            ht_rate_label(tag->bytes_per_second).text));
-    }
-}
-
 static void show_growing(struct ht_screen *screen, const struct ht_leak_report *report, const struct ht_site *site) {
     ht_auto_free char *name = ht_site_name(report, site);
     show_rate(screen, site);
@@ -194,7 +157,8 @@ static void show_growing(struct ht_screen *screen, const struct ht_leak_report *
         ht_screen_words(screen, HT_TONE_STRONG, HT_MARGIN, name);
     }
     ht_screen_new_line(screen);
-    show_tags(screen, report, &site->tags);
+    for (size_t i = 0; i < ht_min(site->tags.count, report->most_rows); i++)
+        show_line(screen, HT_TONE_STRONG, ht_leak_tag_words(report->query->capture, &site->tags.items[i]));
     show_stack(screen, &report->stacks, site);
     if (site->callers.count > 1)
         show_callers(screen, report, &site->callers);

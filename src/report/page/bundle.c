@@ -57,3 +57,16 @@ char *ht_page_text(const char *text, size_t most_bytes) {
     ht_auto_free char *start = ht_format("%.*s…", (int)length, text);
     return ht_text_printable(start);
 }
+
+void ht_page_json_text(struct ht_json *json, const char *key, const char *text, size_t most_bytes) {
+    ht_auto_free char *printable = text ? ht_page_text(text, most_bytes) : NULL;
+    if (printable)
+        ht_json_string(json, key, printable);
+}
+
+void ht_page_json_notes(struct ht_json *json, const char *key, const ht_notes *notes) {
+    ht_json_open(json, key, '[');
+    ht_vector_each (note, notes)
+        ht_page_json_text(json, NULL, note->text, HT_PAGE_REMARK_BYTES);
+    ht_json_close(json, ']');
+}

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "profile/notes.h"
+#include "report/encoding/json.h"
 
 struct ht_bundle_run {
     char *name;
@@ -34,3 +36,9 @@ static inline void ht_bundle_put_step(struct ht_bundle_run *run, int64_t number)
 
 // A printable copy of about `most_bytes` at most, for the caller to free.
 char *ht_page_text(const char *text, size_t most_bytes);
+
+enum { HT_PAGE_NAME_BYTES = 400, HT_PAGE_REMARK_BYTES = 2000 };
+
+// Write such copies. A text of NULL is left out.
+void ht_page_json_text(struct ht_json *json, const char *key, const char *text, size_t most_bytes);
+void ht_page_json_notes(struct ht_json *json, const char *key, const ht_notes *notes);

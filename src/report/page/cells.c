@@ -1,6 +1,10 @@
 #include "report/page/cells.h"
 
+#include "profile/balance.h"
 #include "profile/diff/diff.h"
+
+// With more rows than this, shares at the count level are rounded cell by cell, and may be a few bytes off.
+enum { MOST_ROWS_APART = 15000 };
 
 // For each image, whether it was recorded at the count level. In a merged capture only some may have been.
 static bool *counted_images(const struct ht_capture *capture) {
@@ -12,9 +16,26 @@ static bool *counted_images(const struct ht_capture *capture) {
 }
 
 static enum ht_cell_kind kind_of(const struct ht_row *row, const bool *is_counted) {
-    if (!is_counted[row->image] || !row->size_class)
+    if (!row->size_class)
         return HT_CELL_PLAIN;
+    if (!is_counted[row->image])
+        return HT_CELL_ESTIMATED;
     return ht_row_is_balancing(row) ? HT_CELL_BALANCING : HT_CELL_SAMPLED;
+}
+
+static struct ht_cell cell_of(const struct ht_page_side *side, uint32_t id, enum ht_cell_kind kind, size_t most) {
+    const struct ht_row *row = &side->capture->rows.items[id];
+    struct ht_cell cell = {side->process_choices[row->image],
+                           side->thread_choices[row->thread],
+                           side->task_choices[row->node],
+                           side->tag_choices[row->node],
+                           kind,
+                           side->is_idle[id]};
+    if (kind >= HT_CELL_SAMPLED) {
+        cell.stratum = (uint32_t)ht_stratum_of(row);
+        cell.row = side->capture->rows.count <= ht_min(most / 2, (size_t)MOST_ROWS_APART) ? id : 0;
+    }
+    return cell;
 }
 
 bool ht_cells_gather(struct ht_cells *cells, const struct ht_page_model *model, ht_cell_finder *find, void *context,
@@ -27,8 +48,8 @@ bool ht_cells_gather(struct ht_cells *cells, const struct ht_page_model *model, 
         cells->of_rows[index] = ht_new(uint32_t, side->capture->rows.count);
         for (size_t id = 1; id < side->capture->rows.count; id++) {
             const struct ht_row *row = &side->capture->rows.items[id];
-            struct ht_cell wanted = {side->process_choices[row->image], side->thread_choices[row->thread],
-                                     index == HT_SIDE_BASE ? HT_CELL_BASE : kind_of(row, is_counted)};
+            struct ht_cell wanted =
+                cell_of(side, (uint32_t)id, index == HT_SIDE_BASE ? HT_CELL_BASE : kind_of(row, is_counted), most);
             find(context, index, id, &wanted);
             ht_vector_reserve(&cells->all, cells->all.count + 1);
             uint32_t *cell = ht_map_insert_record(&ids, cells->all.items, sizeof wanted, &wanted, sizeof wanted);
@@ -86,15 +107,17 @@ static void write_margins(const struct ht_cells *cells, const struct ht_page_mod
 
 void ht_cells_write(const struct ht_cells *cells, const struct ht_page_model *model, const char *name,
                     ht_bundle *bundle) {
-    struct ht_bundle_run *process = ht_bundle_add(bundle, "%s.process", name);
-    struct ht_bundle_run *thread = ht_bundle_add(bundle, "%s.thread", name);
-    struct ht_bundle_run *kind = ht_bundle_add(bundle, "%s.kind", name);
-    struct ht_bundle_run *allocator = ht_bundle_add(bundle, "%s.allocator", name);
-    ht_vector_each (cell, &cells->all) {
-        ht_bundle_put(process, cell->process);
-        ht_bundle_put(thread, cell->thread);
-        ht_bundle_put(kind, cell->kind);
-        ht_bundle_put(allocator, cell->allocator);
+    static const struct {
+        const char *name;
+        size_t offset;
+    } fields[] = {{"process", offsetof(struct ht_cell, process)}, {"thread", offsetof(struct ht_cell, thread)},
+                  {"task", offsetof(struct ht_cell, task)},       {"tags", offsetof(struct ht_cell, tags)},
+                  {"kind", offsetof(struct ht_cell, kind)},       {"allocator", offsetof(struct ht_cell, allocator)},
+                  {"stratum", offsetof(struct ht_cell, stratum)}, {"idle", offsetof(struct ht_cell, is_idle)}};
+    for (size_t field = 0; field < HT_COUNT(fields); field++) {
+        struct ht_bundle_run *run = ht_bundle_add(bundle, "%s.%s", name, fields[field].name);
+        ht_vector_each (cell, &cells->all)
+            ht_bundle_put(run, *(const uint32_t *)((const char *)cell + fields[field].offset));
     }
     for (size_t key = 0; key < HT_CELL_KEYS; key++) {
         struct ht_bundle_run *run = ht_bundle_add(bundle, "%s.key%zu", name, key);

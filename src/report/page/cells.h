@@ -5,15 +5,19 @@
 #include "report/page/bundle.h"
 #include "report/page/model.h"
 
-// A cell of the tables has its owner and then its leaf for each choice of frames, and then these.
-enum { HT_KEY_CALLEE = 2 * HT_FRAMES_COUNT, HT_KEY_TASK, HT_KEY_TAG, HT_CELL_KEYS };
+// A cell of the tables has its owner and then its leaf for each choice of frames, and then its callee. One of the flame
+// graph has its branch for each choice, and then its leaks, as in the model.
+enum { HT_KEY_LEAKS = HT_FRAMES_COUNT, HT_KEY_CALLEE = 2 * HT_FRAMES_COUNT, HT_CELL_KEYS };
 
-// How a cell's changes are to be read. All but the first two are for the count level: see profile/balance.h.
-enum ht_cell_kind { HT_CELL_PLAIN, HT_CELL_BASE, HT_CELL_SAMPLED, HT_CELL_BALANCING };
+// How a cell's changes are to be read. The last two are for the count level: see profile/balance.h.
+enum ht_cell_kind { HT_CELL_PLAIN, HT_CELL_BASE, HT_CELL_ESTIMATED, HT_CELL_SAMPLED, HT_CELL_BALANCING };
 
 struct ht_cell {
-    uint32_t process, thread; // Choices.
-    uint32_t kind, allocator;
+    uint32_t process, thread, task, tags; // Choices.
+    uint32_t kind, is_idle, allocator;
+    uint32_t stratum; // At the count level, among which cells an exact sum is shared out.
+    // These only keep rows apart. An error depends on the size of the blocks, and a share is rounded row by row.
+    uint32_t size_class, row;
     uint32_t keys[HT_CELL_KEYS];
 };
 

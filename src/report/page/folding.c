@@ -94,6 +94,7 @@ static uint32_t *write_pruned(const struct ht_forest_tree *tree, const char *nam
 }
 
 struct pruning {
+    const struct ht_page_model *model;
     const struct ht_forest *forest;
     uint32_t *new_ids[HT_FRAMES_COUNT];
 };
@@ -102,13 +103,15 @@ static void find_branches(void *context, size_t side, size_t row, struct ht_cell
     const struct pruning *pruning = context;
     for (size_t frames = 0; frames < HT_FRAMES_COUNT; frames++)
         cell->keys[frames] = pruning->new_ids[frames][pruning->forest->trees[frames].of_rows[side][row]];
+    for (size_t scope = 0; side == HT_SIDE_NEW && scope < HT_COUNT(*pruning->model->leaks_of_rows); scope++)
+        cell->keys[HT_KEY_LEAKS + scope] = pruning->model->leaks_of_rows[row][scope];
 }
 
 void ht_fold_stacks(const struct ht_forest *forest, struct ht_labels *labels, size_t most, struct ht_cells *cells,
                     ht_bundle *bundle) {
     size_t run_count = bundle->count, label_count = labels->all.count;
     for (size_t branches = most / CELLS_FOR_EACH_BRANCH;; branches /= 2) {
-        struct pruning pruning = {forest};
+        struct pruning pruning = {labels->model, forest};
         for (size_t frames = 0; frames < HT_FRAMES_COUNT; frames++)
             pruning.new_ids[frames] =
                 write_pruned(&forest->trees[frames], ht_frames_names[frames], branches, labels, bundle);
@@ -132,7 +135,6 @@ struct ladder {
 
 static const struct ladder owner_ladder = {{HT_BY_LINE, HT_BY_FUNCTION, HT_BY_FILE}, 3};
 static const struct ladder leaf_ladder = {{HT_BY_LINE, HT_BY_PACKAGE}, 2};
-static const struct ladder work_ladder = {{HT_BY_FUNCTION}, 1};
 
 // Labels the places that are still without one, if their unit is heavy or has a place with a label.
 static void label_by(struct ht_labels *labels, const int64_t *weights, enum ht_grouping unit, size_t most,
@@ -161,14 +163,11 @@ static uint32_t *fold_places(struct ht_labels *labels, const int64_t *weights, c
 }
 
 struct ends {
-    uint32_t owners[HT_FRAMES_COUNT], leaves[HT_FRAMES_COUNT], callee, task, tag; // Shared places.
+    uint32_t owners[HT_FRAMES_COUNT], leaves[HT_FRAMES_COUNT], callee; // Shared places.
 };
 
-// Returns each row's ends. Adds the rows' weights to those of their owners, their leaves, and their tasks and tags.
-static struct ends *ends_of(const struct ht_page_side *side, int64_t *as_owner, int64_t *as_leaf, int64_t *as_work) {
-    HT_AUTO_GROUPER struct ht_grouper tasks, tags;
-    ht_grouper_init(&tasks, side->stacks, HT_BY_TASK);
-    ht_grouper_init(&tags, side->stacks, HT_BY_TAG);
+// Returns each row's ends. Adds the rows' weights to those of their owners and their leaves.
+static struct ends *ends_of(const struct ht_page_side *side, int64_t *as_owner, int64_t *as_leaf) {
     struct ends *ends = ht_new(struct ends, side->capture->rows.count);
     for (size_t row = 1; row < side->capture->rows.count; row++) {
         uint32_t node = side->capture->rows.items[row].node;
@@ -180,10 +179,6 @@ static struct ends *ends_of(const struct ht_page_side *side, int64_t *as_owner, 
         }
         ends[row].callee = side->shared_places[ht_stack_callee(&side->stacks[HT_FRAMES_USEFUL], node)];
         as_leaf[ends[row].callee] += side->weights[row];
-        ends[row].task = side->shared_places[ht_leader_of_row(&tasks, row)];
-        ends[row].tag = side->shared_places[ht_leader_of_row(&tags, row)];
-        as_work[ends[row].task] += ends[row].task ? side->weights[row] : 0;
-        as_work[ends[row].tag] += ends[row].tag ? side->weights[row] : 0;
     }
     return ends;
 }
@@ -191,13 +186,15 @@ static struct ends *ends_of(const struct ht_page_side *side, int64_t *as_owner, 
 struct folding {
     const struct ht_page_model *model;
     const struct ends *ends[HT_MOST_SIDES];
-    const uint32_t *owners, *leaves, *works; // Labels.
+    const uint32_t *owners, *leaves; // Labels.
 };
 
 static void find_ends(void *context, size_t side, size_t row, struct ht_cell *cell) {
     const struct folding *folding = context;
     const struct ends *ends = &folding->ends[side][row];
-    cell->allocator = folding->model->sides[side].capture->rows.items[row].allocator;
+    const struct ht_row *record = &folding->model->sides[side].capture->rows.items[row];
+    cell->allocator = record->allocator;
+    cell->size_class = cell->kind == HT_CELL_ESTIMATED ? record->size_class : 0;
     for (size_t frames = 0; frames < HT_FRAMES_COUNT; frames++) {
         uint32_t owner = folding->owners[ends->owners[frames]];
         uint32_t leaf =
@@ -208,25 +205,21 @@ static void find_ends(void *context, size_t side, size_t row, struct ht_cell *ce
     uint32_t callee =
         ends->callee == ends->owners[HT_FRAMES_USEFUL] ? cell->keys[HT_FRAMES_USEFUL] : folding->leaves[ends->callee];
     cell->keys[HT_KEY_CALLEE] = callee ? callee : HT_LABEL_FOLDED;
-    cell->keys[HT_KEY_TASK] = ends->task ? ht_max(folding->works[ends->task], (uint32_t)HT_LABEL_FOLDED) : 0;
-    cell->keys[HT_KEY_TAG] = ends->tag ? ht_max(folding->works[ends->tag], (uint32_t)HT_LABEL_FOLDED) : 0;
 }
 
 void ht_fold_owners(struct ht_labels *labels, size_t most, struct ht_cells *cells) {
     const struct ht_page_model *model = labels->model;
     ht_auto_free int64_t *as_owner = ht_new(int64_t, model->shared_place_count);
     ht_auto_free int64_t *as_leaf = ht_new(int64_t, model->shared_place_count);
-    ht_auto_free int64_t *as_work = ht_new(int64_t, model->shared_place_count);
-    ht_auto_free struct ends *new_ends = ends_of(&model->sides[HT_SIDE_NEW], as_owner, as_leaf, as_work);
+    ht_auto_free struct ends *new_ends = ends_of(&model->sides[HT_SIDE_NEW], as_owner, as_leaf);
     ht_auto_free struct ends *base_ends =
-        model->side_count > 1 ? ends_of(&model->sides[HT_SIDE_BASE], as_owner, as_leaf, as_work) : NULL;
+        model->side_count > 1 ? ends_of(&model->sides[HT_SIDE_BASE], as_owner, as_leaf) : NULL;
     // Owners say more than leaves, so they are the last to give way.
     size_t owner_count = most / CELLS_FOR_EACH_PLACE, leaf_count = owner_count, label_count = labels->all.count;
     for (;;) {
         ht_auto_free uint32_t *owners = fold_places(labels, as_owner, &owner_ladder, owner_count, owner_count);
         ht_auto_free uint32_t *leaves = fold_places(labels, as_leaf, &leaf_ladder, leaf_count, owner_count);
-        ht_auto_free uint32_t *works = fold_places(labels, as_work, &work_ladder, owner_count, 0);
-        struct folding folding = {model, {new_ends, base_ends}, owners, leaves, works};
+        struct folding folding = {model, {new_ends, base_ends}, owners, leaves};
         if (ht_cells_gather(cells, model, find_ends, &folding, owner_count > LEAST_PLACES ? most : SIZE_MAX))
             return;
         ht_labels_cut(labels, label_count);

@@ -4,6 +4,7 @@
 #include "capture/timeline.h"
 #include "profile/resident.h"
 #include "profile/series.h"
+#include "report/page/resident.h"
 
 enum { BINS_FOR_EACH_RSS_SCAN = 4 };
 
@@ -83,16 +84,19 @@ void ht_moments_write_usage(const ht_ids *moments, const struct ht_page_model *m
                                                          "resident", "residentHigh", "cpu"};
     const struct ht_capture *capture = model->sides[HT_SIDE_NEW].capture;
     struct ht_bundle_run *times = ht_bundle_add(bundle, "moments"), *runs[USAGE_FIELD_COUNT];
-    ht_vector_each (tick, moments)
+    struct ht_bundle_run *named_times = ht_bundle_add(bundle, "namedMoments");
+    ht_vector_each (tick, moments) {
         ht_bundle_put_step(times, ht_tick_ns(capture, *tick));
+        ht_bundle_put_step(named_times, ht_time_naming_tick(capture, *tick));
+    }
     for (size_t field = 0; field < USAGE_FIELD_COUNT; field++)
         runs[field] = ht_bundle_add(bundle, "usage.%s", names[field]);
     for (size_t choice = 0; choice < model->pids.count; choice++)
         write_usage(moments, capture, choice, model->pids.items[choice], runs);
 }
 
-// The capture's series that the page shows come first.
-enum { LIVE = HT_SERIES_BESIDE_HEAP + 1, ALLOCATED, SERIES_COUNT };
+// The capture's series that the page shows come first. The resident view takes the place of the untouched bytes.
+enum { RESIDENT_VIEW = HT_SERIES_UNTOUCHED, LIVE = HT_SERIES_WAIT_TIME + 1, ALLOCATED, SERIES_COUNT };
 
 struct series {
     struct pending {
@@ -106,23 +110,27 @@ struct series {
 struct changes {
     const struct ht_capture *capture;
     const uint32_t *cell_of_row;
-    const bool *is_selected; // For each row.
     struct series series[SERIES_COUNT];
     size_t count;
     // An image that leaves early takes its blocks along, though no tick need say so.
     struct ht_tally *live;                // For each row of such an image.
     uint32_t *leaving_moment;             // For each image, the first moment without it.
     uint32_t *first_leaver, *next_leaver; // For each moment, a list of rows.
+    struct ht_resident_rows resident;
 };
 
 static void add_change(struct changes *changes, size_t kind, uint32_t row, struct ht_tally change) {
-    if (!row || !changes->is_selected[row] || ht_tally_is_zero(change))
+    if (!row || ht_tally_is_zero(change))
         return;
     struct series *series = &changes->series[kind];
     struct pending *pending = &series->pending[changes->cell_of_row[row]];
     if (!pending->is_listed)
         ht_vector_push(&series->listed, changes->cell_of_row[row]);
     *pending = (struct pending){ht_tally_plus(pending->change, change), true};
+}
+
+static void add_resident_change(void *changes, uint32_t row, struct ht_tally change) {
+    add_change(changes, RESIDENT_VIEW, row, change);
 }
 
 static void write_pending(struct changes *changes, size_t moment) {
@@ -157,9 +165,11 @@ static void find_leavers(struct changes *changes, const ht_ids *moments) {
 }
 
 static void add_tick(struct changes *changes, size_t tick, size_t moment, size_t moment_count) {
+    ht_resident_rows_advance(&changes->resident, ht_minus(ht_tick_ns(changes->capture, tick), 1));
     for (struct ht_change_cursor at = ht_timeline_changes(changes->capture, tick); ht_timeline_next(&at);) {
         uint32_t row = at.change.row, leaving = changes->leaving_moment[changes->capture->rows.items[row].image];
         add_change(changes, ALLOCATED, row, at.change.total);
+        ht_resident_rows_change(&changes->resident, row, at.change.live);
         if (moment >= leaving)
             continue;
         add_change(changes, LIVE, row, at.change.live);
@@ -176,33 +186,31 @@ static void write_moments(struct changes *changes, const ht_ids *moments, size_t
         for (uint32_t row = changes->first_leaver[moment]; row; row = changes->next_leaver[row])
             add_change(changes, LIVE, row, ht_tally_minus((struct ht_tally){0}, changes->live[row]));
         int64_t until_ns = end_of_moment(moments, capture, moment);
+        ht_resident_rows_advance(&changes->resident, until_ns);
         for (; step < capture->steps.count && capture->steps.items[step].time_ns <= until_ns; step++) {
             const struct ht_step *next = &capture->steps.items[step];
-            if (next->series < LIVE)
+            if (next->series < LIVE && next->series != HT_SERIES_UNTOUCHED)
                 add_change(changes, next->series, next->row, next->change);
         }
         write_pending(changes, moment);
     }
 }
 
-bool ht_moments_write_changes(const ht_ids *moments, const struct ht_query *query, const struct ht_cells *cells,
+bool ht_moments_write_changes(const ht_ids *moments, const struct ht_capture *capture, const struct ht_cells *cells,
                               const char *name, size_t most, ht_bundle *bundle) {
     static const char *const names[SERIES_COUNT] = {[HT_SERIES_TEMPORARY] = "temporary",
-                                                    [HT_SERIES_UNTOUCHED] = "untouched",
+                                                    [RESIDENT_VIEW] = "resident",
                                                     [HT_SERIES_PYTHON_TIME] = "python",
                                                     [HT_SERIES_NATIVE_TIME] = "native",
                                                     [HT_SERIES_WAIT_TIME] = "waiting",
-                                                    [HT_SERIES_BESIDE_HEAP] = "besideHeap",
                                                     [LIVE] = "live",
                                                     [ALLOCATED] = "allocated"};
-    const struct ht_capture *capture = query->capture;
-    ht_auto_free bool *is_selected = ht_selection_rows(&(struct ht_selection){.tags = query->selection.tags}, capture);
     ht_auto_free struct ht_tally *live = ht_new(struct ht_tally, capture->rows.count);
     ht_auto_free uint32_t *leaving_moment = ht_new(uint32_t, capture->images.count);
     ht_auto_free uint32_t *first_leaver = ht_new(uint32_t, moments->count + 1);
     ht_auto_free uint32_t *next_leaver = ht_new(uint32_t, capture->rows.count);
-    struct changes changes = {
-        capture, cells->of_rows[HT_SIDE_NEW], is_selected, .live = live, leaving_moment, first_leaver, next_leaver};
+    struct changes changes = {capture,    cells->of_rows[HT_SIDE_NEW], .live = live, leaving_moment, first_leaver,
+                              next_leaver};
     for (size_t kind = 0; kind < SERIES_COUNT; kind++) {
         struct series *series = &changes.series[kind];
         series->pending = ht_new(struct pending, cells->all.count);
@@ -212,7 +220,9 @@ bool ht_moments_write_changes(const ht_ids *moments, const struct ht_query *quer
         series->blocks = ht_bundle_add(bundle, "%s.changes.%s.blocks", name, names[kind]);
     }
     find_leavers(&changes, moments);
+    ht_resident_rows_init(&changes.resident, capture, add_resident_change, &changes);
     write_moments(&changes, moments, most);
+    ht_resident_rows_deinit(&changes.resident);
     for (size_t kind = 0; kind < SERIES_COUNT; kind++) {
         free(changes.series[kind].pending);
         ht_vector_free(&changes.series[kind].listed);

@@ -5,8 +5,10 @@
 
 #include "base/file.h"
 #include "report/page/assets.h"
+#include "report/page/comparison.h"
 #include "report/page/facts.h"
 #include "report/page/folding.h"
+#include "report/page/holders.h"
 #include "report/page/moments.h"
 
 #define PAGE_START                                                                                                     \
@@ -36,8 +38,8 @@ static ht_ids write_timeline(struct builder *builder, const struct ht_cells *sta
     for (size_t count = MOST_MOMENTS;; count /= 3) {
         ht_ids moments = ht_moments_choose(query, count);
         size_t most = moments.count > LEAST_MOMENTS && count > LEAST_MOMENTS ? most_changes : SIZE_MAX;
-        if (ht_moments_write_changes(&moments, query, stacks, "stacks", most, &builder->bundle) &&
-            ht_moments_write_changes(&moments, query, owners, "owners", most, &builder->bundle)) {
+        if (ht_moments_write_changes(&moments, query->capture, stacks, "stacks", most, &builder->bundle) &&
+            ht_moments_write_changes(&moments, query->capture, owners, "owners", most, &builder->bundle)) {
             ht_moments_write_usage(&moments, &builder->model, &builder->bundle);
             return moments;
         }
@@ -56,6 +58,8 @@ static void write_profiles(struct builder *builder, size_t most_cells) {
     ht_cells_write(&owners, &builder->model, "owners", &builder->bundle);
     ht_auto_vector ht_ids moments = write_timeline(builder, &stacks, &owners, CHANGES_FOR_EACH_CELL * most_cells);
     ht_page_write_facts(builder->request, &labels, &moments, &builder->bundle);
+    ht_page_write_comparison(&labels, &owners, &builder->bundle);
+    ht_page_write_holders(&labels, &stacks, &builder->bundle);
     ht_labels_write(&labels, &builder->bundle);
     ht_cells_free(&stacks);
     ht_cells_free(&owners);

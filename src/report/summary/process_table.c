@@ -36,16 +36,6 @@ static int highest_first(const void *a, const void *b) {
     return order ? order : ht_order(first->process, second->process);
 }
 
-static char *short_ending(const struct ht_process *process) {
-    if (process->ending == HT_ENDING_KILLED)
-        return ht_signal_name(process->code);
-    if (process->ending == HT_ENDING_EXITED)
-        return ht_format("exit %u", process->code);
-    if (process->ending == HT_ENDING_STOPPED)
-        return ht_copy_text("went on");
-    return ht_copy_text(process->end_ns ? "unknown" : "running");
-}
-
 static bool has_several_hosts(const struct ht_capture *capture) {
     const char *first = ht_capture_string(capture, capture->processes.items[1].host);
     for (size_t id = 2; id < capture->processes.count; id++)
@@ -76,7 +66,7 @@ static void show_rows(struct ht_screen *screen, const struct ht_capture *capture
                                        ? ht_format("[%s folded]", ht_count_label(process->folded_count).text)
                                        : ht_format("%u", process->pid));
         ht_text_table_add(&table, has_hosts ? ht_capture_string(capture, process->host) : "");
-        ht_text_table_take(&table, short_ending(process));
+        ht_text_table_take(&table, ht_short_ending(process));
         ht_text_table_add(&table, ht_short_command(capture, process));
     }
     ht_text_table_finish(&table, screen);
