@@ -16,6 +16,8 @@ enum { REST_PER_ROUND = 200, REST_WHILE_CLIMBING = 50, REST_BETWEEN_HIGHS = 5 };
 // A build starts thousands of short processes, and each would otherwise wait for the recorder.
 #define BRIEF_NS (200 * HT_MILLISECOND)
 #define SLACK_OF_BRIEF_CHILDREN ((int64_t)(32 * HT_MIB))
+// A wrapper starts only a few, and the end of one of those is the run's.
+enum { FEW_IMAGES = 32 };
 
 // A high is noticed within one poll and scanned at the next, which is well within a second.
 #define POLL_NS (250 * HT_MILLISECOND)
@@ -30,7 +32,8 @@ static bool is_brief_child(const struct ht_ledger_reader *reader, int64_t now_ns
 }
 
 void ht_rss_scan_set_slack(const struct ht_ledger_reader *reader, int64_t now_ns) {
-    ht_store(exchange_with(reader)->slack_bytes, is_brief_child(reader, now_ns) ? SLACK_OF_BRIEF_CHILDREN : SLACK);
+    bool is_one_of_many = is_brief_child(reader, now_ns) && reader->rows.pending->capture->images.count > FEW_IMAGES;
+    ht_store(exchange_with(reader)->slack_bytes, is_one_of_many ? SLACK_OF_BRIEF_CHILDREN : SLACK);
 }
 
 bool ht_rss_scan_is_awaited(const ht_ledger_readers *readers) {
