@@ -65,9 +65,9 @@ static const char *last_two_parts(const char *path) {
 
 char *ht_short_position(const struct ht_places *places, const struct ht_place *place) {
     const char *path = ht_place_path(places, place), *name = ht_base_name(path);
-    const char *within = place->has_namesake ? ht_path_within(path, ht_run_folder(places->capture)) : NULL;
-    const char *start = ht_starts_with(name, "__") || place->has_namesake ? last_two_parts(path) : name;
-    start = within ? within : start;
+    ht_auto_free char *distinct = place->has_namesake ? ht_file_name(places, place) : NULL;
+    const char *start = ht_starts_with(name, "__") ? last_two_parts(path) : name;
+    start = distinct ? distinct : start;
     return place->line ? ht_format("%s:%u", start, place->line) : ht_copy_text(start);
 }
 

@@ -63,7 +63,8 @@ ht_leak_tags ht_leak_tags_of(const struct ht_inquiry *inquiry, const struct ht_s
             shares.all.items[*index - 1].counted_bytes += has_site[row->image] ? bytes : 0;
         }
     }
-    count_entries(&shares, histories, has_site, point);
+    if (shares.all.items)
+        count_entries(&shares, histories, has_site, point);
     ht_vector_each (share, &shares.all)
         if (all_bytes > 0 && share->bytes >= LEAST_SHARE * all_bytes)
             ht_vector_push(
