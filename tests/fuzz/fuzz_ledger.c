@@ -23,7 +23,7 @@ static void add_time(struct ht_ledger_header *header, uint32_t origin) {
     struct ht_time_row *rows = (struct ht_time_row *)(part + ht_time_rows_offset(PUPPET_TIME_BYTES));
     for (uint16_t i = 0; i < (uint16_t)ROWS; i++) {
         rows[i] = (struct ht_time_row){.key = {node, i ? origin : 0, first, i % 2, i / 2}, .ns = 100, .samples = 1};
-        header->waits.events[i] = (struct ht_thread_event){i, i, 1 + i % 2, origin, i % 2, i / 2, i + 1U};
+        header->waits.events[i] = (struct ht_thread_event){i, i, .tid = 1 + i % 2, origin, i % 2, i / 2, i + 1U};
     }
     header->waits.event_count = ROWS;
     ((struct ht_time_header *)part)->group_count = 1;
