@@ -127,7 +127,8 @@ def test_workers_that_only_read_python_objects_copy_them(launch, size, indices, 
     assert re.search(r"load_dataset.*\n.*MiB copied by 3 workers\n", run.text(env={"COLUMNS": 150}))
     assert run.summary(view="resident")["top"][0]["copied_by"] == WORKERS
     parts = run.summary()["resident_at_peak"]["parts"]
-    assert parts["copied_on_write"] > 4 * parts["rest"]
+    assert parts["copied_on_write"] == about(expected, expected / 5)
+    assert parts["rest"] < (WORKERS + 1) * 3 * MIB  # Each Python writes to about 2 MiB of its static data.
 
 
 def test_shared_memory_that_workers_open_by_name_is_its_creators(launch):
