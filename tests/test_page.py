@@ -65,7 +65,8 @@ def test_a_leak_is_named_and_leads_to_its_stacks(page, record):
     page.click("#leaks .leak")
     assert set(page.state) == {"at", "focus"}
     shown, unit = page.boxes()[0][1].split()
-    assert float(shown) * {"KiB": support.KIB, "MiB": MIB}[unit] == pytest.approx(run.owned("audit", view="end"), 0.05)
+    owned = run.owned("audit", at=page.state["at"])
+    assert float(shown) * {"KiB": support.KIB, "MiB": MIB}[unit] == pytest.approx(owned, 0.01)
 
 
 def test_the_timeline_has_axes_layers_and_the_peak(job_page, job):
