@@ -115,7 +115,6 @@ def test_each_greenlet_has_its_own_stack(record, python, level):
                 pinger.switch()
 
         pinger, ponger = greenlet(ping), greenlet(pong)
-        make(4 << 20)  # Without the GIL, an import is noticed only at the next new stack.
         pinger.switch()
         make(3 << 20)
     """

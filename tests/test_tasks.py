@@ -103,7 +103,6 @@ def test_a_greenlets_stack_goes_on_in_its_parent(record, python, level):
             greenlet(bridge).switch(4)
 
         kept = []
-        build(8)  # Without the GIL, an import is noticed only at the next new stack.
         first()
         second()
     """

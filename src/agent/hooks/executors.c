@@ -4,7 +4,7 @@
 #include "agent/stacks/submitters.h"
 #include "agent/threads/gate.h"
 
-enum { TAKES_KEYWORDS = 0x2, IS_FAST_CALL = 0x80, TAKES_CLASS = 0x200 };
+enum { PUT_FLAGS = HT_METHOD_IS_FAST_CALL | HT_METHOD_TAKES_KEYWORDS, GET_FLAGS = PUT_FLAGS | HT_METHOD_TAKES_CLASS };
 
 typedef void *putter(void *queue, void *const *arguments, ptrdiff_t count, void *keywords);
 typedef void *getter(void *queue, void *type, void *const *arguments, ptrdiff_t count, void *keywords);
@@ -75,10 +75,10 @@ static void *get_nowait(void *queue, void *type, void *const *arguments, ptrdiff
 
 bool ht_hook_queues(const struct ht_python_layout *layout, const void *module) {
     const struct ht_method_hook hooks[] = {
-        {"get", TAKES_CLASS | IS_FAST_CALL | TAKES_KEYWORDS, get, (void **)&real.get},
-        {"get_nowait", TAKES_CLASS | IS_FAST_CALL | TAKES_KEYWORDS, get_nowait, (void **)&real.get_nowait},
-        {"put", IS_FAST_CALL | TAKES_KEYWORDS, put, (void **)&real.put},
-        {"put_nowait", IS_FAST_CALL | TAKES_KEYWORDS, put_nowait, (void **)&real.put_nowait},
+        {"get", GET_FLAGS, get, (void **)&real.get},
+        {"get_nowait", GET_FLAGS, get_nowait, (void **)&real.get_nowait},
+        {"put", PUT_FLAGS, put, (void **)&real.put},
+        {"put_nowait", PUT_FLAGS, put_nowait, (void **)&real.put_nowait},
     };
     return ht_hook_methods(layout, ht_module_item(layout, module, "SimpleQueue"), hooks, HT_COUNT(hooks));
 }

@@ -6,8 +6,6 @@
 #include "agent/stacks/submitters.h"
 #include "agent/threads/gate.h"
 
-enum { TAKES_TUPLE = 0x1, TAKES_KEYWORDS = 0x2 };
-
 // Indexes into the C API, as greenlet.h has them from 2.0 on.
 enum { API_EXIT = 2, API_THROW = 5, API_SWITCH = 6, API_IS_STARTED = 9 };
 
@@ -96,8 +94,8 @@ bool ht_hook_greenlets(const struct ht_python_layout *layout, const void *module
     real.is_started = api[API_IS_STARTED];
     real.exit_type = api[API_EXIT];
     const struct ht_method_hook hooks[] = {
-        {"switch", TAKES_TUPLE | TAKES_KEYWORDS, switch_method, (void **)&real.switch_method},
-        {"throw", TAKES_TUPLE, throw_method, (void **)&real.throw_method},
+        {"switch", HT_METHOD_TAKES_TUPLE | HT_METHOD_TAKES_KEYWORDS, switch_method, (void **)&real.switch_method},
+        {"throw", HT_METHOD_TAKES_TUPLE, throw_method, (void **)&real.throw_method},
     };
     if (!ht_hook_methods(layout, type, hooks, HT_COUNT(hooks)))
         return false;

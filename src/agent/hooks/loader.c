@@ -4,6 +4,7 @@
 #include "agent/core/lock.h"
 #include "agent/hooks/adapters.h"
 #include "agent/hooks/parts.h"
+#include "agent/hooks/python_modules.h"
 #include "agent/loader/next.h"
 #include "agent/loader/objects.h"
 #include "agent/loader/redirect.h"
@@ -17,6 +18,7 @@ static bool is_watching;
 
 static void on_library_load(const struct ht_object *library) {
     ht_python_consider(library->map);
+    ht_python_modules_examine(library->map);
     ht_pools_examine(library);
     ht_unwinders_examine(library->map);
     ht_handoff_hooks_examine(library);

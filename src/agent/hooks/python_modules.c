@@ -93,14 +93,22 @@ static size_t count_modules(const struct ht_python_layout *layout) {
     return ht_python_field(size_t, python.modules(), layout->object_header + HT_PYTHON_SIZE);
 }
 
+// NULL unless the module has been imported.
+static const void *dict_of_module(const struct ht_python_layout *layout, const char *name) {
+    const void *module = ht_module_item(layout, python.modules(), name);
+    return ht_python_is_a(layout, module, "module")
+               ? ht_python_pointer(module, layout->object_header + HT_PYTHON_MODULE_DICT)
+               : NULL;
+}
+
 static void hook_if_used(const struct ht_python_layout *layout, struct part *part) {
     bool is_used = false;
     for (size_t i = 0; !is_used && i < HT_COUNT(part->users) && part->users[i]; i++)
         is_used = ht_module_item(layout, python.modules(), part->users[i]);
-    const void *module = is_used ? ht_module_item(layout, python.modules(), part->module) : NULL;
-    if (!ht_python_is_a(layout, module, "module"))
+    const void *module = is_used ? dict_of_module(layout, part->module) : NULL;
+    if (!module)
         return;
-    if (part->hook(layout, ht_python_pointer(module, layout->object_header + HT_PYTHON_MODULE_DICT)))
+    if (part->hook(layout, module))
         ht_store(part->is_hooked, true);
     else
         ht_store(module_count, 0); // A module is listed before it is filled.
@@ -142,4 +150,29 @@ void ht_python_modules_note_thread_start(void) {
     look_if_due(layout);
     if (ht_load(queues->is_hooked))
         ht_queues_note_unseen_job();
+}
+
+static void *(*real_exec_dynamic)(void *imp, void *module);
+
+static void *exec_dynamic(void *imp, void *module) {
+    void *result = real_exec_dynamic(imp, module);
+    ht_upcall_hook_python_modules(NULL);
+    return result;
+}
+
+// Without the GIL, no code dies as greenlet's import ends, and the first switch may come before any new stack. So the
+// call that finishes the import of its C module stands in.
+void ht_python_modules_examine(const struct link_map *library) {
+    const struct ht_python_layout *layout = ht_python_current_layout();
+    if (!layout || !layout->free_threaded || real_exec_dynamic || !strstr(library->l_name, "/_greenlet.") ||
+        !may_look())
+        return;
+    const void *imp = dict_of_module(layout, "_imp");
+    const void *function = imp ? ht_module_item(layout, imp, "exec_dynamic") : NULL;
+    if (!ht_python_is_a(layout, function, "builtin_function_or_method"))
+        return;
+    struct method *method =
+        (struct method *)ht_python_pointer(function, layout->object_header + HT_PYTHON_BUILTIN_METHOD);
+    if (method->flags == HT_METHOD_TAKES_ONE)
+        ht_hook_slot(&method->function, exec_dynamic, (void **)&real_exec_dynamic);
 }

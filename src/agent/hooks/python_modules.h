@@ -7,6 +7,9 @@
 
 void ht_python_modules_adopt(const struct link_map *python);
 
+// From under the loader's lock, for a library that has just been loaded.
+void ht_python_modules_examine(const struct link_map *library);
+
 // From inside the gate, before a thread is created.
 void ht_python_modules_note_thread_start(void);
 
@@ -21,7 +24,16 @@ void ht_queues_note_unseen_job(void);
 // A dict's value for a string, or NULL.
 const void *ht_module_item(const struct ht_python_layout *layout, const void *dict, const char *name);
 
-// A method of a type that is written in C. `flags` are its METH_ flags, which say how it is called.
+// CPython's METH_ flags, which say how a function is called.
+enum {
+    HT_METHOD_TAKES_TUPLE = 0x1,
+    HT_METHOD_TAKES_KEYWORDS = 0x2,
+    HT_METHOD_TAKES_ONE = 0x8,
+    HT_METHOD_IS_FAST_CALL = 0x80,
+    HT_METHOD_TAKES_CLASS = 0x200
+};
+
+// A method of a type that is written in C.
 struct ht_method_hook {
     const char *name;
     int flags;
