@@ -147,3 +147,18 @@ size_t ht_timeline_bytes(const struct ht_capture *capture) {
            capture->readings.count * sizeof(struct ht_reading) + capture->steps.count * sizeof(struct ht_step) +
            capture->scans.count * sizeof(struct ht_rss_scan);
 }
+
+static int last_to_leave_first(const void *a, const void *b, void *images) {
+    const struct ht_image *all = images;
+    return ht_order(all[*(const uint32_t *)b].end_ns, all[*(const uint32_t *)a].end_ns);
+}
+
+ht_ids ht_early_leavers(const struct ht_capture *capture) {
+    ht_ids leavers = {0};
+    ht_vector_reserve(&leavers, 1);
+    for (uint32_t image = 1; image < capture->images.count; image++)
+        if (capture->images.items[image].left_early)
+            ht_vector_push(&leavers, image);
+    qsort_r(leavers.items, leavers.count, sizeof *leavers.items, last_to_leave_first, capture->images.items);
+    return leavers;
+}

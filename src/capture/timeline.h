@@ -24,6 +24,9 @@ static inline struct ht_usage ht_usage_merged(struct ht_usage earlier, struct ht
     return later;
 }
 
+// The images that left early, the last to leave first. The caller frees the vector.
+ht_ids ht_early_leavers(const struct ht_capture *capture);
+
 // How much a row's tallies moved since the tick before.
 struct ht_change {
     uint32_t row;

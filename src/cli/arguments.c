@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -222,4 +223,13 @@ bool ht_argument_choice(const struct ht_arguments *arguments, enum ht_setting se
     ht_auto_free char *hint = guess.best ? ht_format("; did you mean %s?", guess.best) : NULL;
     ht_fail(error, "'%s' is not %s%s", given->text, list, hint ? hint : "");
     return blame(given, error);
+}
+
+int ht_pid_in(const char *word) {
+    uint64_t number;
+    return ht_parse_whole_number(word, &number, &(struct ht_error){0}) && number <= INT32_MAX ? (int)number : 0;
+}
+
+int ht_pid_in_operand(const char *operand) {
+    return access(operand, F_OK) == 0 ? 0 : ht_pid_in(operand);
 }

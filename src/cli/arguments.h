@@ -36,6 +36,10 @@ bool ht_argument_duration(const struct ht_arguments *arguments, enum ht_setting 
 bool ht_argument_choice(const struct ht_arguments *arguments, enum ht_setting setting, unsigned *index,
                         struct ht_error *error);
 
+// The process id that a word is, or 0. In an operand, a file of that name comes first.
+int ht_pid_in(const char *word);
+int ht_pid_in_operand(const char *operand);
+
 // Finds what a mistyped word was meant to be. Start with `typed` alone, and offer it each word that would be right.
 struct ht_guess {
     const char *typed;

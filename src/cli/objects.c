@@ -1,5 +1,4 @@
 // heaptide objects
-#include "base/proc_text.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/output.h"
@@ -29,13 +28,6 @@ static bool write_report(const struct ht_arguments *arguments, const struct ht_i
     return ht_output_close(&output, error);
 }
 
-// A file of that name comes first. Returns 0 if the operand is no process id.
-static int pid_operand(const struct ht_arguments *arguments) {
-    const char *word = arguments->operands.count == 1 ? arguments->operands.items[0] : "", *end = word;
-    uint64_t number = ht_scan_number(&end, 10);
-    return *end || end - word > 10 || number > INT32_MAX || !access(word, F_OK) ? 0 : (int)number;
-}
-
 static bool take_snapshot(struct ht_input *input, const struct ht_arguments *arguments, int pid,
                           struct ht_error *error) {
     struct ht_record_options options = ht_default_record_options(arguments);
@@ -61,7 +53,7 @@ static bool take_snapshot(struct ht_input *input, const struct ht_arguments *arg
 
 static bool show_objects(const struct ht_arguments *arguments, struct ht_error *error) {
     HT_AUTO_INPUT struct ht_input input = {0};
-    int pid = pid_operand(arguments);
+    int pid = arguments->operands.count == 1 ? ht_pid_in_operand(arguments->operands.items[0]) : 0;
     if (pid)
         return take_snapshot(&input, arguments, pid, error) && write_report(arguments, &input, NULL, error);
     return ht_input_open(&input, arguments, error) &&

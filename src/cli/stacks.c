@@ -1,5 +1,4 @@
 // heaptide stacks
-#include "base/proc_text.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "recorder/attach/dump.h"
@@ -22,15 +21,15 @@ static bool write_dump(const struct ht_arguments *arguments, const struct ht_dum
 static bool show_stacks(const struct ht_arguments *arguments, struct ht_error *error) {
     if (arguments->operands.count != 1)
         return ht_fail(error, "stacks needs the id of one running process");
-    const char *word = arguments->operands.items[0], *end = word;
-    uint64_t pid = ht_scan_number(&end, 10);
-    if (*end || end - word > 10 || !pid || pid > INT32_MAX)
+    const char *word = arguments->operands.items[0];
+    int pid = ht_pid_in(word);
+    if (!pid)
         return ht_fail(error, "'%s' is not the id of a process; for a capture's stacks, use heaptide export", word);
     struct ht_query query;
     if (!ht_read_query(arguments, &query, error))
         return false;
     __attribute__((cleanup(ht_dump_deinit))) struct ht_dump dump;
-    return ht_dump_process(&dump, (int)pid, !ht_argument(arguments, HT_SET_NO_SOURCE), error) &&
+    return ht_dump_process(&dump, pid, !ht_argument(arguments, HT_SET_NO_SOURCE), error) &&
            write_dump(arguments, &dump, query, error);
 }
 

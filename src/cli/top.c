@@ -8,13 +8,6 @@
 #include "cli/input.h"
 #include "cli/live/live.h"
 
-// 0 unless the operand is a number that names no file.
-static int pid_in(const char *operand) {
-    uint64_t number;
-    bool is_pid = ht_parse_whole_number(operand, &number, &(struct ht_error){0}) && number <= INT32_MAX;
-    return is_pid && access(operand, F_OK) != 0 ? (int)number : 0;
-}
-
 static bool show_file(const struct ht_top_options *options, struct ht_error *error) {
     if (ht_is_dash(options->path) && isatty(STDIN_FILENO))
         return ht_fail(error, "- reads a capture from a pipe, as in: ssh HOST heaptide stream FILE | heaptide top -");
@@ -38,8 +31,9 @@ static bool top(const struct ht_arguments *arguments, struct ht_error *error) {
         ht_read_query(arguments, &options.query, error) ? ht_capture_operand(arguments, error) : NULL;
     if (!path)
         return false;
-    if (pid_in(path))
-        return ht_attach_live(arguments, (struct ht_attach_request){pid_in(path)}, &options, error);
+    int pid = ht_pid_in_operand(path);
+    if (pid)
+        return ht_attach_live(arguments, (struct ht_attach_request){pid}, &options, error);
     options.path = path;
     return show_file(&options, error);
 }

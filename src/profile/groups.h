@@ -1,6 +1,7 @@
 // A profile summed by line, function, file, package, thread, process, allocator, task or tag: the rows of a table.
 #pragma once
 
+#include "base/text.h"
 #include "profile/profile.h"
 #include "profile/stacks.h"
 
@@ -22,7 +23,7 @@ extern const struct ht_choices ht_grouping_choices;
 
 // The key in a grouping such as tag:route, or NULL for any other text. `text` may be NULL.
 static inline const char *ht_grouping_key(const char *text) {
-    return text && strncmp(text, "tag:", strlen("tag:")) == 0 ? text + strlen("tag:") : NULL;
+    return text && ht_starts_with(text, "tag:") ? text + strlen("tag:") : NULL;
 }
 
 struct ht_group {

@@ -151,17 +151,24 @@ static uint64_t template_key(const struct ht_places *places, const struct ht_pla
     return key;
 }
 
+#define SEVERAL UINT32_MAX
+
+// Maps a key to its one id, or to SEVERAL. Returns whether it has several.
+static bool add_under_key(struct ht_map *ids, uint64_t key, uint32_t id) {
+    uint32_t *known = ht_map_insert(ids, key);
+    *known = !*known || *known == id ? id : SEVERAL;
+    return *known == SEVERAL;
+}
+
 static void find_twins(struct ht_places *places) {
-    const uint32_t several = UINT32_MAX;
     ht_auto_map struct ht_map functions = {0};
     ht_vector_each (place, &places->all) {
         uint64_t key = template_key(places, place);
-        uint32_t *function = key ? ht_map_insert(&functions, key) : NULL;
-        if (function)
-            *function = !*function || *function == place->function ? place->function : several;
+        if (key)
+            add_under_key(&functions, key, place->function);
     }
     ht_vector_each (place, &places->all)
-        place->has_twin = functions.count && ht_map_get(&functions, template_key(places, place)) == several;
+        place->has_twin = functions.count && ht_map_get(&functions, template_key(places, place)) == SEVERAL;
 }
 
 static uint64_t file_name_key(const struct ht_places *places, const struct ht_place *place) {
@@ -170,19 +177,14 @@ static uint64_t file_name_key(const struct ht_places *places, const struct ht_pl
 }
 
 static void find_namesakes(struct ht_places *places) {
-    const uint32_t several = UINT32_MAX;
     ht_auto_map struct ht_map files = {0};
     bool has_any = false;
-    ht_vector_each (place, &places->all) {
-        uint32_t *file =
-            place->file && ht_place_is_own(place) ? ht_map_insert(&files, file_name_key(places, place)) : NULL;
-        if (file)
-            *file = !*file || *file == place->file ? place->file : several;
-        has_any |= file && *file == several;
-    }
+    ht_vector_each (place, &places->all)
+        if (place->file && ht_place_is_own(place))
+            has_any |= add_under_key(&files, file_name_key(places, place), place->file);
     ht_vector_each (place, &places->all)
         place->has_namesake =
-            has_any && ht_place_is_own(place) && ht_map_get(&files, file_name_key(places, place)) == several;
+            has_any && ht_place_is_own(place) && ht_map_get(&files, file_name_key(places, place)) == SEVERAL;
 }
 
 void ht_places_init(struct ht_places *places, const struct ht_capture *capture) {

@@ -2,6 +2,8 @@
 // task starts within the call that creates it, and a job may run a loop of its own.
 #include "profile/tasks.h"
 
+#include "base/text.h"
+
 uint32_t *ht_task_places(const struct ht_places *places) {
     const struct ht_capture *capture = places->capture;
     uint32_t *tasks = ht_new(uint32_t, capture->nodes.count);
@@ -17,7 +19,7 @@ uint32_t *ht_task_places(const struct ht_places *places) {
             is_in_asyncio[id] = is_in_asyncio[node.parent];
         } else if (!symbol->is_coroutine) {
             const char *within = tasks[id] ? ht_path_within_python(ht_capture_string(capture, symbol->file)) : NULL;
-            is_in_asyncio[id] = within && strncmp(within, "asyncio/", strlen("asyncio/")) == 0;
+            is_in_asyncio[id] = within && ht_starts_with(within, "asyncio/");
         } else if (!tasks[id] || is_in_asyncio[node.parent]) {
             tasks[id] = *ht_places_of_frame(places, node.frame).first;
         }

@@ -346,6 +346,14 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
     }
 }
 
+static bool is_readable(__attribute__((unused)) void *context, const struct pollfd *fds) {
+    return fds[0].revents;
+}
+
+void ht_session_follow_until_readable(struct ht_session *session, int fd) {
+    ht_session_follow(session, &(struct ht_session_watch){{{fd, POLLIN}, {-1}}, is_readable});
+}
+
 // Helpers such as multiprocessing's resource tracker end just after their parent. One that asked for an RSS scan before
 // the listener closed would wait for longer than we do.
 static void wait_for_helpers(const struct ht_recorder *recorder) {

@@ -92,6 +92,7 @@ struct ht_session_watch {
 
 // Records until the watch says so, or the owner asks to stop.
 void ht_session_follow(struct ht_session *session, const struct ht_session_watch *watch);
+void ht_session_follow_until_readable(struct ht_session *session, int fd);
 
 // Takes in the ledgers that have come. For `is_over`, before it tells the recorder of a process.
 void ht_session_admit(struct ht_session *session);

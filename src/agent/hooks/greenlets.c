@@ -5,6 +5,7 @@
 #include "agent/hooks/python_modules.h"
 #include "agent/stacks/submitters.h"
 #include "agent/threads/gate.h"
+#include "base/text.h"
 
 // Indexes into the C API, as greenlet.h has them from 2.0 on.
 enum { API_EXIT = 2, API_THROW = 5, API_SWITCH = 6, API_IS_STARTED = 9 };
@@ -29,7 +30,7 @@ static enum kind kind_of(const struct ht_python_layout *layout, const void *gree
         const char *name = ht_python_pointer(type, layout->object_header + HT_PYTHON_TYPE_NAME);
         if (strstr(name, "SwitchOutGreenletWithLoop"))
             return GEVENT_HUB;
-        kind = strncmp(name, "gevent.", strlen("gevent.")) == 0 ? OF_GEVENT : kind;
+        kind = ht_starts_with(name, "gevent.") ? OF_GEVENT : kind;
     }
     return kind;
 }

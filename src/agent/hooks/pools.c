@@ -108,8 +108,8 @@ static bool take_earlier_mapping(void *context, const char *line) {
         search->start = has_name ? 0 : ht_scan_number(&line, 16);
         line++;
         search->end = has_name ? 0 : ht_scan_number(&line, 16);
-    } else if (search->end && strncmp(line, "VmFlags:", strlen("VmFlags:")) == 0 &&
-               may_be_pools(search->start, search->end, line) && !ht_pools_overlap(search->start, search->end)) {
+    } else if (search->end && ht_starts_with(line, "VmFlags:") && may_be_pools(search->start, search->end, line) &&
+               !ht_pools_overlap(search->start, search->end)) {
         ht_pool_add_range(search->pool, (struct ht_ledger_pool_range){search->start, search->end});
     }
     return true;

@@ -3,6 +3,7 @@
 #include "agent/core/system.h"
 #include "agent/objects/address_space.h"
 #include "agent/objects/ndarray.h"
+#include "base/proc_text.h"
 
 // A heap with more shapes than this shows the further ones without.
 enum { MOST_SHAPES = 4096, MOST_DIMENSIONS = 8, MOST_DIGITS = 20, WORD = sizeof(void *) };
@@ -270,21 +271,12 @@ bool ht_is_table(const struct ht_type *type) {
     return readers[type->shape_reader].read == read_pandas;
 }
 
-static size_t put_number(char *out, uint64_t number) {
-    size_t length = 1;
-    for (uint64_t rest = number; rest >= 10; rest /= 10)
-        length++;
-    for (size_t i = length; i--; number /= 10)
-        out[i] = (char)('0' + number % 10);
-    return length;
-}
-
 // As Python prints a tuple.
 static uint32_t shape_text(const struct shape *shape) {
     char text[MOST_DIMENSIONS * (MOST_DIGITS + 2) + 2] = "(";
     size_t length = 1;
     for (size_t i = 0; i < shape->count; i++) {
-        length += put_number(text + length, shape->dimensions[i]);
+        length = (size_t)(ht_put_number(text + length, shape->dimensions[i], 10) - text);
         text[length] = ',';
         text[length + 1] = ' ';
         length += i + 1 < shape->count ? 2 : shape->count == 1;

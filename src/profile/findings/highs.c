@@ -60,11 +60,6 @@ struct replay {
     int64_t *ceilings; // For each row with details, the most that it can have held since the tick before.
 };
 
-static int last_to_leave_first(const void *a, const void *b, void *images) {
-    const struct ht_image *all = images;
-    return ht_order(all[*(const uint32_t *)b].end_ns, all[*(const uint32_t *)a].end_ns);
-}
-
 static void replay_init(struct replay *replay, const struct ht_ranking *ranking, const struct ht_query *query,
                         struct ht_grouper *grouper) {
     const struct ht_capture *capture = query->capture;
@@ -86,11 +81,7 @@ static void replay_init(struct replay *replay, const struct ht_ranking *ranking,
     }
     for (uint32_t i = 0; i < ranking->detail_count; i++)
         replay->groups[ht_leader_of_member(grouper, ranking->groups.items[i].member)].detail_number = i + 1;
-    ht_vector_resize(&replay->leavers, 0);
-    for (uint32_t image = 1; image < capture->images.count; image++)
-        if (capture->images.items[image].left_early)
-            ht_vector_push(&replay->leavers, image);
-    qsort_r(replay->leavers.items, replay->leavers.count, sizeof(uint32_t), last_to_leave_first, capture->images.items);
+    replay->leavers = ht_early_leavers(capture);
 }
 
 static void replay_deinit(struct replay *replay) {

@@ -57,10 +57,6 @@ static bool create_output(struct ht_session *session, int pid, struct ht_error *
     return ht_destination_create(&session->output, &options, pid, error);
 }
 
-static bool is_readable(__attribute__((unused)) void *context, const struct pollfd *fds) {
-    return fds[0].revents;
-}
-
 // The recorder goes on meanwhile, since threads that log events wait for it, and so do processes that exit.
 static bool send_request(struct attachment *attachment, struct ht_target *target, enum ht_attach_action action,
                          struct ht_error *error) {
@@ -70,7 +66,7 @@ static bool send_request(struct attachment *attachment, struct ht_target *target
     ht_injection_start(&injection, target,
                        &(struct ht_agent_request){action, ht_settings_for_target(target, session->settings)});
     if (!injection.start_errno && attachment->targets.entered_count)
-        ht_session_follow(session, &(struct ht_session_watch){{{injection.fd, POLLIN}, {-1}}, is_readable});
+        ht_session_follow_until_readable(session, injection.fd);
     bool is_done = ht_injection_finish(&injection, &held_ns, error);
     attachment->start.held_ns = ht_max(attachment->start.held_ns, held_ns);
     return is_done;

@@ -7,16 +7,12 @@
 // A main thread that runs no instruction for this long is idle, or busy in C.
 #define PATIENCE_NS (30 * HT_MILLISECOND)
 
-static bool is_readable(__attribute__((unused)) void *context, const struct pollfd *fds) {
-    return fds[0].revents;
-}
-
 static bool inject(struct ht_session *session, struct ht_target *target, const struct ht_agent_request *request,
                    struct ht_error *error) {
     struct ht_injection injection;
     ht_injection_start(&injection, target, request);
     if (!injection.start_errno)
-        ht_session_follow(session, &(struct ht_session_watch){{{injection.fd, POLLIN}, {-1}}, is_readable});
+        ht_session_follow_until_readable(session, injection.fd);
     return ht_injection_finish(&injection, &(int64_t){0}, error);
 }
 

@@ -13,11 +13,6 @@ struct ht_resident_image {
     bool was_scanned, has_left;
 };
 
-static int latest_end_first(const void *a, const void *b, void *images) {
-    const struct ht_image *all = images;
-    return ht_order(all[*(const uint32_t *)b].end_ns, all[*(const uint32_t *)a].end_ns);
-}
-
 void ht_resident_rows_init(struct ht_resident_rows *rows, const struct ht_capture *capture,
                            ht_resident_listener *listen, void *context) {
     *rows = (struct ht_resident_rows){capture,
@@ -32,12 +27,7 @@ void ht_resident_rows_init(struct ht_resident_rows *rows, const struct ht_captur
         rows->rows[row].next = *first;
         *first = row;
     }
-    ht_vector_reserve(&rows->leavers, 1);
-    for (uint32_t image = 1; image < capture->images.count; image++)
-        if (capture->images.items[image].left_early)
-            ht_vector_push(&rows->leavers, image);
-    qsort_r(rows->leavers.items, rows->leavers.count, sizeof *rows->leavers.items, latest_end_first,
-            capture->images.items);
+    rows->leavers = ht_early_leavers(capture);
 }
 
 void ht_resident_rows_deinit(struct ht_resident_rows *rows) {
