@@ -145,6 +145,17 @@ def test_diff_of_snapshots_is_a_gate(shops):
     assert [status(limit) for limit in ("7MiB", "9MiB", "10%", "50%", "plenty")] == [1, 0, 1, 0, 2]
 
 
+def test_the_gate_on_snapshots_does_not_pass_work_that_was_not_recorded(shops, record):
+    work = "import time; kept = b'x' * 100_000_000; time.sleep(0.5)"
+    run = record("sh", "-c", 'HEAPTIDE_RECORDER= "$0" -c "$1"; true', sys.executable, work, objects=True)
+    gate = [HEAPTIDE, "diff", shops[0], run.path, "--view=end", "--by=holder"]
+    outcome = execute(*gate, "--fail-above", "1MiB", "--json")
+    assert (outcome.status, "was not recorded" in outcome.stderr) == (2, True)
+    assert [json.loads(outcome.stdout)[key] for key in ("failed", "judged")] == [True, False]
+    assert "could not be judged" in execute(*gate, "--fail-above", "1MiB", "--markdown").stdout
+    assert execute(*gate).status == 0
+
+
 def test_diff_compares_two_moments_of_one_capture(shops):
     peak_s, end_s = (f"{objects(shops[0], view=view)['time_s']:.9f}s" for view in ("peak", "end"))
     fallen = json.loads(text_of("diff", shops[0], "--from", peak_s, "--by", "holder", "--json"))["rows"][0]

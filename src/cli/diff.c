@@ -5,7 +5,6 @@
 #include "cli/command.h"
 #include "cli/diff_objects.h"
 #include "profile/diff/diff.h"
-#include "report/blind_spots.h"
 
 enum { OLD, NEW };
 
@@ -15,12 +14,6 @@ struct comparison {
     char *newest; // The path of the capture that was not named.
 };
 
-static bool has_seen_all(const struct ht_operand *operand, struct ht_error *error) {
-    const struct ht_query *query = &operand->input.query;
-    return !operand->input.has_capture || ht_check_nothing_unseen(query->capture, &query->selection, error) ||
-           ht_fail_while(error, "%s", operand->path);
-}
-
 static bool report_on(const struct comparison *comparison, struct ht_diff_report report, struct ht_error *error) {
     const struct ht_arguments *arguments = &comparison->arguments;
     struct ht_query query;
@@ -28,10 +21,9 @@ static bool report_on(const struct comparison *comparison, struct ht_diff_report
     if (!ht_read_query(arguments, &query, error) || !ht_diff_report_judge(&report, error))
         return false;
     report.top_rows = query.top_rows;
-    // What the new run is seen to have gained is too much, whatever more there was.
     struct ht_error unseen;
-    if (report.limit && !(has_seen_all(&comparison->operands[OLD], &unseen) &&
-                          (report.gate == HT_ABOVE_LIMIT || has_seen_all(&comparison->operands[NEW], &unseen))))
+    if (report.limit && !ht_operands_have_seen_enough(&comparison->operands[OLD], &comparison->operands[NEW],
+                                                      report.gate == HT_ABOVE_LIMIT, &unseen))
         report.blind_spot = unseen.message;
     struct ht_output output;
     ht_output_to_standard(&output);

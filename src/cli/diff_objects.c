@@ -44,7 +44,8 @@ static bool split_window(struct ht_query *old, struct ht_query *new, struct ht_e
                    ht_duration_label(capture->snapshots.items[later].time_ns).text);
 }
 
-static bool report_on(const struct ht_arguments *arguments, const struct ht_query *old, const struct ht_query *new,
+static bool report_on(const struct ht_arguments *arguments, const struct ht_operand *old_operand,
+                      const struct ht_operand *new_operand, const struct ht_query *old, const struct ht_query *new,
                       struct ht_error *error) {
     HT_AUTO_OBJECTS struct ht_objects objects = {0};
     const char *limit = ht_argument(arguments, HT_SET_FAIL_ABOVE);
@@ -55,6 +56,9 @@ static bool report_on(const struct ht_arguments *arguments, const struct ht_quer
     objects.by = objects_by(arguments);
     objects.limit = limit;
     objects.is_above_limit = (double)objects.cut.total.bytes > most;
+    struct ht_error unseen;
+    if (limit && !ht_operands_have_seen_enough(old_operand, new_operand, objects.is_above_limit, &unseen))
+        objects.blind_spot = unseen.message;
     struct ht_output output;
     ht_output_to_standard(&output);
     if (ht_argument(arguments, HT_SET_JSON))
@@ -65,6 +69,8 @@ static bool report_on(const struct ht_arguments *arguments, const struct ht_quer
         ht_write_objects(output.stream, &objects, ht_terminal_at(output.fd));
     if (!ht_output_close(&output, error))
         return false;
+    if (objects.blind_spot)
+        return ht_fail(error, "cannot judge --fail-above %s: %s", limit, objects.blind_spot);
     ht_auto_free char *headline = ht_objects_headline(&objects);
     return !objects.is_above_limit || ht_fail(error, "above the limit of %s: what is held %s", limit, headline) ||
            ht_fail_with_status(HT_EXIT_ABOVE_LIMIT);
@@ -77,7 +83,8 @@ bool ht_diff_objects(const struct ht_arguments *arguments, struct ht_operand *ol
     if (new->path && old->input.query.selection.has_window)
         return ht_fail(error, "--from and --to compare two snapshots of one capture; for two captures use --at");
     if (new->path)
-        return report_on(arguments, &old->input.query, &new->input.query, error);
+        return report_on(arguments, old, new, &old->input.query, &new->input.query, error);
     struct ht_query earlier;
-    return split_window(&earlier, &old->input.query, error) && report_on(arguments, &earlier, &old->input.query, error);
+    return split_window(&earlier, &old->input.query, error) &&
+           report_on(arguments, old, new, &earlier, &old->input.query, error);
 }

@@ -8,6 +8,7 @@
 #include "capture/format.h"
 #include "capture/reader.h"
 #include "cli/output.h"
+#include "report/blind_spots.h"
 
 // The select options that a baseline keeps beside its view and its grouping. A pid is another in every run.
 static const enum ht_setting kept_settings[] = {HT_SET_FRAMES, HT_SET_AT,  HT_SET_FROM, HT_SET_TO,
@@ -117,4 +118,16 @@ bool ht_operand_save(struct ht_operand *operand, const struct ht_arguments *argu
     ht_spell_for_baseline(&operand->side);
     ht_write_baseline(output.stream, &operand->side, &options);
     return ht_output_close(&output, error);
+}
+
+static bool has_seen_all(const struct ht_operand *operand, struct ht_error *error) {
+    const struct ht_query *query = &operand->input.query;
+    return !operand->input.has_capture || ht_check_nothing_unseen(query->capture, &query->selection, error) ||
+           ht_fail_while(error, "%s", operand->path);
+}
+
+bool ht_operands_have_seen_enough(const struct ht_operand *old, const struct ht_operand *new, bool is_above_limit,
+                                  struct ht_error *error) {
+    // What the new run is seen to have gained is too much, whatever more there was.
+    return has_seen_all(old, error) && (is_above_limit || has_seen_all(new, error));
 }

@@ -27,3 +27,7 @@ bool ht_operand_select(struct ht_operand *operand, const struct ht_arguments *ar
 
 // Saves the side of a capture where --save-baseline says.
 bool ht_operand_save(struct ht_operand *operand, const struct ht_arguments *arguments, struct ht_error *error);
+
+// Fails, saying why, if a capture lacks work that --fail-above would have to judge.
+bool ht_operands_have_seen_enough(const struct ht_operand *old, const struct ht_operand *new, bool is_above_limit,
+                                  struct ht_error *error);

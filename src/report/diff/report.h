@@ -30,6 +30,7 @@ bool ht_diff_report_check(const struct ht_diff_report *report, struct ht_error *
 void ht_write_diff(FILE *out, const struct ht_diff_report *report, struct ht_terminal terminal);
 void ht_write_diff_markdown(FILE *out, const struct ht_diff_report *report);
 void ht_put_markdown_code(FILE *out, const char *text, bool is_in_table);
+const char *ht_gate_markdown(bool is_above_limit, bool is_blind);
 void ht_write_diff_json(FILE *out, const struct ht_diff_report *report);
 
 // "peak heap grew by 20.0 MiB (+33%)". The caller frees these.

@@ -132,15 +132,21 @@ static void put_markdown_total(FILE *out, const char *which, const struct ht_sid
     fputc('\n', out);
 }
 
+const char *ht_gate_markdown(bool is_above_limit, bool is_blind) {
+    if (is_blind)
+        return "**could not be judged**";
+    return is_above_limit ? "**failed**" : "passed";
+}
+
 void ht_write_diff_markdown(FILE *out, const struct ht_diff_report *report) {
     const struct ht_diff *diff = report->diff;
     ht_auto_free char *headline = ht_diff_headline(diff);
     fprintf(out, "### heaptide: %s\n\n", headline);
     put_markdown_total(out, "Old", diff->old, report->old_name);
     put_markdown_total(out, "New", diff->new, report->new_name);
-    const char *outcome = report->gate == HT_ABOVE_LIMIT ? "**failed**" : "passed";
     if (report->limit)
-        fprintf(out, "- Limit: %s, %s\n", report->limit, report->blind_spot ? "**could not be judged**" : outcome);
+        fprintf(out, "- Limit: %s, %s\n", report->limit,
+                ht_gate_markdown(report->gate == HT_ABOVE_LIMIT, report->blind_spot));
     size_t shown = rows_to_show(report);
     bool has_source = diff->new->by == HT_BY_LINE;
     if (shown)

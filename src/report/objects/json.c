@@ -132,7 +132,8 @@ void ht_write_objects_diff_json(FILE *out, const struct ht_objects *objects) {
     ht_json_seconds(json, "new_time_s", ht_source_snapshot(objects->source)->time_ns);
     put_change(json, cut->total);
     ht_json_string_if_any(json, "limit", objects->limit ? objects->limit : "");
-    ht_json_boolean(json, "failed", objects->is_above_limit);
+    ht_json_boolean(json, "failed", objects->is_above_limit || objects->blind_spot);
+    ht_json_boolean(json, "judged", !objects->blind_spot);
     ht_json_notes(json, &objects->notes);
     ht_json_open(json, "rows", '[');
     for (size_t i = 0; i < ht_objects_row_count(objects, SIZE_MAX); i++) {

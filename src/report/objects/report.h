@@ -27,6 +27,7 @@ struct ht_objects {
     const char *holding;                     // FILE:LINE, or NULL.
     HT_VECTOR(struct ht_shown_holder) shown; // The rows that are not empty, or that hold what the line allocated.
     const char *limit;                       // Of a difference, as it was typed; or NULL.
+    const char *blind_spot;                  // Why the limit cannot be judged, or NULL.
     bool is_above_limit;
     ht_notes notes;
 };

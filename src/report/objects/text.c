@@ -253,7 +253,8 @@ void ht_write_objects_diff_markdown(FILE *out, const struct ht_objects *objects)
     ht_auto_free char *headline = ht_objects_headline(objects);
     fprintf(out, "### heaptide: what is held %s\n", headline);
     if (objects->limit)
-        fprintf(out, "\n- Limit: %s, %s\n", objects->limit, objects->is_above_limit ? "**failed**" : "passed");
+        fprintf(out, "\n- Limit: %s, %s\n", objects->limit,
+                ht_gate_markdown(objects->is_above_limit, objects->blind_spot));
     size_t count = rows_to_show(objects);
     if (count)
         fprintf(out, "\n| change | objects | %s |\n|--:|--:|:--|\n", ht_objects_by_choices.names[objects->by]);
