@@ -30,7 +30,7 @@ fn counted(size: usize, mut allocate: impl FnMut() -> *mut u8) -> *mut u8 {
     ensure_started();
     let (call, context) = ffi::allocating_call(&mut allocate);
     // SAFETY: the closure outlives the call.
-    unsafe { ffi::heaptide_wrap_alloc(call, context, size) }
+    unsafe { ffi::ht_sized_alloc(call, context, size) }
 }
 
 /// Runs `work` without counting what it allocates, by passing it off as a request that fails.
@@ -63,14 +63,14 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Accounting<A> {
         let mut reallocate = move || unsafe { self.inner.realloc(block, layout, new_size) };
         let (call, context) = ffi::allocating_call(&mut reallocate);
         // SAFETY: the closure outlives the call.
-        unsafe { ffi::heaptide_wrap_realloc(call, context, block, new_size) }
+        unsafe { ffi::ht_sized_realloc(call, context, block, layout.size(), new_size) }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: as in `alloc`. The count comes first, since another thread may get the address once it is free.
         unsafe {
-            ffi::heaptide_wrap_free(block);
+            ffi::ht_sized_free(block, layout.size());
             self.inner.dealloc(block, layout);
         }
     }

@@ -1,4 +1,5 @@
-//! The part of `heaptide.h` that the crate uses. A struct may stop short of C's, since it carries its size.
+//! The part of `heaptide.h` that the crate uses, and `api/sized.h`. A struct may stop short of C's, since it carries
+//! its size.
 
 use std::ffi::{c_char, c_uint, c_void};
 
@@ -51,9 +52,17 @@ unsafe extern "C" {
     pub fn heaptide_stats(stats: *mut Stats, error: *mut c_void) -> c_uint;
     pub fn heaptide_top_stacks(stacks: *mut Stack, capacity: usize, item_size: usize) -> usize;
     pub fn heaptide_stack_frames(stack: u32, native_names: bool, visit: FrameVisitor, context: *mut c_void) -> bool;
-    pub fn heaptide_wrap_alloc(call: AllocatingCall, context: *mut c_void, size: usize) -> *mut u8;
-    pub fn heaptide_wrap_realloc(call: AllocatingCall, context: *mut c_void, old: *const u8, size: usize) -> *mut u8;
-    pub fn heaptide_wrap_free(address: *const u8);
+
+    pub fn ht_sized_begin();
+    pub fn ht_sized_alloc(call: AllocatingCall, context: *mut c_void, size: usize) -> *mut u8;
+    pub fn ht_sized_realloc(
+        call: AllocatingCall,
+        context: *mut c_void,
+        old: *const u8,
+        old_size: usize,
+        size: usize,
+    ) -> *mut u8;
+    pub fn ht_sized_free(address: *const u8, size: usize);
 
     pub fn getenv(name: *const c_char) -> *const c_char;
 }

@@ -12,7 +12,11 @@ pub fn ensure_started() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
         // SAFETY: both may be null. A failure means that recording is on already, or that the program goes on without.
-        unsafe { ffi::heaptide_start(ptr::null(), ptr::null_mut()) };
+        unsafe {
+            if ffi::heaptide_start(ptr::null(), ptr::null_mut()) == 0 {
+                ffi::ht_sized_begin();
+            }
+        }
         if environment_turns_stacks_off() {
             ffi::heaptide_set_stacks(false);
         }

@@ -216,6 +216,37 @@ fn blocks_are_still_counted_while_stacks_are_off() {
     assert!(passes_through(&stacks[1], "accounting::load_table"));
 }
 
+fn small_blocks_keep_their_stacks_when_stacks_are_switched() {
+    let with = load_rows(100_000);
+    set_stacks(false);
+    let before = stats();
+    let without = load_rows(200_000);
+    assert_eq!(growth(before.untracked, stats().untracked), live_since(before.live));
+    drop(with);
+    set_stacks(true);
+    let stacks = top_stacks(2);
+    assert_eq!(stacks[0].to_string(), "[stacks off]\n");
+    assert!(stacks[0].live.bytes.abs_diff(24_800_000) < 5 * (20_000_000_u64 << 16).isqrt());
+    drop(without);
+    assert!(top_stacks(1).iter().all(|stack| stack.live.bytes < MIB as u64));
+}
+
+fn a_block_that_passes_two_layers_is_counted_once() {
+    let layers = Accounting::new(Accounting::new(System));
+    let before = stats().live;
+    for size in [10, 5000, 60_000, MIB] {
+        // SAFETY: each block is freed with its layout.
+        unsafe {
+            let blocks = [(); 20].map(|()| layers.alloc(layout(size, 8)));
+            assert_eq!(live_since(before), (20 * size, 20));
+            let blocks = blocks.map(|block| layers.realloc(block, layout(size, 8), 2 * size));
+            assert_eq!(live_since(before), (40 * size, 20));
+            blocks.into_iter().for_each(|block| layers.dealloc(block, layout(2 * size, 8)));
+        }
+        assert_eq!(live_since(before), (0, 0));
+    }
+}
+
 fn the_environment_can_switch_stacks_off() {
     for (value, enabled) in [(None, true), (Some("1"), true), (Some("0"), false), (Some("Off"), false)] {
         let mut child = process::Command::new(env::current_exe().unwrap());
@@ -248,6 +279,8 @@ fn main() {
         top_stacks_have_names_files_and_lines_and_start_at_the_allocators_caller,
         a_tag_marks_stacks_until_it_is_dropped,
         blocks_are_still_counted_while_stacks_are_off,
+        small_blocks_keep_their_stacks_when_stacks_are_switched,
+        a_block_that_passes_two_layers_is_counted_once,
         the_environment_can_switch_stacks_off,
     ];
     for (name, test) in tests {

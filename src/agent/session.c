@@ -51,7 +51,7 @@ static bool make_tables(bool is_restartable, int32_t parent_pid) {
         return false;
     ht_thread_pools_start();
     ht_submitters_start();
-    ht_agent.has_tables = ht_rows_start() && ht_row_caches_start() && ht_slots_start() && ht_modules_start() &&
+    ht_agent.has_tables = ht_rows_start() && ht_row_cache_start() && ht_slots_start() && ht_modules_start() &&
                           ht_thread_events_start() && ht_threads_start() && ht_interpreter_start();
     return ht_agent.has_tables;
 }

@@ -6,6 +6,7 @@
 #include "agent/store/rows.h"
 #include "agent/store/stack_table.h"
 #include "api/api.h"
+#include "api/sized.h"
 
 // The totals at the last heaptide_reset. A forked child or a new recording starts from nothing.
 static struct baseline {
@@ -40,10 +41,20 @@ static void add_row(void *context, union ht_row_key key, const struct ht_ledger_
     add(&sums->allocators[key.allocator % HT_ALLOCATOR_COUNT], live);
 }
 
+static void add_blocks_without_rows(struct sums *sums) {
+    struct ht_tally live = ht_tally_minus(ht_peak_live(), sums->live);
+    add(&sums->live, live);
+    add(&sums->total, ht_sized_total());
+    add(&sums->tiers[UNTRACKED], live);
+    add(&sums->allocators[HT_ALLOCATOR_MALLOC], live);
+}
+
 static struct sums sum_rows(void) {
     struct sums sums = {0};
     if (ht_agent.has_tables && ht_lock()) {
         ht_rows_visit(add_row, &sums);
+        if (ht_agent.slow_flags & HT_SLOW_SIZED)
+            add_blocks_without_rows(&sums);
         sums.ledger_bytes = ht_ledger_bytes();
         ht_unlock();
     }
@@ -175,7 +186,7 @@ struct stack_sum {
 
 static void add_to_stack(void *table, union ht_row_key key, const struct ht_ledger_row *row) {
     struct ht_tally live = load(&row->live);
-    if (ht_tally_is_zero(live) || key.node == ht_markers.unsampled_node)
+    if (ht_tally_is_zero(live) || key.node == ht_markers.unsampled_node || key.size_class == HT_SIZE_CLASS_CORRECTION)
         return;
     struct stack_sum *sum = ht_word_table_insert(table, (uint64_t)key.node + 1);
     if (sum)

@@ -79,6 +79,8 @@ static void *serve(void *context) {
         if (!resolver->open.count)
             pthread_cond_wait(&resolver->wake, &resolver->lock);
         move_all(&batch, &resolver->open);
+        if (resolver->lines)
+            ht_source_lines_begin_round(resolver->lines);
         ht_vector_each (lookup, &batch) {
             pthread_mutex_unlock(&resolver->lock);
             answer(resolver, lookup);

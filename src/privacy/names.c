@@ -33,11 +33,10 @@ static const char switch_verbs[] = " allow ask disable enable no prompt show ski
 static const char switch_values[] = " false False no none None null off on true True yes ";
 
 bool ht_is_listed(const char *list, const char *word, size_t length) {
-    const char *end = list + strlen(list);
-    if (!length)
+    if (!length || !*word)
         return false;
-    for (const char *at = list + 1; (at = memmem(at, (size_t)(end - at), word, length)); at++)
-        if (at[-1] == ' ' && at[length] == ' ')
+    for (const char *at = list + 1; (at = strchr(at, *word)); at++)
+        if (at[-1] == ' ' && strnlen(at, length) == length && at[length] == ' ' && memcmp(at, word, length) == 0)
             return true;
     return false;
 }

@@ -245,11 +245,14 @@ static void clear_backlog(struct ht_session *session, int64_t now_ns) {
 static void tick(struct ht_session *session, struct ht_pace *pace) {
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct ht_error ignored; // The capture goes on in memory, and is written again at the end.
+    int64_t earlier_scans_ns = session->recorder.scans.spent_ns;
     visit_ledgers_for_snapshots(session);
-    ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session));
+    struct ht_tick_cost cost = {.found_change = ht_recorder_tick(&session->recorder, ht_session_elapsed_ns(session))};
     fold_if_due(session);
     ht_writer_tick(session->writer, &ignored);
-    ht_pace_note_tick(pace, ht_session_elapsed_ns(session), ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns);
+    cost.all_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+    cost.scans_ns = session->recorder.scans.spent_ns - earlier_scans_ns;
+    ht_pace_note_tick(pace, ht_session_elapsed_ns(session), cost);
     tell_observer(session, false);
 }
 

@@ -22,15 +22,20 @@ struct source_file {
     char *path;
     ht_buffer text; // Empty if the file cannot be read.
     ht_ids starts;  // Of the lines found so far.
+    enum ht_syntax syntax;
     struct stat status;
     int64_t changed_ns; // The file, or a symbolic link on the way to it. Unlike mtime, no tool can set this back.
     int64_t created_ns; // 0 if the file system does not say.
+    uint32_t round;     // In which it was last compared with the disk.
 };
 
 struct ht_source_lines {
     HT_VECTOR(struct source_file) files;
     struct ht_map file_ids;
     size_t held_bytes;
+    uint32_t round;
+    struct ht_map folder_ids;           // Of this round, by a hash of the path.
+    HT_VECTOR(int64_t) folder_links_ns; // See latest_link_ns.
     int root;
     struct ht_kept_line line;
 };
@@ -65,9 +70,18 @@ static void forget_files(struct ht_source_lines *lines) {
 }
 
 void ht_source_lines_destroy(struct ht_source_lines *lines) {
-    if (lines)
-        forget_files(lines);
+    if (!lines)
+        return;
+    forget_files(lines);
+    ht_map_free(&lines->folder_ids);
+    ht_vector_free(&lines->folder_links_ns);
     free(lines);
+}
+
+void ht_source_lines_begin_round(struct ht_source_lines *lines) {
+    lines->round++;
+    ht_map_free(&lines->folder_ids);
+    lines->folder_links_ns.count = 0;
 }
 
 // Python and the C compilers also end a line at a carriage return that stands alone.
@@ -87,22 +101,27 @@ static bool look_at(int root, const char *path, int flags, struct stat *status) 
     return fd >= 0 && fstat(fd, status) == 0;
 }
 
+static int64_t link_time_ns(int root, const char *path) {
+    struct stat status;
+    return look_at(root, path, O_NOFOLLOW, &status) && S_ISLNK(status.st_mode) ? ht_timespec_ns(status.st_ctim) : 0;
+}
+
 // A deployment may turn a link such as `current` to a release that is older than the process.
-static int64_t latest_link_ns(int root, const char *path) {
-    int64_t latest_ns = 0;
-    ht_auto_free char *part = ht_copy_text(path);
-    for (char *slash = part + strlen(part); slash && slash > part; slash = strrchr(part, '/')) {
+static int64_t latest_link_ns(struct ht_source_lines *lines, const char *path) {
+    int64_t latest_ns = link_time_ns(lines->root, path);
+    ht_auto_free char *folder = ht_copy_text(path);
+    for (char *slash; (slash = strrchr(folder, '/')) && slash > folder;) {
         *slash = '\0';
-        struct stat status;
-        if (look_at(root, part, O_NOFOLLOW, &status) && S_ISLNK(status.st_mode))
-            latest_ns = ht_max(latest_ns, ht_timespec_ns(status.st_ctim));
+        uint32_t *id = ht_map_insert(&lines->folder_ids, ht_hash_bytes(folder, (size_t)(slash - folder)));
+        *id = *id ? *id : (uint32_t)ht_vector_push(&lines->folder_links_ns, link_time_ns(lines->root, folder)) + 1;
+        latest_ns = ht_max(latest_ns, lines->folder_links_ns.items[*id - 1]);
     }
     return latest_ns;
 }
 
 // Reads no more than the stated size: the files in /proc state none, and some of them wait.
 static struct source_file read_file(struct ht_source_lines *lines, const char *path) {
-    struct source_file file = {.path = ht_copy_text(path)};
+    struct source_file file = {.path = ht_copy_text(path), .syntax = ht_syntax_of(path)};
     lines->held_bytes += sizeof file + strlen(path);
     ht_auto_close int fd = ht_open_regular_in(lines->root, path, &file.status);
     if (fd < 0 || (uint64_t)file.status.st_size > MAX_FILE_BYTES)
@@ -115,7 +134,8 @@ static struct source_file read_file(struct ht_source_lines *lines, const char *p
     ht_read_up_to(fd, &file.text, (size_t)file.status.st_size);
     struct stat after;
     file.changed_ns = fstat(fd, &after) ? INT64_MAX : ht_timespec_ns(after.st_ctim);
-    file.changed_ns = ht_max(file.changed_ns, latest_link_ns(lines->root, path));
+    int64_t link_ns = latest_link_ns(lines, path);
+    file.changed_ns = ht_max(file.changed_ns, link_ns);
     ht_source_to_utf8(&file.text);
     mark_lone_returns(&file.text);
     ht_vector_push(&file.starts, 0);
@@ -140,10 +160,12 @@ static struct source_file *file_at(struct ht_source_lines *lines, const char *pa
                                          &(struct search){lines, path});
     if (!*id) {
         *id = (uint32_t)ht_vector_push(&lines->files, read_file(lines, path)) + 1;
-    } else if (is_outdated(lines->root, &lines->files.items[*id - 1])) {
+    } else if (lines->files.items[*id - 1].round != lines->round &&
+               is_outdated(lines->root, &lines->files.items[*id - 1])) {
         free_file(&lines->files.items[*id - 1]);
         lines->files.items[*id - 1] = read_file(lines, path);
     }
+    lines->files.items[*id - 1].round = lines->round;
     return &lines->files.items[*id - 1];
 }
 
@@ -188,6 +210,6 @@ const char *ht_source_line(struct ht_source_lines *lines, const char *path, uint
     if (line >= file->starts.count || changed_after_load(file, age) || changed_after_build(file, age))
         return "";
     uint32_t start = file->starts.items[line - 1];
-    lines->line = ht_keep_source_line(file->text.items + start, file->starts.items[line] - start, ht_syntax_of(path));
+    lines->line = ht_keep_source_line(file->text.items + start, file->starts.items[line] - start, file->syntax);
     return lines->line.text;
 }

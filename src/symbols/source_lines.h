@@ -11,6 +11,9 @@ void ht_source_lines_destroy(struct ht_source_lines *lines);
 // Reads files under this root alone, which stays the caller's. See regular_file.h.
 void ht_source_lines_use_root(struct ht_source_lines *lines, int root);
 
+// A file is compared with the disk once in a round. Begin one after the code that will be asked about has been loaded.
+void ht_source_lines_begin_round(struct ht_source_lines *lines);
+
 // When the running code was made from its source, as Unix times. A file that has changed since may have other lines.
 struct ht_code_age {
     int64_t loaded_ns; // No earlier than this.

@@ -83,6 +83,8 @@ static void copy_line(char *line, size_t capacity, const uint8_t *text, size_t l
     while (text < end && is_space(end[-1]))
         end--;
     size_t used = 0;
+    for (; text < end && *text >= ' ' && *text <= '~' && used + 1 < capacity; text++)
+        line[used++] = (char)*text;
     while (text < end) {
         struct ht_character next = ht_text_decode((const char *)text, (size_t)(end - text));
         bool is_control = (next.code < ' ' && next.code != '\t') || (next.code >= 0x7f && next.code < 0xa0);

@@ -5,14 +5,26 @@
 // A range's value is twice the offset of its name, plus this flag.
 enum { IS_LOCAL = 1 };
 
-static void add_symbols(struct ht_symbol_table *table, Elf *elf, const struct ht_section *section, int wanted_type) {
+// Returns how many bytes it has added. libelf would keep a second copy of them.
+static size_t read_names(ht_buffer *names, const struct ht_elf_file *file, size_t section) {
+    GElf_Shdr header;
+    if (!gelf_getshdr(elf_getscn(file->elf, section), &header) || header.sh_size > (uint64_t)file->status.st_size)
+        return 0;
+    ht_vector_reserve(names, names->count + header.sh_size + 1);
+    ssize_t length = pread(file->fd, names->items + names->count, header.sh_size, (off_t)header.sh_offset);
+    size_t added = length == (ssize_t)header.sh_size ? header.sh_size : 0;
+    names->count += added;
+    ht_vector_push(names, 0);
+    return added;
+}
+
+static void add_symbols(struct ht_symbol_table *table, const struct ht_elf_file *file, const struct ht_section *section,
+                        int wanted_type) {
     Elf_Data *symbols = elf_getdata(section->handle, NULL);
-    const Elf_Data *names = elf_rawdata(elf_getscn(elf, section->header.sh_link), NULL);
-    if (!symbols || !names || !names->d_buf)
+    if (!symbols)
         return;
-    size_t first_name = table->names.count;
-    ht_put_bytes(&table->names, names->d_buf, names->d_size);
-    ht_vector_push(&table->names, 0);
+    size_t first_name = table->names.count, name_bytes = read_names(&table->names, file, section->header.sh_link);
+    ht_vector_reserve(&table->functions, table->functions.count + symbols->d_size / sizeof(GElf_Sym));
     GElf_Sym symbol;
     for (int i = 0; i < INT_MAX && gelf_getsym(symbols, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
@@ -21,7 +33,7 @@ static void add_symbols(struct ht_symbol_table *table, Elf *elf, const struct ht
             symbol.st_value += HT_THREAD_LOCAL_ADDRESS;
         }
         if ((type != wanted_type && type != STT_NOTYPE) || symbol.st_shndx == SHN_UNDEF ||
-            symbol.st_name >= names->d_size || !table->names.items[first_name + symbol.st_name])
+            symbol.st_name >= name_bytes || !table->names.items[first_name + symbol.st_name])
             continue;
         uint64_t flag = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? IS_LOCAL : 0;
         ht_code_ranges_add(&table->functions, symbol.st_value, symbol.st_value + symbol.st_size,
@@ -33,7 +45,7 @@ static void add_first_section(struct ht_symbol_table *table, const struct ht_elf
                               int wanted_type) {
     for (struct ht_section section = {0}; ht_elf_file_next_section(file, &section);) {
         if (section.header.sh_type == type) {
-            add_symbols(table, file->elf, &section, wanted_type);
+            add_symbols(table, file, &section, wanted_type);
             return;
         }
     }

@@ -3,7 +3,7 @@
 #include "agent/core/hash_cache.h"
 #include "agent/stacks/known_stacks.h"
 #include "stack/merge.h"
-#include "stack/python_fingerprint.h"
+#include "stack/python_chain.h"
 
 TEST(a_growing_hash_cache_keeps_most_rows_and_gives_no_wrong_one) {
     enum { STACKS = 30000 };
@@ -49,33 +49,61 @@ TEST(a_known_stack_is_found_only_while_its_words_are_unchanged) {
 struct frame {
     const struct frame *previous;
     uint64_t code, position;
+    uint8_t owner;
 };
 
-static void compare_fingerprints(uint8_t minor) {
-    enum { DEPTH = HT_PREFIX_FRAMES + 100 };
-    static struct frame frames[DEPTH];
-    const struct ht_python_layout layout = {
-        .minor = minor, .frame_code = offsetof(struct frame, code), .frame_position = offsetof(struct frame, position)};
-    struct ht_python_prefix prefix = {.limit = DEPTH};
-    for (size_t i = 0, top = 0; i < 5000; i++) {
-        size_t wanted = random_below(50) ? top + random_below(5) : random_below(DEPTH);
-        wanted = ht_min(ht_max(wanted, (size_t)2) - 2, (size_t)DEPTH - 1);
-        for (size_t at = ht_min(top, wanted); at <= wanted; at++)
-            frames[at] = (struct frame){at ? &frames[at - 1] : NULL, random_below(2), random_below(3)};
-        top = wanted;
-        if (!random_below(10))
-            frames[random_below(top + 1)].position++;
-        uint64_t expected = i;
-        for (const struct frame *frame = &frames[top]; frame; frame = frame->previous)
-            expected = ht_hash_word(expected) + frame->position + (minor == 10 ? frame->code << 17 : 0);
-        assert_int_equal(ht_python_fingerprint(&layout, &prefix, &frames[top], i), expected);
+enum { FRAMES = 600, DEPTH = 400 };
+
+static void check_chain(const struct ht_python_chain *chain, const struct ht_python_link *link,
+                        const struct frame *frame, bool with_code, bool is_truncated) {
+    size_t call_count = link->call_count;
+    for (; link > chain->links; link--, frame = frame->previous) {
+        assert_ptr_equal(link->frame, frame);
+        assert_int_equal(link->instruction, frame->position + (with_code ? frame->code << 17 : 0));
+        assert_int_equal(link->call_count, link[-1].call_count + !frame->owner);
     }
-    assert_true(prefix.long_walks > 100);
+    assert_int_equal(is_truncated, frame != NULL);
+    assert_true(is_truncated ? call_count == DEPTH : call_count <= DEPTH);
 }
 
-TEST(a_fingerprint_is_the_same_with_any_prefix) {
-    compare_fingerprints(10);
-    compare_fingerprints(13);
+static void follow_changing_stack(bool with_code) {
+    static struct frame frames[FRAMES];
+    static struct ht_python_link links[FRAMES + 1];
+    static const void *fresh[FRAMES];
+    const struct ht_python_layout layout = {.frame_code = offsetof(struct frame, code),
+                                            .frame_position = offsetof(struct frame, position),
+                                            .frame_owner = offsetof(struct frame, owner)};
+    struct ht_python_chain chain = {links, fresh, .capacity = FRAMES};
+    size_t kept = 0, walked = 0, truncations = 0;
+    for (size_t i = 0, top = 0; i < 5000; i++) {
+        size_t wanted = random_below(50) ? top + random_below(5) : random_below(FRAMES);
+        wanted = ht_min(ht_max(wanted, (size_t)2) - 2, (size_t)FRAMES - 1);
+        for (size_t at = ht_min(top, wanted); at <= wanted; at++)
+            frames[at] = (struct frame){at ? &frames[at - 1] : NULL, random_below(2), random_below(3),
+                                        at % 8 == 3 ? HT_PYTHON_FIRST_SHIM_OWNER : 0};
+        top = wanted;
+        // An outer frame moves on, or a generator is resumed by another caller.
+        size_t other = random_below(top + 1);
+        if (!random_below(10))
+            frames[other].position++;
+        else if (other > 1 && !random_below(10))
+            frames[other].previous = &frames[other - 2];
+        struct ht_chain_change change = ht_chain_compare(&layout, &chain, &frames[top], DEPTH, with_code);
+        struct ht_python_link *link = links + change.kept;
+        for (size_t left = change.fresh_count; left;)
+            link = ht_chain_link(&layout, &chain, link, fresh[--left], with_code);
+        chain.count = change.is_truncated ? 0 : (uint32_t)(link - links);
+        check_chain(&chain, link, &frames[top], with_code, change.is_truncated);
+        kept += change.kept;
+        walked += change.is_truncated ? 0 : change.fresh_count;
+        truncations += change.is_truncated;
+    }
+    assert_true(kept > 4 * walked && truncations);
+}
+
+TEST(a_chain_has_the_present_stack_whatever_the_last_one_was) {
+    follow_changing_stack(true);
+    follow_changing_stack(false);
 }
 
 TEST(python_frames_take_the_place_of_their_evaluators) {
@@ -93,7 +121,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_growing_hash_cache_keeps_most_rows_and_gives_no_wrong_one),
         cmocka_unit_test(a_known_stack_is_found_only_while_its_words_are_unchanged),
-        cmocka_unit_test(a_fingerprint_is_the_same_with_any_prefix),
+        cmocka_unit_test(a_chain_has_the_present_stack_whatever_the_last_one_was),
         cmocka_unit_test(python_frames_take_the_place_of_their_evaluators),
     };
     return cmocka_run_group_tests(tests, start_agent, NULL);

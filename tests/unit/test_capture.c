@@ -23,7 +23,10 @@ static ht_buffer recorded(struct stage *stage, int64_t live[TICKS + 1]) {
         row = puppet_row(&puppet, node, (uint16_t)tick);
         puppet_count(&puppet, row, (int64_t)(ht_hash_mix(tick) >> 24), tick);
         live[tick] = puppet.live_bytes;
-        (tick < TICKS ? ht_recorder_tick : ht_recorder_finish)(&stage->recorder, tick);
+        if (tick < TICKS)
+            ht_recorder_tick(&stage->recorder, tick);
+        else
+            ht_recorder_finish(&stage->recorder, tick);
         ht_capture_run(&stage->capture)->complete = tick == TICKS;
         assert_true(ht_writer_flush(stage->writer, &error));
     }

@@ -46,6 +46,7 @@ static void write_file(const char *path, const char *text) {
 }
 
 static const char *line_at(const char *path, uint32_t line) {
+    ht_source_lines_begin_round(lines);
     return ht_source_line(lines, path, line, (struct ht_code_age){INT64_MAX, INT64_MAX});
 }
 
@@ -163,6 +164,7 @@ static void a_file_that_changed_after_it_was_loaded_has_no_lines(void **state) {
     write_file("a.py", "new");
     assert_int_equal(utimensat(AT_FDCWD, "a.py", (struct timespec[]){before.st_atim, before.st_mtim}, 0), 0);
     assert_int_equal(unlink("current.py") || symlink("b.py", "current.py"), 0);
+    ht_source_lines_begin_round(lines);
     assert_string_equal(ht_source_line(lines, "a.py", 1, age), "");
     assert_string_equal(ht_source_line(lines, "current.py", 1, age), "");
     assert_string_equal(ht_source_line(lines, "b.py", 1, age), "other");

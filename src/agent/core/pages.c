@@ -6,7 +6,7 @@
 #include "agent/core/state.h"
 #include "agent/core/system.h"
 
-enum { CACHE_LINE = 64, LARGEST_CARVED = 512 << 10, CHUNK_BYTES = 2 << 20 };
+enum { CACHE_LINE = 64, LARGEST_CARVED = 512 << 10, CHUNK_BYTES = 2 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
 // Small requests are carved from a chunk. It is not static memory, where a leak checker would find our blocks'
 // addresses.
@@ -167,11 +167,17 @@ static bool advise_whole_pages(void *table, size_t size, int advice) {
     return start < end && !ht_syscall(SYS_madvise, start, end - start, advice);
 }
 
-void *ht_pages_take_dense(size_t size) {
+void ht_pages_fetch(void *table, size_t size) {
     enum { POPULATE_WRITE = 23 }; // Kernels before 5.14 refuse it, which does no harm.
+    advise_whole_pages(table, size, POPULATE_WRITE);
+}
+
+void *ht_pages_take_dense(size_t size) {
     void *table = ht_pages_take_returnable(size);
+    if (table && size >= HUGE_PAGE_BYTES)
+        ht_syscall(SYS_madvise, (uintptr_t)table & -HT_PAGE_SIZE, size + CACHE_LINE, MADV_HUGEPAGE);
     if (table)
-        advise_whole_pages(table, size, POPULATE_WRITE);
+        ht_pages_fetch(table, size);
     return table;
 }
 

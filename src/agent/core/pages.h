@@ -17,7 +17,10 @@ void *ht_pages_take_returnable(size_t size);
 void ht_pages_give_back(void);
 uint64_t ht_pages_mapped_bytes(void);
 
-// A returnable table that will soon be written all over. Its pages are fetched at once, which is cheaper.
+// Fetches the pages of memory that will soon be written all over, which is cheaper than a fault for each.
+void ht_pages_fetch(void *table, size_t size);
+
+// A returnable table whose pages are fetched at once.
 void *ht_pages_take_dense(size_t size);
 
 // Returns the memory behind a table that has been replaced. It may read as zeros from then on.

@@ -13,8 +13,9 @@
 // Whether hooks may touch the agent's tables. See gate.h.
 enum ht_gate { HT_GATE_UNSTARTED, HT_GATE_OPEN, HT_GATE_CLOSED, HT_GATE_PAUSED };
 
-// Features that keep every block off the fast path.
-enum ht_slow_flag { HT_SLOW_MEASURES = 1, HT_SLOW_RESERVOIR = 2, HT_SLOW_EVENTS = 4 };
+// Features that keep every block off the fast path. HT_SLOW_SIZED has one of its own, in api/sized.c, and leaves only
+// the samples to the general path.
+enum ht_slow_flag { HT_SLOW_MEASURES = 1, HT_SLOW_RESERVOIR = 2, HT_SLOW_EVENTS = 4, HT_SLOW_SIZED = 8 };
 
 enum { HT_FILTER_SIZE = 4 << 20 };
 

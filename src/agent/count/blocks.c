@@ -19,9 +19,13 @@ static HT_NOINLINE uint32_t create_stackless_row(struct ht_thread *thread, enum 
     return row;
 }
 
+HT_INLINE bool records_every_block(void) {
+    return ht_agent.level > HT_LEVEL_SAMPLE && !(ht_load(ht_agent.slow_flags) & HT_SLOW_SIZED);
+}
+
 HT_INLINE uint32_t choose_row(size_t size, enum ht_allocator allocator, const void *hook_frame) {
     bool is_mapping = allocator == HT_ALLOCATOR_MAPPING, is_sampled = is_mapping || ht_tls.is_sampled;
-    bool are_off = ht_load(ht_stacks_are_off), counts_all = ht_agent.level != HT_LEVEL_SAMPLE;
+    bool are_off = ht_load(ht_stacks_are_off), counts_all = records_every_block();
     bool is_recorded = ht_agent.level && (is_sampled || counts_all) && !ht_settings.skips_memory;
     struct ht_thread *thread = is_recorded ? ht_thread_for_allocation() : NULL;
     if (!thread)
@@ -30,14 +34,14 @@ HT_INLINE uint32_t choose_row(size_t size, enum ht_allocator allocator, const vo
         uint32_t row = ht_load(thread->stackless_rows[are_off][allocator]);
         return ht_likely(row) ? row : create_stackless_row(thread, allocator, are_off);
     }
-    struct ht_row_cache *cache = ht_load(thread->row_cache);
-    if (cache)
-        return ht_row_cache_find(thread, cache, hook_frame, allocator, false);
+    struct ht_walker *walker = ht_load(thread->ready_walker);
+    if (walker)
+        return ht_row_by_ready_walker(thread, walker, hook_frame, allocator, false);
     ht_handoff_follow(thread, hook_frame);
     uint8_t size_class = is_mapping ? 0 : ht_sampler_size_class(size);
     if (are_off)
         return ht_row_for(ht_row_key(ht_markers.off_node, thread->slot, allocator, size_class));
-    return ht_row_by_lines(thread, hook_frame, ht_row_key(0, thread->slot, allocator, size_class), 0);
+    return ht_row_for_stack(thread, hook_frame, ht_row_key(0, thread->slot, allocator, size_class));
 }
 
 // What a block adds to its row, and to the total. At the count level, a correction makes up the difference.
@@ -50,7 +54,8 @@ static struct weights weigh_sample(union ht_row_key key, size_t size) {
     struct ht_tally weight = ht_sampler_weight(size);
     if (ht_agent.level == HT_LEVEL_SAMPLE)
         return (struct weights){weight, weight};
-    key = ht_row_key(ht_markers.unsampled_node, key.slot, key.allocator, HT_SIZE_CLASS_CORRECTION);
+    uint32_t node = key.node == ht_markers.off_node ? key.node : ht_markers.unsampled_node;
+    key = ht_row_key(node, key.slot, key.allocator, HT_SIZE_CLASS_CORRECTION);
     return (struct weights){weight, ht_one_block(size), ht_row_for(key)};
 }
 
@@ -143,7 +148,7 @@ void ht_count_split(const struct ht_block *block) {
 
 // NULL for a block that belongs in the block table.
 HT_INLINE uint32_t *shadow_entry(uintptr_t address, size_t size, bool creates) {
-    bool fits = ht_agent.level > HT_LEVEL_SAMPLE && ht_shadow_fits(address, size) && address < HT_CUSTOM_TAG;
+    bool fits = records_every_block() && ht_shadow_fits(address, size) && address < HT_CUSTOM_TAG;
     return ht_likely(fits) ? ht_shadow_entry(address, creates) : NULL;
 }
 

@@ -29,11 +29,11 @@ HT_INLINE uint32_t ht_row_without_stack(const struct ht_thread *thread, size_t s
 // The row for any request, or 0 if only the general path can find it.
 HT_INLINE uint32_t ht_fast_row(struct ht_thread *thread, size_t size, enum ht_allocator allocator,
                                const void *hook_frame, bool holds_gil) {
-    struct ht_row_cache *cache = ht_load(thread->row_cache);
-    if (!cache || ht_unlikely(ht_load(ht_stacks_are_off)))
+    struct ht_walker *walker = ht_load(thread->ready_walker);
+    if (!walker || ht_unlikely(ht_load(ht_stacks_are_off)))
         return ht_row_without_stack(thread, size, allocator);
     ht_attachment_watch();
-    return ht_row_cache_find(thread, cache, hook_frame, allocator, holds_gil);
+    return ht_row_by_ready_walker(thread, walker, hook_frame, allocator, holds_gil);
 }
 
 HT_INLINE uint32_t *ht_fast_entry_for(void *address, size_t size) {

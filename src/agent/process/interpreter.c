@@ -28,7 +28,7 @@ static void on_code_death(void *code) {
         ht_dead_names_add(layout, code);
     ht_python_cells_note_dead_code(code);
     ht_upcall_hook_python_modules(code);
-    ht_add(*ht_python_generation_of((uintptr_t)code), HT_GOLDEN_RATIO);
+    ht_add(*ht_python_deaths_near((uintptr_t)code), 1);
     ht_cache_drop_all(&ht_python.frames);
     interpreter.destroy_code(code);
 }

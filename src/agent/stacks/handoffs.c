@@ -8,13 +8,12 @@
 #include "agent/stacks/python.h"
 #include "agent/stacks/walker.h"
 #include "agent/store/stack_table.h"
-#include "stack/python_fingerprint.h"
 
 // Asking the kernel whether a call has returned takes a microsecond or two. A thread asks for its first few stacks in
 // each tick, and then only now and again.
 enum { CHECKED_USES = 4, USES_PER_CHECK = 1024 };
 
-enum { CALL_WORDS = 3, NODE_CACHE_SET_BITS = 8 };
+enum { CALL_WORDS = 3 };
 
 struct call {
     uint32_t node; // The Python stack, and then the pool's marker.
@@ -32,14 +31,6 @@ struct ht_handoff {
     struct call call;
     struct ht_thread_pool *pool;
     struct ht_handoff *next_of_pool, *next_of_thread;
-};
-
-// What a thread keeps once it has made a handoff.
-struct ht_handoffs {
-    struct ht_handoff *first;
-    struct ht_python_prefix prefix;
-    struct ht_cache nodes; // From the fingerprints of its Python stacks.
-    struct ht_cache_entry entries[HT_CACHE_WAYS << NODE_CACHE_SET_BITS];
 };
 
 // The word may have been unmapped meanwhile. Asked to requeue nobody, futex only compares it, and every sandbox allows
@@ -210,17 +201,8 @@ void ht_handoff_update_base(struct ht_thread *thread, const void *hook_frame) {
         look_for_leftovers(thread);
 }
 
-static struct ht_handoffs *handoffs_of(struct ht_thread *thread) {
-    if (ht_likely(thread->handoffs))
-        return thread->handoffs;
-    struct ht_handoffs *handoffs = ht_pages_take(sizeof *handoffs);
-    if (handoffs)
-        ht_cache_init(&handoffs->nodes, handoffs->entries, NODE_CACHE_SET_BITS);
-    return thread->handoffs = handoffs;
-}
-
-static struct ht_handoff *handoff_of(struct ht_handoffs *handoffs, struct ht_thread_pool *pool) {
-    for (struct ht_handoff *handoff = handoffs->first; handoff; handoff = handoff->next_of_thread)
+static struct ht_handoff *handoff_of(struct ht_thread *thread, struct ht_thread_pool *pool) {
+    for (struct ht_handoff *handoff = thread->handoffs; handoff; handoff = handoff->next_of_thread)
         if (handoff->pool == pool)
             return handoff;
     struct ht_handoff *handoff = ht_pages_take(sizeof *handoff);
@@ -228,15 +210,14 @@ static struct ht_handoff *handoff_of(struct ht_handoffs *handoffs, struct ht_thr
         return NULL;
     // The acquire and the exchange pair with those of other threads here, and with find_waiter.
     *handoff = (struct ht_handoff){
-        .pool = pool, .next_of_pool = ht_acquire(pool->handoffs), .next_of_thread = handoffs->first};
+        .pool = pool, .next_of_pool = ht_acquire(pool->handoffs), .next_of_thread = thread->handoffs};
     while (!ht_compare_exchange(pool->handoffs, &handoff->next_of_pool, handoff))
         continue;
-    return handoffs->first = handoff;
+    return thread->handoffs = handoff;
 }
 
 static void write_handoff(struct ht_thread *thread, struct ht_thread_pool *pool, const struct call *call) {
-    struct ht_handoffs *handoffs = handoffs_of(thread);
-    struct ht_handoff *handoff = handoffs ? handoff_of(handoffs, pool) : NULL;
+    struct ht_handoff *handoff = handoff_of(thread, pool);
     if (!handoff)
         return;
     // The version rises even for a call that looks like the last, which a reader may be about to mark as ended.
@@ -274,25 +255,12 @@ static bool describe_own_call(struct ht_thread *thread, const struct ht_thread_p
     const struct ht_python_layout *layout = ht_python_begin_reading(thread);
     const void *state = layout ? ht_python.thread_state() : NULL;
     const void *top = state ? ht_python_top_frame(layout, state) : NULL;
-    struct ht_handoffs *handoffs = top ? handoffs_of(thread) : NULL;
-    uint64_t generation = ht_python_generation(), fingerprint = 0, node;
-    if (handoffs) {
+    if (top)
         watch_words(call, layout, state, top);
-        handoffs->prefix.limit = 2 * ht_settings.depth;
-        fingerprint =
-            ht_python_fingerprint(layout, &handoffs->prefix, top, ht_pair(ht_agent.recording_number, pool->frame));
-    }
     ht_python_end_reading(thread);
-    if (!handoffs)
-        return false;
-    fingerprint += fingerprint ? ht_hash_mix(ht_work_now(thread, true).word) : 0;
-    if (!fingerprint || !ht_cache_get(&handoffs->nodes, generation, fingerprint, &node)) {
-        node = ht_node_child(ht_walk(thread, hook_frame, 0, HT_NATIVE_NEVER), pool->frame);
-        if (fingerprint)
-            ht_cache_put(&handoffs->nodes, generation, fingerprint, node);
-    }
-    call->node = (uint32_t)node;
-    return true;
+    if (top)
+        call->node = ht_node_child(ht_walk(thread, hook_frame, 0, HT_NATIVE_NEVER), pool->frame);
+    return top;
 }
 
 // A thread of one pool may pass its waiter's work on to another, as OpenMP's threads do to OpenBLAS.

@@ -134,9 +134,11 @@ static HT_NOINLINE uint64_t learn(struct ht_native_stack *stack, struct ht_threa
     return hash;
 }
 
-uint64_t ht_native_stack_hash(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame) {
+uint64_t ht_native_stack_hash(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame,
+                              bool *is_updated) {
     const struct ht_known_stack *known = NULL;
     if (ht_likely(stack->known_for == thread->serial && stack->known_generation == ht_modules_generation()))
         known = ht_known_stacks_find(stack->known, ht_registers_of_caller(hook_frame));
+    *is_updated = !known;
     return ht_likely(known) ? known->hash : learn(stack, thread, hook_frame);
 }

@@ -34,8 +34,9 @@ void ht_native_stack_update(struct ht_native_stack *stack, struct ht_thread *thr
 
 void ht_native_stacks_start(void);
 
-// The hash that the path would have. It may leave the path as it was.
-uint64_t ht_native_stack_hash(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame);
+// The hash that the path would have. It sets `is_updated`, unless it leaves the path as it was.
+uint64_t ht_native_stack_hash(struct ht_native_stack *stack, struct ht_thread *thread, const void *hook_frame,
+                              bool *is_updated);
 
 // `native_frames` is an enum ht_native_frames. Under Python's JIT, only they tell whether the innermost line is true.
 HT_INLINE bool ht_wants_native_frames(uint64_t native_frames, bool has_python_frames) {

@@ -8,7 +8,7 @@
 
 const uintptr_t ht_python_never_changes = 0, ht_python_has_come = 1;
 HT_HOT struct ht_python ht_python = {.watched = &ht_python_never_changes};
-uint64_t ht_python_generations[512];
+uint32_t ht_python_deaths[4096];
 
 // Under the lock.
 static char *text;
@@ -16,7 +16,8 @@ static struct reading {
     uintptr_t code;
     uint64_t generation;
     struct ht_python_bookmark bookmark;
-} readings[61];
+    uint32_t name, file; // Texts; 0 until a frame of the code has had a place.
+} readings[251];
 
 void ht_python_consider(const struct link_map *map) {
     const struct link_map *none = NULL;
@@ -41,25 +42,27 @@ static uint32_t intern_string(const struct ht_python_layout *layout, const void 
 }
 
 HT_NOINLINE uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t generation,
-                                           const struct ht_python_call *call) {
+                                           const void *frame) {
     if (!ht_lock())
         return 0;
-    uintptr_t code = ht_python_field(uintptr_t, call->frame, layout->frame_code);
+    uintptr_t code = ht_python_field(uintptr_t, frame, layout->frame_code);
     struct reading *reading = &readings[code / 16 % HT_COUNT(readings)];
     if (reading->code != code || reading->generation != generation)
         *reading = (struct reading){code, generation};
     struct ht_python_location location;
-    uint32_t frame = 0;
-    if (ht_python_location(layout, call->frame, &reading->bookmark, &location))
-        frame = ht_frame_intern((struct ht_ledger_frame){ht_python_frame_kind(location.is_coroutine),
-                                                         intern_string(layout, location.name),
-                                                         intern_string(layout, location.file), location.line});
-    ht_cache_put(&ht_python.frames, generation, call->key, frame);
+    uint32_t id = 0;
+    if (ht_python_location(layout, frame, &reading->bookmark, &location)) {
+        reading->name = reading->name ? reading->name : intern_string(layout, location.name);
+        reading->file = reading->file ? reading->file : intern_string(layout, location.file);
+        id = ht_frame_intern((struct ht_ledger_frame){ht_python_frame_kind(location.is_coroutine), reading->name,
+                                                      reading->file, location.line});
+    }
+    ht_cache_put(&ht_python.frames, generation, ht_python_key(frame, layout->frame_code, layout->frame_position), id);
     ht_unlock();
-    if (frame)
+    if (id)
         ht_python_cells_note_file(layout, location.file);
     ht_upcall_hook_python_modules(NULL);
-    return frame;
+    return id;
 }
 
 bool ht_python_is_attached(void) {

@@ -30,8 +30,8 @@ struct ht_python {
 extern HT_HIDDEN struct ht_python ht_python;
 extern HT_HIDDEN const uintptr_t ht_python_never_changes, ht_python_has_come; // What is watched before adoption.
 
-// The generations of the cached frames, by the address of the code, so that one death drops few of them.
-extern HT_HIDDEN uint64_t ht_python_generations[512];
+// Counts the deaths of code objects by their addresses, so that one death drops few cached frames.
+extern HT_HIDDEN uint32_t ht_python_deaths[4096];
 
 // For each library that is loaded or shows up in a stack, in case it is an interpreter that came later. Signals: safe.
 void ht_python_consider(const struct link_map *map);
@@ -71,22 +71,24 @@ HT_INLINE void ht_python_end_reading(struct ht_thread *thread) {
     ht_release(thread->is_reading_python, false); // With the acquire in wait_for_readers.
 }
 
-HT_INLINE uint64_t *ht_python_generation_of(uintptr_t code) {
-    return &ht_python_generations[code / 16 % HT_COUNT(ht_python_generations)];
+HT_INLINE uint32_t *ht_python_deaths_near(uintptr_t code) {
+    return &ht_python_deaths[code / 16 % HT_COUNT(ht_python_deaths)];
 }
 
-uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t generation,
-                               const struct ht_python_call *call);
+// The generation of a code object's frames in a cache.
+HT_INLINE uint64_t ht_python_code_generation(uintptr_t code) {
+    return ht_hash_word(ht_acquire(*ht_python_deaths_near(code))); // With the addition in on_code_death.
+}
 
-// The ledger's frame, or 0 for a call that has not begun to run.
-HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, const struct ht_python_call *call) {
-    // Acquire, with the addition in on_code_death.
-    uint64_t generation =
-        ht_acquire(*ht_python_generation_of(ht_python_field(uintptr_t, call->frame, layout->frame_code)));
-    uint64_t frame;
-    if (ht_likely(ht_cache_get(&ht_python.frames, generation, call->key, &frame)))
-        return (uint32_t)frame;
-    return ht_python_frame_learn(layout, generation, call);
+uint32_t ht_python_frame_learn(const struct ht_python_layout *layout, uint64_t generation, const void *frame);
+
+// The ledger's frame for one of the interpreter's, or 0 for a call that has not begun to run.
+HT_INLINE uint32_t ht_python_frame(const struct ht_python_layout *layout, const void *frame) {
+    uint64_t generation = ht_python_code_generation(ht_python_field(uintptr_t, frame, layout->frame_code));
+    uint64_t key = ht_python_key(frame, layout->frame_code, layout->frame_position), known;
+    if (ht_likely(ht_cache_get(&ht_python.frames, generation, key, &known)))
+        return (uint32_t)known;
+    return ht_python_frame_learn(layout, generation, frame);
 }
 
 // Whether the calling thread holds the GIL, or where there is none, is attached to the interpreter.

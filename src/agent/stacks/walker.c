@@ -32,18 +32,15 @@ static struct ht_walker *create_walker(const struct ht_thread *thread) {
     struct ht_walker *walker = ht_pages_take(sizeof *walker);
     if (!walker)
         return NULL;
-    TAKE(walker->python.path.entries, depth);
-    TAKE(walker->python.keys, depth);
-    TAKE(walker->python.fresh, depth);
-    TAKE(walker->native.path.entries, depth);
+    ht_python_stack_init(&walker->python, depth);
+    ht_path_init(&walker->native.path, depth);
     TAKE(walker->native.calls, depth);
     TAKE(walker->native.fresh, depth);
     TAKE(walker->native.checks, HT_CHECKS_PER_CALL * depth);
-    TAKE(walker->merged.entries, 2 * depth);
+    ht_path_init(&walker->merged.path, 2 * depth);
+    TAKE(walker->merged.points, depth);
     if (ht_load(ht_agent.is_abandoned))
         return NULL;
-    walker->python.path.entries++;
-    walker->native.path.entries++;
     walker->taker = thread;
     walker->next = ht_acquire(walkers);
     while (!ht_compare_exchange(walkers, &walker->next, walker))
@@ -69,14 +66,16 @@ void ht_upcall_release_walker(struct ht_thread *thread) {
     if (thread->holds_walker)
         ht_release(thread->walker->taker, NULL); // With the exchange in try_to_take.
     thread->holds_walker = false;
-    thread->row_cache = NULL;
+    thread->ready_walker = NULL;
     thread->walker = NULL;
 }
 
 static void forget_stacks(struct ht_walker *walker) {
     ht_path_change(&walker->python.path, 0, 0, false);
     ht_path_change(&walker->native.path, 0, 0, false);
-    ht_path_change(&walker->merged, 0, 0, false);
+    ht_path_change(&walker->merged.path, 0, 0, false);
+    memset(walker->last_rows, 0, sizeof walker->last_rows);
+    walker->python.chain.count = 0;
     walker->native.valid_for = walker->native.known_for = 0;
     if (walker->native.known)
         memset(walker->native.known->sets, 0, sizeof walker->native.known->sets);
@@ -94,45 +93,11 @@ void ht_walker_recover(struct ht_thread *thread) {
     }
 }
 
-// Only the frames that differ from the last stack are looked up.
-// Returns how many calls are in `fresh`, which is one more than the path has if the stack is too deep.
-HT_INLINE size_t read_python(struct ht_python_stack *stack, const struct ht_python_layout *layout, bool with_anchors) {
-    const void *state = ht_python.thread_state();
-    if (!state)
-        return 0;
-    struct ht_python_cursor cursor = ht_python_cursor(layout, state);
-    ht_python_cursor_open(layout, &cursor);
-    uint64_t generation = ht_python_generation();
-    size_t found = ht_python_walk(layout, cursor, stack->fresh, ht_settings.depth + 1, with_anchors);
-    size_t count = ht_min(found, ht_settings.depth), same = 0;
-    size_t comparable = stack->generation == generation ? ht_min(count, stack->path.count) : 0;
-    const struct ht_python_call *call = stack->fresh + count;
-    for (; same < comparable && stack->keys[same] == call[-1].key; call--)
-        same++;
-    uint64_t hash = ht_path_hash_at(&stack->path, same);
-    for (size_t at = same; at < count; at++) {
-        stack->keys[at] = (--call)->key;
-        hash = ht_path_entry_set(&stack->path.entries[at], hash, ht_python_frame(layout, call));
-    }
-    ht_path_change(&stack->path, same, count, found > count);
-    stack->generation = generation;
-    return found;
-}
-
-bool ht_walker_read_python(struct ht_thread *thread, bool with_anchors) {
-    struct ht_python_stack *stack = &thread->walker->python;
-    const struct ht_python_layout *layout = ht_python_begin_reading(thread);
-    bool has_frames = layout && (with_anchors ? read_python(stack, layout, true) : read_python(stack, layout, false));
-    ht_python_end_reading(thread);
-    return has_frames;
-}
-
 // Whether Python's JIT runs the innermost Python frame, and has not kept its line. It has for a call to an extension.
-static bool has_stale_line(const struct ht_walker *walker) {
-    const struct ht_native_stack *native = &walker->native;
+static bool has_stale_line(const struct ht_native_stack *native, const struct ht_python_call *innermost) {
     uint32_t marker = ht_load(ht_python_jit_frame);
     for (size_t at = marker ? native->path.count : 0; at--;) {
-        if (native->calls[at].registers.sp >= walker->python.fresh->anchor)
+        if (native->calls[at].registers.sp >= innermost->anchor)
             break;
         uint32_t frame = native->path.entries[at].frame;
         if (frame == marker || (frame && ht_is_foreign_code(native->calls[at].registers.pc)))
@@ -151,45 +116,62 @@ static uint32_t without_line(uint32_t frame) {
     return frame;
 }
 
-static uint32_t merged_node(struct ht_walker *walker, uint32_t base, bool shows_native) {
-    const struct ht_path *python = &walker->python.path, *native = &walker->native.path;
+// How many Python calls the merged path is still right up to. The innermost never counts: its line may be stale.
+static size_t count_merged_calls(const struct ht_walker *walker, bool shows_native) {
+    const struct ht_path *python = &walker->python.path;
+    size_t count = shows_native == walker->merged.shows_native ? ht_min(python->merged, python->count - 1) : 0;
+    // A call's place depends on the native call that follows it.
+    while (count && walker->merged.points[count - 1].native_count >= walker->native.path.merged)
+        count--;
+    return count;
+}
+
+static uint32_t merged_node(struct ht_walker *walker, const struct ht_python_call *calls, uint32_t base,
+                            bool shows_native) {
+    struct ht_path *python = &walker->python.path, *native = &walker->native.path, *merged = &walker->merged.path;
     const uint32_t jit = ht_load(ht_python_jit_frame), innermost = python->entries[python->count - 1].frame;
-    bool is_stale = innermost && has_stale_line(walker);
-    struct ht_path_entry *entries = walker->merged.entries;
-    struct ht_merge merge = {walker->python.fresh, python->count, native->count};
-    size_t count = 0, same = 0;
+    bool is_stale = innermost && has_stale_line(&walker->native, calls);
+    size_t kept = count_merged_calls(walker, shows_native);
+    struct ht_merge_point start = kept ? walker->merged.points[kept - 1] : (struct ht_merge_point){0};
+    struct ht_merge merge = {calls, python->count - kept, native->count - start.native_count, kept, start.native_count};
+    uint32_t count = start.count, same = count;
     for (;;) {
-        size_t at = native->count - merge.native_left;
+        uint32_t at = native->count - (uint32_t)merge.native_left, frame;
         enum ht_merged next = ht_merge_next(&merge, merge.native_left ? walker->native.calls[at].registers.sp : 0);
         if (next == HT_MERGED_END)
             break;
-        uint32_t frame;
         if (next == HT_MERGED_PYTHON) {
-            frame = python->entries[python->count - 1 - merge.python_left].frame;
+            size_t call = python->count - 1 - merge.python_left;
+            frame = python->entries[call].frame;
             frame = is_stale && !merge.python_left ? without_line(frame) : frame;
+            walker->merged.points[call] = (struct ht_merge_point){at, count + 1};
         } else {
             frame = native->entries[at].frame;
             if (frame == jit ? !is_stale || merge.python_left : !shows_native || next == HT_MERGED_EVALUATOR)
                 continue;
         }
-        same += same == count && entries[count].frame == frame;
-        entries[count++].frame = frame;
+        same += same == count && merged->entries[count].frame == frame;
+        merged->entries[count++].frame = frame;
     }
-    ht_path_change(&walker->merged, same, count, python->is_truncated || (shows_native && native->is_truncated));
-    return ht_path_node(&walker->merged, base);
+    python->merged = python->count - 1;
+    native->merged = native->count;
+    walker->merged.shows_native = shows_native;
+    ht_path_change(merged, same, count, python->is_truncated || (shows_native && native->is_truncated));
+    return ht_path_node(merged, base);
 }
 
 uint32_t ht_walker_node(struct ht_thread *thread, const void *hook_frame, union ht_work work, uint32_t origin,
-                        uint64_t native_frames, bool has_python) {
+                        uint64_t native_frames, bool has_python, bool has_native) {
     struct ht_walker *walker = thread->walker;
     HT_ASSERT(ht_load(walker->taker) == thread);
     uint32_t base = ht_work_node(work, has_python ? 0 : origin);
     if (!ht_wants_native_frames(native_frames, has_python))
         return has_python ? ht_path_node(&walker->python.path, base) : base;
-    ht_native_stack_update(&walker->native, thread, hook_frame);
-    if (has_python && ht_walker_read_python(thread, true))
-        return merged_node(walker, base, native_frames == HT_NATIVE_ALWAYS);
-    return ht_path_node(&walker->native.path, base);
+    if (!has_native)
+        ht_native_stack_update(&walker->native, thread, hook_frame);
+    const struct ht_python_call *calls = has_python ? ht_python_stack_calls(&walker->python, thread) : NULL;
+    return calls ? merged_node(walker, calls, base, native_frames == HT_NATIVE_ALWAYS)
+                 : ht_path_node(&walker->native.path, base);
 }
 
 struct ht_walker *ht_walker_begin(struct ht_thread *thread) {
@@ -205,9 +187,9 @@ static uint32_t walk(struct ht_thread *thread, const void *hook_frame, const uni
                      uint64_t native_frames) {
     if (!ht_walker_begin(thread))
         return 0;
-    bool has_python = ht_walker_read_python(thread, false);
+    bool has_python = ht_python_stack_update(&thread->walker->python, thread, false);
     uint32_t node = ht_walker_node(thread, hook_frame, work ? *work : ht_work_now(thread, has_python), origin,
-                                   native_frames, has_python);
+                                   native_frames, has_python, false);
     ht_walker_end(thread);
     return node;
 }

@@ -5,20 +5,27 @@
 #pragma once
 
 #include "agent/stacks/native_stack.h"
+#include "agent/stacks/python_stack.h"
 #include "agent/stacks/work.h"
 
 struct ht_walker {
     const struct ht_thread *taker;
-    struct ht_row_cache *row_cache; // NULL until a thread keeps the walker.
-    struct ht_python_stack {
-        struct ht_path path;
-        uint64_t *keys;               // Root first, one for each entry of the path.
-        struct ht_python_call *fresh; // Innermost first.
-        uint64_t generation;
-    } python;
+    // A call into C makes many allocations from one stack. The processor predicts a match here, and runs ahead.
+    struct ht_last_row {
+        uint64_t hash;
+        uint32_t row;
+    } last_rows[HT_ALLOCATOR_COUNT];
     struct ht_native_stack native;
-    struct ht_path merged;
+    struct ht_merged_stack {
+        struct ht_path path;
+        // For each Python call, root first: how many native calls and entries of the path come before the next.
+        struct ht_merge_point {
+            uint32_t native_count, count;
+        } *points;
+        bool shows_native;
+    } merged;
     struct ht_walker *next;
+    struct ht_python_stack python;
 };
 
 void ht_walkers_start(void);
@@ -35,16 +42,14 @@ uint32_t ht_walk(struct ht_thread *thread, const void *hook_frame, uint32_t orig
 uint32_t ht_walk_for(struct ht_thread *thread, const void *hook_frame, union ht_work work, uint32_t origin,
                      uint64_t native_frames);
 
-// The next four are ht_walk's steps, for a caller that may not need the node.
+// The next three are ht_walk's steps, for a caller that may not need the node. It updates the Python stack itself.
 
 // Returns NULL if recording has been abandoned.
 struct ht_walker *ht_walker_begin(struct ht_thread *thread);
 
-// Updates the walker's Python stack. Returns false, and may leave that as it was, if there are no Python frames.
-bool ht_walker_read_python(struct ht_thread *thread, bool with_anchors);
-
+// `has_native` says that the native stack is up to date.
 uint32_t ht_walker_node(struct ht_thread *thread, const void *hook_frame, union ht_work work, uint32_t origin,
-                        uint64_t native_frames, bool has_python);
+                        uint64_t native_frames, bool has_python, bool has_native);
 
 HT_INLINE void ht_walker_end(const struct ht_thread *thread) {
     // Release, with the exchange in try_to_take: the next taker sees the stacks as this one left them.

@@ -11,7 +11,7 @@
 #include "agent/core/system.h"
 #include "ledger/time.h"
 
-enum { MOST_VIEWS = 16, OPEN_GROUPS = 64 };
+enum { MOST_VIEWS = 16, OPEN_GROUPS = 64, MOST_GROUPS_AT_ONCE = 256 };
 
 struct view {
     void *start;
@@ -23,6 +23,7 @@ static struct room {
     uint64_t file_bytes, mapped_bytes, used_bytes;
     uint64_t capacity_bytes, budget_bytes, charged_bytes;
     uint32_t next_rows[OPEN_GROUPS]; // Slots have groups of their own, or they would share cache lines.
+    uint64_t next_group, groups_end; // Room for groups that is left over. They are aligned, so taking many wastes less.
     bool is_full, ends_with_node;
     size_t view_count;
     struct view views[MOST_VIEWS]; // The part for time, and others that are each up to four times the one before.
@@ -248,13 +249,27 @@ uint32_t ht_ledger_take_node(enum ht_room kind) {
     return (uint32_t)(start / HT_LEDGER_WORD);
 }
 
+static uint64_t take_group(void) {
+    if (room.next_group == room.groups_end) {
+        // A small ledger stays small, and one that is nearly full has no room to spare.
+        uint64_t left = room.budget_bytes - ht_min(room.charged_bytes, room.budget_bytes);
+        uint64_t count = ht_min(ht_min(ht_ledger_bytes(), left) / 32 / HT_ROW_GROUP_BYTES + 1, MOST_GROUPS_AT_ONCE);
+        room.next_group = take(count * HT_ROW_GROUP_BYTES, HT_ROW_GROUP_BYTES);
+        room.groups_end = room.next_group ? room.next_group + count * HT_ROW_GROUP_BYTES : 0;
+        ht_pages_fetch(ht_ledger.base + room.next_group, room.groups_end - room.next_group);
+    }
+    uint64_t group = room.next_group;
+    room.next_group += group ? HT_ROW_GROUP_BYTES : 0;
+    return group;
+}
+
 uint32_t ht_ledger_take_row(uint16_t slot, enum ht_room kind) {
     // A row pays in advance for its remote row and its end entry, which must never be refused.
     if (!charge(2 * HT_ROW_GROUP_BYTES / HT_ROWS_PER_GROUP + sizeof(struct ht_ledger_end_entry), kind))
         return 0;
     uint32_t *next = &room.next_rows[slot % OPEN_GROUPS];
     if (!*next || *next % HT_IDS_PER_GROUP == HT_ROWS_PER_GROUP)
-        *next = (uint32_t)(take(HT_ROW_GROUP_BYTES, HT_ROW_GROUP_BYTES) / sizeof(struct ht_ledger_row));
+        *next = (uint32_t)(take_group() / sizeof(struct ht_ledger_row));
     return *next ? (*next)++ : 0;
 }
 

@@ -1,6 +1,12 @@
 #include "agent/store/path.h"
 
 #include "agent/core/lock.h"
+#include "agent/core/pages.h"
+
+void ht_path_init(struct ht_path *path, size_t depth) {
+    struct ht_path_entry *entries = ht_pages_take((depth + 1) * sizeof *entries);
+    *path = (struct ht_path){.entries = entries ? entries + 1 : NULL};
+}
 
 uint32_t ht_path_node(struct ht_path *path, uint32_t base) {
     if (path->is_truncated)

@@ -6,6 +6,7 @@
 struct ht_path {
     uint32_t count;
     uint32_t unchanged; // This many entries still have the right node.
+    uint32_t merged;    // This many are as they were when the path was last merged with another.
     uint32_t base;      // The node that the unchanged entries hang from.
     bool is_truncated;
     struct ht_path_entry {
@@ -14,6 +15,9 @@ struct ht_path {
         uint64_t hash;
     } *entries; // entries[-1] exists, and is zero.
 };
+
+// Makes room for `depth` entries. On failure it abandons recording.
+void ht_path_init(struct ht_path *path, size_t depth);
 
 // Stores an entry after the one whose hash is given, and returns its own.
 HT_INLINE uint64_t ht_path_entry_set(struct ht_path_entry *entry, uint64_t hash, uint32_t frame) {
@@ -33,6 +37,7 @@ HT_INLINE uint64_t ht_path_hash(const struct ht_path *path) {
 // The path now has `count` frames, of which the caller has stored all but the first `kept`.
 HT_INLINE void ht_path_change(struct ht_path *path, size_t kept, size_t count, bool is_truncated) {
     path->unchanged = ht_min(path->unchanged, (uint32_t)kept);
+    path->merged = ht_min(path->merged, (uint32_t)kept);
     path->count = (uint32_t)count;
     path->is_truncated = is_truncated;
 }

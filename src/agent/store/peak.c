@@ -51,6 +51,14 @@ static void move_all_into_total(void) {
         move_into_total(counter);
 }
 
+struct ht_tally ht_peak_live(void) {
+    struct ht_tally sum = {0};
+    // Acquire, with the release in ht_peak_register: the list is whole.
+    for (const struct ht_peak_counter *counter = ht_acquire(turns.counters); counter; counter = counter->next)
+        sum = ht_tally_plus(sum, (struct ht_tally){ht_load(counter->live), ht_load(counter->live_blocks)});
+    return sum;
+}
+
 void ht_peak_restart_high(void) {
     move_all_into_total();
     ht_peak_raise((struct ht_tally){ht_load(ht_peak.total), ht_load(ht_peak.total_blocks)});
@@ -103,7 +111,8 @@ static void check_peak(void) {
     }
 }
 
-void ht_peak_flush(struct ht_peak_counter *counter) {
+// Flushes the counter, takes the token if that is due, and checks the peak.
+static void flush(struct ht_peak_counter *counter) {
     struct ht_peak_counter *token = ht_load(ht_peak.token);
     if (token == HT_PEAK_PARALLEL) {
         if (is_alone_again(counter))
@@ -121,8 +130,14 @@ void ht_peak_flush(struct ht_peak_counter *counter) {
         ht_upcall_heap_grew((size_t)grown_bytes);
 }
 
+void ht_peak_add_and_flush(struct ht_peak_counter *counter, struct ht_tally weight) {
+    ht_store(counter->live, counter->live + weight.bytes);
+    ht_add_alone(&counter->live_blocks, weight.blocks);
+    flush(counter);
+}
+
 void ht_peak_flush_and_subtract(struct ht_peak_counter *counter, struct ht_tally weight) {
-    ht_peak_flush(counter);
+    flush(counter);
     ht_store(counter->live, counter->live - weight.bytes);
     ht_add_alone(&counter->live_blocks, -weight.blocks);
     if (weight.bytes > HT_PEAK_SLACK)

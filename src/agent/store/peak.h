@@ -45,8 +45,8 @@ void ht_peak_register(struct ht_peak_counter *counter);
 // When a thread ends.
 void ht_peak_retire(struct ht_peak_counter *counter);
 
-// Flushes the counter, takes the token if that is due, and checks the peak.
-void ht_peak_flush(struct ht_peak_counter *counter);
+// The sum of all counters, whether flushed or not.
+struct ht_tally ht_peak_live(void);
 
 HT_INLINE int64_t ht_peak_epoch(void) {
     return ht_load(ht_ledger.header->peak_bytes);
@@ -61,21 +61,29 @@ HT_INLINE void ht_peak_raise(struct ht_tally total) {
         continue;
 }
 
-// Call it after the row has changed.
-HT_INLINE void ht_peak_add(struct ht_peak_counter *counter, struct ht_tally weight) {
+// Adds if that needs no flushing. Otherwise it returns false.
+HT_INLINE bool ht_peak_adds_alone(struct ht_peak_counter *counter, struct ht_tally weight) {
     HT_ASSERT(weight.bytes >= 0);
     int64_t live = counter->live + weight.bytes, pending = live - ht_load(counter->flushed);
     struct ht_peak_counter *token = ht_load(ht_peak.token);
+    if (ht_unlikely(pending > HT_PEAK_SLACK ||
+                    (token != counter && (token != HT_PEAK_PARALLEL || --counter->calls_until_poll < 0))))
+        return false;
     ht_store(counter->live, live);
     ht_add_alone(&counter->live_blocks, weight.blocks);
-    if (ht_likely(token == counter && pending <= HT_PEAK_SLACK)) {
-        int64_t total = ht_load(ht_peak.total) + pending;
-        if (total > ht_load(ht_peak.high.bytes))
-            ht_peak_raise((struct ht_tally){total, ht_load(ht_peak.total_blocks) + counter->live_blocks -
-                                                       ht_load(counter->flushed_blocks)});
-    } else if (token != HT_PEAK_PARALLEL || pending > HT_PEAK_SLACK || --counter->calls_until_poll < 0) {
-        ht_peak_flush(counter);
-    }
+    int64_t total = ht_likely(token == counter) ? ht_load(ht_peak.total) + pending : 0;
+    if (token == counter && total > ht_load(ht_peak.high.bytes))
+        ht_peak_raise((struct ht_tally){total, ht_load(ht_peak.total_blocks) + counter->live_blocks -
+                                                   ht_load(counter->flushed_blocks)});
+    return true;
+}
+
+void ht_peak_add_and_flush(struct ht_peak_counter *counter, struct ht_tally weight);
+
+// Call it after the row has changed.
+HT_INLINE void ht_peak_add(struct ht_peak_counter *counter, struct ht_tally weight) {
+    if (!ht_peak_adds_alone(counter, weight))
+        ht_peak_add_and_flush(counter, weight);
 }
 
 // Subtracts if that needs no flushing. Otherwise it returns false.

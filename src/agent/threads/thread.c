@@ -43,7 +43,7 @@ struct ht_thread *ht_thread_create(void) {
 // may be set again only under the lock, and only while the slot is right.
 static void forget_slot(struct ht_thread *thread) {
     ht_store(thread->has_right_slot, false);
-    ht_store(thread->row_cache, NULL);
+    ht_store(thread->ready_walker, NULL);
     for (size_t i = 0; i < HT_ALLOCATOR_COUNT; i++) {
         ht_store(thread->stackless_rows[false][i], 0);
         ht_store(thread->stackless_rows[true][i], 0);

@@ -23,7 +23,7 @@ struct ht_thread_pool_member {
 struct ht_thread {
     _Alignas(64) struct ht_peak_counter counter;
     struct ht_walker *walker;       // The one it used last; see walker.h.
-    struct ht_row_cache *row_cache; // See row_cache.h. NULL unless it holds a walker and has the right slot.
+    struct ht_walker *ready_walker; // NULL unless it holds that walker and has the right slot.
     uintptr_t last_block;           // See churn.h, for `sizes` and `last_countdown` too.
     uint32_t stackless_rows[2]
                            [HT_ALLOCATOR_COUNT]; // For blocks without a stack, with stacks on and off; 0 until needed.
@@ -39,10 +39,11 @@ struct ht_thread {
     uint64_t serial;      // Different for every thread that has the record.
 
     uint64_t last_countdown;
+    struct ht_tally sized; // See api/sized.h. By all the threads that have had the record.
 
     struct ht_thread_pool_member member;
-    struct ht_handoffs *handoffs; // Those that the record's threads have made. NULL until the first.
-    uint32_t handoff_depths[16];  // Low halves of stack pointers at which it has made one outside a signal handler.
+    struct ht_handoff *handoffs; // A list of those that the record's threads have made.
+    uint32_t handoff_depths[16]; // Low halves of stack pointers at which it has made one outside a signal handler.
 
     uintptr_t stack_top, stack_low; // [stack_low, stack_top) is known to be this thread's stack.
     uintptr_t stack_floor;          // Nothing below it is.

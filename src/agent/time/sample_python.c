@@ -97,7 +97,7 @@ static uint32_t text_of(struct ht_time_sample *sample, const struct ht_python_la
 static bool name_call(struct ht_time_sample *sample, const struct ht_python_layout *layout,
                       struct ht_python_call *call) {
     // Acquire, with the addition in on_code_death.
-    uint64_t generation = ht_acquire(*ht_python_generation_of((uintptr_t)ht_python_code(layout, call->frame)));
+    uint64_t generation = ht_python_code_generation((uintptr_t)ht_python_code(layout, call->frame));
     uint64_t key = ht_hash_mix(call->key + 1);
     if (ht_cache_get(&ht_time_cache, generation, key, &call->key))
         return true;

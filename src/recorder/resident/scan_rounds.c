@@ -3,16 +3,19 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include "arch/arch.h"
 #include "base/clock.h"
 #include "base/proc.h"
 #include "recorder/resident/scan.h"
 
 // The kernel locks a process's mappings while it counts their pages, so a program that maps memory waits for an RSS
 // scan.
-enum { REST_PER_ROUND = 200, REST_WHILE_CLIMBING = 50, REST_BETWEEN_HIGHS = 5 };
+enum { REST_PER_ROUND = 400, REST_WHILE_CLIMBING = 50, REST_BETWEEN_SMALL_HIGHS = 150, REST_BETWEEN_HIGHS = 5 };
 #define HEAD_START_NS (100 * HT_MILLISECOND)
 
 #define SLACK ((int64_t)(256 * HT_KIB))
+#define STEEP_BYTES ((int64_t)(8 * HT_MIB)) // In one tick.
+#define LARGE_BYTES ((int64_t)(48 * HT_MIB))
 // A build starts thousands of short processes, and each would otherwise wait for the recorder.
 #define BRIEF_NS (200 * HT_MILLISECOND)
 #define SLACK_OF_BRIEF_CHILDREN ((int64_t)(32 * HT_MIB))
@@ -53,14 +56,33 @@ static bool differs(int64_t bytes, int64_t earlier_bytes) {
     return llabs(bytes / 2 - earlier_bytes / 2) > ht_max(earlier_bytes / 200, SLACK / 2);
 }
 
-// Pages may also pass from one use to another while both sums stay the same.
-static bool is_stale(const struct ht_ledger_reader *reader, int64_t now_ns) {
+static bool is_old(const struct ht_rss_scan_state *scan, int64_t now_ns) {
+    return now_ns - scan->time_ns > ht_max(HT_SECOND, now_ns / 100);
+}
+
+// Pages may also pass from one use to another while both sums stay the same. That takes page faults, though in a tree
+// they may be another process's.
+static bool is_stale(const struct ht_ledger_reader *reader, bool have_pages_moved, int64_t now_ns) {
     const struct ht_rss_scan_state *last = &reader->scan;
     if (last->was_wanted)
         return now_ns - last->time_ns > HT_SECOND;
     return differs(reader->resident_bytes, last->resident_bytes) ||
-           differs(reader->rows.live_bytes, last->heap_bytes) ||
-           now_ns - last->time_ns > ht_max(HT_SECOND, now_ns / 100);
+           differs(reader->rows.live_bytes, last->heap_bytes) || (have_pages_moved && is_old(last, now_ns));
+}
+
+// Returns when the tree was last seen to have had page faults worth a scan.
+static int64_t look_for_faults(struct ht_rss_scan_rounds *rounds, const ht_ledger_readers *readers, int64_t now_ns) {
+    if (now_ns < rounds->next_faults_ns)
+        return rounds->faulted_ns;
+    int64_t faults = 0;
+    ht_each_reader (reader, readers)
+        faults += ht_proc_page_faults(reader->pid);
+    if (llabs(faults - rounds->faults) > SLACK / (int64_t)HT_PAGE_SIZE) {
+        rounds->faults = faults;
+        rounds->faulted_ns = now_ns;
+    }
+    rounds->next_faults_ns = now_ns + HT_SECOND;
+    return rounds->faulted_ns;
 }
 
 static bool is_above(int64_t bytes, int64_t earlier_bytes, int64_t parts) {
@@ -71,6 +93,15 @@ static bool is_above(int64_t bytes, int64_t earlier_bytes, int64_t parts) {
 static bool is_well_above_fullest(const struct ht_ledger_reader *reader) {
     bool is_climbing = reader->resident_bytes - reader->last_usage.resident_bytes > SLACK;
     return is_above(reader->resident_bytes, reader->scan.most_resident_bytes, is_climbing ? 6 : 32);
+}
+
+// Imports climb in many small steps, and each scan of their hundreds of mappings takes milliseconds.
+static bool is_worth_running_ahead(const struct ht_rss_scan_rounds *rounds, const struct ht_ledger_reader *reader,
+                                   int64_t now_ns) {
+    return is_well_above_fullest(reader) &&
+           (now_ns >= rounds->next_small_high_ns ||
+            reader->resident_bytes - reader->last_usage.resident_bytes >= STEEP_BYTES ||
+            reader->resident_bytes - reader->scan.most_resident_bytes >= LARGE_BYTES);
 }
 
 // A fresh fork's pages are its parent's, and it may be one of very many.
@@ -151,12 +182,14 @@ void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_reader
     int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = usage->time_ns;
     bool is_due = now_ns >= rounds->next_ns, is_high = has_lasting_high(rounds, usage->resident_bytes, now_ns);
     bool may_run_ahead = rounds->spent_ns < HEAD_START_NS + now_ns / REST_WHILE_CLIMBING;
+    int64_t faulted_ns = is_due ? look_for_faults(rounds, readers, now_ns) : 0;
     bool has_worked = false, has_skipped = false, has_new_high = false;
     ht_each_reader (reader, readers) {
         bool is_wanted = reader->scan.is_wanted;
         ht_rss_scan_set_slack(reader, now_ns);
-        bool has_changed = is_high || (is_due && is_stale(reader, now_ns)) ||
-                           (may_run_ahead && !reader->scan.was_wanted && is_well_above_fullest(reader));
+        bool has_changed =
+            is_high || (is_due && is_stale(reader, faulted_ns > reader->scan.time_ns, now_ns)) ||
+            (may_run_ahead && !reader->scan.was_wanted && is_worth_running_ahead(rounds, reader, now_ns));
         // Beside clones, the pages that a fork has inherited can only be estimated.
         has_changed &= !reader->is_forked || !reader->clones.count;
         bool is_needed = is_wanted || is_last_tick || (has_changed && !is_fresh_copy(reader, now_ns));
@@ -182,6 +215,8 @@ void ht_rss_scan_round(struct ht_rss_scan_rounds *rounds, const ht_ledger_reader
     rounds->poll_ns = now_ns + POLL_NS;
     if (is_due)
         rounds->next_ns = now_ns + REST_PER_ROUND * cost_ns;
+    if (has_worked)
+        rounds->next_small_high_ns = now_ns + REST_BETWEEN_SMALL_HIGHS * cost_ns;
     if (is_high)
         rounds->next_high_ns = now_ns + REST_BETWEEN_HIGHS * cost_ns;
     if (is_high || !has_skipped)

@@ -5,7 +5,8 @@
 #include "recorder/ledger/reader.h"
 
 struct ht_rss_scan_rounds {
-    int64_t next_ns, spent_ns;
+    int64_t next_ns, next_small_high_ns, spent_ns;
+    int64_t faults, faulted_ns, next_faults_ns; // The tree's page faults, when they were counted, and the next look.
     // These bytes are the whole tree's.
     int64_t tick_bytes;          // At the last tick.
     int64_t scanned_bytes;       // The most at which all its processes were scanned.

@@ -226,10 +226,15 @@ size_t ht_recorder_drain_events(struct ht_recorder *recorder, int64_t now_ns) {
     return most;
 }
 
-void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns) {
+bool ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns) {
+    const struct ht_capture *capture = recorder->capture;
+    size_t records = capture->changes.count + capture->steps.count;
+    int64_t resident_bytes = ht_last_usage(capture).resident_bytes;
     tick(recorder, now_ns, false);
     ht_recorder_free_ended(recorder);
     ht_interner_resolve(&recorder->interner, false);
+    return capture->changes.count + capture->steps.count != records ||
+           ht_last_usage(capture).resident_bytes != resident_bytes;
 }
 
 void ht_recorder_finish(struct ht_recorder *recorder, int64_t now_ns) {

@@ -44,8 +44,9 @@ void ht_recorder_admit_some(struct ht_recorder *recorder, int64_t now_ns);
 // For between ticks, which do it too. Returns the most events that any one ring held.
 size_t ht_recorder_drain_events(struct ht_recorder *recorder, int64_t now_ns);
 
-// All that have arrived must have been admitted, or be in the backlog.
-void ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns);
+// All that have arrived must have been admitted, or be in the backlog. Returns whether any row or the resident size has
+// changed.
+bool ht_recorder_tick(struct ht_recorder *recorder, int64_t now_ns);
 
 // The last tick. Afterwards `readers` holds the images that are still running.
 void ht_recorder_finish(struct ht_recorder *recorder, int64_t now_ns);
