@@ -1,18 +1,16 @@
 """The CPU time that profilers add to libraries with built-in allocators and thread pools.
 
-The plain and the profiled run share one core at the same time, so that both meet the same noise, and each reports its
-own CPU time. That resolves about half a percent, where paired wall times move by several.
+The method is that of duet.py, but each run reports the CPU time of its import and of its work itself.
 """
 
 import os
 import statistics
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+import duet
 import table
 import targets
-from measure import RunFailed
 from profilers import BUILD, HEAPTIDE
 from suite import SOURCES
 
@@ -33,12 +31,7 @@ class Seconds(NamedTuple):
 
 
 def run_together(commands: list[list[str]]) -> list[Seconds]:
-    on_one_core = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
-    environment = os.environ | STEADY
-    children = [subprocess.Popen([*on_one_core, *words], stdout=subprocess.PIPE, env=environment) for words in commands]
-    outputs = [child.communicate()[0] for child in children]
-    if failed := [child for child in children if child.returncode]:
-        raise RunFailed(f"{failed[0].args!r} ended with {failed[0].returncode}")
+    outputs = duet.run_together(commands, os.environ | STEADY)
     return [Seconds(*map(float, output.split())) for output in outputs]
 
 

@@ -1,6 +1,5 @@
-"""Run commands, alone or in pairs of plain and profiled, and record what they cost."""
+"""Run commands one after another, and record what they cost."""
 
-import json
 import os
 import statistics
 import subprocess
@@ -11,10 +10,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from profilers import DEFAULT, HEAPTIDE, Profiler
+from profilers import Profiler
 from suite import Kind, Workload
 
-STARTUP_ROUNDS = 51
 # A fixed hash seed gives both runs of a pair the same work.
 ENVIRONMENT = {**os.environ, "PYTHONHASHSEED": "0"}
 
@@ -25,15 +23,12 @@ class RunFailed(Exception):
 
 @dataclass
 class Run:
-    cost: float  # seconds, instructions, or a server's seconds for each request
+    cost: float  # seconds, or a server's seconds for each request
     output: str
     peak_rss_bytes: int = 0
     capture_bytes: int = 0
     p99_latency_s: float = 0.0
-    # Only heaptide reports these.
-    symbols_s: float = 0.0
-    peak_heap_bytes: int = 0
-    stack_nodes: int = 0
+    peak_heap_bytes: int = 0  # only heaptide reports it
 
 
 @dataclass(frozen=True)
@@ -57,6 +52,7 @@ class Result:
     profiler: Profiler
     workload: Workload
     pairs: list[Pair] = field(default_factory=list)
+    recorder_shares: list[float] = field(default_factory=list)  # of the profiled program's CPU time
     failed: bool = False
     # Every profiler's result on this workload, for a target that is set by a peer.
     beside: list["Result"] = field(default_factory=list, repr=False, compare=False)
@@ -94,40 +90,23 @@ def wall_time(command: list[str], workload: Workload, folder: Path) -> Run:
     return run
 
 
-def instructions(command: list[str], workload: Workload, folder: Path) -> Run:
-    """Count the profiled program alone: a recorder works by the clock, which valgrind stretches."""
-    cachegrind = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes"]
-    run = execute([*cachegrind, f"--cachegrind-out-file={folder}/cachegrind.%p", *command])
-    run.cost = 0
-    for report in folder.glob("cachegrind.*"):
-        lines = report.read_text(errors="replace").splitlines()
-        fields = {line.split()[0]: line.split()[1] for line in lines if line.startswith(("cmd:", "summary:"))}
-        if Path(fields["cmd:"]).name == Path(workload.command[0]).name:
-            run.cost += int(fields["summary:"])
-    if not run.cost:
-        raise RunFailed(f"cachegrind did not see {workload.command[0]}")
-    return run
-
-
 def run_plain(meter: Meter, workload: Workload, *launcher: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         return meter([*launcher, *workload.command], workload, Path(folder))
 
 
+def capture_bytes(folder: Path) -> int:
+    # The peers add suffixes to the capture's name.
+    size = sum(file.stat().st_size for file in folder.glob("capture*"))
+    if not size:
+        raise RunFailed("wrote no capture")
+    return size
+
+
 def run_profiled(meter: Meter, workload: Workload, profiler: Profiler) -> Run:
     with tempfile.TemporaryDirectory() as folder:
-        capture = Path(folder, "capture")
-        run = meter(profiler.wrap(workload, capture), workload, Path(folder))
-        # The peers add suffixes to the capture's name.
-        run.capture_bytes = sum(file.stat().st_size for file in Path(folder).glob("capture*"))
-        if not run.capture_bytes:
-            raise RunFailed("wrote no capture")
-        if profiler.is_heaptide:
-            summary = json.loads(execute([HEAPTIDE, "summary", "--json", str(capture)]).output)
-            run.peak_rss_bytes = summary["peak_rss_bytes"]  # the kernel's figure may be the recorder's
-            run.symbols_s = summary["symbols_s"]
-            run.peak_heap_bytes = summary["peak_bytes"]
-            run.stack_nodes = summary["stack_nodes"]
+        run = meter(profiler.wrap(workload, Path(folder, "capture")), workload, Path(folder))
+        run.capture_bytes = capture_bytes(Path(folder))
         return run
 
 
@@ -152,14 +131,14 @@ def run_round(meter: Meter, workload: Workload, due: list[Result], backwards: bo
             step.fail(str(error))
     for result, run in profiled:
         pair = Pair(plain[result.profiler.plain_launcher], run)
-        if pair.plain.output in run.output:  # heaptrack adds lines of its own
+        if pair.plain.output == run.output:
             result.pairs.append(pair)
         else:
             result.fail(f"printed {run.output[:200]!r} in place of {pair.plain.output[:200]!r}")
 
 
-def compare(meter: Meter, workload: Workload, profilers: list[Profiler], rounds: Rounds) -> list[Result]:
-    """The result of each of these profilers that can run the workload."""
+def begin_results(workload: Workload, profilers: list[Profiler]) -> list[Result]:
+    """An empty result for each of these profilers that can run the workload, which is made ready to run."""
     results = [Result(profiler, workload) for profiler in profilers if workload.kind in profiler.kinds]
     if not results:
         return []
@@ -170,16 +149,16 @@ def compare(meter: Meter, workload: Workload, profilers: list[Profiler], rounds:
         execute(workload.command)  # warms the page cache
     for each in results:
         each.beside = results
-    for number in range(max(rounds(result.profiler) for result in results)):
-        due = [result for result in results if number < rounds(result.profiler) and not result.failed]
-        run_round(meter, workload, due, backwards=bool(number % 2))
     return results
 
 
-def startup_seconds() -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        command = DEFAULT.wrap(Workload("true", Kind.NATIVE, ["true"]), Path(folder, "capture"))
-        return statistics.median(execute(command).cost for _ in range(STARTUP_ROUNDS))
+def compare(meter: Meter, workload: Workload, profilers: list[Profiler], rounds: Rounds) -> list[Result]:
+    """Each round runs the workload plain and under each profiler, and every other round reverses the order."""
+    results = begin_results(workload, profilers)
+    for number in range(max((rounds(result.profiler) for result in results), default=0)):
+        due = [result for result in results if number < rounds(result.profiler) and not result.failed]
+        run_round(meter, workload, due, backwards=bool(number % 2))
+    return results
 
 
 def in_turn(trials: Sequence[Callable[[], float]], rounds: int) -> list[list[float]]:

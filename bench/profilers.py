@@ -24,7 +24,6 @@ class Profiler:
     kinds: frozenset[Kind]
     launcher: list[str]  # the capture's path comes next
     options: tuple[str, ...] = ()
-    runs_under_valgrind: bool = True
     fork_options: tuple[str, ...] = ()  # what makes it follow a server's workers
     capture_prefix: str = ""  # joined to the capture's path
     plain_launcher: tuple[str, ...] = ()  # starts the run that it is compared with
@@ -50,7 +49,7 @@ _VMPROF = [sys.executable, "-m", "vmprof", "--period=0.01", "--lines", "-o"]
 _PY_SPY = [str(Path(sys.executable).with_name("py-spy")), "record", "--rate=100", "--format=raw", "-o"]
 
 DEFAULT = Profiler("heaptide", "heaptide", ANY_PROGRAM | SERVER, _HEAPTIDE, ("--",))
-COUNT = Profiler("count", "heaptide `--level count`", NATIVE_ONLY, _HEAPTIDE, ("--level", "count", "--"))
+COUNT = Profiler("count", "heaptide `--level count`", ANY_PROGRAM, _HEAPTIDE, ("--level", "count", "--"))
 EXACT = Profiler("exact", "heaptide `--exact`", ANY_PROGRAM | SERVER, _HEAPTIDE, ("--exact", "--"))
 EXACT_NATIVE = Profiler(
     "exact-native", "heaptide `--exact --native`", PYTHON_ONLY, _HEAPTIDE, ("--exact", "--native", "--")
@@ -65,8 +64,8 @@ MEMRAY_ALL = Profiler(
 
 
 def _of_time(name: str, label: str, kinds: frozenset[Kind], launcher: list[str], *options: str) -> Profiler:
-    """All take 100 samples a second. They go by the clock, which valgrind stretches."""
-    return Profiler(name, label, kinds, launcher, options, runs_under_valgrind=False)
+    """All take 100 samples a second."""
+    return Profiler(name, label, kinds, launcher, options)
 
 
 CPU_ONLY = _of_time("cpu-only", "heaptide `--cpu --no-memory`", ANY_PROGRAM, _HEAPTIDE, "--cpu", "--no-memory", "--")
@@ -86,8 +85,7 @@ PROFILERS = [
     Profiler("ddtrace", "ddtrace heap sampler", PYTHON_ONLY | SERVER, _DDTRACE),
     Profiler("memray", "memray", PYTHON_ONLY | SERVER, _MEMRAY, fork_options=("--follow-fork",)),
     MEMRAY_ALL,
-    # It samples time by the clock too, which valgrind stretches.
-    Profiler("scalene", "Scalene", PYTHON_ONLY | SERVER, _SCALENE, ("--memory",), runs_under_valgrind=False),
+    Profiler("scalene", "Scalene", PYTHON_ONLY | SERVER, _SCALENE, ("--memory",)),
     Profiler("tracemalloc", "tracemalloc, one frame", PYTHON_ONLY | SERVER, _TRACEMALLOC),
     # Both runs of a pair use jemalloc, so that its speed as an allocator does not count.
     Profiler(
@@ -98,8 +96,7 @@ PROFILERS = [
         capture_prefix="MALLOC_CONF=prof:true,prof_final:true,prof_prefix:",
         plain_launcher=_JEMALLOC,
     ),
-    # Under valgrind heaptrack's hooks do not reach the program, which would make it look free.
-    Profiler("heaptrack", "heaptrack `--raw`", NATIVE_ONLY, ["heaptrack", "--raw", "-o"], runs_under_valgrind=False),
+    Profiler("heaptrack", "heaptrack `--raw`", NATIVE_ONLY, ["heaptrack", "--raw", "-o"]),
     _of_time("vmprof", "vmprof `--lines`", PYTHON_ONLY, _VMPROF),
     _of_time("py-spy", "py-spy", PYTHON_ONLY, _PY_SPY, "--"),
 ]

@@ -1,9 +1,8 @@
 """Measure heaptide and its peers side by side, and print each section's Markdown table as soon as it is done.
 
-Each round runs a workload plain and under each profiler, and every other round reverses the order. A figure is the
-median over the rounds of the profiled run against the plain one. The status is 1 if a run failed, but not for a missed
-target. --tools applies to the sections "profilers", "pyperformance" and "server", and --workloads to the first two.
---instructions runs "profilers" alone.
+A figure is the median over the rounds of the profiled run against the plain one; duet.py has the method for CPU time. The
+status is 1 if a run failed, but not for a missed target. --tools applies to the sections "profilers", "pyperformance"
+and "server", and --workloads to the first two.
 """
 
 import argparse
@@ -15,32 +14,30 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import duet
 import libraries
 import measure
 import objects
 import probes
 import pyperformance_suite
+import recorder
 import rust_allocators
 import server
 import table
 import tags
-import targets
 from measure import Result
-from profilers import CHEAPEST, DEFAULT, PROFILERS, Profiler
-from suite import all_workloads
+from profilers import CHEAPEST, PROFILERS, Profiler
+from suite import PYTHON_WORKLOADS, all_workloads
 
 
 def rounds(options: argparse.Namespace, profiler: Profiler) -> int:
-    if options.instructions:
-        return 1
     if profiler in CHEAPEST:
         return int(options.cheap_rounds or options.rounds)
     return int(options.rounds if profiler.is_heaptide else options.peer_rounds)
 
 
 def chosen_profilers(options: argparse.Namespace) -> list[Profiler]:
-    chosen = (profiler for profiler in PROFILERS if profiler.name in options.tools)
-    return [profiler for profiler in chosen if profiler.runs_under_valgrind or not options.instructions]
+    return [profiler for profiler in PROFILERS if profiler.name in options.tools]
 
 
 def print_rounds(results: list[Result]) -> None:
@@ -53,35 +50,24 @@ def print_rounds(results: list[Result]) -> None:
 
 
 def profilers_section(options: argparse.Namespace, folder: Path) -> list[Result]:
-    meter = measure.instructions if options.instructions else measure.wall_time
     results = [
         result
         for workload in all_workloads(folder, options.scale)
         if workload.name in options.workloads
-        for result in measure.compare(meter, workload, chosen_profilers(options), partial(rounds, options))
+        for result in duet.compare(workload, chosen_profilers(options), partial(rounds, options))
     ]
-    if not results:
-        return []
-    sections = table.INSTRUCTION_SECTIONS if options.instructions else table.TIME_SECTIONS
-    columns = list(dict.fromkeys(result.workload.name for result in results))
-    rows = [row for profiler in PROFILERS if (row := [result for result in results if result.profiler is profiler])]
-    print(table.render(sections, columns, rows))
-    print_rounds(results)
-    print(f"Scale {options.scale:g}.")
-    if options.instructions:
-        return results
-    print("✓ meets its target; ✗ misses the target that follows it.")
-    print("Times include each tool's start-up. A peer's memory is that of its largest process.")
-    if any(result.profiler is DEFAULT and not result.failed for result in results):
-        startup = table.judge(measure.startup_seconds() * 1000, targets.STARTUP_SECONDS * 1000, decimals=1)
-        print(f"`heaptide run true`, ms: {startup}")
+    if results:
+        print(*(table.render(figure, results, PYTHON_WORKLOADS) for figure in table.FIGURES), sep="\n\n")
+        print_rounds(results)
+        print(f"Scale {options.scale:g}. ✓ meets its target; ✗ misses the target that follows it.")
+        print("A peer's time is that of its whole command, and its memory that of its largest process.")
     return results
 
 
 def pyperformance_section(options: argparse.Namespace, _folder: Path) -> list[Result]:
     results = pyperformance_suite.compare(options.workloads, chosen_profilers(options), partial(rounds, options))
     if results:
-        print(table.markdown(pyperformance_suite.rows(results)))
+        print(table.render(table.PROGRAM_TIME, results, pyperformance_suite.BENCHMARKS))
         print_rounds(results)
     return results
 
@@ -100,6 +86,7 @@ TIMED_SECTIONS: dict[str, Callable[[Path, int], list[list[str]]]] = {
     "dormant": probes.dormant,
     "libraries": libraries.compare,
     "objects": objects.compare,
+    "recorder": recorder.compare,
     "rust": rust_allocators.compare,
     "scale": probes.scale,
     "tags": tags.compare,
@@ -122,16 +109,15 @@ def parse_options() -> argparse.Namespace:
     ):
         parser.add_argument(option, nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     cheapest = ", ".join(profiler.name for profiler in CHEAPEST)
-    parser.add_argument("--rounds", type=positive_integer, default=11, help="for heaptide (default: %(default)s)")
+    parser.add_argument("--rounds", type=positive_integer, default=5, help="for heaptide (default: %(default)s)")
     parser.add_argument("--cheap-rounds", type=positive_integer, help=f"in place of --rounds for the tools {cheapest}")
     parser.add_argument("--peer-rounds", type=positive_integer, default=1, help="for the others (default: %(default)s)")
     parser.add_argument(
-        "--scale", type=float, default=0.5, help="size of our own Python and churn workloads (default: %(default)s)"
+        "--scale", type=float, default=1.0, help="size of our own Python and churn workloads (default: %(default)s)"
     )
     parser.add_argument(
-        "--seconds", type=positive_integer, default=3, help="of load on the server, each run (default: %(default)s)"
+        "--seconds", type=positive_integer, default=30, help="of load on the server, each run (default: %(default)s)"
     )
-    parser.add_argument("--instructions", action="store_true", help="count with cachegrind, once, in place of timing")
     return parser.parse_args()
 
 
@@ -149,7 +135,7 @@ def run_section(name: str, options: argparse.Namespace, folder: Path) -> bool:
 def main() -> int:
     options = parse_options()
     succeeded = True
-    for name in ["profilers"] if options.instructions else options.sections:
+    for name in options.sections:
         print(f"bench: section {name}", file=sys.stderr)
         start = time.perf_counter()
         try:

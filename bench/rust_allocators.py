@@ -23,7 +23,7 @@ def row(size_limit: int, threads: int, stacks: str, rounds: int) -> list[str]:
     return [
         f"Up to {size_limit:,} bytes, {threads} thread{'s' * (threads > 1)}, stacks {stacks}",
         *(f"{statistics.median(times_ns):.1f}" for times_ns in figures),
-        judge(ratio, targets.RUST_OVER_RE_MEMORY[stacks], 2),
+        judge(ratio, targets.RUST_OVER_RE_MEMORY, 2),
     ]
 
 
@@ -36,6 +36,6 @@ def compare(_folder: Path, rounds: int) -> list[list[str]]:
             row(size_limit, threads, stacks, rounds)
             for size_limit in SIZE_LIMITS
             for threads in (1, 2)
-            for stacks in targets.RUST_OVER_RE_MEMORY
+            for stacks in ("off", "on")
         ),
     ]

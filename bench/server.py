@@ -19,14 +19,16 @@ from functools import partial
 from pathlib import Path
 
 import measure
+import targets
 from measure import Pair, Result, Rounds, Run, RunFailed, cost_ratio, execute
-from profilers import BENCH, Profiler
+from profilers import BENCH, DEFAULT, Profiler
 from suite import SOURCES, Kind, Workload
+from table import judge
 
 WORKERS = 2
 CONNECTIONS = 4
 PATHS = ("/?page=3", "/products/42", "/ratings")
-WARM_UP_ROUNDS = 20  # of all the paths, so that each worker has done its imports and compiled its templates
+WARM_UP_S = 3
 PATIENCE_S = 60
 LISTENING = re.compile(r"Listening at: (http://127\.0\.0\.1:\d+) \((\d+)\)")
 
@@ -76,11 +78,11 @@ def fetch_pages(address: str) -> str:
 
 
 def under_load(seconds: int, command: list[str], _workload: Workload, folder: Path) -> Run:
-    wrk = ["wrk", "--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", f"--script={BENCH}/load.lua"]
+    wrk = ["wrk", "--threads=1", f"--connections={CONNECTIONS}", f"--script={BENCH}/load.lua"]
     with serving(command, folder / "log") as address:
-        for _ in range(WARM_UP_ROUNDS):
-            pages = fetch_pages(address)
-        load = json.loads(execute([*wrk, address, "--", *PATHS]).output.splitlines()[-1])
+        pages = fetch_pages(address)
+        execute([*wrk, f"--duration={WARM_UP_S}s", address, "--", *PATHS])
+        load = json.loads(execute([*wrk, f"--duration={seconds}s", address, "--", *PATHS]).output.splitlines()[-1])
     if load["errors"] or not load["requests"]:
         raise RunFailed(f"wrk had {load['requests']} answers and {load['errors']} errors")
     return Run(load["duration_us"] / 1e6 / load["requests"], pages, p99_latency_s=load["p99_us"] / 1e6)
@@ -104,9 +106,13 @@ def figures(runs: list[Run]) -> list[str]:
 def row(result: Result) -> list[str]:
     if result.failed:
         return [result.profiler.label, "failed", "", "", ""]
-    ratios = (1 / result.median(cost_ratio), result.median(p99_ratio))
+    is_judged = result.profiler is DEFAULT
+    throughput = judge(
+        1 / result.median(cost_ratio), targets.SERVER_THROUGHPUT if is_judged else None, 2, is_floor=True
+    )
+    p99 = judge(result.median(p99_ratio), targets.SERVER_P99 if is_judged else None, 2)
     runs = [pair.profiled for pair in result.pairs]
-    return [result.profiler.label, *figures(runs), *(f"{ratio:.2f}" for ratio in ratios)]
+    return [result.profiler.label, *figures(runs), throughput, p99]
 
 
 def rows(results: list[Result]) -> list[list[str]]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent / "workloads"
 PYTHON_SCRIPTS = ("json_roundtrip", "ast_unparse", "trees", "calls", "async_queue", "dataframe")
+REAL_PROGRAMS = ("mypy", "pylint", "sphinx", "pytest", "django", "pandas")
+PYTHON_WORKLOADS = (*REAL_PROGRAMS, *PYTHON_SCRIPTS)
 
 
 class Kind(Enum):
@@ -22,6 +24,11 @@ class Workload:
     kind: Kind
     command: list[str]
     build_command: list[str] | None = None
+    prints_its_time: bool = False  # after a colon
+
+    def result_in(self, output: str) -> str:
+        """The part of what it has printed that is the same in every run."""
+        return output.partition(":")[0] if self.prints_its_time else output
 
 
 def compile_command(source: str, program: str) -> list[str]:
@@ -33,6 +40,10 @@ def all_workloads(build_folder: Path, scale: float) -> list[Workload]:
     build_churn = compile_command("churn.c", churn)
     clang = ["clang++", "-std=c++17", "-O1", "-c", str(SOURCES / "compile_me.cpp"), "-o", str(build_folder / "out.o")]
     return [
+        *(
+            Workload(name, Kind.PYTHON, [sys.executable, str(SOURCES / "real_programs.py"), name])
+            for name in REAL_PROGRAMS
+        ),
         *(
             Workload(name, Kind.PYTHON, [sys.executable, str(SOURCES / f"{name}.py"), str(scale)])
             for name in PYTHON_SCRIPTS

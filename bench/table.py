@@ -1,75 +1,59 @@
-"""Lay the results out as one Markdown table, with a section for each figure."""
+"""Lay the results out as Markdown tables, one for each figure, with a row for each workload."""
 
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import targets
-from measure import Pair, Result, capture_kib, cost_ratio
-from suite import PYTHON_SCRIPTS
+from measure import Result, capture_kib, cost_ratio
 from targets import MIB
-
-MEAN_COLUMN = "Python geometric mean"
 
 
 @dataclass(frozen=True)
-class Section:
+class Figure:
     title: str
-    figure: Callable[[Pair], float]
+    value: Callable[[Result], float]
     decimals: int
+    mean: Callable[[list[float]], float] = statistics.fmean
     heaptide_only: bool = False
-    has_mean: bool = False
     limit: Callable[[Result], float | None] = lambda _: None
     mean_limits: Mapping[str, float] = field(default_factory=dict)
 
 
-TIME_SECTIONS = [
-    Section(
-        "Wall time over the plain run",
-        cost_ratio,
-        2,
-        has_mean=True,
-        limit=targets.ratio,
-        mean_limits=targets.PYTHON_MEAN_RATIO,
+PROGRAM_TIME = Figure(
+    "CPU time in the program, over the plain run",
+    lambda result: result.median(cost_ratio),
+    3,
+    statistics.geometric_mean,
+    limit=targets.ratio,
+    mean_limits=targets.PYTHON_MEAN_RATIO,
+)
+FIGURES = [
+    PROGRAM_TIME,
+    Figure(
+        "The recorder's CPU time, over the plain run",
+        lambda result: statistics.median(result.recorder_shares) * result.median(cost_ratio),
+        3,
+        statistics.geometric_mean,
+        heaptide_only=True,
+        mean_limits=targets.PYTHON_MEAN_RECORDER,
     ),
-    Section(
+    Figure(
         "Added peak resident memory, MiB",
-        lambda pair: (pair.profiled.peak_rss_bytes - pair.plain.peak_rss_bytes) / MIB,
+        lambda result: result.median(lambda pair: pair.profiled.peak_rss_bytes - pair.plain.peak_rss_bytes) / MIB,
         1,
         limit=targets.added_mib,
     ),
-    Section("Capture, KiB", capture_kib, 0, limit=targets.largest_capture_kib),
-    Section(
-        "Symbols after the program ended, s",
-        lambda pair: pair.profiled.symbols_s,
-        3,
-        heaptide_only=True,
-        limit=targets.symbols_seconds,
-    ),
+    Figure("Capture, KiB", lambda result: result.median(capture_kib), 0, limit=targets.largest_capture_kib),
 ]
-INSTRUCTION_SECTIONS = [Section("Instructions over the plain run", cost_ratio, 3, has_mean=True)]
 
 
-def judge(value: float, limit: float | None, decimals: int) -> str:
+def judge(value: float, limit: float | None, decimals: int, *, is_floor: bool = False) -> str:
     """Show the value, with whether it meets its target as shown, and the target when it does not."""
-    shown = f"{value:,.{decimals}f}"
+    shown, rounded = f"{value:,.{decimals}f}", round(value, decimals)
     if limit is None:
         return shown
-    return f"{shown} ✓" if round(value, decimals) <= limit else f"{shown} ✗ {limit:,.{decimals}f}"
-
-
-def profiler_cells(section: Section, results: list[Result]) -> dict[str, str]:
-    """One profiler's cells, by column."""
-    cells = {result.workload.name: "failed" for result in results if result.failed}
-    values = {}
-    for result in results:
-        if not result.failed:
-            value = values[result.workload.name] = result.median(section.figure)
-            cells[result.workload.name] = judge(value, section.limit(result), section.decimals)
-    if section.has_mean and values.keys() >= set(PYTHON_SCRIPTS):
-        mean = statistics.geometric_mean(values[name] for name in PYTHON_SCRIPTS)
-        cells[MEAN_COLUMN] = judge(mean, section.mean_limits.get(results[0].profiler.name), section.decimals)
-    return cells
+    return f"{shown} ✓" if (rounded >= limit if is_floor else rounded <= limit) else f"{shown} ✗ {limit:,.{decimals}f}"
 
 
 def markdown(rows: list[list[str]]) -> str:
@@ -79,15 +63,28 @@ def markdown(rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def render(sections: list[Section], columns: list[str], results_by_profiler: list[list[Result]]) -> str:
-    if set(columns) >= set(PYTHON_SCRIPTS):
-        columns = [*PYTHON_SCRIPTS, MEAN_COLUMN, *(name for name in columns if name not in PYTHON_SCRIPTS)]
-    rows = [["", *columns]]
-    for section in sections:
-        shown = [row for row in results_by_profiler if row[0].profiler.is_heaptide or not section.heaptide_only]
-        if shown:
-            rows.append([f"**{section.title}**", *("" for _ in columns)])
-        for results in shown:
-            cells = profiler_cells(section, results)
-            rows.append([results[0].profiler.label, *(cells.get(column, "") for column in columns)])
+def cell(figure: Figure, result: Result | None) -> str:
+    if not result or result.failed:
+        return "failed" if result else ""
+    return judge(figure.value(result), figure.limit(result), figure.decimals)
+
+
+def mean_cell(figure: Figure, results: list[Result]) -> str:
+    if not results or any(result.failed for result in results):
+        return "failed" if results else ""
+    mean = figure.mean([figure.value(result) for result in results])
+    return judge(mean, figure.mean_limits.get(results[0].profiler.name), figure.decimals)
+
+
+def render(figure: Figure, results: list[Result], averaged: Collection[str]) -> str:
+    """`averaged` names the workloads that the last row is the mean of."""
+    results = [result for result in results if result.profiler.is_heaptide or not figure.heaptide_only]
+    labels = list(dict.fromkeys(result.profiler.label for result in results))
+    by_place = {(result.workload.name, result.profiler.label): result for result in results}
+    names = list(dict.fromkeys(name for name, _ in by_place))
+    rows = [[f"**{figure.title}**", *labels]]
+    rows += [[name, *(cell(figure, by_place.get((name, label))) for label in labels)] for name in names]
+    if names := [name for name in names if name in averaged]:
+        columns = ([by_place[name, label] for name in names if (name, label) in by_place] for label in labels)
+        rows.append([f"Mean of {len(names)} in Python", *(mean_cell(figure, column) for column in columns)])
     return markdown(rows)

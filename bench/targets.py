@@ -1,14 +1,18 @@
-"""What heaptide may cost. Time is that of the whole command, over the plain run's."""
+"""What heaptide may cost. A ratio is the CPU time in the program, over the plain run's."""
 
 from measure import Result, capture_kib, cost_ratio
-from profilers import COUNT, CPU, CPU_ONLY, DEFAULT, EVENTS, EXACT, EXACT_NATIVE, MEMRAY_ALL, WALL
+from profilers import COUNT, CPU, CPU_ONLY, DEFAULT, EVENTS, EXACT, EXACT_NATIVE, MEMRAY_ALL
 from suite import Kind
 
 MIB = 1 << 20
 
-STARTUP_SECONDS = 0.020
+PYTHON_START_MS = 4
+LONG_RUN_RECORDER_SHARE = 0.01
+IDLE_RECORDER_CORE_SHARE = 0.002
+SERVER_THROUGHPUT = 0.97
+SERVER_P99 = 1.05
 DORMANT_CALL_NS = 1.0
-RUST_OVER_RE_MEMORY = {"off": 1.0, "on": 0.5}  # by whether stacks are on
+RUST_OVER_RE_MEMORY = 1.0
 LIBRARY_CPU_RATIO = 1.03
 LIBRARY_IMPORT_MS = 20
 SHORT_PROCESS_MS = 1.0
@@ -27,9 +31,17 @@ SNAPSHOTS_KIB = 200
 TAG_NS = 1000
 MIDDLEWARE_CPU_RATIO = 1.01
 SUSPENDED_TASKS_CORE_SHARE = 0.05
-PYTHON_MEAN_RATIO = {DEFAULT.name: 1.02, CPU_ONLY.name: 1.01, CPU.name: 1.04, EXACT.name: 1.25, EXACT_NATIVE.name: 1.8}
+PYTHON_MEAN_RATIO = {
+    DEFAULT.name: 1.025,
+    CPU_ONLY.name: 1.01,
+    CPU.name: 1.04,
+    COUNT.name: 1.12,
+    EXACT.name: 1.35,
+    EXACT_NATIVE.name: 1.8,
+}
+PYTHON_MEAN_RECORDER = {DEFAULT.name: 0.04, COUNT.name: 0.04, EXACT.name: 0.15, EXACT_NATIVE.name: 0.3}
 _WORKLOAD_RATIO = {
-    DEFAULT.name: {Kind.PYTHON: 1.08, Kind.NATIVE: 1.02, Kind.CHURN: 1.15},
+    DEFAULT.name: {Kind.PYTHON: 1.05, Kind.NATIVE: 1.02, Kind.CHURN: 1.10},
     CPU_ONLY.name: dict.fromkeys(Kind, 1.01),
     CPU.name: {Kind.NATIVE: 1.04},
     COUNT.name: {Kind.CHURN: 2.0},
@@ -53,13 +65,10 @@ def ratio(result: Result) -> float | None:
     return _WORKLOAD_RATIO.get(result.profiler.name, {}).get(result.workload.kind)
 
 
-def symbols_seconds(result: Result) -> float | None:
-    return 0.5 if result.profiler is DEFAULT else None
-
-
 def added_mib(result: Result) -> float | None:
     if not result.profiler.is_heaptide or result.profiler is EVENTS:
         return None
-    if result.profiler in (DEFAULT, CPU_ONLY, CPU, WALL):
+    if result.profiler not in (COUNT, EXACT, EXACT_NATIVE):
         return 16
-    return 16 + result.median(lambda pair: 0.3 * pair.profiled.peak_heap_bytes + 100 * pair.profiled.stack_nodes) / MIB
+    mib = 16 + 0.3 * result.median(lambda pair: pair.profiled.peak_heap_bytes) / MIB
+    return 2 * mib if result.profiler is EXACT_NATIVE else mib

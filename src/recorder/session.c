@@ -297,6 +297,10 @@ static bool sleep_until(const struct ht_session *session, const struct ht_sessio
            session->listener.is_starved;
 }
 
+static int64_t next_tick_ns(const struct ht_session *session, const struct ht_pace *pace) {
+    return ht_pace_due_ns(pace, ht_count_working_images(&session->recorder.readers));
+}
+
 // When there is next something to do between ticks.
 static int64_t next_chore_ns(const struct ht_session *session, int64_t drain_rest_ns) {
     const struct ht_recorder *recorder = &session->recorder;
@@ -326,7 +330,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
     int64_t drain_rest_ns = HT_MILLISECOND;
     for (size_t ledgers_at_tick = 0;;) {
         int64_t chore_due_ns = next_chore_ns(session, drain_rest_ns);
-        bool has_input = sleep_until(session, watch, ht_min(ht_pace_due_ns(&pace, readers->count), chore_due_ns), &fds);
+        bool has_input = sleep_until(session, watch, ht_min(next_tick_ns(session, &pace), chore_due_ns), &fds);
         halt_if_out_of_memory();
         if (has_input || backlog->count)
             ht_session_admit(session);
@@ -340,7 +344,7 @@ void ht_session_follow(struct ht_session *session, const struct ht_session_watch
         if (session->listener.clients.count)
             flush_for_clients(session);
         // The ledgers of processes that have gone are let go only at a tick.
-        if (ht_session_elapsed_ns(session) >= ht_pace_due_ns(&pace, readers->count) || backlog->count ||
+        if (ht_session_elapsed_ns(session) >= next_tick_ns(session, &pace) || backlog->count ||
             readers->count > ledgers_at_tick + HT_MOST_NEW_LEDGERS || ht_rss_scan_is_awaited(readers) ||
             has_new_high(session)) {
             tick(session, &pace);

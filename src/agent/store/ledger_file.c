@@ -278,6 +278,10 @@ double ht_ledger_reserve_left(void) {
     return 8 * (double)left / (double)room.budget_bytes;
 }
 
+uint32_t ht_ledger_id_limit(void) {
+    return (uint32_t)(room.file_bytes / HT_LEDGER_WORD);
+}
+
 uint64_t ht_ledger_first_record(void) {
     return ht_ledger_records_offset(room.file_bytes);
 }

@@ -47,6 +47,9 @@ uint32_t ht_ledger_take_row(uint16_t slot, enum ht_room kind);
 // Once a new stack has been refused, no later one is accepted, and a reserve remains. This is the share of it left.
 double ht_ledger_reserve_left(void);
 
+// No record will ever have an id as high as this.
+uint32_t ht_ledger_id_limit(void);
+
 // The offset in bytes at which the records begin.
 uint64_t ht_ledger_first_record(void);
 

@@ -5,40 +5,49 @@
 #include "agent/store/stack_table.h"
 
 struct ht_index ht_row_index;
+uint32_t ht_highest_row_node;
 
 static bool end_was_marked;
 
 bool ht_rows_start(void) {
     end_was_marked = false;
+    ht_highest_row_node = 0;
     ht_large_blocks_start();
-    return ht_index_init(&ht_row_index);
+    return ht_index_init(&ht_row_index, ht_ledger_id_limit());
 }
 
 static uint64_t row_hash(uint32_t id) {
     return ht_hash_word(ht_ledger_row(id)->key.word);
 }
 
-#define each_row(id) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                                  \
-    for (const uint32_t *id = ht_row_index.table->ids; id <= ht_row_index.table->ids + ht_row_index.table->mask; id++) \
-        if (*(id))
+static void zero_row(__attribute__((unused)) void *context, uint32_t id) {
+    *ht_ledger_row(id) = (struct ht_ledger_row){.key = ht_ledger_row(id)->key};
+    *ht_row_temporary(ht_ledger.base, id) = (struct ht_tally){0};
+}
 
 void ht_rows_reset(void) {
-    each_row (id) {
-        *ht_ledger_row(*id) = (struct ht_ledger_row){.key = ht_ledger_row(*id)->key};
-        *ht_row_temporary(ht_ledger.base, *id) = (struct ht_tally){0};
-    }
+    ht_index_visit(&ht_row_index, zero_row, NULL);
     ht_large_blocks_reset();
 }
 
+struct visitor {
+    void (*visit)(void *context, union ht_row_key key, const struct ht_ledger_row *row);
+    void *context;
+};
+
+static void visit_row(void *context, uint32_t id) {
+    const struct visitor *visitor = context;
+    const struct ht_ledger_row *row = ht_ledger_row(id);
+    visitor->visit(visitor->context, row->key.slot == HT_SLOT_REMOTE ? ht_ledger_row(row->key.node)->key : row->key,
+                   row);
+}
+
 void ht_rows_visit(void visit(void *context, union ht_row_key key, const struct ht_ledger_row *row), void *context) {
-    each_row (id) {
-        const struct ht_ledger_row *row = ht_ledger_row(*id);
-        visit(context, row->key.slot == HT_SLOT_REMOTE ? ht_ledger_row(row->key.node)->key : row->key, row);
-    }
+    ht_index_visit(&ht_row_index, visit_row, &(struct visitor){visit, context});
 }
 
 static uint32_t find_or_add(union ht_row_key key, enum ht_room kind) {
-    uint32_t id = ht_index_find(&ht_row_index, ht_hash_word(key.word), ht_row_matches, &key.word);
+    uint32_t id = ht_row_find(key);
     if (id)
         return id;
     id = ht_ledger_take_row(key.slot, kind);
@@ -47,6 +56,7 @@ static uint32_t find_or_add(union ht_row_key key, enum ht_room kind) {
         ht_release(ht_ledger_row(id)->key.word, key.word);
         ht_row_mark_dirty(id); // So the recorder knows the row even if the process dies while counting in it.
         ht_index_add(&ht_row_index, id, row_hash);
+        ht_store(ht_highest_row_node, ht_max(ht_highest_row_node, key.node));
     }
     return id;
 }
@@ -106,19 +116,22 @@ void ht_row_change_remotely(uint32_t id, struct ht_tally change) {
     ht_row_mark_dirty(remote_id);
 }
 
+// Overwrites the entry of an empty row with the next, which needs no branch.
+static void add_end_entry(void *context, uint32_t id) {
+    struct ht_ledger_end_entry **next = context;
+    const struct ht_ledger_row *row = ht_ledger_row(id);
+    struct ht_tally live = {ht_load(row->live.bytes), ht_load(row->live.blocks)};
+    **next = (struct ht_ledger_end_entry){id, live};
+    *next += (live.bytes | live.blocks) != 0;
+}
+
 static void write_end_entries(void) {
     uint32_t first = ht_ledger_take_record(ht_row_index.count * sizeof(struct ht_ledger_end_entry), HT_ROOM_GUARANTEED);
     if (!first)
         return;
-    struct ht_ledger_end_entry *entries = ht_ledger_record(first);
-    uint32_t count = 0;
-    each_row (id) {
-        const struct ht_ledger_row *row = ht_ledger_row(*id);
-        struct ht_tally live = {ht_load(row->live.bytes), ht_load(row->live.blocks)};
-        if (!ht_tally_is_zero(live))
-            entries[count++] = (struct ht_ledger_end_entry){*id, live};
-    }
-    ht_ledger.header->end_entry_count = count;
+    struct ht_ledger_end_entry *entries = ht_ledger_record(first), *next = entries;
+    ht_index_visit(&ht_row_index, add_end_entry, (void *)&next);
+    ht_ledger.header->end_entry_count = (uint32_t)(next - entries);
     // Release, with the acquire in recorder/ledger/rows.c: the entries and their count are there.
     ht_release(ht_ledger.header->end_entries, first);
 }

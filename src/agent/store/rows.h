@@ -6,6 +6,7 @@
 #include "base/hash.h"
 
 extern HT_HIDDEN struct ht_index ht_row_index;
+extern HT_HIDDEN uint32_t ht_highest_row_node; // No row's key has a higher one. Changed under the lock.
 
 bool ht_rows_start(void);
 
@@ -25,11 +26,18 @@ HT_INLINE bool ht_row_matches(uint32_t id, const void *key) {
     return ht_ledger_row(id)->key.word == *(const uint64_t *)key;
 }
 
+// Returns 0 if there is none, which for a new stack needs no search. Without the lock it may miss one.
+HT_INLINE uint32_t ht_row_find(union ht_row_key key) {
+    return key.node <= ht_load(ht_highest_row_node)
+               ? ht_index_find(&ht_row_index, ht_hash_word(key.word), ht_row_matches, &key.word)
+               : 0;
+}
+
 uint32_t ht_row_create(union ht_row_key key);
 
 // Returns 0 only if recording has been abandoned.
 HT_INLINE uint32_t ht_row_for(union ht_row_key key) {
-    uint32_t id = ht_index_find(&ht_row_index, ht_hash_word(key.word), ht_row_matches, &key.word);
+    uint32_t id = ht_row_find(key);
     return ht_likely(id) ? id : ht_row_create(key);
 }
 

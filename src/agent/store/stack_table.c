@@ -123,7 +123,9 @@ uint32_t ht_marker_intern(const char *words) {
 
 bool ht_stack_table_start(void) {
     newest_node = 0;
-    if (!ht_index_init(&text_index) || !ht_index_init(&frame_index) || !ht_index_init(&ht_node_index))
+    uint32_t limit = ht_ledger_id_limit();
+    if (!ht_index_init(&text_index, limit) || !ht_index_init(&frame_index, limit) ||
+        !ht_index_init(&ht_node_index, limit))
         return false;
     ht_markers = (struct ht_markers){.full = ht_marker_intern("[ledger full]"),
                                      .truncated = ht_marker_intern("[truncated]"),

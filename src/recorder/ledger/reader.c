@@ -212,6 +212,22 @@ void ht_ledger_reader_add_reading(struct ht_ledger_reader *reader, struct ht_pro
         ht_processes_edit(processes, reader->process)->peak_resident_bytes = reader->peak_resident_bytes;
 }
 
+static bool is_small(const struct ht_ledger_reader *reader) {
+    return reader->rows.peak_bytes < (int64_t)HT_MIB && reader->resident_bytes < (int64_t)(8 * HT_MIB);
+}
+
+size_t ht_count_working_images(const ht_ledger_readers *readers) {
+    size_t count = 0;
+    const struct ht_ledger_reader *previous = NULL;
+    ht_each_reader (reader, readers) {
+        if (!ht_ledger_reader_has_memory(reader))
+            continue;
+        count += !previous || previous->pid != reader->parent_pid || !is_small(previous);
+        previous = reader;
+    }
+    return count;
+}
+
 void ht_ledger_reader_renumber(struct ht_ledger_reader *reader, const struct ht_renumbering *renumbering) {
     ht_renumber(renumbering, HT_TABLE_PROCESSES, &reader->process);
     ht_ledger_rows_renumber(&reader->rows, renumbering);

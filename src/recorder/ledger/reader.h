@@ -99,6 +99,10 @@ void ht_ledger_reader_date_peak(struct ht_ledger_reader *reader, int64_t now_ns)
 // At the end of a tick: adds the image's usage to the capture, if that has changed.
 void ht_ledger_reader_add_reading(struct ht_ledger_reader *reader, struct ht_processes *processes, int64_t now_ns);
 
+// The images that still have memory, without small ones that have started the next, as a shell or `timeout` does.
+// Where there is one, the tree is as good as a single process.
+size_t ht_count_working_images(const ht_ledger_readers *readers);
+
 // A time that an agent gave, as one of the run and within bounds. A program's clock may be faked, or in a time
 // namespace of its own.
 static inline int64_t ht_run_time(int64_t origin_ns, int64_t agent_ns, int64_t earliest_ns, int64_t now_ns) {

@@ -3,7 +3,7 @@
 #include "arch/arch.h"
 #include "base/clock.h"
 
-enum { REST_PER_ROUND = 40, REST_WHILE_STILL = 200, REST_WHILE_MAPPING = 5 };
+enum { REST_PER_ROUND = 80, REST_WHILE_STILL = 800, REST_WHILE_MAPPING = 5 };
 
 // Keeps garbage in a ledger from overflowing the sums.
 #define IMPOSSIBLE_BYTES ((uint64_t)1 << 48)
@@ -123,7 +123,7 @@ void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *
         measure(reader, readers);
         running += ht_ledger_reader_has_memory(reader);
     }
-    if (running > 1)
+    if (ht_count_working_images(readers) > 1)
         hold_round_if_due(resident, readers, running, usage->time_ns);
 
     // The tree never has less than one of its processes.
