@@ -78,7 +78,7 @@ def query(**given: object) -> Query:
 
 
 def report(name: str, capture: c_void_p, query: Query) -> dict[str, Any]:
-    """The report called "summary" or "stacks", with the keys that docs/commands.md lists."""
+    """The report called "summary" or "stacks", with the keys that docs/formats.md lists."""
     text = call(getattr(library(), f"heaptide_reader_{name}"), capture, query)
     try:
         parsed: dict[str, Any] = json.loads(ctypes.string_at(text))

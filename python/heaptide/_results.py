@@ -172,7 +172,7 @@ class SizeBin:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """An allocation, a free, or a turning point, as docs/commands.md describes them. Its stack is outermost first."""
+    """An allocation, a free, or a turning point, as docs/formats.md describes them. Its stack is outermost first."""
 
     event: Literal["allocate", "free", "restore", "end", "exec", "truncated"]
     time_s: float

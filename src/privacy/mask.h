@@ -1,5 +1,5 @@
 // Replaces secrets with HT_MASK. Each function returns a copy for the caller to free, and masking twice changes no more
-// than masking once. The input may be any bytes, and may have been cut anywhere. docs/privacy.md has the rules.
+// than masking once. The input may be any bytes, and may have been cut anywhere. docs/privacy.md has an outline.
 #pragma once
 
 #include "base/bytes.h"

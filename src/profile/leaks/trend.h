@@ -1,4 +1,4 @@
-// Judges one history by its shape. docs/leaks.md has the rules.
+// Judges one history by its shape. docs/leaks.md says what the verdicts mean, and trend.c has the rules.
 #pragma once
 
 #include "profile/leaks/site_history.h"

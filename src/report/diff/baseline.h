@@ -1,4 +1,4 @@
-// One side of a comparison as a small text file, to be committed and reviewed. docs/diff.md has the format.
+// One side of a comparison as a small text file, to be committed and reviewed. docs/formats.md has the format.
 #pragma once
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-// A comparison for programs. docs/diff.md lists the keys.
+// A comparison for programs. docs/formats.md lists the keys.
 #include "report/diff/report.h"
 #include "report/json_parts.h"
 

@@ -1,4 +1,4 @@
-// The event log as JSON Lines. docs/commands.md lists the keys.
+// The event log as JSON Lines. docs/formats.md lists the keys.
 #include "capture/events.h"
 
 #include <inttypes.h>

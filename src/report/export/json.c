@@ -1,4 +1,4 @@
-// Every stack and the timeline, for programs. docs/commands.md lists the keys.
+// Every stack and the timeline, for programs. docs/formats.md lists the keys.
 #include "profile/series.h"
 #include "report/export/stack_list.h"
 #include "report/export/writers.h"

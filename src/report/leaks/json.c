@@ -1,4 +1,4 @@
-// The leaks for programs. docs/leaks.md lists the keys.
+// The leaks for programs. docs/formats.md lists the keys.
 #include "profile/resident.h"
 #include "report/json_parts.h"
 #include "report/leaks/report.h"

@@ -1,4 +1,4 @@
-// The summary for programs. docs/commands.md lists the keys.
+// The summary for programs. docs/formats.md lists the keys.
 #include <inttypes.h>
 
 #include "profile/findings/findings.h"
