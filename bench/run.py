@@ -1,8 +1,8 @@
 """Measure heaptide and its peers side by side, and print each section's Markdown table as soon as it is done.
 
-A figure is the median over the rounds of the profiled run against the plain one; duet.py has the method for CPU time. The
-status is 1 if a run failed, but not for a missed target. --tools applies to the sections "profilers", "pyperformance"
-and "server", and --workloads to the first two.
+A figure is the median over the rounds of the profiled run against the plain one; duet.py has the method for CPU time.
+The status is 1 if a run failed, but not for a missed target. --tools applies to the sections "profilers",
+"pyperformance" and "server", and --workloads to the first two.
 """
 
 import argparse

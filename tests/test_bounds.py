@@ -121,7 +121,8 @@ def test_threads_that_start_after_the_ledger_is_full_are_counted(record):
 
 def assert_no_growth(short, long):
     """Compare two runs of programs that flush, which waits for all names, and print their status and the recorder's."""
-    (ledger, _), (later_ledger, _) = (status_sizes(run.stdout, "RssShmem") for run in (short, long))
+    # The recorder has all of the ledger resident. The program lets go of its pages whenever it maps a larger view.
+    (_, ledger), (_, later_ledger) = (status_sizes(run.stdout, "RssShmem") for run in (short, long))
     (_, recorder), (_, later_recorder) = (status_sizes(run.stdout, "RssAnon") for run in (short, long))
     assert later_ledger <= ledger + 256 * KIB
     assert later_recorder <= recorder + 2 * MIB

@@ -14,13 +14,15 @@ from support import HEAPTIDE, KIB, MIB, Capture, execute, output_of, status_size
 
 WORKERS, STACKS, BLOCK_BYTES, HOARD_BYTES = 300, 1000, 300_000, 64 * MIB
 ALLOCATED = WORKERS * STACKS * BLOCK_BYTES + HOARD_BYTES
+# A worker takes 1.6 KiB, so this holds the 120 or so that can be apart at the end, and would not hold all.
+MAX_BYTES = 352 * KIB
 
 
 @pytest.fixture(scope="module")
 def server(made_once, compiled):
     def make(folder):
         command = [compiled("recycled_workers.c", "-O0"), WORKERS, STACKS]
-        said = output_of(HEAPTIDE, "run", "-o", folder / "run.heaptide", "--max-size", "256KiB", *command)
+        said = output_of(HEAPTIDE, "run", "-o", folder / "run.heaptide", "--max-size", MAX_BYTES, *command)
         (folder / "said").write_text(said)
 
     folder = made_once("recycled-workers", make)
@@ -32,7 +34,7 @@ def server(made_once, compiled):
 
 def test_folded_workers_keep_their_totals_and_their_count(server):
     summary = server.summary()
-    assert server.path.stat().st_size <= 256 * KIB
+    assert server.path.stat().st_size <= MAX_BYTES
     assert server.owned("walk", view="allocated") + server.owned("hoard", view="allocated") == ALLOCATED
     assert sum(size["count"] for size in summary["sizes"] if size["up_to_bytes"] > 256 * KIB) == WORKERS * STACKS + 1
     assert sum(process["count"] for process in summary["processes"]) == WORKERS + 1
