@@ -36,6 +36,7 @@ def main() -> None:
     from ddtrace.profiling import Profiler
 
     sys.argv = sys.argv[2:]
+    sys.path[0] = os.path.dirname(sys.argv[0])
     profiler = Profiler()
     profiler.start()
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -9,6 +9,7 @@ import tracemalloc
 def main() -> None:
     output = sys.argv[1]
     sys.argv = sys.argv[2:]
+    sys.path[0] = os.path.dirname(sys.argv[0])
     tracemalloc.start()  # one frame for each block: its default, and its cheapest
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
