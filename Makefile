@@ -14,7 +14,7 @@ CONFIGURE = cmake -S . -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_EXPORT
 # Replacing MAKEFLAGS keeps this make's job server and variables out of the generated build.
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 
-.PHONY: all demo test test-libraries lint bench leak-bed wheel clean
+.PHONY: all demo test test-libraries test-aarch64 lint bench leak-bed wheel clean
 # The targets share build/, the virtual environment and apt's lock.
 .NOTPARALLEL:
 
@@ -47,6 +47,10 @@ test-libraries:
 	@$(COMPILE)
 	build/venv/bin/python -m pytest tests/libraries -n 2 $(PYTEST_ARGS)
 
+test-aarch64:
+	@tools/install-packages build cross emulator
+	@tools/test-aarch64 $(PYTEST_ARGS)
+
 lint:
 	@tools/install-packages build lint
 	@tools/install-venv build/venv $(PYTHON) tools/requirements-test.txt tools/requirements-lint.txt
@@ -73,6 +77,10 @@ wheel:
 	@tools/install-packages build wheel
 	@tools/install-venv build/wheel-venv $(PYTHON) tools/requirements-wheel.txt
 	tools/build-wheel dist
+ifeq ($(shell uname -m),x86_64)
+	@tools/install-packages cross
+	tools/build-wheel dist aarch64
+endif
 
 clean:
 	rm -rf build

@@ -70,7 +70,10 @@ def target_of(*command, **options):
 
 def checked_calls():
     """The system calls that `attach` looks for in a seccomp filter."""
-    sources = [support.ROOT / "src/recorder/attach/seccomp.c", *(support.ROOT / "src/arch").glob("*_remote_call.h")]
+    sources = [
+        support.ROOT / "src" / name
+        for name in ("recorder/attach/seccomp.c", f"arch/{os.uname().machine}/remote_call.h")
+    ]
     return {name for source in sources for name in re.findall(r"CALL\((\w+), [A-Z]", source.read_text())}
 
 

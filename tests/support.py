@@ -29,7 +29,7 @@ UNIT_TESTS = sorted(source.stem for source in (ROOT / "tests" / "unit").glob("te
 LEVELS = ["sample", "count", "exact"]
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-PAGE = 4 * KIB
+PAGE = os.sysconf("SC_PAGE_SIZE")
 SAMPLE_BYTES = 64 * KIB
 NOBODY = 65534
 UTF8 = {"LC_ALL": "C.UTF-8", "COLUMNS": ""}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import AGENT, KIB, MIB, PROGRAMS, execute, need
+from support import AGENT, MIB, PAGE, PROGRAMS, execute, need
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_a_program_may_turn_off_the_time_stamp_counter(record, hazards, options)
 
 
 def test_opening_a_reservation_again_and_again_counts_it_once(record, hazards):
-    assert record(hazards, "reopening").owned("reopening", view="allocated") == 100000 * 4 * KIB
+    assert record(hazards, "reopening").owned("reopening", view="allocated") == 100000 * PAGE
 
 
 def test_a_library_that_glibc_unloaded_unseen_does_not_lend_its_name(record, hazards, plugins):

@@ -111,6 +111,24 @@ def test_a_suspended_greenlet_holds_its_locals(heaptide, tmp_path):
     assert held_by(snapshot, "local `table` of serve") == about(2 * MIB, 16 * KIB)
 
 
+def test_a_callee_does_not_share_what_its_caller_holds_but_a_generator_does(heaptide, python, tmp_path):
+    code = """if True:
+        from heaptide import _snapshot
+        def stream(pages):
+            yield _snapshot.take("own.heaptide")
+        def render(rows, chapters):
+            return next(stream(chapters))
+        def main():
+            sales, book = bytes(3 << 20), bytes(1 << 20)
+            render(sales, book)
+        main()
+    """
+    support.output_of(python, "-c", code, env=PACKAGE, cwd=tmp_path)
+    rows = objects(tmp_path / "own.heaptide")["holders"]
+    named = [sorted(re.findall(r"`(\w+)`", row["path"])) for row in rows if "of main" in row["path"]]
+    assert named == [["sales"], ["book", "pages"]]
+
+
 def check_five_holders(snapshot):
     holders = [["CACHE"], ["Prices.quote"], ["ERRORS", "`body`"], ["TASKS", "`reply`"]]
     assert [held_by(snapshot, *words) / MIB for words in holders] == pytest.approx([40, 32, 24, 16], abs=0.7)

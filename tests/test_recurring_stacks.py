@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import support
-from support import MIB
+from support import MIB, need_python
 
 
 @pytest.mark.parametrize("native", [False, True])
@@ -41,6 +41,7 @@ def test_a_recursion_with_too_many_stacks_to_recognise_is_still_counted_by_line(
 
         fork(18)
     """
-    stacks = record(code=code, level="exact").stacks("fork", view="allocated")
+    # From 3.13 the line would also have the recycled tuple of its arguments.
+    stacks = record(code=code, level="exact", python=need_python("3.11")).stacks("fork", view="allocated")
     [leaves] = [stack for stack in stacks if stack.bytes > MIB and stack.frames[-1].line == 5]
     assert (leaves.functions.count("fork"), leaves.bytes) == (19, 2**18 * sys.getsizeof(bytes(1000)))

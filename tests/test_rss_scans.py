@@ -105,7 +105,8 @@ def test_an_arena_that_madvise_has_split_is_still_the_allocators(record):
         libc.malloc.restype = ctypes.c_void_p
         def work():
             blocks = [ctypes.c_void_p(libc.malloc(64 << 10)) for _ in range(513)]
-            assert libc.madvise(ctypes.c_void_p(blocks[1].value & ~4095), 4096, mmap.MADV_DONTDUMP) == 0
+            page = ctypes.c_void_p(blocks[1].value & -mmap.PAGESIZE)
+            assert libc.madvise(page, mmap.PAGESIZE, mmap.MADV_DONTDUMP) == 0
             for block in blocks[:-1]:
                 ctypes.memset(block, 1, 64 << 10)
                 libc.free(block)
@@ -141,8 +142,9 @@ def test_a_preloaded_allocator_has_free_space_too(reside):
 
 def test_pythons_half_empty_arenas_are_seen_before_it_finalizes(record, python):
     code = """
+        import os
         def resident():
-            return int(open("/proc/self/statm").read().split()[1]) * 4096
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         before = resident()
         kept = [bytes(300) for _ in range(200_000)]
         kept = kept[::20]

@@ -228,7 +228,8 @@ def test_a_clone_is_the_oom_killers_first_choice_and_ends_when_room_runs_out(lau
     wait_until(is_offered)
     set_cgroup(tmp_path / "cgroup", 1020)
     wait_until(lambda: not clones_in(tmp_path))
-    assert any("would not have fitted" in loss for loss in losses(running.finish()))
+    found = losses(running.finish())
+    assert any("would not have fitted" in loss for loss in found), found
 
 
 def test_a_clone_ends_with_its_recorder(launch, spoilers, tmp_path):

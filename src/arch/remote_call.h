@@ -1,8 +1,10 @@
-// What injecting a call into another process takes on this processor. A port adds one header with the same names.
+// What injecting a call into another process takes on this processor.
 #pragma once
 
 #ifdef __x86_64__
-#include "arch/x86_64_remote_call.h"
+#include "arch/x86_64/remote_call.h"
+#elif defined(__aarch64__)
+#include "arch/aarch64/remote_call.h"
 #else
-#error "heaptide runs on x86-64 only"
+#error "heaptide runs on x86-64 and aarch64 only"
 #endif

@@ -1,8 +1,10 @@
-// Stubs that stand in for a function of any signature. A port adds one header with the same names.
+// Stubs that stand in for a function of any signature.
 #pragma once
 
 #ifdef __x86_64__
-#include "arch/x86_64_trampolines.h"
+#include "arch/x86_64/trampolines.h"
+#elif defined(__aarch64__)
+#include "arch/aarch64/trampolines.h"
 #else
-#error "heaptide runs on x86-64 only"
+#error "heaptide runs on x86-64 and aarch64 only"
 #endif

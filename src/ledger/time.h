@@ -6,6 +6,7 @@
 // this part. Each recording has a new part. The recorder must treat every byte as possibly garbage.
 #pragma once
 
+#include "arch/arch.h"
 #include "base/compiler.h"
 
 enum { HT_TIME_ROWS_PER_GROUP = 16 };
@@ -38,7 +39,7 @@ struct ht_time_header {
 
 // The part comes out of the cap on the ledger.
 static inline uint64_t ht_time_part_bytes(uint64_t max_ledger_bytes) {
-    return ht_min(max_ledger_bytes / 4, 256 * HT_MIB) & -(4 * HT_KIB);
+    return ht_max(ht_min(max_ledger_bytes / 4, 256 * HT_MIB) & -ht_page_size(), ht_page_size());
 }
 
 static inline uint64_t ht_time_rows_offset(uint64_t part_bytes) {

@@ -1,6 +1,7 @@
 #include "stack/cfi.h"
 
 #include "arch/arch.h"
+#include "arch/calls.h"
 #include "base/search.h"
 #include "stack/memory.h"
 
@@ -32,7 +33,9 @@ enum {
     CFA_VAL_OFFSET,
     CFA_VAL_OFFSET_SF,
     CFA_VAL_EXPRESSION,
-    CFA_GNU_ARGS_SIZE = 0x2e,
+    CFA_NEGATE_RA_STATE_WITH_PC = 0x2c,
+    CFA_NEGATE_RA_STATE,
+    CFA_GNU_ARGS_SIZE,
     CFA_ADVANCE_LOC = 0x40,
     CFA_OFFSET = 0x80,
     CFA_RESTORE = 0xc0,
@@ -175,6 +178,8 @@ static void restore(struct machine *machine, uint64_t number) {
     const struct ht_cfi_state *initial = &machine->initial;
     int32_t offset = number == HT_DWARF_BASE_POINTER ? initial->base_offset : initial->return_offset;
     save_at(&machine->state, number, number == HT_DWARF_FRAME_POINTER ? initial->fp_offset : offset);
+    if (number == HT_DWARF_RETURN_ADDRESS)
+        machine->state.return_register = initial->return_register;
 }
 
 // Linkers describe a whole PLT as "sp + 8, and 8 more from byte N of each 16-byte entry on", where it has pushed.
@@ -221,6 +226,8 @@ static bool execute(struct machine *machine, const uint8_t **next) {
     uint64_t operand = byte & 0x3f;
     switch (opcode) {
     case CFA_NOP:
+    case CFA_NEGATE_RA_STATE_WITH_PC: // Every return address loses its signature, whether it has one or not.
+    case CFA_NEGATE_RA_STATE:
         return true;
     case CFA_ADVANCE_LOC1:
     case CFA_ADVANCE_LOC2:
@@ -248,7 +255,10 @@ static bool execute(struct machine *machine, const uint8_t **next) {
         return true;
     case CFA_UNDEFINED:
     case CFA_SAME_VALUE:
-        save_at(state, read_unsigned(next), 0);
+        operand = read_unsigned(next);
+        save_at(state, operand, 0);
+        if (opcode == CFA_SAME_VALUE && operand == HT_DWARF_RETURN_ADDRESS)
+            state->return_register = HT_DWARF_LINK_REGISTER;
         return true;
     case CFA_REGISTER:
         operand = read_unsigned(next);
@@ -311,15 +321,21 @@ static bool run(struct machine *machine, const uint8_t *next, const uint8_t *end
 }
 
 static union ht_rule rule_of_state(const struct ht_cfi_state *state) {
-    enum { MAX_CFA_WORDS = (1 << 22) - 1, MAX_FP_WORDS = (1 << 7) - 1 };
+    // libffi for aarch64 puts the CFA below the saved frame pointer and return address.
+    if (state->cfa_register == HT_DWARF_FRAME_POINTER && !state->cfa_offset && state->return_offset == WORD)
+        return HT_RULE_FRAME_POINTER;
     int64_t cfa_offset = state->is_cfa_indirect ? -(int64_t)state->cfa_offset : state->cfa_offset;
-    union ht_rule rule = {.kind = HT_RULE_UNUSUAL,
-                          .cfa_words = (uint32_t)cfa_offset / WORD & MAX_CFA_WORDS,
-                          .fp_words = -(uint32_t)state->fp_offset / WORD & MAX_FP_WORDS};
-    bool fits = (int64_t)rule.cfa_words * WORD == cfa_offset && (int)rule.fp_words * WORD == -state->fp_offset &&
-                state->return_offset == -WORD;
+    union ht_rule rule = ht_rule_near((uint64_t)cfa_offset / WORD, -(uint32_t)state->return_offset / WORD,
+                                      -(uint32_t)state->fp_offset / WORD);
+    rule.kind = HT_RULE_UNUSUAL;
+    bool has_size = (int64_t)rule.cfa_words * WORD == cfa_offset;
+    bool fits = has_size && state->return_offset && (intptr_t)ht_rule_return_slot(rule, 0) == state->return_offset &&
+                (rule.fp_words ? (intptr_t)ht_rule_fp_slot(rule, 0) : 0) == state->fp_offset;
+    bool is_leaf = !state->return_offset && !state->fp_offset && state->return_register == HT_DWARF_LINK_REGISTER;
     if (!state->return_offset && state->return_register == HT_NO_REGISTER)
         rule.kind = HT_RULE_OUTERMOST;
+    else if (is_leaf && has_size && state->cfa_register == HT_DWARF_STACK_POINTER && !state->is_cfa_indirect)
+        rule.kind = HT_RULE_LEAF;
     else if (fits && state->cfa_register == HT_DWARF_STACK_POINTER && !state->is_cfa_indirect)
         rule.kind = HT_RULE_FROM_SP;
     else if (fits && state->cfa_register == HT_DWARF_FRAME_POINTER && !state->is_cfa_indirect)
@@ -371,7 +387,7 @@ static enum finding find_state(const uint8_t *description, uintptr_t address, st
         next += data_length;
     }
 
-    struct machine machine = {&common, start, address, .state.return_register = HT_NO_REGISTER};
+    struct machine machine = {&common, start, address, .state.return_register = HT_DWARF_LINK_REGISTER};
     machine.saved = saved;
     bool understood = run(&machine, common.instructions, common.end);
     machine.initial = machine.state;
@@ -396,4 +412,26 @@ union ht_rule ht_cfi_rule_by(const uint8_t *description, uintptr_t address) {
     if (finding == FOUND_STATE)
         return rule_of_state(&state);
     return finding == FOUND_NOTHING ? HT_RULE_FRAME_POINTER : (union ht_rule){.kind = HT_RULE_SIGNAL};
+}
+
+// Returns NULL unless the code is in the page of `known`, with which the module may begin or end.
+static const uint8_t *code_near(uintptr_t known, uintptr_t start, uint8_t *code, size_t size) {
+    bool is_near = (start ^ known) < HT_LEAST_PAGE_BYTES && ((start + size - 1) ^ known) < HT_LEAST_PAGE_BYTES;
+    return is_near ? ht_peek_bytes(code, (const void *)start, size) : NULL;
+}
+
+union ht_rule ht_module_rule(const uint8_t *eh_frame_hdr, uintptr_t address) {
+    const uint8_t *description = ht_cfi_description(eh_frame_hdr, address), *code;
+    if (HT_STUBS_HAVE_TABLES || start_if_within(ht_cfi_extent(description), address))
+        return ht_cfi_rule_by(description, address);
+    uint8_t room[HT_SIGNAL_RETURN_BYTES + HT_PLT_JUMP_BYTES + HT_ENTRY_POINT_BYTES];
+    if ((code = code_near(address, address + 1, room, HT_SIGNAL_RETURN_BYTES)) && ht_is_signal_return(code))
+        return (union ht_rule){.kind = HT_RULE_SIGNAL};
+    // Nothing returns into an entry of the PLT, so only an interrupted instruction can be in one.
+    for (uintptr_t back = 0; address % HT_INSTRUCTION_ALIGNMENT == 0 && back <= HT_PLT_JUMP_BYTES;
+         back += HT_INSTRUCTION_ALIGNMENT)
+        if ((code = code_near(address, address - back, room, HT_PLT_JUMP_BYTES)) && ht_is_plt_jump(code))
+            return (union ht_rule){.kind = HT_RULE_LEAF};
+    code = code_near(address, address + 1 - HT_ENTRY_POINT_BYTES, room, HT_ENTRY_POINT_BYTES);
+    return code && ht_is_entry_point(code) ? (union ht_rule){.kind = HT_RULE_OUTERMOST} : HT_RULE_FRAME_POINTER;
 }

@@ -2,29 +2,7 @@
 // Reads only the module's own mapped tables. Takes no lock, allocates nothing, and uses under 512 bytes of stack.
 #pragma once
 
-#include "base/compiler.h"
-
-// The CFA is the caller's stack pointer at the call. The return address is in the word below it.
-enum ht_rule_kind {
-    HT_RULE_OUTERMOST, // No caller.
-    HT_RULE_FROM_SP,   // CFA = sp + cfa_words
-    HT_RULE_FROM_FP,   // CFA = fp + cfa_words
-    HT_RULE_REALIGNED, // CFA = *(fp - cfa_words), and the caller's fp is *fp: GCC's realigned frames.
-    HT_RULE_SIGNAL,    // sp points at the interrupted code's registers.
-    HT_RULE_UNUSUAL,   // None of these. ht_cfi_state may say more.
-};
-
-union ht_rule {
-    struct {
-        uint32_t kind : 3;
-        uint32_t fp_words : 7; // The caller's fp is saved this far below the CFA; 0 if it is still in the register.
-        uint32_t cfa_words : 22;
-    };
-    uint32_t bits;
-};
-
-// The best guess for code without tables, such as a JIT's: it keeps a frame pointer.
-#define HT_RULE_FRAME_POINTER ((union ht_rule){.kind = HT_RULE_FROM_FP, .fp_words = 2, .cfa_words = 2})
+#include "arch/frames.h"
 
 // The description (FDE) that may cover `address`, or NULL. `eh_frame_hdr` is the module's PT_GNU_EH_FRAME segment, or
 // NULL. Here and below, `address` lies within the instruction of interest.
@@ -43,7 +21,8 @@ static inline union ht_rule ht_cfi_rule(const uint8_t *eh_frame_hdr, uintptr_t a
     return ht_cfi_rule_by(ht_cfi_description(eh_frame_hdr, address), address);
 }
 
-enum { HT_NO_REGISTER = 0xff };
+// As ht_cfi_rule, for an address that is known to lie in a module, whose code it may read.
+union ht_rule ht_module_rule(const uint8_t *eh_frame_hdr, uintptr_t address);
 
 // All that the tables say of one instruction. A prologue, or code that was written by hand, may use any register.
 struct ht_cfi_state {

@@ -63,7 +63,7 @@ static void press_on_main_page(struct ht_top_view *view, int key) {
 
 // Returns its length: 0 if the key is no character.
 static size_t encode(int key, char bytes[MB_LEN_MAX]) {
-    size_t length = key < HT_KEY_UP ? wcrtomb(bytes, key, &(mbstate_t){0}) : 0;
+    size_t length = key < HT_KEY_UP ? wcrtomb(bytes, (wchar_t)key, &(mbstate_t){0}) : 0;
     return length <= MB_LEN_MAX ? length : 0;
 }
 

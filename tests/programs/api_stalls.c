@@ -21,7 +21,7 @@ STEP void flush_and_stop(void) {
 STEP void start_in_vain(void) {
     int ends[2];
     CHECK(pipe2(ends, O_NONBLOCK | O_CLOEXEC) == 0);
-    while (write(ends[1], (char[PAGE]){0}, PAGE) > 0)
+    while (write(ends[1], (char[4 * KIB]){0}, 4 * KIB) > 0)
         continue;
     CHECK(fcntl(ends[1], F_SETFL, 0) == 0);
     FAILS(api.start(OPTIONS(.fd = ends[1]), &error), HEAPTIDE_SYSTEM_ERROR, "does not answer");

@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "all_registers.h"
 #include "program.h"
 
 static volatile sig_atomic_t is_ending, signals_taken;
@@ -159,45 +160,8 @@ static void busy(void) {
         join_thread(threads[i]);
 }
 
-#define EACH_VECTOR(code) ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n" code "\n.endr\n"
-#define EACH_GENERAL(code) ".irp r, rax,rbx,rcx,rdx,rsi,rdi,rbp,r8,r9,r10,r11,r12,r13,r14,r15\n" code "\n.endr\n"
-
-struct registers {
-    uint64_t vectors[16][4], general[15], red_zone[16], flags;
-    long double x87;
-    uint32_t mxcsr;
-};
-
-__attribute__((used)) static struct registers before, after;
-__attribute__((used)) static const uint32_t usual_mxcsr = 0x1f80;
-
-_Static_assert(offsetof(struct registers, flags) == 760 && offsetof(struct registers, mxcsr) == 784, "used below");
-
-// Loads `before` into the registers, spins until the end without changing any, and stores them in `after`.
-void spin_with_registers(void);
-// clang-format off
-__asm__(".text\nspin_with_registers:\n"
-        EACH_GENERAL("push %\\r")
-        EACH_VECTOR("vmovdqu before+32*\\n(%rip), %ymm\\n")
-        "push before+760(%rip); popfq; fldt before+768(%rip); ldmxcsr before+784(%rip)\n"
-        EACH_VECTOR("mov before+632+8*\\n(%rip), %rax; mov %rax, -128+8*\\n(%rsp)")
-        ".set at, 512\n" EACH_GENERAL("mov before+at(%rip), %\\r\n.set at, at+8")
-        "1: movslq is_ending(%rip), %rcx; jrcxz 1b\n"
-        "mov before+512+16(%rip), %rcx\n"
-        ".set at, 512\n" EACH_GENERAL("mov %\\r, after+at(%rip)\n.set at, at+8")
-        EACH_VECTOR("mov -128+8*\\n(%rsp), %rax; mov %rax, after+632+8*\\n(%rip)")
-        "pushfq; pop after+760(%rip); cld; fstpt after+768(%rip); stmxcsr after+784(%rip); ldmxcsr usual_mxcsr(%rip)\n"
-        EACH_VECTOR("vmovdqu %ymm\\n, after+32*\\n(%rip)")
-        ".irp r, r15,r14,r13,r12,r11,r10,r9,r8,rbp,rdi,rsi,rdx,rcx,rbx,rax\npop %\\r\n.endr\nvzeroupper; ret");
-// clang-format on
-
 static void computes(void) {
-    uint64_t state = 1;
-    for (size_t i = 0; i < offsetof(struct registers, flags); i++)
-        ((uint8_t *)&before)[i] = (uint8_t)random_below(&state, 256);
-    before.flags = 0xed7;  // Every arithmetic flag, and the direction flag.
-    before.mxcsr = 0x6f80; // Rounds toward zero, and traps an inexact result.
-    before.x87 = 3.25L;
+    choose_registers();
     sigset_t mask, mask_after;
     sigemptyset(&mask);
     sigaddset(&mask, SIGUSR2);
@@ -207,8 +171,7 @@ static void computes(void) {
     errno = EDOM;
     spin_with_registers();
     CHECK(errno == EDOM);
-    CHECK(memcmp(&before, &after, offsetof(struct registers, x87)) == 0);
-    CHECK(after.x87 == before.x87 && after.mxcsr == before.mxcsr);
+    CHECK(registers_are_unchanged());
     sigprocmask(SIG_SETMASK, NULL, &mask_after);
     CHECK(memcmp(&mask, &mask_after, sizeof(uint64_t)) == 0);
 }

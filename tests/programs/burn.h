@@ -6,8 +6,7 @@
 #include <time.h>
 
 #include "program.h"
-
-enum { TIMER_SIGNAL = 33 };
+#include "trap_flag.h"
 
 HELPER long thread_ms(void) {
     struct timespec used;
@@ -43,13 +42,6 @@ static void on_step(__attribute__((unused)) int number) {
     CHECK(syscall(SYS_rt_tgsigqueueinfo, getpid(), getpid(), TIMER_SIGNAL, &info) == 0);
     errno = saved;
 }
-
-// Sets or clears the processor's trap flag.
-void set_trap_flag(bool is_set);
-__asm__(
-    ".pushsection .text\n .type set_trap_flag, @function\n set_trap_flag: .cfi_startproc\n"
-    "pushfq\n .cfi_adjust_cfa_offset 8\n andw $~0x100, (%rsp)\n orb %dil, 1(%rsp)\n"
-    "popfq\n .cfi_adjust_cfa_offset -8\n ret\n .cfi_endproc\n .size set_trap_flag, . - set_trap_flag\n .popsection");
 
 HELPER void sample_each_instruction(bool is_on) {
     signal(SIGTRAP, on_step);

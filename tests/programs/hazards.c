@@ -21,7 +21,7 @@ STEP void seccomp(void) {
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)
     struct sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
                                    KILL_ON(SYS_openat),
-                                   KILL_ON(SYS_readlink),
+                                   KILL_ON(SYS_readlinkat),
                                    KILL_ON(SYS_socket),
                                    KILL_ON(SYS_memfd_create),
                                    KILL_ON(SYS_prctl),

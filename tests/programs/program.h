@@ -15,7 +15,7 @@
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
-#define PAGE (4 * KIB)
+#define PAGE ((size_t)getpagesize())
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 // A function that a test looks for on the stack.

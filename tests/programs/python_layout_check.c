@@ -334,6 +334,7 @@ static void compare_tasks(void) {
     COMPARE(layout->code_flags, offsetof(PyCodeObject, co_flags));
     COMPARE(HT_PYTHON_THREAD_INTERPRETER, offsetof(PyThreadState, interp));
     COMPARE(HT_PYTHON_CODE_IS_COROUTINE, CO_COROUTINE);
+    COMPARE(HT_PYTHON_CODE_CAN_SUSPEND, CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
     COMPARE(HT_PYTHON_WRAPPER_FUNCTION, AFTER_HEADER(PyWrapperDescrObject, d_wrapped));
     COMPARE(HT_PYTHON_TYPE_METHODS, AFTER_HEADER(PyTypeObject, tp_methods));
     COMPARE(HT_PYTHON_WEAK_TARGET, AFTER_HEADER(PyWeakReference, wr_object));

@@ -74,7 +74,7 @@ static int find_agent(struct dl_phdr_info *module, __attribute__((unused)) size_
 // Stands in for SIGALRM, so it waits where that is blocked. The allocator itself could not bear a jump.
 static void jump_if_due(__attribute__((unused)) int number, __attribute__((unused)) siginfo_t *info, void *context) {
     const ucontext_t *interrupted = context;
-    uintptr_t pc = (uintptr_t)interrupted->uc_mcontext.gregs[REG_RIP];
+    uintptr_t pc = (uintptr_t)PROGRAM_COUNTER(interrupted);
     if (pc < agent_start || pc >= agent_end || sigismember(&interrupted->uc_sigmask, SIGALRM) || ++steps < jump_at_step)
         return;
     jumps++;

@@ -141,7 +141,7 @@ static void minimal_stack(void) {
     pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    CHECK(pthread_attr_setstacksize(&attributes, 16 * KIB) == 0);
+    CHECK(pthread_attr_setstacksize(&attributes, (size_t)sysconf(_SC_THREAD_STACK_MIN)) == 0);
     CHECK(pthread_create(&thread, &attributes, on_minimal_stack, NULL) == 0);
     join_thread(thread);
 }

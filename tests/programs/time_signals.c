@@ -1,12 +1,18 @@
 // A program's own uses of signals and timers. Each scenario checks itself, and `burner` prints the time that it
 // has used.
-#include <asm/prctl.h>
 #include <poll.h>
 #include <setjmp.h>
 #include <sys/signalfd.h>
 #include <sys/time.h>
 
 #include "ticks.h"
+
+#ifdef __x86_64__
+#include <asm/prctl.h>
+#define SET_THREAD_POINTER(address) syscall(SYS_arch_prctl, ARCH_SET_FS, address)
+#else
+#define SET_THREAD_POINTER(address) __asm__ volatile("msr tpidr_el0, %0" : : "r"(address) : "memory")
+#endif
 
 static volatile sig_atomic_t received[NSIG];
 
@@ -150,14 +156,13 @@ static void a_sample_takes_one_signal_frame_of_its_stack(void) {
 // As Go does without cgo. Nothing in between may use thread-local storage.
 static void it_may_move_its_thread_pointer(void) {
     static uintptr_t others[8192];
-    uintptr_t own;
+    void *volatile own = __builtin_thread_pointer();
     burner();
     memset(others, 1, sizeof others);
-    CHECK(!syscall(SYS_arch_prctl, ARCH_GET_FS, &own));
-    syscall(SYS_arch_prctl, ARCH_SET_FS, others + 4096);
+    SET_THREAD_POINTER(others + 4096);
     for (int i = 0; i < 1000; i++)
         spin_briefly();
-    syscall(SYS_arch_prctl, ARCH_SET_FS, own);
+    SET_THREAD_POINTER(own);
 }
 
 static void errno_is_left_alone(void) {

@@ -7,15 +7,37 @@
 
 // As OpenSSL writes it: the old stack pointer is kept in a register, and then in the realigned frame.
 void by_expression(void);
+void without_tables(void);
+
+#ifdef __x86_64__
 __asm__(".pushsection .text\n .type by_expression, @function\n by_expression: .cfi_startproc\n"
         "mov %rsp, %rax\n .cfi_def_cfa_register %rax\n sub $200, %rsp\n and $-64, %rsp\n mov %rax, 16(%rsp)\n"
         ".cfi_escape 0x0f, 5, 0x77, 16, 0x06, 0x23, 8\n xor %eax, %eax\n mov 16(%rsp), %rsp\n .cfi_def_cfa %rsp, 8\n"
         "ret\n .cfi_endproc\n .size by_expression, . - by_expression\n .popsection");
 
-void without_tables(void);
 __asm__(".pushsection .text\n .type without_tables, @function\n without_tables:\n"
         "push %rbp\n mov %rsp, %rbp\n push $0\n push $0\n leave\n ret\n"
         ".size without_tables, . - without_tables\n .popsection");
+
+// push %rbp; movabs $0x7000dead0000, %rbp; push %rbp (three times); mov $1000000, %ecx; loop .; pop %rbp (four); ret
+static const char garbage[] = "\x55\x48\xbd\x00\x00\xad\xde\x00\x70\x00\x00\x55\x55\x55\xb9\x40\x42\x0f\x00\xe2\xfe"
+                              "\x5d\x5d\x5d\x5d\xc3";
+#else
+__asm__(".pushsection .text\n .type by_expression, %function\n by_expression: .cfi_startproc\n"
+        "mov x9, sp\n .cfi_def_cfa_register x9\n sub x10, sp, #200\n and sp, x10, #-64\n str x9, [sp, #16]\n"
+        ".cfi_escape 0x0f, 3, 0x8f, 16, 0x06\n mov x9, #0\n ldr x9, [sp, #16]\n mov sp, x9\n .cfi_def_cfa sp, 0\n"
+        "ret\n .cfi_endproc\n .size by_expression, . - by_expression\n .popsection");
+
+__asm__(".pushsection .text\n .type without_tables, %function\n without_tables:\n"
+        "stp x29, x30, [sp, #-16]!\n mov x29, sp\n stp xzr, xzr, [sp, #-16]!\n mov sp, x29\n ldp x29, x30, [sp], #16\n "
+        "ret\n"
+        ".size without_tables, . - without_tables\n .popsection");
+
+// stp x29, x30, [sp, #-16]!; mov x29, #0x700000000000; mov x30, x29; mov x9, #0x100000; 1: subs x9, x9, #1; b.ne 1b;
+// ldp x29, x30, [sp], #16; ret
+static const uint32_t garbage[] = {0xa9bf7bfd, 0xd2ce001d, 0xaa1d03fe, 0xd2a00209,
+                                   0xf1000529, 0x54ffffe1, 0xa8c17bfd, 0xd65f03c0};
+#endif
 
 STEP void realigned(size_t size) {
     _Alignas(64) char block[64];
@@ -117,11 +139,8 @@ STEP void deep(void) {
 
 // Code with neither tables nor a frame pointer, whose stack and registers hold addresses that cannot be read.
 STEP void in_garbage(void) {
-    // push %rbp; movabs $0x7000dead0000, %rbp; push %rbp (three times); mov $1000000, %ecx; loop .; pop %rbp (four);
-    // ret
-    static const char code[] = "\x55\x48\xbd\x00\x00\xad\xde\x00\x70\x00\x00\x55\x55\x55\xb9\x40\x42\x0f\x00\xe2\xfe"
-                               "\x5d\x5d\x5d\x5d\xc3";
-    void *page = memcpy(map_anonymous(PAGE), code, sizeof code);
+    void *page = memcpy(map_anonymous(PAGE), garbage, sizeof garbage);
+    __builtin___clear_cache(page, (char *)page + sizeof garbage);
     CHECK(mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0);
     long start_ms = thread_ms();
     FOR_MS_OF(TICK_CLOCK, 200)((void (*)(void))page)();

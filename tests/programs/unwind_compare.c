@@ -28,9 +28,9 @@ static size_t stack_count, frame_count, difference_count;
 static __thread __attribute__((tls_model("initial-exec"))) bool is_comparing;
 
 bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
-    uintptr_t page = address & ~(HT_PAGE_SIZE - 1);
-    *window = (struct ht_stack_window){page, page + HT_PAGE_SIZE};
-    return ht_syscall6(SYS_msync, (long)page, HT_PAGE_SIZE, MS_ASYNC, 0, 0, 0) == 0;
+    uintptr_t page = address & ~(ht_page_size() - 1);
+    *window = (struct ht_stack_window){page, page + ht_page_size()};
+    return ht_syscall6(SYS_msync, (long)page, ht_page_size(), MS_ASYNC, 0, 0, 0) == 0;
 }
 
 static int search_module(struct dl_phdr_info *module, size_t size, void *context) {
@@ -55,7 +55,10 @@ static void unwind_with_ours(struct trace *trace, struct ht_registers registers)
         struct table_search search = {.address = registers.pc - 1};
         trace->addresses[trace->count++] = search.address;
         dl_iterate_phdr(search_module, &search);
-        if (!ht_unwind_step(&registers, ht_cfi_rule(search.eh_frame_hdr, search.address), &window))
+        // libgcc stops at a stub without tables, as the PLT's are on aarch64.
+        union ht_rule rule = ht_module_rule(search.eh_frame_hdr, search.address);
+        bool is_stub = rule.kind == HT_RULE_LEAF && ht_cfi_rule(search.eh_frame_hdr, search.address).kind != rule.kind;
+        if (is_stub || !ht_unwind_step(&registers, rule, &window))
             return;
     }
 }
@@ -78,7 +81,7 @@ static void complain(uintptr_t last_agreed) {
 
 static HT_NOINLINE void compare_unwinders(void) {
     struct trace ours = {0}, theirs = {0};
-    unwind_with_ours(&ours, ht_registers_of_caller(__builtin_frame_address(0)));
+    unwind_with_ours(&ours, ht_registers_of_caller(HT_CALLER()));
     _Unwind_Backtrace(note_frame, &theirs);
     // libgcc starts one frame further in. Both traces have zeros after their ends.
     size_t agreed = 0;

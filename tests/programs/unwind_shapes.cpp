@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "trap_flag.h"
+
 namespace {
 
 volatile size_t unknown_size = 100;
@@ -77,20 +79,15 @@ void allocate_in_signal_handlers() {
     raise(SIGUSR2);
 }
 
-// In assembly, since the flags pass through the stack and the tables must say so.
-extern "C" void toggle_single_stepping();
-asm(".text; toggle_single_stepping: .cfi_startproc; pushf; .cfi_adjust_cfa_offset 8; xorl $0x100, (%rsp);"
-    "popf; .cfi_adjust_cfa_offset -8; ret; .cfi_endproc");
-
 // Prologues, epilogues and the PLT are seen only by a signal.
 void allocate_at_every_instruction() {
     Step call_libc = [] { use(getenv("HOME")); };
     call_libc();
     handle(SIGTRAP, [](int) { allocate(); }, 0);
-    toggle_single_stepping();
+    set_trap_flag(true);
     with_alloca(call_libc);
     with_aligned_frame(call_libc);
-    toggle_single_stepping();
+    set_trap_flag(false);
 }
 
 struct AllocatesWhenDestroyed {

@@ -73,11 +73,22 @@ APART void litter(int depth) { // NOLINT(misc-no-recursion)
 }
 
 // These make the system call themselves, so that nothing below them saves the frame pointer.
+#ifdef __x86_64__
 #define POLL_HERE(ms)                                                                                                  \
     do {                                                                                                               \
         long number = SYS_poll;                                                                                        \
         __asm__ volatile("syscall" : "+a"(number) : "D"(0L), "S"(0L), "d"(ms) : "rcx", "r11", "memory");               \
     } while (0)
+#else
+#define POLL_HERE(ms)                                                                                                  \
+    do {                                                                                                               \
+        const struct timespec time = {(ms) / 1000, (ms) % 1000 * 1000000};                                             \
+        __asm__ volatile("mov x0, %0; mov x1, #0; mov x8, %1; svc #0"                                                  \
+                         :                                                                                             \
+                         : "r"(&time), "i"(SYS_nanosleep)                                                              \
+                         : "x0", "x1", "x8", "memory");                                                                \
+    } while (0)
+#endif
 
 APART void with_big_frame(long ms) {
     char untouched[3000];

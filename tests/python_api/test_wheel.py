@@ -1,5 +1,6 @@
 """The wheel, the sdist and the git URL, and the command that they put on PATH."""
 
+import os
 import re
 import signal
 import tarfile
@@ -48,7 +49,7 @@ def test_the_git_url_profiles_a_pandas_script(new_environment, tmp_path):
 
 
 def test_one_wheel_is_for_every_python_and_needs_no_other(wheel):
-    assert re.fullmatch(r"heaptide-[\d.]+-py3-none-manylinux_2_\d+_x86_64.whl", wheel.name)
+    assert re.fullmatch(rf"heaptide-[\d.]+-py3-none-manylinux_2_\d+_{os.uname().machine}.whl", wheel.name)
     with zipfile.ZipFile(wheel) as archive:
         (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
         assert b"Requires-Dist" not in archive.read(metadata)

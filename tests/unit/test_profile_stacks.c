@@ -55,6 +55,12 @@ static void a_stack_with_nothing_to_show_keeps_its_bytes(void **state) {
     assert_collapsed(HT_FRAMES_MINE, "[no stack] 1\n[other code] 4320\n");
 }
 
+static void libcs_start_owns_nothing_when_it_has_no_name(void **state) {
+    (void)state;
+    hold(native(native(native(native(0, "_start", PYTHON), "__libc_start_main", LIBC), "", LIBC), "", PYTHON), 20);
+    assert_collapsed(HT_FRAMES_USEFUL, "[interpreter] 20\n");
+}
+
 static void code_from_a_string_is_mine_only_for_want_of_better(void **state) {
     (void)state;
     uint32_t command = python(0, "<module>", "<string>", 1);
@@ -250,6 +256,7 @@ int main(void) {
         CAPTURE_TEST(a_name_like_a_wrappers_counts_only_in_a_library),
         CAPTURE_TEST(an_environments_commands_are_not_the_users),
         cmocka_unit_test(rusts_primitive_types_are_the_standard_librarys),
+        CAPTURE_TEST(libcs_start_owns_nothing_when_it_has_no_name),
         CAPTURE_TEST(the_deepest_stack_needs_no_deep_recursion),
         CAPTURE_TEST(short_names_drop_template_arguments_and_nothing_else),
         cmocka_unit_test(paths_tell_whose_code_it_is),

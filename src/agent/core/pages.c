@@ -145,7 +145,7 @@ uint64_t ht_pages_mapped_bytes(void) {
 
 // The first page stays, as a link of the list.
 static void shorten(struct mapping *mapping, size_t kept_bytes) {
-    size_t size = mapping->size, kept = ht_round_up(sizeof *mapping + kept_bytes, HT_PAGE_SIZE);
+    size_t size = mapping->size, kept = ht_round_up(sizeof *mapping + kept_bytes, ht_page_size());
     if (kept >= size)
         return;
     ht_store(mapping->size, kept);
@@ -163,7 +163,7 @@ void ht_pages_give_back(void) {
 }
 
 static bool advise_whole_pages(void *table, size_t size, int advice) {
-    uintptr_t start = ht_round_up((uintptr_t)table, HT_PAGE_SIZE), end = ((uintptr_t)table + size) & -HT_PAGE_SIZE;
+    uintptr_t start = ht_round_up((uintptr_t)table, ht_page_size()), end = ((uintptr_t)table + size) & -ht_page_size();
     return start < end && !ht_syscall(SYS_madvise, start, end - start, advice);
 }
 
@@ -175,7 +175,7 @@ void ht_pages_fetch(void *table, size_t size) {
 void *ht_pages_take_dense(size_t size) {
     void *table = ht_pages_take_returnable(size);
     if (table && size >= HUGE_PAGE_BYTES)
-        ht_syscall(SYS_madvise, (uintptr_t)table & -HT_PAGE_SIZE, size + CACHE_LINE, MADV_HUGEPAGE);
+        ht_syscall(SYS_madvise, (uintptr_t)table & -ht_page_size(), size + CACHE_LINE, MADV_HUGEPAGE);
     if (table)
         ht_pages_fetch(table, size);
     return table;
@@ -188,7 +188,7 @@ void ht_pages_discard(void *table, size_t size) {
 void ht_pages_clear(void *table, size_t size) {
     // The kernel refuses to discard locked memory.
     bool is_discarded = advise_whole_pages(table, size, MADV_DONTNEED);
-    size_t tail = is_discarded ? ((uintptr_t)table + size) % HT_PAGE_SIZE : size;
-    memset(table, 0, is_discarded ? -(uintptr_t)table % HT_PAGE_SIZE : 0);
+    size_t tail = is_discarded ? ((uintptr_t)table + size) % ht_page_size() : size;
+    memset(table, 0, is_discarded ? -(uintptr_t)table % ht_page_size() : 0);
     memset((char *)table + size - tail, 0, tail);
 }

@@ -12,11 +12,11 @@ static inline bool ht_probe_reads(struct ht_probe *probe, const void *start, siz
     uintptr_t first = (uintptr_t)start;
     if (!start || first >= HT_USER_ADDRESS_LIMIT || size >= HT_USER_ADDRESS_LIMIT)
         return false;
-    for (uintptr_t page = first & -HT_PAGE_SIZE; page < first + size; page += HT_PAGE_SIZE) {
-        uintptr_t *known = &probe->readable_pages[page / HT_PAGE_SIZE % HT_COUNT(probe->readable_pages)];
-        if (*known != page + HT_PAGE_SIZE - 1 && !ht_is_readable(page))
+    for (uintptr_t page = first & -(uintptr_t)HT_LEAST_PAGE_BYTES; page < first + size; page += HT_LEAST_PAGE_BYTES) {
+        uintptr_t *known = &probe->readable_pages[page / HT_LEAST_PAGE_BYTES % HT_COUNT(probe->readable_pages)];
+        if (*known != page + HT_LEAST_PAGE_BYTES - 1 && !ht_is_readable(page))
             return false;
-        *known = page + HT_PAGE_SIZE - 1;
+        *known = page + HT_LEAST_PAGE_BYTES - 1;
     }
     return true;
 }

@@ -44,7 +44,7 @@ static struct room measure_room(void) {
     int64_t used_bytes[DATA_FIELD + 1];
     const char *next = text;
     for (size_t i = 0; i < HT_COUNT(used_bytes); i++) {
-        used_bytes[i] = (int64_t)(ht_scan_number(&next, 10) * HT_PAGE_SIZE);
+        used_bytes[i] = (int64_t)(ht_scan_number(&next, 10) * ht_page_size());
         next += *next == ' ';
     }
     struct room space = {space_limit, space_limit - used_bytes[SIZE_FIELD]};

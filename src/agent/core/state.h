@@ -7,6 +7,7 @@
 
 #include "agent/core/upcalls.h"
 #include "arch/arch.h"
+#include "arch/frames.h"
 #include "ledger/handshake.h"
 #include "ledger/ledger.h"
 
@@ -23,7 +24,7 @@ enum { HT_FILTER_SIZE = 4 << 20 };
 // all, so nothing else may be touched unless `has_tables` is set.
 struct ht_agent {
     // In the order in which they are taken. See lock.h; the first is for session.h.
-    _Alignas(HT_PAGE_SIZE) pthread_mutex_t session_lock;
+    _Alignas(HT_MOST_PAGE_BYTES) pthread_mutex_t session_lock;
     uint32_t adapters_lock, ranges_lock, measures_lock, events_lock, timers_lock, lock;
 
     // Not first in the page: see HT_HOT.
@@ -42,7 +43,7 @@ struct ht_agent {
     bool clone_lock;                 // See snapshot/clone.c.
     bool has_time_tables, is_timing; // See time/timers.h.
 
-    _Alignas(HT_PAGE_SIZE) uint8_t filter[HT_FILTER_SIZE]; // See block_table.h.
+    _Alignas(HT_MOST_PAGE_BYTES) uint8_t filter[HT_FILTER_SIZE]; // See block_table.h.
 };
 
 struct ht_tls {
@@ -87,9 +88,6 @@ extern HT_HIDDEN struct ht_ledger_view ht_ledger;
 extern HT_HIDDEN struct ht_settings ht_settings; // Changed only while the gate is closed.
 extern HT_HIDDEN bool ht_stacks_are_off;
 extern HT_HIDDEN __thread struct ht_tls ht_tls __attribute__((tls_model("initial-exec")));
-
-// What the hook passes down so that the stack can start at the hook's caller.
-#define HT_CALLER() __builtin_frame_address(0)
 
 // False in a child of vfork, which shares its parent's tables but not its timers, and in a forked child until its agent
 // starts.

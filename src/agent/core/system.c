@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -43,20 +44,21 @@ void ht_each_line_of(const char *path, char *room, size_t capacity, bool visit(v
 uint64_t ht_resident_bytes_in(const void *start, size_t size) {
     uint8_t pages[512];
     uint64_t count = 0;
-    for (size_t at = 0; at < size; at += sizeof pages * HT_PAGE_SIZE) {
-        size_t length = ht_min(size - at, sizeof pages * HT_PAGE_SIZE);
+    for (size_t at = 0; at < size; at += sizeof pages * ht_page_size()) {
+        size_t length = ht_min(size - at, sizeof pages * ht_page_size());
         memset(pages, 0, sizeof pages);
         ht_syscall(SYS_mincore, (const char *)start + at, length, pages);
         for (size_t i = 0; i < sizeof pages; i++)
             count += pages[i] & 1;
     }
-    return count * HT_PAGE_SIZE;
+    return count * ht_page_size();
 }
 
 bool ht_is_readable(uintptr_t address) {
     // The kernel reads the signal set before it rejects the meaningless request.
     ht_valgrind_suppress_errors(1);
-    long result = address < HT_PAGE_SIZE ? 0 : ht_syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t));
+    long result =
+        address < HT_LEAST_PAGE_BYTES ? 0 : ht_syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t));
     ht_valgrind_suppress_errors(-1);
     return result == -EINVAL;
 }

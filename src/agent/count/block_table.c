@@ -16,8 +16,8 @@ struct bucket {
     } blocks[WAYS];
 };
 
-// An address has 48 bits, and the rest of its word takes the top of the size.
-#define ADDRESS_BITS 48
+// An address has one more bit for HT_CUSTOM_TAG, and the rest of its word takes the top of the size.
+#define ADDRESS_BITS (HT_ADDRESS_BITS + 1)
 #define ADDRESS_MASK (((uintptr_t)1 << ADDRESS_BITS) - 1)
 
 static struct bucket *tiers[TIERS];

@@ -8,8 +8,9 @@
 struct ht_pool {
     struct ht_object object; // That has the allocator.
     bool is_in_use;
-    bool takes_all_mappings; // The object maps memory for nothing else.
-    int64_t counted_bytes;   // As in the ledger.
+    bool takes_all_mappings;   // The object maps memory for nothing else.
+    int64_t counted_bytes;     // As in the ledger.
+    struct ht_detour *detours; // The page that the object's code leads to, if any.
 };
 
 // The pool of the object that holds an address, or NULL.

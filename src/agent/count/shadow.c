@@ -75,18 +75,18 @@ HT_NOINLINE uint32_t *ht_shadow_find_leaf(uintptr_t key, bool create) {
 
 static void sample_leaf(const struct ht_shadow_leaf *leaf, uintptr_t key, size_t stride,
                         void visit(void *context, uintptr_t address, size_t size, uint32_t row), void *context) {
-    enum { ENTRIES = ((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE, LEAST_PAGE_BYTES = 4096 };
+    enum { ENTRIES = ((size_t)1 << HT_SHADOW_LEAF_BITS) / HT_SHADOW_GRANULE };
     const uintptr_t start = ht_shadow_key_address(key);
     const uintptr_t entries = (uintptr_t)leaf->entries, end = entries + ENTRIES * sizeof *leaf->entries;
-    const uintptr_t first_page = entries & -HT_PAGE_SIZE;
+    const uintptr_t first_page = entries & -ht_page_size();
     // Reading a page that was never written would cost a fault.
-    uint8_t is_resident[LEAF_BYTES / LEAST_PAGE_BYTES + 2] = {0};
+    uint8_t is_resident[LEAF_BYTES / HT_LEAST_PAGE_BYTES + 2] = {0};
     if (ht_syscall(SYS_mincore, first_page, end - first_page, is_resident))
         return;
-    for (uintptr_t page = first_page; page < end; page += HT_PAGE_SIZE) {
-        if (!(is_resident[(page - first_page) / HT_PAGE_SIZE] & 1) || ht_hash_mix(page) % stride)
+    for (uintptr_t page = first_page; page < end; page += ht_page_size()) {
+        if (!(is_resident[(page - first_page) / ht_page_size()] & 1) || ht_hash_mix(page) % stride)
             continue;
-        const uint32_t *last = (const uint32_t *)ht_min(page + HT_PAGE_SIZE, end);
+        const uint32_t *last = (const uint32_t *)ht_min(page + ht_page_size(), end);
         for (const uint32_t *entry = (const uint32_t *)ht_max(page, entries); entry < last; entry++) {
             if (!(ht_load(*entry) & HT_SHADOW_SIZE_FOLLOWS))
                 continue;

@@ -1,6 +1,8 @@
-// The table of allocators whose functions are hooked by name, and the two ways to the pointers that lead to those
-// functions: a library's exported symbols, and the slots through which Rust calls C.
+// The table of allocators whose functions are hooked by name, and the three ways to their calls: a library's exported
+// symbols, the slots through which Rust calls C, and detours where it calls directly.
 #include "agent/hooks/adapters.h"
+#include "agent/core/fence.h"
+#include "agent/loader/detours.h"
 #include "agent/loader/next.h"
 #include "agent/loader/object_file.h"
 #include "agent/loader/redirect.h"
@@ -153,6 +155,7 @@ static bool take_hooks(struct plan *plan, const struct ht_object *object) {
     for (size_t i = 0; i < plan->count; i++)
         plan->found[i].hook = ht_call_hook_set(first + i, plan->found[i].call, plan->found[i].address);
     ht_pool_set_adapted(pool);
+    ht_fence_before_hooking();
     return true;
 }
 
@@ -265,4 +268,64 @@ void ht_adapt_slots(const struct ht_object *object) {
     for (size_t i = 0; i < HT_COUNT(adapters); i++)
         if (search.is_known[i])
             rewrite_slots(&search, &adapters[i], object);
+}
+
+// A detour also catches the allocator's own calls. These are the functions that Rust's allocators use, and none of them
+// allocates through another.
+static const char *const rust_calls[] = {"free",          "sdallocx",       "realloc", "rallocx", "realloc_aligned",
+                                         "malloc",        "malloc_aligned", "mallocx", "calloc",  "zalloc",
+                                         "zalloc_aligned"};
+
+static void consider_called(void *context, const char *name, uintptr_t address) {
+    struct plan *plan = context;
+    const struct function *function = function_named(plan->adapter, name);
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->found[i].address == address)
+            return;
+    for (size_t i = 0; function && i < HT_COUNT(rust_calls); i++)
+        if (strcmp(name + strlen(plan->adapter->prefix), rust_calls[i]) == 0)
+            add_to_plan(plan, (struct found){.address = address, .call = function->call});
+}
+
+// Code in C may have an allocator's frees inlined, and its blocks would then pass for leaks.
+static bool is_written_in_rust(const struct ht_object_file *file) {
+    static const char *const marks[] = {"rust_begin_unwind", "rust_eh_personality"};
+    return ht_object_file_search(file, ".strtab", marks, HT_COUNT(marks)) < HT_COUNT(marks);
+}
+
+static void plan_direct_calls(struct plan *plan, const struct ht_object_file *file) {
+    if (!plan->adapter->is_generic || ht_object_file_search(file, ".strtab", &plan->adapter->known_by, 1) != 0)
+        return;
+    if (*plan->adapter->prefix)
+        ht_object_file_each_function_named(file, plan->adapter->prefix, consider_called, plan);
+    for (size_t i = 0; !*plan->adapter->prefix && i < HT_COUNT(rust_calls); i++)
+        ht_object_file_each_function_named(file, rust_calls[i], consider_called, plan);
+}
+
+void ht_adapt_direct_calls(const struct ht_object *object) {
+    struct ht_object_file file;
+    if (!HT_NEEDS_DETOURS || !ht_object_file_open(&file, object))
+        return;
+    struct plan plan = {0};
+    for (size_t i = is_written_in_rust(&file) ? 0 : HT_COUNT(adapters); i < HT_COUNT(adapters) && !plan.count; i++) {
+        plan.adapter = &adapters[i];
+        plan_direct_calls(&plan, &file);
+    }
+    ht_object_file_close(&file);
+    uintptr_t functions[MOST_FOUND];
+    for (size_t i = 0; i < plan.count; i++)
+        functions[i] = plan.found[i].address;
+    struct ht_detours detours;
+    if (!ht_detours_open(&detours, functions, plan.count))
+        return;
+    for (size_t i = 0; i < plan.count; i++)
+        plan.found[i].address = ht_detours_original(&detours, i);
+    bool is_hooked = take_hooks(&plan, object);
+    for (size_t i = 0; is_hooked && i < plan.count; i++)
+        ht_detours_set(&detours, i, functions[i], plan.found[i].hook);
+    ht_detours_close(&detours);
+    if (is_hooked)
+        ht_pool_at(object->start)->detours = detours.page;
+    else
+        ht_detours_unmap(detours.page);
 }

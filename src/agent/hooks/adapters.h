@@ -1,5 +1,6 @@
 // Adapters count the blocks of allocators that are built into a program or a library, or that it calls by their own
-// names. They rewrite only pointers, which is atomic, and stay once they are installed. Callers are guarded.
+// names. In code that may be running they rewrite only pointers, which is atomic. They stay once they are installed.
+// Callers are guarded.
 #pragma once
 
 #include "agent/count/blocks.h"
@@ -50,13 +51,14 @@ void ht_adapter_end_resizing(struct ht_hooked_allocator allocator, struct ht_res
 // Each adapter does nothing for an object that lacks its allocator, and needs ht_agent.adapters_lock.
 void ht_adapt_arrow(const struct ht_object *object);
 void ht_adapt_slots(const struct ht_object *object);
-void ht_adapt_exports(const struct ht_object *object); // No other thread may be loading a library.
+void ht_adapt_exports(const struct ht_object *object);      // No other thread may be loading a library.
+void ht_adapt_direct_calls(const struct ht_object *object); // None of the object's code may have run.
 
 // The object's pool, named `allocator`, and also by its file if `is_generic`. NULL if there are too many.
 struct ht_pool *ht_pool_of(const struct ht_object *object, const char *allocator, bool is_generic);
 
-// Looks for allocators in a library that has been relocated, or in all that are loaded. No other thread may be loading
-// a library. `is_late`: they may have mapped memory unseen.
+// Looks for allocators in a library that has been relocated and has yet to run, or in all that are loaded. No other
+// thread may be loading a library. `is_late`: they may be running, and may have mapped memory unseen.
 void ht_pools_examine(const struct ht_object *object);
 void ht_pools_examine_all(bool is_late);
 

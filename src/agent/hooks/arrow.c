@@ -2,14 +2,20 @@
 //
 // New releases export neither those vtables nor their types, and the pools do not exist until constructors have run. So
 // the vtables are found among the library's data, by their descent from arrow::MemoryPool.
+#include "agent/core/fence.h"
 #include "agent/hooks/adapters.h"
 #include "agent/loader/redirect.h"
+#include "arch/trampolines.h"
 
-// A method that returns a Status is given the place for it, and returns that place. A null Status is success.
+// C++ returns a Status in memory, as C does a large struct. It has only the first word, which is null for success.
+struct status {
+    void *failure, *unused[2];
+};
+
 struct methods {
     void *destructors[2];
-    void **(*allocate)(void **status, void *pool, size_t size, size_t alignment, void **block);
-    void **(*reallocate)(void **status, void *pool, size_t old_size, size_t size, size_t alignment, void **block);
+    struct status (*allocate)(void *pool, size_t size, size_t alignment, void **block);
+    struct status (*reallocate)(void *pool, size_t old_size, size_t size, size_t alignment, void **block);
     void (*free)(void *pool, void *block, size_t size, size_t alignment);
 };
 
@@ -41,21 +47,25 @@ HT_INLINE const struct hooked_class *class_of(const void *pool) {
 }
 
 // Every block of no bytes has one address.
-static void **allocate(void **status, void *pool, size_t size, size_t alignment, void **block) {
+__attribute__((used)) static void **allocate(void **status, void *pool, size_t size, size_t alignment, void **block) {
     const struct hooked_class *class = class_of(pool);
-    class->original.allocate(status, pool, size, alignment, block);
+    *status = class->original.allocate(pool, size, alignment, block).failure;
     if (!*status && size && ht_adapter_wants(size))
         ht_adapter_record(class->allocator, *block, size, HT_CALLER());
     return status;
 }
 
-static void **reallocate(void **status, void *pool, size_t old_size, size_t size, size_t alignment, void **block) {
+__attribute__((used)) static void **reallocate(void **status, void *pool, size_t old_size, size_t size,
+                                               size_t alignment, void **block) {
     const struct hooked_class *class = class_of(pool);
     struct ht_resizing resizing = ht_resizing_begin(*block);
-    class->original.reallocate(status, pool, old_size, size, alignment, block);
+    *status = class->original.reallocate(pool, old_size, size, alignment, block).failure;
     ht_adapter_end_resizing(class->allocator, &resizing, *status || !size ? NULL : *block, size, HT_CALLER());
     return status;
 }
+
+HT_DEFINE_RETURNING_IN_MEMORY(ht_arrow_allocate, allocate);
+HT_DEFINE_RETURNING_IN_MEMORY(ht_arrow_reallocate, reallocate);
 
 static void release(void *pool, void *block, size_t size, size_t alignment) {
     if (ht_block_may_be_recorded(block))
@@ -107,9 +117,10 @@ static void hook_class(const struct ht_object *object, const struct methods *met
     class->original = *methods;
     class->allocator = (struct ht_hooked_allocator){pool, HT_ALLOCATOR_BUILT_IN};
     ht_store(class->methods, methods); // ht_overwrite releases it to the hooks.
+    ht_fence_before_hooking();
     if (ht_overwrite(object, &methods->free, (uintptr_t)release) &&
-        ht_overwrite(object, &methods->reallocate, (uintptr_t)reallocate) &&
-        ht_overwrite(object, &methods->allocate, (uintptr_t)allocate))
+        ht_overwrite(object, &methods->reallocate, (uintptr_t)ht_arrow_reallocate) &&
+        ht_overwrite(object, &methods->allocate, (uintptr_t)ht_arrow_allocate))
         ht_pool_set_adapted(pool);
 }
 

@@ -3,6 +3,7 @@
 // the free instead would change what a program with a use after free does.
 //
 // These functions go between the hooks and the allocator, so that they cost nothing otherwise.
+#include "agent/core/fence.h"
 #include "agent/hooks/parts.h"
 #include "agent/loader/objects.h"
 
@@ -57,6 +58,7 @@ void ht_clear_new_blocks(bool on) {
         ht_object_at((uintptr_t)ht_next.heap.realloc, &allocator);
         usable_size = ht_address_in(allocator.map, "malloc_usable_size");
         beneath = ht_next.heap;
+        ht_fence_before_hooking();
     }
     // Release, with the dependent call of any thread's hook: `beneath` is there.
 #define SWITCH(name) ht_release(ht_next.heap.name, on ? clearing_##name : beneath.name)

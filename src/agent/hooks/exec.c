@@ -245,7 +245,7 @@ DEFINE_SPAWN(pidfd_spawnp, PIDFD_SPAWNP)
 
 // The room for a command that passes the agent on, or 0 if `command` is to run as it is.
 static size_t room_for_command(const char *command) {
-    const size_t longest_argument = 32 * HT_PAGE_SIZE;
+    const size_t longest_argument = 32 * ht_page_size();
     ht_next_require();
     if (!command || ht_inheritance_is_in(environ) ||
         change_for(&(struct call){POSIX_SPAWN, AT_FDCWD, _PATH_BSHELL}, environ) != PASS_ON)

@@ -4,6 +4,7 @@
 // into the library are redirected instead.
 #include <linux/futex.h>
 
+#include "agent/core/fence.h"
 #include "agent/core/lock.h"
 #include "agent/core/system.h"
 #include "agent/hooks/parts.h"
@@ -145,8 +146,10 @@ static uintptr_t trampoline_for(struct ht_thread_pool *pool, uintptr_t original,
         index++;
     if (index == MOST_HOOKS || hook_at(original))
         return original;
-    if (index == hook_count)
+    if (index == hook_count) {
         hooks[hook_count++] = (struct hook){original, pool, traits};
+        ht_fence_before_hooking();
+    }
     return (uintptr_t)ht_handoff_trampolines + index * HT_TRAMPOLINE_BYTES;
 }
 

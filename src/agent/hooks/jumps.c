@@ -33,7 +33,8 @@ static enum landing find_landing(struct ht_registers registers, uintptr_t target
         leaves_hook |= is_own && has_left_trampoline && !has_landed;
         has_left_trampoline |= !is_own;
 
-        union ht_rule rule = ht_cfi_rule(is_known ? ht_object_unwind_tables(&object) : NULL, registers.pc - 1);
+        union ht_rule rule =
+            is_known ? ht_module_rule(ht_object_unwind_tables(&object), registers.pc - 1) : HT_RULE_FRAME_POINTER;
         uintptr_t sp = registers.sp;
         goes_on = ht_unwind_step(&registers, rule, &window);
         if (rule.kind == HT_RULE_SIGNAL)

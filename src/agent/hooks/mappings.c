@@ -25,7 +25,7 @@ struct extent {
 };
 
 static struct extent pages(const void *address, size_t length) {
-    return (struct extent){(uintptr_t)address, (uintptr_t)address + ht_round_up(length, HT_PAGE_SIZE)};
+    return (struct extent){(uintptr_t)address, (uintptr_t)address + ht_round_up(length, ht_page_size())};
 }
 
 static bool lock_or_leave(void) {
@@ -163,7 +163,7 @@ HT_EXPORT void *mmap64(void *hint, size_t length, int protection, int flags, int
 
 // The kernel refuses any other extent.
 static bool is_valid(struct extent extent) {
-    return extent.start % HT_PAGE_SIZE == 0 && extent.start < extent.end && extent.end <= HT_USER_ADDRESS_LIMIT;
+    return extent.start % ht_page_size() == 0 && extent.start < extent.end && extent.end <= HT_USER_ADDRESS_LIMIT;
 }
 
 HT_EXPORT int munmap(void *address, size_t length) {

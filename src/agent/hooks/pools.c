@@ -5,6 +5,7 @@
 #include "agent/core/pages.h"
 #include "agent/core/system.h"
 #include "agent/hooks/adapters.h"
+#include "agent/loader/detours.h"
 #include "agent/loader/next.h"
 #include "agent/loader/object_file.h"
 #include "agent/loader/objects.h"
@@ -53,7 +54,7 @@ static struct ht_pool *search_for_signature(const struct ht_object *object) {
     struct ht_object_file file;
     size_t found = HT_COUNT(signatures);
     if (may_have_allocator(object) && ht_object_file_open(&file, object)) {
-        found = ht_object_file_search(&file, signatures, HT_COUNT(signatures));
+        found = ht_object_file_search(&file, ".rodata", signatures, HT_COUNT(signatures));
         ht_object_file_close(&file);
     }
     if (found < HT_COUNT(signatures))
@@ -74,18 +75,20 @@ static void adapt_own_pointers(const struct ht_object *object) {
 }
 
 // While the gate is open, the search for an allocator without an adapter can wait until that maps something.
-static void examine(const struct ht_object *object, bool searches_now) {
+static void examine(const struct ht_object *object, bool may_be_running, bool searches_now) {
     if (!is_adapted(object))
         ht_adapt_exports(object);
     if (!is_adapted(object))
         adapt_own_pointers(object);
+    if (!may_be_running && !is_adapted(object) && may_have_allocator(object))
+        ht_adapt_direct_calls(object);
     if (searches_now && !ht_pool_at(object->start) && !runtimes_heap(object))
         search_for_signature(object);
 }
 
 void ht_pools_examine(const struct ht_object *object) {
     if (ht_lock_at(&ht_agent.adapters_lock)) {
-        examine(object, ht_load(ht_agent.gate) != HT_GATE_OPEN);
+        examine(object, false, ht_load(ht_agent.gate) != HT_GATE_OPEN);
         ht_unlock_at(&ht_agent.adapters_lock);
     }
 }
@@ -134,8 +137,13 @@ static void find_earlier_mappings(void) {
     ht_pages_unmap_scratch(text, TEXT_BYTES);
 }
 
+static void forget(const struct ht_pool *pool) {
+    ht_call_hooks_forget(pool);
+    ht_detours_unmap(pool->detours);
+}
+
 static void forget_unloaded(void) {
-    ht_pools_forget_unloaded(ht_call_hooks_forget);
+    ht_pools_forget_unloaded(forget);
     memset(searched, 0, sizeof searched);
 }
 
@@ -146,7 +154,7 @@ void ht_pools_examine_all(bool is_late) {
     ht_each_link (map) {
         struct ht_object object;
         if (ht_object_describe(map, &object))
-            examine(&object, is_late);
+            examine(&object, is_late, is_late);
     }
     if (is_late)
         find_earlier_mappings();

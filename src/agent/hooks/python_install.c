@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "agent/core/attachment.h"
+#include "agent/core/fence.h"
 #include "agent/count/blocks.h"
 #include "agent/hooks/hooks.h"
 #include "agent/hooks/parts.h"
@@ -137,6 +138,7 @@ static void hook_domains(bool is_starting) {
         return;
     bool needs_free = !domains->pads_samples || ht_agent.sees_all_frees;
     ht_store(domains->hooks_free, domains->hooks_free && needs_free);
+    ht_fence_before_hooking();
     for (enum domain domain = python.first_hooked; domain < DOMAINS; domain++) {
         struct allocator hooks = is_wanted ? python.hooks[domain] : domains->beneath[domain];
         hooks.context = domains->beneath[domain].context;

@@ -2,6 +2,7 @@
 // the work came from. Only pointers are rewritten, and they stay. The hooks run with the GIL.
 #pragma once
 
+#include "agent/core/fence.h"
 #include "agent/loader/loader.h"
 #include "stack/python_objects.h"
 
@@ -48,7 +49,8 @@ bool ht_hook_methods(const struct ht_python_layout *layout, const void *type, co
 // Stores `hook` in a writable slot, once what that held is in `original`.
 static inline void ht_hook_slot(void **slot, void *hook, void **original) {
     *original = *slot;
-    ht_release(*slot, hook); // Python's own load of the slot then finds the original stored.
+    ht_fence_before_hooking();
+    ht_release(*slot, hook); // With Python's own load of the slot.
 }
 
 // Whether the file of the calling thread's innermost Python frame ends so.

@@ -32,9 +32,9 @@ static void *run_thread(void *record) {
         ht_thread_attach(thread);
     ht_set_guard(false);
     // glibc puts a thread's descriptor in the last page of its stack.
-    uintptr_t top = ht_round_up((uintptr_t)pthread_self(), HT_PAGE_SIZE);
+    uintptr_t top = ht_round_up((uintptr_t)pthread_self(), ht_page_size());
     if (stack_bytes)
-        ht_label_stack(top - ht_round_up(stack_bytes, HT_PAGE_SIZE), top, creator_node);
+        ht_label_stack(top - ht_round_up(stack_bytes, ht_page_size()), top, creator_node);
     return routine(argument);
 }
 

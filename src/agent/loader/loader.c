@@ -9,10 +9,10 @@
 // The loader does not publish where a library's program headers are. They follow its ELF header, which is mapped at the
 // library's base or, if that was linked for another address, somewhere below its symbols.
 static const ElfW(Ehdr) *find_header(const struct link_map *map) {
-    uintptr_t symbols = ht_dynamic_address(map, DT_SYMTAB) & -HT_PAGE_SIZE;
+    uintptr_t symbols = ht_dynamic_address(map, DT_SYMTAB) & -ht_page_size();
     if (map->l_addr && ht_is_readable(map->l_addr) && memcmp((const void *)map->l_addr, ELFMAG, SELFMAG) == 0)
         return (const ElfW(Ehdr) *)map->l_addr;
-    for (uintptr_t page = symbols; page && ht_is_readable(page); page -= HT_PAGE_SIZE)
+    for (uintptr_t page = symbols; page && ht_is_readable(page); page -= ht_page_size())
         if (memcmp((const void *)page, ELFMAG, SELFMAG) == 0)
             return (const ElfW(Ehdr) *)page;
     return NULL;
@@ -30,7 +30,7 @@ static bool find_segments(const struct link_map *map, struct ht_object *object) 
     object->segments = (const ElfW(Phdr) *)((uintptr_t)header + header->e_phoff);
     object->segment_count = header->e_phnum;
     uintptr_t last = (uintptr_t)(object->segments + object->segment_count) - sizeof(uint64_t);
-    return last - (uintptr_t)header < HT_PAGE_SIZE ||
+    return last - (uintptr_t)header < ht_page_size() ||
            (ht_is_readable((uintptr_t)object->segments) && ht_is_readable(last));
 }
 
@@ -196,6 +196,14 @@ struct symbols {
 };
 
 // Only the hash table says how many symbols there are. GNU's leaves out the imports, which come first.
+static uint32_t end_of_relocated_symbols(const struct link_map *map, int64_t table_tag, int64_t size_tag) {
+    const ElfW(Rela) *table = (const ElfW(Rela) *)ht_dynamic_address(map, table_tag);
+    uint32_t end = 0;
+    for (size_t i = table ? ht_dynamic_value(map, size_tag) / sizeof *table : 0; i--;)
+        end = ht_max(end, (uint32_t)ELF64_R_SYM(table[i].r_info) + 1);
+    return end;
+}
+
 static struct symbols symbols_of(const struct link_map *map) {
     struct symbols symbols = {(const ElfW(Sym) *)ht_dynamic_address(map, DT_SYMTAB),
                               (const char *)ht_dynamic_address(map, DT_STRTAB)};
@@ -214,6 +222,9 @@ static struct symbols symbols_of(const struct link_map *map) {
         last = buckets[i];
     while (last && !(buckets[bucket_count + last - symbols.imports_end] & 1))
         last++;
+    if (!last) // Where nothing is exported, GNU ld does not say how much is imported.
+        symbols.imports_end = ht_max(end_of_relocated_symbols(map, DT_JMPREL, DT_PLTRELSZ),
+                                     end_of_relocated_symbols(map, DT_RELA, DT_RELASZ));
     symbols.count = last ? last + 1 : symbols.imports_end;
     return symbols;
 }

@@ -105,45 +105,65 @@ bool ht_object_file_section(const struct ht_object_file *file, const char *name,
     return false;
 }
 
-size_t ht_object_file_search(const struct ht_object_file *file, const char *const *texts, size_t count) {
-    const ElfW(Shdr) *constants = section_named(file, ".rodata");
-    char *bytes = file->buffers->chunk.bytes;
-    // Chunks overlap, so that no text is cut in two.
-    for (uint64_t done = 0; constants && done < constants->sh_size; done += sizeof file->buffers->chunk - NAME_BYTES) {
-        size_t size = ht_min(constants->sh_size - done, sizeof file->buffers->chunk);
-        if (read_at(file, constants->sh_offset + done, bytes, size) != size)
-            break;
+// Reads a chunk of the section from `done` on. Returns its size, or 0 at the end.
+static size_t read_chunk(const struct ht_object_file *file, const ElfW(Shdr) *section, uint64_t done) {
+    size_t size = section && done < section->sh_size ? ht_min(section->sh_size - done, sizeof file->buffers->chunk) : 0;
+    return size && read_at(file, section->sh_offset + done, file->buffers->chunk.bytes, size) == size ? size : 0;
+}
+
+// Chunks of text overlap, so that no name is cut in two.
+enum { TEXT_STRIDE = sizeof(((struct ht_file_buffers *)NULL)->chunk) - NAME_BYTES };
+
+size_t ht_object_file_search(const struct ht_object_file *file, const char *section, const char *const *texts,
+                             size_t count) {
+    const ElfW(Shdr) *found = section_named(file, section);
+    for (uint64_t done = 0, size; (size = read_chunk(file, found, done)); done += TEXT_STRIDE)
         for (size_t i = 0; i < count; i++)
-            if (memmem(bytes, size, texts[i], strlen(texts[i])))
+            if (memmem(file->buffers->chunk.bytes, size, texts[i], strlen(texts[i])))
                 return i;
-    }
     return count;
 }
 
-static size_t filter_bit(uintptr_t address) {
-    return (ht_hash_word(address) >> 32) % FILTER_BITS;
+static size_t filter_bit(uint64_t key) {
+    return (ht_hash_word(key) >> 32) % FILTER_BITS;
 }
 
-void ht_object_file_each_function_in(const struct ht_object_file *file, const uintptr_t *slots, size_t slot_count,
-                                     void visit(void *context, const char *name, uintptr_t address), void *context) {
+static void add_to_filter(const struct ht_object_file *file, uint64_t key) {
+    file->buffers->filter[filter_bit(key) / 8] |= (uint8_t)(1 << filter_bit(key) % 8);
+}
+
+// The filter has addresses, or else the offsets of names.
+static void each_filtered_function(const struct ht_object_file *file, bool has_names, ht_function_visitor *visit,
+                                   void *context) {
     const ElfW(Shdr) *table = section_named(file, ".symtab");
-    uint8_t *filter = file->buffers->filter;
-    for (size_t i = 0; table && i < slot_count; i++)
-        filter[filter_bit(slots[i]) / 8] |= (uint8_t)(1 << filter_bit(slots[i]) % 8);
     const ElfW(Sym) *symbols = file->buffers->chunk.symbols;
-    for (uint64_t done = 0; table && done < table->sh_size; done += sizeof file->buffers->chunk) {
-        size_t size = ht_min(table->sh_size - done, sizeof file->buffers->chunk);
-        if (read_at(file, table->sh_offset + done, file->buffers->chunk.bytes, size) != size)
-            break;
-        for (size_t i = 0; i < size / sizeof *symbols; i++) {
-            const ElfW(Sym) *symbol = &symbols[i];
+    for (uint64_t done = 0, size; (size = read_chunk(file, table, done)); done += size) {
+        for (const ElfW(Sym) *symbol = symbols; symbol < symbols + size / sizeof *symbols; symbol++) {
             uintptr_t address = file->object->map->l_addr + symbol->st_value;
+            size_t bit = filter_bit(has_names ? symbol->st_name : address);
             if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||
-                !(filter[filter_bit(address) / 8] >> filter_bit(address) % 8 & 1))
+                !(file->buffers->filter[bit / 8] >> bit % 8 & 1))
                 continue;
             char name[NAME_BYTES];
             read_name(file, table->sh_link, symbol->st_name, name);
             visit(context, name, address);
         }
     }
+}
+
+void ht_object_file_each_function_in(const struct ht_object_file *file, const uintptr_t *slots, size_t slot_count,
+                                     ht_function_visitor *visit, void *context) {
+    for (size_t i = 0; i < slot_count; i++)
+        add_to_filter(file, slots[i]);
+    each_filtered_function(file, false, visit, context);
+}
+
+void ht_object_file_each_function_named(const struct ht_object_file *file, const char *prefix,
+                                        ht_function_visitor *visit, void *context) {
+    const ElfW(Shdr) *names = section_named(file, ".strtab");
+    const char *bytes = file->buffers->chunk.bytes;
+    for (uint64_t done = 0, size; (size = read_chunk(file, names, done)); done += TEXT_STRIDE)
+        for (const char *at = bytes; (at = memmem(at, size - (size_t)(at - bytes), prefix, strlen(prefix))); at++)
+            add_to_filter(file, done + (size_t)(at - bytes));
+    each_filtered_function(file, true, visit, context);
 }

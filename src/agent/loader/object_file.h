@@ -18,9 +18,17 @@ void ht_object_file_close(struct ht_object_file *file);
 // Where a section is in memory. Returns false if the object has none of that name.
 bool ht_object_file_section(const struct ht_object_file *file, const char *name, uintptr_t *start, uintptr_t *end);
 
-// The index of the first of `texts` to be found among the object's constants, or `count`.
-size_t ht_object_file_search(const struct ht_object_file *file, const char *const *texts, size_t count);
+// The index of the first of `texts` to be found in a section, or `count`.
+size_t ht_object_file_search(const struct ht_object_file *file, const char *section, const char *const *texts,
+                             size_t count);
 
-// Visits the functions of the symbol table whose addresses may be in `slots`. Long names are cut.
+// Long names are cut.
+typedef void ht_function_visitor(void *context, const char *name, uintptr_t address);
+
+// Visits the functions of the symbol table whose addresses may be in `slots`.
 void ht_object_file_each_function_in(const struct ht_object_file *file, const uintptr_t *slots, size_t slot_count,
-                                     void visit(void *context, const char *name, uintptr_t address), void *context);
+                                     ht_function_visitor *visit, void *context);
+
+// Visits the functions of the symbol table whose names may start with `prefix`.
+void ht_object_file_each_function_named(const struct ht_object_file *file, const char *prefix,
+                                        ht_function_visitor *visit, void *context);

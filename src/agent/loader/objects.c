@@ -1,5 +1,6 @@
 #include "agent/loader/objects.h"
 
+#include <fcntl.h>
 #include <sys/auxv.h>
 
 #include "agent/core/system.h"
@@ -28,8 +29,9 @@ void ht_objects_start(void) {
     has_started = true;
     find_object = ht_address_from(_r_debug.r_map, "_dl_find_object");
     // Emulators answer only for the first link, and it fails once the main thread has gone.
-    if (getauxval(AT_BASE) && ht_syscall(SYS_readlink, "/proc/self/exe", program_path, sizeof program_path - 1) < 0)
-        ht_syscall(SYS_readlink, "/proc/thread-self/exe", program_path, sizeof program_path - 1);
+    if (getauxval(AT_BASE) &&
+        ht_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program_path, sizeof program_path - 1) < 0)
+        ht_syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/exe", program_path, sizeof program_path - 1);
 }
 
 const char *ht_program_path(void) {

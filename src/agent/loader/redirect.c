@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "agent/core/fence.h"
 #include "agent/core/system.h"
 
 static int protection_at(const struct ht_object *object, uintptr_t address) {
@@ -10,7 +11,8 @@ static int protection_at(const struct ht_object *object, uintptr_t address) {
     for (size_t i = 0; i < object->segment_count; i++) {
         const ElfW(Phdr) *segment = &object->segments[i];
         uintptr_t start = object->map->l_addr + segment->p_vaddr, end = start + segment->p_memsz;
-        if (segment->p_type == PT_GNU_RELRO && address >= (start & -HT_PAGE_SIZE) && address < (end & -HT_PAGE_SIZE))
+        if (segment->p_type == PT_GNU_RELRO && address >= (start & -ht_page_size()) &&
+            address < (end & -ht_page_size()))
             return PROT_READ;
         if (segment->p_type == PT_LOAD && address >= start && address < end)
             protection |= (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
@@ -19,12 +21,12 @@ static int protection_at(const struct ht_object *object, uintptr_t address) {
 }
 
 bool ht_overwrite(const struct ht_object *object, const void *word, uintptr_t value) {
-    uintptr_t page = (uintptr_t)word & -HT_PAGE_SIZE;
+    uintptr_t page = (uintptr_t)word & -ht_page_size();
     int protection = protection_at(object, (uintptr_t)word);
-    if (ht_syscall(SYS_mprotect, page, HT_PAGE_SIZE, protection | PROT_WRITE))
+    if (ht_syscall(SYS_mprotect, page, ht_page_size(), protection | PROT_WRITE))
         return false;
     ht_release(*(uintptr_t *)word, value); // With the load of whoever calls through it: the hook's state is stored.
-    ht_syscall(SYS_mprotect, page, HT_PAGE_SIZE, protection);
+    ht_syscall(SYS_mprotect, page, ht_page_size(), protection);
     return true;
 }
 
@@ -118,6 +120,7 @@ void ht_redirect(struct ht_redirection *list, size_t count, const struct link_ma
     for (struct ht_redirection *each = list; each < plan.end; each++)
         if (!each->library)
             find_original(each, library);
+    ht_fence_before_hooking();
     for (const struct ht_redirection *each = list; each < plan.end; each++) {
         if (each->library) {
             ht_redirect_definition(each->library, each->name, before(&plan, each), after(&plan, each));

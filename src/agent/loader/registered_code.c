@@ -100,6 +100,7 @@ void ht_registered_code_add(const uint8_t *table, const struct ht_object *compil
     struct entry found = measure(table), *entry = found.end && map_entries() ? take_entry(table) : NULL;
     if (!entry)
         return;
+    __atomic_thread_fence(__ATOMIC_RELEASE); // With the fence in ht_registered_function_at: the old end is gone first.
     ht_store(entry->start, found.start);
     entry->table_bytes = found.table_bytes;
     entry->object = compiler ? ht_debugger_object_of(compiler, found.start) : (struct ht_debugger_object){0};

@@ -78,7 +78,7 @@ const struct ht_mapping *ht_mapping_at(uintptr_t address) {
 static void each_readable_word(uintptr_t start, uintptr_t end, void visit(const uintptr_t *address)) {
     for (const uintptr_t *word = (const uintptr_t *)ht_round_up(start, sizeof *word); (uintptr_t)(word + 1) <= end;
          word++)
-        if (*word - HT_PAGE_SIZE < HT_USER_ADDRESS_LIMIT - HT_PAGE_SIZE)
+        if (*word - HT_LEAST_PAGE_BYTES < HT_USER_ADDRESS_LIMIT - HT_LEAST_PAGE_BYTES)
             visit(word);
 }
 
@@ -88,13 +88,13 @@ static void each_written_word(uintptr_t start, uintptr_t end, void visit(const u
     static long pagemap;
     uint64_t pages[512];
     pagemap = pagemap ? pagemap : ht_syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY);
-    for (uintptr_t page = start & -HT_PAGE_SIZE; page < end;) {
-        size_t count = ht_min((end - page - 1) / HT_PAGE_SIZE + 1, HT_COUNT(pages));
+    for (uintptr_t page = start & -ht_page_size(); page < end;) {
+        size_t count = ht_min((end - page - 1) / ht_page_size() + 1, HT_COUNT(pages));
         memset(pages, UINT8_MAX, count * sizeof *pages);
-        ht_syscall(SYS_pread64, pagemap, pages, count * sizeof *pages, page / HT_PAGE_SIZE * sizeof *pages);
-        for (size_t i = 0; i < count; i++, page += HT_PAGE_SIZE)
+        ht_syscall(SYS_pread64, pagemap, pages, count * sizeof *pages, page / ht_page_size() * sizeof *pages);
+        for (size_t i = 0; i < count; i++, page += ht_page_size())
             if (pages[i] >> PRESENT_OR_SWAPPED_SHIFT)
-                each_readable_word(ht_max(page, start), ht_min(page + HT_PAGE_SIZE, end), visit);
+                each_readable_word(ht_max(page, start), ht_min(page + ht_page_size(), end), visit);
     }
 }
 

@@ -17,7 +17,7 @@ static void visit_frames_of(const void *state) {
         const void *code = ht_python_code(layout, frame);
         if (!ht_is_object((uintptr_t)code) || ht_class_of(code) != ht_interpreter.code_type)
             return;
-        ht_scratch_put(&running, (uintptr_t)frame, true);
+        ht_scratch_put(&running, (uintptr_t)frame, (uintptr_t)state);
         visit_running(frame);
     }
 }
@@ -27,8 +27,8 @@ void ht_each_running_frame(void visit(const void *frame)) {
     ht_each_thread_state(visit_frames_of);
 }
 
-bool ht_frame_is_running(const void *frame) {
-    return ht_scratch_get(&running, (uintptr_t)frame);
+const void *ht_frame_thread(const void *frame) {
+    return (const void *)ht_scratch_get(&running, (uintptr_t)frame);
 }
 
 const void *ht_frame_of(const void *object, const struct ht_type *type) {

@@ -4,11 +4,16 @@
 
 #include "agent/objects/types.h"
 
-// Visits the running frames of every thread, and notes that they are running.
+// Visits the running frames of every thread, innermost first, and notes that they are running.
 void ht_each_running_frame(void visit(const void *frame));
 
+// The state of the thread that is running the frame, or NULL.
+const void *ht_frame_thread(const void *frame);
+
 // A running frame is a root, so no object holds its variables.
-bool ht_frame_is_running(const void *frame);
+static inline bool ht_frame_is_running(const void *frame) {
+    return ht_frame_thread(frame);
+}
 
 // The frame of a frame object or a generator. NULL for a generator of 3.10, which refers to a frame object.
 const void *ht_frame_of(const void *object, const struct ht_type *type);

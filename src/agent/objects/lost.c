@@ -31,7 +31,7 @@ enum { FILTER_BITS = 1 << 18 };
 static uint8_t *page_filter;
 
 HT_INLINE size_t filter_bit(uintptr_t address) {
-    return address / HT_PAGE_SIZE % FILTER_BITS;
+    return address / HT_LEAST_PAGE_BYTES % FILTER_BITS;
 }
 
 // The walk has seen all the references of the common kinds, and their unused bytes have what was there before.
@@ -82,7 +82,8 @@ void ht_hold_overlooked(void) {
         return;
     page_filter = ht_scratch_take(FILTER_BITS / 8);
     for (size_t i = 0; next_unreached(&i, &block);) {
-        for (uintptr_t page = block.start & -HT_PAGE_SIZE; page <= block.start + block.size; page += HT_PAGE_SIZE)
+        for (uintptr_t page = block.start & -(uintptr_t)HT_LEAST_PAGE_BYTES; page <= block.start + block.size;
+             page += HT_LEAST_PAGE_BYTES)
             page_filter[filter_bit(page) / 8] |= (uint8_t)(1 << filter_bit(page) % 8);
         const void *object = ht_object_in_block(block);
         if (object && ht_reference_count(object) == HT_IMMORTAL)

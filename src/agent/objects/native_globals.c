@@ -150,7 +150,7 @@ static void hold_thread_locals(const struct ht_walk_request *request, size_t siz
     const size_t number = number_field() ? *(const size_t *)((const char *)module.object.map + number_field()[2]) : 0;
     for (size_t i = 0; number && i < request->thread_count; i++) {
         size_t count;
-        const uintptr_t *table = ht_thread_local_table(request->threads[i].thread_pointer, &count);
+        const uintptr_t *table = ht_thread_local_table(request->threads[i].descriptor, &count);
         uintptr_t start = number <= count ? table[2 * number] : 0;
         module.base = start - HT_GRAPH_THREAD_LOCAL;
         if (start && start % 2 == 0)
@@ -158,10 +158,12 @@ static void hold_thread_locals(const struct ht_walk_request *request, size_t siz
     }
 }
 
-const uintptr_t *ht_thread_local_table(uintptr_t thread_pointer, size_t *count) {
-    const uintptr_t *block = (const uintptr_t *)thread_pointer;
+const uintptr_t *ht_thread_local_table(uintptr_t descriptor, size_t *count) {
+    const uintptr_t *block = (const uintptr_t *)descriptor;
     const uintptr_t *table =
-        ht_can_read(thread_pointer, 3 * (size_t)WORD) && ht_is_thread_control_block(block) ? ht_tls_table(block) : NULL;
+        ht_can_read(descriptor, HT_OLD_DESCRIPTOR_BYTES + HT_DESCRIPTOR_TAIL_BYTES) && ht_is_thread_descriptor(block)
+            ? ht_tls_table(block)
+            : NULL;
     bool is_whole = table && ht_can_read((uintptr_t)(table - 2), WORD) && table[-2] < UINT16_MAX &&
                     ht_can_read((uintptr_t)table, (table[-2] + 1) * 2 * WORD);
     *count = is_whole ? table[-2] : 0;

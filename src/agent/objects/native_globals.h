@@ -11,4 +11,4 @@ void ht_hold_globals(const struct ht_walk_request *request);
 uint32_t ht_frame_label(uintptr_t address);
 
 // A thread's DTV, which has two words for each object from 1 to `count`. The count is 0 if it cannot be read.
-const uintptr_t *ht_thread_local_table(uintptr_t thread_pointer, size_t *count);
+const uintptr_t *ht_thread_local_table(uintptr_t descriptor, size_t *count);

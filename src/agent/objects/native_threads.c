@@ -24,8 +24,8 @@ static struct {
     uint32_t label;
     bool skips_objects, skips_blocks;
     const struct link_map *libc;
-    size_t static_tls_bytes, control_block_bytes;
-    HT_SCRATCH_ARRAY(uintptr_t) control_blocks; // Of living threads, and of the stacks that glibc keeps for new ones.
+    size_t static_tls_bytes, descriptor_bytes;
+    HT_SCRATCH_ARRAY(uintptr_t) descriptors; // Of living threads, and of the stacks that glibc keeps for new ones.
     struct ht_scratch_map is_listed;
 } roots;
 
@@ -38,23 +38,23 @@ static void hold_words(uint32_t label, uintptr_t start, uintptr_t end) {
     ht_each_word(start, end, hold_word);
 }
 
-// The kernel joins neighbouring mappings, so a thread's stack ends at its control block. A coroutine's may be a block.
-static struct extent stack_around(uintptr_t address, uintptr_t thread_pointer) {
+// The kernel joins neighbouring mappings, so a thread's stack ends at its descriptor. A coroutine's may be a block.
+static struct extent stack_around(uintptr_t address, uintptr_t descriptor) {
     struct ht_known_block block = ht_known_block_around(address);
     const struct ht_mapping *mapping = ht_mapping_at(address);
     struct extent stack = {block.start, block.start + block.size};
     if (!block.row && mapping)
         stack = (struct extent){mapping->start, mapping->end};
-    if (thread_pointer >= address && thread_pointer < stack.end)
+    if (descriptor >= address && descriptor < stack.end)
         stack.end =
-            ht_max(ht_static_tls_start(thread_pointer, roots.static_tls_bytes, roots.control_block_bytes), stack.start);
+            ht_max(ht_static_tls_start(descriptor, roots.static_tls_bytes, roots.descriptor_bytes), stack.start);
     return stack;
 }
 
 // The stack that the thread started on. The kernel puts its random bytes on the first thread's.
 static struct extent own_stack(const struct ht_walk_thread *thread) {
     return thread->tid == ht_agent.pid ? stack_around(getauxval(AT_RANDOM), 0)
-                                       : stack_around(thread->thread_pointer, thread->thread_pointer);
+                                       : stack_around(thread->descriptor, thread->descriptor);
 }
 
 static bool is_runtime(const struct ht_object *object) {
@@ -91,7 +91,7 @@ static size_t unwind(struct ht_registers registers, struct extent stack, struct 
     for (struct ht_object object; count < MOST_FRAMES && ht_object_at(registers.pc - 1, &object);) {
         uintptr_t call = registers.pc - 1;
         const uint8_t *tables = ht_object_unwind_tables(&object);
-        if (!ht_unwind_step(&registers, ht_cfi_rule(tables, call), &window) || registers.sp > stack.end ||
+        if (!ht_unwind_step(&registers, ht_module_rule(tables, call), &window) || registers.sp > stack.end ||
             registers.sp < start)
             break;
         frames[count] = (struct frame){call, start};
@@ -109,7 +109,7 @@ static size_t unwind(struct ht_registers registers, struct extent stack, struct 
 static void hold_stack(const struct ht_walk_thread *thread) {
     static struct frame *frames;
     frames = frames ? frames : ht_scratch_take((MOST_FRAMES + 1) * sizeof *frames);
-    struct extent stack = stack_around(thread->registers.sp, thread->thread_pointer);
+    struct extent stack = stack_around(thread->registers.sp, thread->descriptor);
     for (size_t at = unwind(thread->registers, stack, frames); at--; stack.end = frames[at].start) {
         hold_words(ht_frame_label(frames[at].call), frames[at].start, stack.end);
         for (size_t i = 0; i < HT_CFI_REGISTERS; i++)
@@ -118,33 +118,33 @@ static void hold_stack(const struct ht_walk_thread *thread) {
     }
 }
 
-static bool is_control_block(uintptr_t address) {
-    return ht_can_read(address, roots.control_block_bytes) && ht_is_thread_control_block((const uintptr_t *)address);
+static bool is_descriptor(uintptr_t address) {
+    return ht_can_read(address, roots.descriptor_bytes) && ht_is_thread_descriptor((const uintptr_t *)address);
 }
 
-static bool list_control_block(uintptr_t address) {
+static bool list_descriptor(uintptr_t address) {
     if (!address || ht_scratch_get(&roots.is_listed, address))
         return false;
     ht_scratch_put(&roots.is_listed, address, true);
-    ht_scratch_push(roots.control_blocks) = address;
+    ht_scratch_push(roots.descriptors) = address;
     return true;
 }
 
-// glibc links the control blocks in lists, whose heads are among the loader's globals, and before 2.34 libpthread's.
+// glibc links the descriptors in lists, whose heads are among the loader's globals, and before 2.34 libpthread's.
 static void follow_list(const uintptr_t *head) {
     for (uintptr_t link = *head; link % WORD == 0 && ht_can_read(link, WORD); link = ht_peek(uintptr_t, link)) {
         uintptr_t start = link;
-        while (link - start < roots.control_block_bytes && !is_control_block(start))
+        while (link - start < roots.descriptor_bytes && !is_descriptor(start))
             start -= WORD;
-        if (!is_control_block(start) || start == link || !list_control_block(start))
+        if (!is_descriptor(start) || start == link || !list_descriptor(start))
             return;
     }
 }
 
-static void find_control_blocks(const struct ht_walk_request *request) {
+static void find_descriptors(const struct ht_walk_request *request) {
     void (*get_sizes)(size_t *size, size_t *alignment) = ht_address_from(_r_debug.r_map, "_dl_get_tls_static_info");
     const uint32_t *size = ht_address_from(_r_debug.r_map, "_thread_db_sizeof_pthread");
-    roots.control_block_bytes = size ? *size : HT_THREAD_CONTROL_BLOCK_BYTES;
+    roots.descriptor_bytes = size ? *size : HT_OLD_DESCRIPTOR_BYTES;
     if (get_sizes)
         get_sizes(&roots.static_tls_bytes, &(size_t){0});
     struct ht_object object;
@@ -158,15 +158,15 @@ static void find_control_blocks(const struct ht_walk_request *request) {
                              follow_list);
     }
     for (size_t i = 0; i < request->thread_count; i++)
-        list_control_block(request->threads[i].thread_pointer);
+        list_descriptor(request->threads[i].descriptor);
 }
 
-// The control block leads to the values of pthread_setspecific, and to the table of the variables of libraries that
+// The descriptor leads to the values of pthread_setspecific, and to the table of the variables of libraries that
 // were loaded later. The first thread's table is no block.
-static void hold_control_block(uint32_t label, uintptr_t start) {
-    if (!is_control_block(start))
+static void hold_descriptor(uint32_t label, uintptr_t start) {
+    if (!is_descriptor(start))
         return;
-    hold_words(label, start, start + roots.control_block_bytes);
+    hold_words(label, start, start + roots.descriptor_bytes + HT_DESCRIPTOR_TAIL_BYTES);
     size_t count;
     const uintptr_t *table = ht_thread_local_table(start, &count);
     hold_words(label, (uintptr_t)table, (uintptr_t)table + (count + 1) * 2 * WORD);
@@ -174,15 +174,15 @@ static void hold_control_block(uint32_t label, uintptr_t start) {
 
 void ht_hold_threads(const struct ht_walk_request *request) {
     roots.libc = ht_libc_from(_r_debug.r_map);
-    find_control_blocks(request);
+    find_descriptors(request);
     const struct ht_walk_thread *threads = request->threads, *end = threads + request->thread_count;
     uint32_t label = ht_graph_label((struct ht_label){HT_LABEL_THREAD});
     for (const struct ht_walk_thread *thread = threads; thread < end; thread++) {
-        uintptr_t start =
-            ht_static_tls_start(thread->thread_pointer, roots.static_tls_bytes, roots.control_block_bytes);
-        if (thread->thread_pointer)
-            hold_words(label, start, start + roots.static_tls_bytes);
-        hold_control_block(label, thread->thread_pointer);
+        uintptr_t start = ht_static_tls_start(thread->descriptor, roots.static_tls_bytes, roots.descriptor_bytes);
+        if (thread->descriptor)
+            hold_words(label, start,
+                       ht_static_tls_end(thread->descriptor, roots.static_tls_bytes, roots.descriptor_bytes));
+        hold_descriptor(label, thread->descriptor);
     }
     ht_native_follow();
     for (const struct ht_walk_thread *thread = threads; thread < end; thread++)
@@ -208,7 +208,7 @@ static void hold_from_records(const struct ht_walk_request *request) {
     for (const struct ht_thread *record = ht_threads(); record; record = record->next) {
         ht_native_hold(ht_frame_label(0), (uintptr_t)record->argument);
         for (size_t i = 1; i < request->thread_count; i++)
-            if (!request->threads[i].registers.sp && request->threads[i].thread_pointer == record->handle)
+            if (!request->threads[i].registers.sp && request->threads[i].descriptor == record->handle)
                 ht_native_hold(ht_frame_label(0), record->last_block);
     }
 }
@@ -235,15 +235,16 @@ static void hold_other_words(uintptr_t start, uintptr_t end) {
     ht_each_word(start, end, hold_other_word);
 }
 
-// Where the stack in a mapping ends, or else its start. The first thread's control block is in no stack.
+// Where the stack in a mapping ends, with its thread's variables, or else its start. The first thread's descriptor is
+// in no stack.
 static uintptr_t end_of_stack(const struct ht_walk_request *request, const struct ht_mapping *mapping) {
     uintptr_t first = 0;
     for (size_t i = 0; i < request->thread_count; i++)
-        first = request->threads[i].tid == ht_agent.pid ? request->threads[i].thread_pointer : first;
-    for (size_t i = 0; i < roots.control_blocks.count; i++) {
-        uintptr_t address = roots.control_blocks.items[i];
+        first = request->threads[i].tid == ht_agent.pid ? request->threads[i].descriptor : first;
+    for (size_t i = 0; i < roots.descriptors.count; i++) {
+        uintptr_t address = roots.descriptors.items[i];
         if (address != first && address >= mapping->start && address < mapping->end)
-            return address;
+            return ht_min(ht_static_tls_end(address, roots.static_tls_bytes, roots.descriptor_bytes), mapping->end);
     }
     return ht_mapping_at(getauxval(AT_RANDOM)) == mapping ? mapping->end : mapping->start;
 }
@@ -260,8 +261,8 @@ static bool is_allocators(const struct ht_mapping *mapping) {
 void ht_hold_from_other_memory(const struct ht_walk_request *request) {
     hold_from_records(request);
     roots.label = ht_graph_label((struct ht_label){HT_LABEL_UNKNOWN});
-    for (size_t i = 0; i < roots.control_blocks.count; i++)
-        hold_control_block(roots.label, roots.control_blocks.items[i]);
+    for (size_t i = 0; i < roots.descriptors.count; i++)
+        hold_descriptor(roots.label, roots.descriptors.items[i]);
     // The loader makes its first records before there is a malloc. Their size is not public, and is under 2 KiB.
     ht_each_link (map)
         if (!ht_known_block_around((uintptr_t)map).row)

@@ -16,7 +16,8 @@ uint32_t ht_unnamed_native_type(void) {
 // How many bytes from `address` on are constants of a loaded object. Nothing else is read, so no data becomes a name.
 static size_t constant_bytes(uintptr_t address) {
     const struct ht_mapping *mapping = ht_mapping_at(address);
-    return address >= HT_PAGE_SIZE && mapping && !mapping->is_writable && ht_object_at(address, &(struct ht_object){0})
+    return address >= HT_LEAST_PAGE_BYTES && mapping && !mapping->is_writable &&
+                   ht_object_at(address, &(struct ht_object){0})
                ? mapping->end - address
                : 0;
 }

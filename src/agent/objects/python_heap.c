@@ -7,6 +7,9 @@
 
 static HT_SCRATCH_ARRAY(const void *) module_tables, unreached, unexplained;
 
+// For a thread and an object, the outermost of the thread's frames that has it in a variable.
+static struct ht_scratch_map outermost_frames;
+
 static const void *globals_of(const void *module) {
     return ht_body_pointer(module, HT_PYTHON_MODULE_DICT);
 }
@@ -30,8 +33,21 @@ static void survey(const void *object) {
     }
 }
 
+static uint64_t variable_key(const void *frame, const void *object) {
+    return ht_scratch_key((uintptr_t)ht_frame_thread(frame), (uintptr_t)object);
+}
+
 static void survey_frame(const void *frame) {
-    ht_names_add_code(ht_python_code(ht_interpreter.layout, frame));
+    struct ht_frame read = ht_frame_read(frame);
+    ht_names_add_code(read.code);
+    for (size_t i = 0; read.has_begun && i < read.variable_count; i++)
+        ht_scratch_put(&outermost_frames, variable_key(frame, ht_slot_object(read.slots[i])), (uintptr_t)frame);
+}
+
+// A function returns before its callers can let go, so it adds nothing to how long what they hold lives.
+static bool is_outlasted(const void *frame, const void *code, const void *object) {
+    return !(ht_python_field(uint32_t, code, ht_interpreter.layout->code_flags) & HT_PYTHON_CODE_CAN_SUSPEND) &&
+           ht_scratch_get(&outermost_frames, variable_key(frame, object)) != (uintptr_t)frame;
 }
 
 // CPython deletes the main script's `__file__` when the script ends.
@@ -70,7 +86,7 @@ static void hold_variables(const void *frame) {
     for (size_t i = 0; i < read.variable_count; i++) {
         const void *object = ht_slot_object(read.slots[i]);
         read.label.name = ht_variable_name(read.code, i);
-        if (ht_is_object((uintptr_t)object))
+        if (ht_is_object((uintptr_t)object) && !is_outlasted(frame, read.code, object))
             ht_fold_hold(HT_GRAPH_HELD, object, (struct ht_reference){ht_graph_label(read.label)});
     }
 }

@@ -20,8 +20,9 @@ typedef bool shape_reader(const void *object, struct shape *shape);
 // The word at an index from an address, or 0 if it cannot be read.
 static uintptr_t word(uintptr_t address, size_t index) {
     address += index * WORD;
-    return address >= HT_PAGE_SIZE && address % WORD == 0 && ht_can_read(address, WORD) ? ht_peek(uintptr_t, address)
-                                                                                        : 0;
+    return address >= HT_LEAST_PAGE_BYTES && address % WORD == 0 && ht_can_read(address, WORD)
+               ? ht_peek(uintptr_t, address)
+               : 0;
 }
 
 static uintptr_t body_of(const void *object) {

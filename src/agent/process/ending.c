@@ -22,7 +22,7 @@
 static int64_t own_resident_bytes(void) {
     char sizes[64];
     ht_read_small_file("/proc/thread-self/statm", sizes, sizeof sizes);
-    return (int64_t)(ht_labelled_number(sizes, " ") * HT_PAGE_SIZE);
+    return (int64_t)(ht_labelled_number(sizes, " ") * ht_page_size());
 }
 
 static bool has_changed(const struct ht_ledger_rss_scan *last, int64_t resident_bytes) {

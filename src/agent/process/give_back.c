@@ -1,4 +1,5 @@
 // Unmaps the agent's memory when the program nears a limit on its own. core/rlimits.h decides when.
+#include "agent/core/fence.h"
 #include "agent/core/lock.h"
 #include "agent/core/pages.h"
 #include "agent/count/block_table.h"

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "agent/core/fence.h"
 #include "agent/core/system.h"
 #include "agent/count/events.h"
 #include "agent/loader/next.h"
@@ -66,7 +67,8 @@ static void adopt_interpreter(void) {
         ht_fence_prepare(); // For wait_for_readers.
     void (**destructor)(void *) = (void *)(code_type + layout->object_header + HT_PYTHON_TYPE_DEALLOC);
     interpreter.destroy_code = *destructor;
-    ht_release(*destructor, on_code_death); // Python's own load of it then finds `destroy_code` stored.
+    ht_fence_before_hooking();
+    ht_release(*destructor, on_code_death); // With Python's own load of it.
 
     ht_python.current_state = ht_address_in(ht_python.map, layout->minor >= 13 ? "PyThreadState_GetUnchecked"
                                                                                : "_PyThreadState_UncheckedGet");

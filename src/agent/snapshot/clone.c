@@ -32,7 +32,7 @@ int64_t ht_own_private_bytes(void) {
     ht_read_small_file("/proc/thread-self/statm", sizes, sizeof sizes);
     const char *resident = sizes + strcspn(sizes, " ");
     uint64_t shared_pages = *resident ? ht_labelled_number(resident + 1, " ") : 0;
-    return (int64_t)((ht_labelled_number(resident, " ") - shared_pages) * HT_PAGE_SIZE);
+    return (int64_t)((ht_labelled_number(resident, " ") - shared_pages) * ht_page_size());
 }
 
 // Returns how many have yet to end.
@@ -106,7 +106,7 @@ static long fill_file(struct ht_clone_plan *plan) {
         header->records_end = end = ht_max(start, end);
         result = write_at(plan->file, ht_acquire(ht_ledger.base) + start, end - start, start);
     }
-    header->graph_offset = ht_round_up(ht_max(header->records_end, sizeof *header), HT_PAGE_SIZE);
+    header->graph_offset = ht_round_up(ht_max(header->records_end, sizeof *header), ht_page_size());
     header->pause_ns = ht_precise_now_ns() - header->time_ns;
     return result ? result : write_at(plan->file, (const char *)header, sizeof *header, 0);
 }

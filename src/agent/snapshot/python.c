@@ -103,9 +103,9 @@ void ht_snapshot_python_call_alone(void function(void *context), void *context) 
 }
 
 static bool become(const struct ht_walk_thread *thread) {
-    if (!thread->thread_pointer || !ht_is_readable(thread->thread_pointer))
+    if (!thread->descriptor || !ht_is_readable(thread->descriptor))
         return false;
-    ht_set_thread_pointer(thread->thread_pointer);
+    ht_set_thread_descriptor(thread->descriptor);
     return true;
 }
 

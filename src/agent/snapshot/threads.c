@@ -6,7 +6,7 @@
 #include "agent/core/system.h"
 #include "agent/time/thread_clock.h"
 
-// glibc gives the kernel a list that lies in each thread's control block.
+// glibc gives the kernel a list that lies in each thread's descriptor.
 static uintptr_t robust_list_of(int tid) {
     uintptr_t list = 0;
     ht_syscall(SYS_get_robust_list, tid, &list, &(size_t){0});
@@ -41,14 +41,14 @@ static void note_thread(struct ht_clone_plan *plan, const char *id, uintptr_t ow
     uintptr_t list = robust_list_of(tid);
     plan->thread_cpu_ns[plan->walk.thread_count] = ht_thread_cpu_ns(tid);
     struct ht_walk_thread *thread = &plan->threads[plan->walk.thread_count++];
-    *thread = (struct ht_walk_thread){tid, list && own_list ? own->thread_pointer + (list - own_list) : 0};
+    *thread = (struct ht_walk_thread){tid, list && own_list ? own->descriptor + (list - own_list) : 0};
     read_registers(id, thread);
 }
 
 void ht_note_threads(struct ht_clone_plan *plan) {
     struct ht_walk_thread *own = &plan->threads[0];
     own->tid = ht_own_tid();
-    own->thread_pointer = ht_thread_pointer();
+    own->descriptor = ht_thread_descriptor();
     plan->walk.threads = plan->threads;
     plan->walk.thread_count = 1;
     plan->walk.stack_pointer = own->registers.sp;

@@ -91,7 +91,7 @@ static const struct module *module_at(uint64_t generation, uintptr_t address) {
 static union ht_code_site site_in(const struct module *module, uintptr_t call) {
     struct ht_ledger_frame frame = {HT_FRAME_NATIVE, module->build_id, module->path, (uint32_t)(call - module->base)};
     return (union ht_code_site){.frame = module->is_own ? 0 : ht_frame_intern(frame),
-                                .rule = ht_cfi_rule(module->eh_frame_hdr, call)};
+                                .rule = ht_module_rule(module->eh_frame_hdr, call)};
 }
 
 static uint32_t python_jit_marker(void) {

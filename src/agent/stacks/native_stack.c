@@ -7,8 +7,8 @@
 bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
     if (address % sizeof address || !ht_is_readable(address))
         return false;
-    window->low = address & -HT_PAGE_SIZE;
-    window->high = window->low + HT_PAGE_SIZE;
+    window->low = address & -(uintptr_t)HT_LEAST_PAGE_BYTES;
+    window->high = window->low + HT_LEAST_PAGE_BYTES;
     return true;
 }
 
@@ -49,16 +49,21 @@ HT_INLINE bool add_checks(struct ht_stack_check *checks, struct ht_native_call *
     const union ht_rule rule = call->site.rule;
     const struct ht_registers *outer = &caller->registers;
     uint32_t count = caller->check_count;
-    checks[count++] = (struct ht_stack_check){outer->sp - word, outer->pc};
+    if (ht_unlikely(rule.kind == HT_RULE_SIGNAL || rule.kind == HT_RULE_LEAF)) {
+        call->check_count = count;
+        return false;
+    }
+    uintptr_t return_slot = ht_rule_return_slot(rule, outer->sp);
+    checks[count++] = (struct ht_stack_check){return_slot, ht_stack_word(return_slot)};
     if (ht_unlikely(rule.kind == HT_RULE_REALIGNED)) {
         checks[count++] = (struct ht_stack_check){call->registers.fp - rule.cfa_words * word, outer->sp};
         checks[count++] = (struct ht_stack_check){call->registers.fp, outer->fp};
     } else if (caller->fp_matters && rule.fp_words) {
-        checks[count++] = (struct ht_stack_check){outer->sp - rule.fp_words * word, outer->fp};
+        checks[count++] = (struct ht_stack_check){ht_rule_fp_slot(rule, outer->sp), outer->fp};
     }
     call->check_count = count;
     call->fp_matters = rule.kind != HT_RULE_FROM_SP || (caller->fp_matters && !rule.fp_words);
-    return rule.kind != HT_RULE_SIGNAL;
+    return true;
 }
 
 // Puts the fresh calls after the first `kept`. Returns whether all of them can be checked later.

@@ -59,7 +59,8 @@ static bool reaches_evaluator(struct ht_registers registers, union ht_rule rule,
 static bool find_rule_of_size(struct ht_registers registers, uintptr_t anchor, unsigned words, unsigned calls,
                               union ht_rule *rule) {
     for (unsigned saved = 0; saved <= words; saved += saved ? 1 : 2) {
-        *rule = (union ht_rule){.kind = HT_RULE_FROM_SP, .fp_words = saved & 63, .cfa_words = words & 63};
+        *rule = ht_rule_near(words, 1, saved);
+        rule->kind = HT_RULE_FROM_SP;
         if (reaches_evaluator(registers, *rule, anchor, calls))
             return true;
     }
@@ -76,7 +77,8 @@ static bool find_rule(struct ht_registers registers, uintptr_t anchor, const uin
     size_t most_words = description ? 0 : ht_min((anchor - registers.sp) / WORD, (size_t)MOST_TRACE_WORDS);
     for (unsigned calls = 1; calls < MOST_ENTRY_CALLS; calls++)
         for (unsigned words = 1; words <= most_words; words++)
-            if (call_before(ht_stack_word(registers.sp + (words - 1) * sizeof anchor)) == HT_INDIRECT_CALL &&
+            if (call_before(ht_return_address(ht_stack_word(registers.sp + (words - 1) * sizeof anchor))) ==
+                    HT_INDIRECT_CALL &&
                 find_rule_of_size(registers, anchor, words, calls, rule))
                 return true;
     return false;
@@ -87,7 +89,8 @@ static bool find_rule(struct ht_registers registers, uintptr_t anchor, const uin
 static bool follows_store(uintptr_t return_address, const struct ht_python_layout *layout, const void *frame) {
     struct ht_probe probe = {0};
     const uint8_t *own_call = (const uint8_t *)return_address, *constant;
-    for (const uint8_t *end = own_call - 2; end > own_call - MOST_INSTRUCTION_BYTES; end--) {
+    for (const uint8_t *end = own_call - HT_SHORTEST_CALL; end > own_call - MOST_INSTRUCTION_BYTES;
+         end -= HT_INSTRUCTION_ALIGNMENT) {
         if (!ht_probe_reads(&probe, end - HT_LONGEST_CONSTANT_STORE, HT_LONGEST_CONSTANT_STORE))
             return false;
         if (ht_stores_constant(end, (uint8_t)layout->frame_position, &constant))

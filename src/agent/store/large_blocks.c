@@ -4,6 +4,7 @@
 #include "agent/core/state.h"
 #include "agent/store/ledger_file.h"
 #include "base/hash.h"
+#include "ledger/large_blocks.h"
 
 enum { WAYS = 8 };
 
@@ -50,14 +51,9 @@ void ht_large_block_publish(uintptr_t address, size_t size, uint32_t row) {
         if (!ht_load(tiers[tier]) && !add_tier(tier))
             return;
         struct ht_ledger_large_block *bucket = bucket_in(tier, address);
-        for (struct ht_ledger_large_block *entry = bucket; entry < bucket + WAYS; entry++) {
-            uint64_t empty = 0;
-            if (!ht_load(entry->address) && ht_compare_exchange(entry->address, &empty, address)) {
-                ht_store(entry->row, row);
-                ht_release(entry->size, size); // The recorder takes an entry with a size for whole.
+        for (struct ht_ledger_large_block *entry = bucket; entry < bucket + WAYS; entry++)
+            if (ht_large_entry_fill(entry, (struct ht_ledger_large_block){address, size, row}))
                 return;
-            }
-        }
     }
 }
 
@@ -67,8 +63,7 @@ void ht_large_block_withdraw(uintptr_t address) {
         struct ht_ledger_large_block *bucket = bucket_in(tier, address);
         for (struct ht_ledger_large_block *entry = bucket; entry < bucket + WAYS; entry++) {
             if (ht_load(entry->address) == address) {
-                ht_store(entry->size, 0);
-                ht_release(entry->address, 0); // With the exchange in ht_large_block_publish.
+                ht_large_entry_empty(entry);
                 return;
             }
         }
@@ -79,10 +74,8 @@ void ht_large_blocks_visit(void visit(void *context, struct ht_ledger_large_bloc
     for (unsigned tier = 0; bucket_in(tier, 0); tier++) {
         const struct ht_ledger_large_block *entries = ht_ledger_record(ht_load(tiers[tier]));
         for (size_t i = 0; i < (size_t)HT_FIRST_TIER_LARGE_BLOCKS << tier; i++) {
-            uint64_t size = ht_acquire(entries[i].size); // With the release in ht_large_block_publish.
-            struct ht_ledger_large_block block = {ht_load(entries[i].address), size, ht_load(entries[i].row)};
-            // An entry that has changed hands meanwhile might pair a label's node with a block's address.
-            if (size && block.address && ht_load(entries[i].address) == block.address)
+            struct ht_ledger_large_block block;
+            if (ht_large_entry_read(&entries[i], &block))
                 visit(context, block);
         }
     }

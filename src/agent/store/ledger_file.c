@@ -45,8 +45,8 @@ static long map_again(long address, uint64_t size) {
 
 // Emulators such as valgrind cannot map a second view, so there the whole file is mapped at once.
 static bool can_map_again(long address) {
-    long view = map_again(address, HT_PAGE_SIZE);
-    return view >= 0 && !ht_syscall(SYS_munmap, view, HT_PAGE_SIZE);
+    long view = map_again(address, ht_page_size());
+    return view >= 0 && !ht_syscall(SYS_munmap, view, ht_page_size());
 }
 
 static struct ht_ledger_header *map_ledger(int fd) {
@@ -71,10 +71,11 @@ static struct ht_ledger_header *map_ledger(int fd) {
 // the recorder, so under RLIMIT_AS it gets only a small share of the limit.
 static struct view map_time_part(int fd, uint64_t budget_bytes) {
     uint64_t left = room.capacity_bytes - ht_min(room.charged_bytes, room.capacity_bytes);
-    uint64_t size = ht_settings.cpu_rate ? ht_time_part_bytes(ht_min(budget_bytes, left)) : 0;
+    uint64_t size =
+        ht_settings.cpu_rate && left >= HT_LEDGER_MIN_BYTES ? ht_time_part_bytes(ht_min(budget_bytes, left)) : 0;
     if (size)
-        size = ht_min(size, ht_max(ht_rlimits_address_space() / 64, HT_MIB) & -HT_PAGE_SIZE);
-    for (; size >= ht_time_part_bytes(HT_LEDGER_MIN_BYTES); size = size / 2 & -HT_PAGE_SIZE) {
+        size = ht_min(size, ht_max(ht_rlimits_address_space() / 64, HT_MIB) & -ht_page_size());
+    for (; size >= ht_time_part_bytes(HT_LEDGER_MIN_BYTES); size = size / 2 & -ht_page_size()) {
         long address = ht_syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, room.file_bytes - size);
         if (address >= 0) {
             ht_pages_keep_from_children((void *)address, size);
@@ -90,8 +91,8 @@ static uint64_t describe_process(struct ht_ledger_header *header) {
     ht_read_small_file("/proc/self/stat", stat, sizeof stat);
     uintptr_t start = ht_stat_number(stat, HT_STAT_ARGUMENTS_START), end = ht_stat_number(stat, HT_STAT_ARGUMENTS_END);
     size_t length = end > start ? ht_min(end - start, (size_t)HT_LEDGER_COMMAND_BYTES) : 0;
-    if (start && length && ht_is_readable(start & -HT_PAGE_SIZE) &&
-        ht_is_readable((start + length - 1) & -HT_PAGE_SIZE)) {
+    if (start && length && ht_is_readable(start & -ht_page_size()) &&
+        ht_is_readable((start + length - 1) & -ht_page_size())) {
         memcpy(header->command, (const char *)start, length);
         header->command_length = (uint32_t)length;
     } else if (!start) { // gVisor does not say.
@@ -147,7 +148,7 @@ static bool create(bool is_late, int32_t parent_pid) {
     room.view_count = 1;
     if (time.start)
         room.views[room.view_count++] = time;
-    room.budget_bytes = budget_bytes - time.size;
+    room.budget_bytes = budget_bytes - ht_min(time.size, budget_bytes / 4); // A page may be more.
     room.is_full = false;
     return true;
 }
@@ -180,7 +181,7 @@ uint64_t ht_ledger_mapped_bytes(void) {
 
 void ht_ledger_give_back(void) {
     struct view *first = &room.views[0];
-    size_t kept_bytes = ht_round_up(sizeof *ht_ledger.header, HT_PAGE_SIZE), rest_bytes = first->size - kept_bytes;
+    size_t kept_bytes = ht_round_up(sizeof *ht_ledger.header, ht_page_size()), rest_bytes = first->size - kept_bytes;
     first->size = kept_bytes;
     ht_syscall(SYS_munmap, (char *)first->start + kept_bytes, rest_bytes);
     while (room.view_count > 1) {

@@ -89,30 +89,11 @@ HT_NOINLINE uint32_t ht_row_create(union ht_row_key key) {
     return id;
 }
 
-// Any number of threads may do this at once, and any of them may be frozen midway, so each does all of it. Nobody adds
-// to `live` until the epoch is current. A thread that comes late fails its exchanges, or stores what is there already.
-// Each acquire pairs with the exchanges here.
-static void save_part_of_peak(struct ht_ledger_row *row, int64_t epoch) {
-    for (int64_t seen = ht_acquire(row->epoch); seen < epoch; seen = ht_acquire(row->epoch)) {
-        struct ht_tally saved = {ht_acquire(row->saved.bytes), ht_acquire(row->saved.blocks)};
-        // Acquire, with the additions below: whoever sees one that followed a newer epoch sees that epoch too.
-        struct ht_tally live = {ht_acquire(row->live.bytes), ht_acquire(row->live.blocks)};
-        if (ht_acquire(row->epoch) != seen)
-            continue;
-        ht_compare_exchange(row->saved.bytes, &saved.bytes, live.bytes);
-        ht_compare_exchange(row->saved.blocks, &saved.blocks, live.blocks);
-        ht_compare_exchange(row->epoch, &seen, epoch);
-    }
-}
-
 void ht_row_change_remotely(uint32_t id, struct ht_tally change) {
     uint32_t remote_id = ht_row_for((union ht_row_key){.node = id, .slot = HT_SLOT_REMOTE});
     if (!remote_id)
         return;
-    struct ht_ledger_row *row = ht_ledger_row(remote_id);
-    save_part_of_peak(row, ht_peak_epoch());
-    ht_add(row->live.bytes, change.bytes);
-    ht_add(row->live.blocks, change.blocks);
+    ht_row_change_together(ht_ledger_row(remote_id), ht_peak_epoch(), change);
     ht_row_mark_dirty(remote_id);
 }
 

@@ -4,6 +4,7 @@
 #include "agent/core/index.h"
 #include "agent/store/peak.h"
 #include "base/hash.h"
+#include "ledger/row_counts.h"
 
 extern HT_HIDDEN struct ht_index ht_row_index;
 extern HT_HIDDEN uint32_t ht_highest_row_node; // No row's key has a higher one. Changed under the lock.
@@ -49,15 +50,8 @@ HT_INLINE void ht_row_mark_dirty(uint32_t id) {
         ht_release(*dirty, 1); // With the recorder's acquires in recorder/ledger/rows.c.
 }
 
-// The stores keep the order that the recorder relies on, even if the process dies between any two of them.
 HT_INLINE void ht_row_change_live(struct ht_ledger_row *row, int64_t bytes, int64_t blocks) {
-    int64_t epoch = ht_peak_epoch();
-    if (row->epoch != epoch) {
-        row->saved = row->live;
-        ht_release(row->epoch, epoch); // With the recorder's acquire of the epoch: `saved` belongs to it.
-    }
-    ht_add_alone(&row->live.bytes, bytes);
-    ht_add_alone(&row->live.blocks, blocks);
+    ht_row_change_alone(row, ht_peak_epoch(), bytes, blocks);
 }
 
 // The row is the calling thread's own.

@@ -1,7 +1,6 @@
 #include "agent/threads/gate.h"
 
-#include <linux/membarrier.h>
-
+#include "agent/core/fence.h"
 #include "agent/core/system.h"
 #include "agent/loader/next.h"
 
@@ -25,17 +24,6 @@ HT_NOINLINE bool ht_enter_slowly(void) {
     }
     ht_set_guard(false);
     return false;
-}
-
-bool ht_fence_prepare(void) {
-    return !ht_load(ht_is_sandboxed) && !ht_syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-}
-
-void ht_fence_all_threads(void) {
-    if (ht_fence_prepare() && !ht_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED))
-        return;
-    // Where the kernel will not do it: no processor holds a store back for nearly this long.
-    ht_nap(1000);
 }
 
 static bool are_others_inside(void) {

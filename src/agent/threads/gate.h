@@ -58,12 +58,6 @@ HT_INLINE bool ht_enter(void) {
     return ht_likely(ht_enter_quickly(&ht_agent.gate, HT_GATE_OPEN)) || ht_enter_slowly();
 }
 
-// Afterwards, a thread that has missed the caller's stores has made its own earlier ones visible to the caller.
-void ht_fence_all_threads(void);
-
-// The first fence takes many milliseconds in a process that has threads, unless this was called before it had any.
-bool ht_fence_prepare(void);
-
 // After the gate has been closed and the threads fenced. Returns false if another thread is still inside.
 bool ht_gate_wait_until_empty(unsigned milliseconds);
 

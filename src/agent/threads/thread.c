@@ -157,8 +157,8 @@ void ht_thread_rename(pthread_t handle, const char *name) {
 bool ht_thread_owns_stack_at(struct ht_thread *thread, uintptr_t address) {
     if (address >= thread->stack_top || address < thread->stack_floor)
         return false;
-    uintptr_t low = address & -HT_PAGE_SIZE;
-    for (uintptr_t page = low; page < thread->stack_low; page += HT_PAGE_SIZE) {
+    uintptr_t low = address & -(uintptr_t)HT_LEAST_PAGE_BYTES;
+    for (uintptr_t page = low; page < thread->stack_low; page += HT_LEAST_PAGE_BYTES) {
         if (!ht_is_readable(page)) {
             // The first stack may yet grow to an unreadable page, but never past a readable one.
             thread->stack_floor = page == low ? thread->stack_floor : page;

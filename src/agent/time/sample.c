@@ -159,12 +159,13 @@ static uint32_t merged_node(struct ht_time_sample *sample, size_t *callees) {
 const ucontext_t *ht_time_sample_context(struct ht_time_sample *sample, const ucontext_t *context) {
     sample->probe = (struct ht_probe){0};
     for (unsigned left = NSIG; left; left--) {
-        const uint8_t *const *frame = (const uint8_t *const *)ht_unstarted_signal_frame(context);
-        size_t bytes = sizeof *frame + offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t);
-        if (!frame || !ht_probe_reads(&sample->probe, (const void *)frame, bytes) ||
-            !ht_probe_reads(&sample->probe, *frame, HT_SIGNAL_RETURN_BYTES) || !ht_is_signal_return(*frame))
+        struct ht_unstarted_handler handler;
+        if (!ht_find_unstarted_handler(context, &handler) ||
+            !ht_probe_reads(&sample->probe, (const void *)handler.start, handler.bytes) ||
+            !ht_probe_reads(&sample->probe, *handler.return_place, HT_SIGNAL_RETURN_BYTES) ||
+            !ht_is_signal_return(*handler.return_place) || !ht_is_signal_frame(&handler))
             break;
-        context = (const ucontext_t *)(frame + 1);
+        context = handler.context;
     }
     return context;
 }

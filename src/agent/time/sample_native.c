@@ -48,7 +48,7 @@ static uint32_t frame_in(struct ht_time_sample *sample, const struct ht_object *
                                                   (uint32_t)(address - object->map->l_addr)});
 }
 
-// Returns false for code in no module. The rule is HT_RULE_UNUSUAL where there are no tables too.
+// Returns false for code in no module. The rule is HT_RULE_UNUSUAL too where it would be a guess.
 static bool find_site(struct ht_time_sample *sample, uintptr_t address, uint64_t generation, union ht_code_site *site) {
     if (address < HT_USER_ADDRESS_LIMIT && ht_cache_get(&ht_time_cache, generation, address | SITE_KEY, &site->word))
         return true;
@@ -57,7 +57,9 @@ static bool find_site(struct ht_time_sample *sample, uintptr_t address, uint64_t
         return false;
     const uint8_t *tables = ht_object_unwind_tables(&object);
     site->frame = frame_in(sample, &object, address, generation);
-    site->rule = ht_cfi_function_start(tables, address) ? ht_cfi_rule(tables, address) : UNUSUAL;
+    site->rule = ht_module_rule(tables, address);
+    if (site->rule.kind == HT_RULE_FROM_FP && !ht_cfi_function_start(tables, address))
+        site->rule = UNUSUAL;
     if (!ht_object_is_transient(&object))
         ht_cache_put(&ht_time_cache, generation, address | SITE_KEY, site->word);
     return true;
@@ -124,6 +126,7 @@ static bool step_by_state(struct unwinder *unwinder, const struct ht_cfi_state *
     if (!has_pc || (state->fp_offset && !ht_stack_read(window, caller.sp + (uintptr_t)state->fp_offset, &caller.fp)))
         return false;
     unwinder->registers = caller;
+    ht_return_to(&unwinder->registers, caller.pc, caller.sp);
     return true;
 }
 
@@ -134,18 +137,27 @@ static bool is_return_address(struct unwinder *unwinder, uintptr_t address) {
            ht_call_before(code, &(int32_t){0}) != HT_NO_CALL;
 }
 
-// Code without tables that has been interrupted may be a stub, a leaf, or in its prologue or epilogue: then its return
-// address is on top of the stack, or under one word. Otherwise it has to keep a frame pointer.
+// A link register outlasts its use. It then leads into the interrupted code itself, which has no tables, or to where
+// the frame pointer does.
+static bool is_stale_link(struct unwinder *unwinder, uintptr_t address) {
+    struct ht_registers by_frame = unwinder->registers;
+    return !find_state(address - 1, &(struct ht_cfi_state){0}) ||
+           (ht_unwind_step(&by_frame, HT_RULE_FRAME_POINTER, &unwinder->window) && by_frame.pc == address);
+}
+
+// Code without tables has to keep a frame pointer, unless it has been interrupted where it has no frame.
 static union ht_rule guess_rule(struct unwinder *unwinder) {
+    static const union ht_rule frameless[] = HT_FRAMELESS_RULES;
     const struct ht_registers *registers = &unwinder->registers;
     const uint8_t *code = (const uint8_t *)(registers->pc - is_interrupted(unwinder));
     if (ht_probe_reads(&unwinder->sample->probe, code, HT_SIGNAL_RETURN_BYTES) && ht_is_signal_return(code))
         return (union ht_rule){.kind = HT_RULE_SIGNAL};
-    uintptr_t word;
-    for (unsigned words = 1; is_interrupted(unwinder) && words <= 2 && registers->fp != registers->sp; words++)
-        if (ht_stack_read(&unwinder->window, registers->sp + (words - 1) * sizeof word, &word) &&
-            is_return_address(unwinder, word))
-            return (union ht_rule){.kind = HT_RULE_FROM_SP, .cfa_words = words & 3};
+    for (size_t i = 0; is_interrupted(unwinder) && ht_may_be_frameless(registers) && i < HT_COUNT(frameless); i++) {
+        struct ht_registers caller = *registers;
+        if (ht_unwind_step(&caller, frameless[i], &unwinder->window) && is_return_address(unwinder, caller.pc) &&
+            (frameless[i].kind != HT_RULE_LEAF || !is_stale_link(unwinder, caller.pc)))
+            return frameless[i];
+    }
     return registers->fp ? HT_RULE_FRAME_POINTER : (union ht_rule){.kind = HT_RULE_OUTERMOST};
 }
 
@@ -196,8 +208,9 @@ static union ht_rule add_call(struct unwinder *unwinder) {
 }
 
 void ht_time_unwind(struct ht_time_sample *sample, const ucontext_t *context) {
-    struct unwinder unwinder = {
-        sample, {.sp = (uintptr_t)context}, .window = {(uintptr_t)context, (uintptr_t)&context->uc_sigmask}};
+    struct unwinder unwinder = {sample,
+                                {.sp = (uintptr_t)context - HT_SIGNAL_FRAME_CONTEXT},
+                                .window = {(uintptr_t)context, (uintptr_t)context + HT_SIGNAL_CONTEXT_BYTES}};
     sample->native_count = 0;
     bool goes_on = step(&unwinder, (union ht_rule){.kind = HT_RULE_SIGNAL});
     while (goes_on && sample->native_count < ht_settings.depth)

@@ -19,7 +19,7 @@ struct callees {
 // A dead slot may point into memory that another thread is just unmapping.
 static uintptr_t word_at(uintptr_t object, size_t offset) {
     uintptr_t word = 0;
-    if (object >= HT_PAGE_SIZE)
+    if (object >= HT_LEAST_PAGE_BYTES)
         ht_copy_safely(&word, object + offset, sizeof word);
     return word;
 }
@@ -45,7 +45,7 @@ enum kind { KIND_OTHER, KIND_BUILTIN_FUNCTION, KIND_METHOD_DESCRIPTOR, KIND_EXTE
 // Another type at the same address may inherit the answer, which at worst files some time under the wrong heading.
 static enum kind kind_of(const struct ht_python_layout *layout, uintptr_t type) {
     uint64_t key = ht_hash_mix(~type), kind = KIND_OTHER;
-    if (type < HT_PAGE_SIZE || type >= HT_USER_ADDRESS_LIMIT)
+    if (type < HT_LEAST_PAGE_BYTES || type >= HT_USER_ADDRESS_LIMIT)
         return KIND_OTHER;
     if (ht_cache_get(&ht_time_cache, 0, key, &kind))
         return (enum kind)kind;

@@ -24,9 +24,9 @@ static void flush(struct ht_time_sample *sample, struct ht_timer *timer) {
 }
 
 // A thread from a bare clone may share its thread-local storage or have none, and a runtime such as Go's may move the
-// thread pointer at any time. glibc keeps a thread's id in its descriptor, which that points at.
+// thread pointer at any time. glibc keeps a thread's id in its descriptor, which that leads to.
 static bool has_own_storage(int tid) {
-    pthread_t self = ht_thread_pointer();
+    pthread_t self = ht_thread_descriptor();
     return tid && ht_is_readable(self) && ht_is_readable(self + HT_KIB) && ht_tid_of(self) == tid;
 }
 

@@ -150,7 +150,7 @@ static enum progress send_request(struct search *search, const struct ht_remote_
     struct ht_agent_request filled = *search->request;
     filled.settings.known_filters = ht_proc_filter_count(call->stop->tid); // They have been checked.
     filled.interrupted_stack = call->frame;
-    filled.was_waiting = ht_stop_restarted_call(call->stop) >= 0;
+    filled.was_waiting = ht_restarted_call(&call->stop->registers) >= 0;
     uintptr_t request = ht_remote_call_copy_in(call, &filled, sizeof filled);
     if (!request ||
         !ht_remote_read(search->target->memory, ht_loaded_symbol(&search->runtime.agent, HT_ATTACH_ENTRY).start, &entry,

@@ -79,14 +79,16 @@ enum ht_entry ht_remote_call_begin(struct ht_remote_call *call, struct ht_stop *
                                    const struct ht_runtime *runtime) {
     *call = (struct ht_remote_call){stop, runtime->libc.memory, runtime->stub_place,
                                     ht_remote_call_frame_place(&stop->registers)};
-    struct ht_remote_call_frame frame = ht_remote_call_frame_for(&stop->registers, ht_stop_restarted_call(stop));
+    struct ht_remote_call_frame frame = ht_remote_call_frame_for(&stop->registers);
+    ht_thread_registers registers = stop->registers;
+    ht_registers_enter(&registers, call->stub);
     frame.visit_mask = signals_to_block(runtime->agent.hashes);
     frame.errno_location = ht_loaded_symbol(&runtime->libc, "__errno_location").start;
     // The frame is first, since it cannot be written if the process has become another program.
     if (!frame.errno_location || !ht_remote_write(call->memory, call->frame, &frame, sizeof frame) ||
-        !write_stub(call) || !ht_set_registers(stop->tid, ht_registers_entering(stop->registers, call->stub)))
+        !write_stub(call) || !ht_set_registers(stop->tid, &registers))
         return HT_ENTRY_PUT_OFF;
-    ht_thread_registers registers;
+    ht_prepare_way_home(&stop->registers);
     switch (run(call, &registers)) {
     case PAUSED:
         call->box = ht_remote_call_box_of(&registers);

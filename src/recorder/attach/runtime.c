@@ -48,7 +48,7 @@ static void offer_stub_place(struct ht_runtime *runtime, const struct ht_loaded_
 struct ht_runtime ht_runtime_find(int memory, const uint64_t *auxv, size_t auxv_words) {
     // The loader may have been run as a command.
     uintptr_t base = auxiliary_value(auxv, auxv_words, AT_BASE);
-    base = base ? base : auxiliary_value(auxv, auxv_words, AT_PHDR) & -HT_PAGE_SIZE;
+    base = base ? base : auxiliary_value(auxv, auxv_words, AT_PHDR) & -ht_page_size();
     struct ht_runtime runtime = {.loader = ht_loaded_object_at(memory, base, 0)};
     runtime.loader_state = ht_loaded_symbol(&runtime.loader, "_rtld_global");
     struct r_debug list;

@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <string.h>
 
+#include "arch/frames.h"
 #include "symbols/regular_file.h"
 
 enum { MOST_FRAMES = 4096 };
@@ -103,7 +104,7 @@ static bool is_in_string_function(const struct ht_safety_check *check, uintptr_t
 // This is how libc waits for a lock, and malloc may hold one already.
 static bool waits_for_lock(const struct ht_stop *stop) {
     enum { CONTENDED = 2 };
-    return (long)ht_register_call_number(&stop->registers) == SYS_futex &&
+    return ht_interrupted_call(&stop->registers) == SYS_futex &&
            ((int)ht_register_call_argument_2(&stop->registers) & FUTEX_CMD_MASK) == FUTEX_WAIT &&
            (uint32_t)ht_register_call_argument_3(&stop->registers) == CONTENDED;
 }
@@ -117,12 +118,13 @@ struct walk {
     enum part part;
     size_t frames;
     uintptr_t libc_entry; // In the outermost frame of CALLED_LIBC.
+    uintptr_t last_pc;
     const char *hazard;
 };
 
 static bool is_harmless_call(const struct walk *walk) {
     const struct ht_safety_check *check = walk->check;
-    if (ht_stop_restarted_call(walk->stop) >= 0)
+    if (ht_restarted_call(&walk->stop->registers) >= 0)
         return !waits_for_lock(walk->stop) && !ht_range_holds(check->malloc_stats, walk->libc_entry);
     ht_vector_each (call, &check->plain_calls)
         if (ht_range_holds(*call, walk->libc_entry))
@@ -140,7 +142,8 @@ static const char *step(struct walk *walk, uintptr_t address, bool was_interrupt
     if (ht_range_holds(runtime->allocator.code, address))
         return "inside its allocator";
     // The agent calls string functions under its locks, but has none while it passes on a call such as waitpid.
-    if (ht_range_holds(runtime->agent.code, address) && (!walk->frames || ht_stop_restarted_call(walk->stop) < 0))
+    if (ht_range_holds(runtime->agent.code, address) &&
+        (!walk->frames || ht_restarted_call(&walk->stop->registers) < 0))
         return "inside heaptide's library";
     if (!walk->frames &&
         ht_range_holds((struct ht_address_range){runtime->stub_place, runtime->stub_place + HT_STUB_BYTES}, address))
@@ -166,6 +169,11 @@ static int visit_frame(Dwfl_Frame *frame, void *context) {
     bool was_interrupted;
     if (!dwfl_frame_pc(frame, &pc, &was_interrupted))
         return DWARF_CB_ABORT;
+    pc = ht_return_address(pc); // An older libdw leaves its signature on.
+    // An older `_start` has no tables, and libdw then takes the link register for its caller.
+    if (walk->part == ENTRY_POINT && pc == walk->last_pc)
+        return DWARF_CB_ABORT;
+    walk->last_pc = pc;
     // libdw says so of the signal's trampoline too.
     walk->hazard = step(walk, was_interrupted ? pc : pc - 1, was_interrupted);
     return walk->hazard || ++walk->frames == MOST_FRAMES ? DWARF_CB_ABORT : DWARF_CB_OK;
@@ -173,12 +181,14 @@ static int visit_frame(Dwfl_Frame *frame, void *context) {
 
 const char *ht_safety_check_hazard(struct ht_safety_check *check, const struct ht_stop *stop) {
     // Nothing tells such an allocator's code from the rest of the program's, but it does not wait for input.
-    if (check->runtime->has_own_malloc && (ht_stop_restarted_call(stop) < 0 || waits_for_lock(stop)))
+    if (check->runtime->has_own_malloc && (ht_restarted_call(&stop->registers) < 0 || waits_for_lock(stop)))
         return "running, in a program that has its own malloc";
     if (ht_stop_blocks_libc_signals(stop))
         return "inside a signal handler, or starting a thread";
     if (ht_stop_is_in_restartable_sequence(stop, check->target->memory))
         return "inside a restartable sequence";
+    if (ht_has_unsaved_state(stop->tid))
+        return "using the processor's matrix unit";
     // The walk ends early at code without tables, such as a JIT's. ht_runtime_is_loading covers what lies beyond.
     struct walk walk = {check, stop};
     dwfl_getthread_frames(check->modules, stop->tid, visit_frame, &walk);

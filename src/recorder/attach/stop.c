@@ -12,9 +12,6 @@
 #include "base/proc.h"
 #include "recorder/remote/memory.h"
 
-// The kernel's own error numbers for a call that is to be made again, which only a tracer sees.
-enum { RESTART_SYS = 512, RESTART_ALWAYS = 513, RESTART_WITHOUT_HANDLER = 514, RESTART_BLOCK = 516 };
-
 enum { GET_RSEQ_CONFIGURATION = 0x420f };
 
 static struct ht_blocked_call call_of(int tid) {
@@ -56,37 +53,27 @@ enum ht_disturbance ht_disturbance_of(int tid) {
     return call.number < 0 ? HT_DISTURBS_RUNNING : HT_DISTURBS_WAITING;
 }
 
-// What the scheduler says of a thread. The time is in milliseconds, on a clock of the processor that it last ran on.
-struct history {
-    int64_t last_ran_ms;
-    uint64_t sleeps;
-};
-
-static struct history history_of(int tid) {
+// In milliseconds, on a clock of the processor that the thread last ran on.
+static int64_t last_ran_ms(int tid) {
     char text[4096];
     ht_proc_read(tid, "sched", text, sizeof text);
-    const char *ran = strstr(text, "\nse.exec_start"), *slept = strstr(text, "\nnr_voluntary_switches");
-    return ran && slept ? (struct history){(int64_t)ht_labelled_number(ran, ":"), ht_labelled_number(slept, ":")}
-                        : (struct history){0};
+    const char *ran = strstr(text, "\nse.exec_start");
+    return ran ? (int64_t)ht_labelled_number(ran, ":") : 0;
 }
 
 // To read that clock, we have to run on that processor. Returns 0 if the kernel does not say.
-static int64_t asleep_since_ns(int tid, struct history history) {
+static int64_t asleep_since_ns(int tid) {
+    int64_t its_ms = last_ran_ms(tid);
     cpu_set_t allowed, its;
     CPU_ZERO(&its);
     CPU_SET(ht_proc_stat_number(tid, HT_STAT_PROCESSOR), &its);
-    if (!history.last_ran_ms || sched_getaffinity(0, sizeof allowed, &allowed) ||
-        sched_setaffinity(0, sizeof its, &its))
+    if (!its_ms || sched_getaffinity(0, sizeof allowed, &allowed) || sched_setaffinity(0, sizeof its, &its))
         return 0;
     sched_yield(); // Brings our own entry up to date.
     // Both times are rounded down, and the call must never return early.
-    int64_t slept_ms = history_of(getpid()).last_ran_ms - history.last_ran_ms - 1, now_ns = ht_now_ns();
+    int64_t slept_ms = last_ran_ms(getpid()) - its_ms - 1, now_ns = ht_now_ns();
     sched_setaffinity(0, sizeof allowed, &allowed);
     return now_ns - ht_max(slept_ms, 0) * HT_MILLISECOND;
-}
-
-bool ht_set_registers(int tid, ht_thread_registers registers) {
-    return !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
 }
 
 // Waking the thread may be what sets off a timer of the agent's, whose handler would then end its sleep.
@@ -106,31 +93,29 @@ bool ht_wait_for_stop(int tid, int *signal, bool *is_job_stop, ht_thread_registe
     bool is_event = stop.si_status >> 8;
     *signal = is_event || is_time_sample(tid) ? 0 : stop.si_status;
     *is_job_stop = is_event && (stop.si_status & 0xff) != SIGTRAP;
-    return !ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &(struct iovec){registers, sizeof *registers});
+    return ht_get_registers(tid, registers);
 }
 
-// epoll_wait, sigtimedwait and sockets with timeouts fail with EINTR for a mere stop. With this code they do so only if
-// a handler runs, as they would have without us. close must not be repeated.
-static void undo_interruption(struct ht_stop *stop) {
-    long number = (long)ht_register_call_number(&stop->registers);
-    if (number < 0 || number == SYS_close || (long)ht_register_call_result(&stop->registers) != -EINTR)
-        return;
-    ht_register_call_result(&stop->registers) = (uint64_t)-RESTART_WITHOUT_HANDLER;
-    ht_set_registers(stop->tid, stop->registers);
+static uint64_t sleeps_of(int tid) {
+    return ht_proc_status_number(tid, "\nvoluntary_ctxt_switches:");
 }
 
 int ht_stop_thread(struct ht_stop *stop, int tid) {
-    struct history history = has_epoll_timeout(call_of(tid)) ? history_of(tid) : (struct history){0};
-    int64_t since_ns = asleep_since_ns(tid, history);
+    uint64_t sleeps = sleeps_of(tid);
+    int64_t since_ns = has_epoll_timeout(call_of(tid)) ? asleep_since_ns(tid) : 0;
     *stop = (struct ht_stop){tid, .since_ns = ht_now_ns()};
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL))
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL))
+        return errno;
+    struct ht_blocked_call earlier = call_of(tid);
+    if (ptrace(PTRACE_INTERRUPT, tid, NULL, NULL))
         return errno;
     if (!ht_wait_for_stop(tid, &stop->signal, &stop->is_job_stop, &stop->registers))
         return ESRCH;
-    undo_interruption(stop);
     // It is still the same sleep if this stop is the only one since.
-    if (since_ns && ht_stop_restarted_call(stop) >= 0 && ht_is_epoll_wait(ht_stop_restarted_call(stop)) &&
-        history_of(tid).sleeps == history.sleeps + 1) {
+    bool is_same_sleep = sleeps_of(tid) == sleeps + 1;
+    ht_undo_interruption(&stop->registers, &earlier, is_same_sleep);
+    ht_set_registers(tid, &stop->registers);
+    if (since_ns && ht_is_epoll_wait(ht_restarted_call(&stop->registers)) && is_same_sleep) {
         stop->asleep_since_ns = since_ns;
         stop->timeout_ms = (int)ht_register_call_argument_4(&stop->registers);
     }
@@ -143,16 +128,36 @@ void ht_stop_shorten_timeout(struct ht_stop *stop) {
         ht_register_call_argument_4(&stop->registers) = (uint64_t)ht_max(left_ms, 0);
 }
 
-bool ht_stop_release(const struct ht_stop *stop) {
-    return ht_set_registers(stop->tid, stop->registers) && !ptrace(PTRACE_DETACH, stop->tid, NULL, (long)stop->signal);
+static bool has_pending_signals(int tid) {
+    ht_auto_vector ht_buffer status = ht_proc_contents(tid, "status");
+    const char *text = (const char *)status.items;
+    return !strstr(text, "\nSigPnd:\t0000000000000000") || !strstr(text, "\nShdPnd:\t0000000000000000");
 }
 
-long ht_stop_restarted_call(const struct ht_stop *stop) {
-    long number = (long)ht_register_call_number(&stop->registers);
-    long failure = -(long)ht_register_call_result(&stop->registers);
-    if (number >= 0 && failure == RESTART_BLOCK)
-        return SYS_restart_syscall;
-    return failure == RESTART_SYS || failure == RESTART_ALWAYS || failure == RESTART_WITHOUT_HANDLER ? number : -1;
+// A signal that has come meanwhile must interrupt the thread's system call, and not run its handler just before. So
+// signals are held back until the thread is in the call again. A blocked signal that it is given becomes pending.
+static bool release_within_call(const struct ht_stop *stop) {
+    uint64_t mask, all = UINT64_MAX;
+    int signal = stop->signal;
+    bool is_job_stop;
+    ht_thread_registers registers;
+    if (ptrace(PTRACE_GETSIGMASK, stop->tid, sizeof mask, &mask) ||
+        ptrace(PTRACE_SETSIGMASK, stop->tid, sizeof all, &all))
+        return false;
+    // The stop at the call's start looks like one for SIGTRAP, which is blocked.
+    bool has_stopped = !ptrace(PTRACE_SYSCALL, stop->tid, NULL, (long)signal) &&
+                       ht_wait_for_stop(stop->tid, &signal, &is_job_stop, &registers);
+    return has_stopped && !ptrace(PTRACE_SETSIGMASK, stop->tid, sizeof mask, &mask) &&
+           !ptrace(PTRACE_DETACH, stop->tid, NULL, (long)(signal == SIGTRAP ? 0 : signal));
+}
+
+bool ht_stop_release(struct ht_stop *stop) {
+    if (!ht_set_registers(stop->tid, &stop->registers))
+        return false;
+    if (!HT_REGISTERS_KEEP_CALL && ht_restarted_call(&stop->registers) >= 0 && !stop->is_job_stop &&
+        (stop->signal || has_pending_signals(stop->tid)))
+        return release_within_call(stop);
+    return !ptrace(PTRACE_DETACH, stop->tid, NULL, (long)stop->signal);
 }
 
 bool ht_stop_blocks_libc_signals(const struct ht_stop *stop) {

@@ -32,10 +32,7 @@ int ht_stop_thread(struct ht_stop *stop, int tid);
 void ht_stop_shorten_timeout(struct ht_stop *stop);
 
 // The thread must be stopped for a signal, or as ht_stop_thread left it.
-bool ht_stop_release(const struct ht_stop *stop);
-
-// The system call that the kernel will make for the thread when it goes on, or -1 if it was not waiting in one.
-long ht_stop_restarted_call(const struct ht_stop *stop);
+bool ht_stop_release(struct ht_stop *stop);
 
 // No program can block glibc's own two signals. They are blocked in their handlers, which the agent's timers use, in a
 // thread during a remote call, and while glibc starts a thread or a process.
@@ -47,5 +44,3 @@ bool ht_stop_is_in_restartable_sequence(const struct ht_stop *stop, int memory);
 // Waits until the thread stops again, and reads its registers. Returns false if it has ended.
 // `*signal` is 0 unless it stopped to take one, which it still takes if this process dies.
 bool ht_wait_for_stop(int tid, int *signal, bool *is_job_stop, ht_thread_registers *registers);
-
-bool ht_set_registers(int tid, ht_thread_registers registers);

@@ -1,5 +1,7 @@
 #include "recorder/ledger/rows.h"
 
+#include "ledger/row_counts.h"
+
 // What one row of the ledger has contributed to a row of the capture. A remote row contributes to its owner's.
 struct ht_row_state {
     uint32_t row;   // 0 until it has been seen.
@@ -89,11 +91,6 @@ static void recognise(struct ht_ledger_rows *rows, uint32_t id) {
         *state_of(rows, id) = (struct ht_row_state){.row = row, .owner = key.node};
 }
 
-// Acquires, with the agent's release of `epoch` in rows.h: a count that follows a new epoch is never seen before it.
-static struct ht_tally load_tally(const struct ht_tally *tally) {
-    return (struct ht_tally){ht_acquire(tally->bytes), ht_acquire(tally->blocks)};
-}
-
 static void change_state(struct ht_ledger_rows *rows, struct ht_row_state *state, struct ht_tally live,
                          struct ht_tally total) {
     struct ht_change *change = ht_pending_change(rows->pending, state->row);
@@ -107,26 +104,22 @@ static void change_state(struct ht_ledger_rows *rows, struct ht_row_state *state
     state->total = total;
 }
 
-// In the reverse of the order in which the agent stores.
 static void read_counts(struct ht_ledger_rows *rows, uint32_t id) {
     const struct ht_ledger_row *found = ledger_row(rows, id);
     if (!found)
         return;
     struct ht_row_state *state = state_of(rows, id);
-    struct ht_tally live = load_tally(&found->live);
-    // Acquire, with the release of `epoch` in the agent's rows.h: `saved` is that epoch's.
-    int64_t epoch = ht_acquire(found->epoch);
-    struct ht_tally saved = load_tally(&found->saved), total = load_tally(&found->total);
-    struct ht_tally temporary = load_tally(ht_row_temporary(rows->stacks.memory->header, id));
+    struct ht_ledger_row now = ht_row_read(found);
+    struct ht_tally temporary = ht_tally_acquire(ht_row_temporary(rows->stacks.memory->header, id));
     if (!ht_tally_equals(temporary, state->temporary))
         ht_pending_step(rows->pending, HT_SERIES_TEMPORARY, state->row, ht_tally_minus(temporary, state->temporary));
     state->temporary = temporary;
-    if (ht_tally_equals(live, state->live) && ht_tally_equals(total, state->total) && epoch == state->epoch &&
-        ht_tally_equals(saved, state->saved))
+    if (ht_tally_equals(now.live, state->live) && ht_tally_equals(now.total, state->total) &&
+        now.epoch == state->epoch && ht_tally_equals(now.saved, state->saved))
         return;
-    state->epoch = epoch;
-    state->saved = saved;
-    change_state(rows, state, live, total);
+    state->epoch = now.epoch;
+    state->saved = now.saved;
+    change_state(rows, state, now.live, now.total);
 }
 
 static void read_group(struct ht_ledger_rows *rows, uint32_t group) {

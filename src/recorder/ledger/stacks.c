@@ -13,11 +13,16 @@ struct ht_known_slot {
     uint32_t thread, version, renames;
 };
 
+const void *ht_ledger_bytes_at(const struct ht_ledger_memory *memory, uint64_t offset, size_t size) {
+    bool is_within = offset >= memory->records_offset && offset + size <= memory->used_bytes;
+    return is_within ? (const char *)memory->header + offset : NULL;
+}
+
 bool ht_ledger_copy(const struct ht_ledger_memory *memory, uint64_t offset, void *copy, size_t size) {
-    if (offset < memory->records_offset || offset + size > memory->used_bytes)
-        return false;
-    memcpy(copy, (const char *)memory->header + offset, size);
-    return true;
+    const void *bytes = ht_ledger_bytes_at(memory, offset, size);
+    if (bytes)
+        memcpy(copy, bytes, size);
+    return bytes;
 }
 
 size_t ht_ledger_copy_text(const struct ht_ledger_memory *memory, uint32_t id, char *text, size_t capacity) {

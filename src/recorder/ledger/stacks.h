@@ -13,6 +13,9 @@ struct ht_ledger_memory {
 // Copies a record that lies within the ledger's records, or returns false.
 bool ht_ledger_copy(const struct ht_ledger_memory *memory, uint64_t offset, void *copy, size_t size);
 
+// NULL unless the bytes lie among the records. They may change at any time.
+const void *ht_ledger_bytes_at(const struct ht_ledger_memory *memory, uint64_t offset, size_t size);
+
 // Copies a text and a zero byte, and returns the text's length. One that makes no sense or does not fit is empty.
 size_t ht_ledger_copy_text(const struct ht_ledger_memory *memory, uint32_t id, char *text, size_t capacity);
 

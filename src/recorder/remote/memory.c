@@ -17,7 +17,7 @@ static struct cache {
     uintptr_t addresses[KEPT_PAGES]; // 0 for none.
 } cache;
 
-static char pages[KEPT_PAGES][HT_PAGE_SIZE];
+static char pages[KEPT_PAGES][HT_LEAST_PAGE_BYTES];
 
 void ht_remote_open(int tid) {
     cache = (struct cache){.tid = tid};
@@ -41,18 +41,18 @@ uintptr_t ht_remote_robust_list(void) {
 }
 
 static const char *page_at(uintptr_t address) {
-    size_t index = address / HT_PAGE_SIZE % KEPT_PAGES;
+    size_t index = address / HT_LEAST_PAGE_BYTES % KEPT_PAGES;
     if (!address || address >= HT_USER_ADDRESS_LIMIT)
         return NULL;
     if (cache.addresses[index] == address)
         return pages[index];
     if (cache.refusal || ++cache.loads > MOST_LOADS)
         return NULL;
-    struct iovec here = {pages[index], HT_PAGE_SIZE}, there = {(void *)address, HT_PAGE_SIZE};
+    struct iovec here = {pages[index], HT_LEAST_PAGE_BYTES}, there = {(void *)address, HT_LEAST_PAGE_BYTES};
     ssize_t length = process_vm_readv(cache.tid, &here, 1, &there, 1, 0);
     if (length < 0)
         note_failure();
-    cache.addresses[index] = length == HT_PAGE_SIZE ? address : 0;
+    cache.addresses[index] = length == HT_LEAST_PAGE_BYTES ? address : 0;
     return cache.addresses[index] ? pages[index] : NULL;
 }
 
@@ -66,7 +66,8 @@ bool ht_remote_read(int memory, uintptr_t address, void *out, size_t size) {
     if (++cache.reads > MOST_READS)
         return false;
     for (size_t done = 0; done < size;) {
-        size_t offset = (address + done) % HT_PAGE_SIZE, length = ht_min(size - done, HT_PAGE_SIZE - offset);
+        size_t offset = (address + done) % HT_LEAST_PAGE_BYTES,
+               length = ht_min(size - done, HT_LEAST_PAGE_BYTES - offset);
         const char *page = page_at(address + done - offset);
         if (!page)
             return false;
@@ -96,9 +97,9 @@ void *ht_peek_bytes(void *out, const void *address, size_t size) {
 }
 
 bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
-    if (address % sizeof address || !page_at(address & -HT_PAGE_SIZE))
+    if (address % sizeof address || !page_at(address & -(uintptr_t)HT_LEAST_PAGE_BYTES))
         return false;
-    window->low = address & -HT_PAGE_SIZE;
-    window->high = window->low + HT_PAGE_SIZE;
+    window->low = address & -(uintptr_t)HT_LEAST_PAGE_BYTES;
+    window->high = window->low + HT_LEAST_PAGE_BYTES;
     return true;
 }

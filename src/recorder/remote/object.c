@@ -11,7 +11,7 @@ enum { MOST_DYNAMIC_ENTRIES = 1024, LONGEST_CHAIN = 4096, LONGEST_NAME = 64 };
 bool ht_loaded_is_file(int memory, uintptr_t base, int fd) {
     union {
         Elf64_Ehdr header;
-        char bytes[HT_PAGE_SIZE];
+        char bytes[HT_LEAST_PAGE_BYTES];
     } mapped, stored;
     if (!ht_remote_read(memory, base, &mapped, sizeof mapped) || pread(fd, &stored, sizeof stored, 0) != sizeof stored)
         return false;
@@ -50,7 +50,7 @@ static uintptr_t read_segments(struct ht_loaded_object *object) {
             object->spare = (struct ht_address_range){0};
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
             object->code = (struct ht_address_range){object->code.start ? object->code.start : start, end};
-            object->spare = (struct ht_address_range){end, ht_round_up(end, HT_PAGE_SIZE)};
+            object->spare = (struct ht_address_range){end, ht_round_up(end, ht_page_size())};
         }
     }
     return dynamic;

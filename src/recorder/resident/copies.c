@@ -20,7 +20,7 @@ static double copied_bytes(struct ht_pagemap *map, const ht_owned_ranges *own, c
             continue;
         uint64_t end = ht_min(block->end, region->end);
         for (uint64_t at = ht_max(block->start, region->start), next; at < end && !map->has_failed; at = next) {
-            next = ht_min(ht_round_up(at + 1, HT_PAGE_SIZE), end);
+            next = ht_min(ht_round_up(at + 1, ht_page_size()), end);
             bytes += (ht_pagemap_entry(map, at, region->end) & private_page) == private_page ? next - at : 0;
         }
     }

@@ -18,10 +18,10 @@ struct ht_pagemap {
 
 // The entry of the page at an address below `limit`, or 0 once reading has failed.
 static inline uint64_t ht_pagemap_entry(struct ht_pagemap *map, uint64_t address, uint64_t limit) {
-    uint64_t page = address / HT_PAGE_SIZE;
+    uint64_t page = address / ht_page_size();
     if (page - map->first_page >= map->count && !map->has_failed) {
         map->first_page = page;
-        map->count = ht_min((limit - 1) / HT_PAGE_SIZE + 1 - page, HT_COUNT(map->entries));
+        map->count = ht_min((limit - 1) / ht_page_size() + 1 - page, HT_COUNT(map->entries));
         size_t length = map->count * sizeof *map->entries;
         map->has_failed =
             map->count > map->regions->pages_left ||

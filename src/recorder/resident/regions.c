@@ -80,8 +80,8 @@ static bool read_smaps(int pid, ht_buffer *text) {
     enum { ENTRY_BYTES = 1200 };
     ht_auto_close int fd = ht_proc_open(pid, "smaps");
     for (ssize_t length = 1; length; text->count += (size_t)length) {
-        ht_vector_reserve(text, text->count + HT_PAGE_SIZE);
-        length = read(fd, text->items + text->count, HT_PAGE_SIZE - ENTRY_BYTES);
+        ht_vector_reserve(text, text->count + ht_page_size());
+        length = read(fd, text->items + text->count, ht_page_size() - ENTRY_BYTES);
         if (length < 0)
             return false;
     }
@@ -129,7 +129,7 @@ static void trim(struct ht_regions *regions, int64_t excess_bytes) {
 
 bool ht_regions_init(struct ht_regions *regions, int pid) {
     enum { TRIES = 3 };
-    *regions = (struct ht_regions){.pages_left = MOST_BYTES_LOOKED_UP / HT_PAGE_SIZE};
+    *regions = (struct ht_regions){.pages_left = MOST_BYTES_LOOKED_UP / ht_page_size()};
     int64_t excess_bytes = 0;
     // Pages that mremap has moved ahead of the reading were counted twice, and then it is worth reading again.
     for (int tries = 0;
@@ -164,21 +164,21 @@ static bool is_resident(const struct ht_region *region, uint64_t entry) {
 
 // Returns -1 on failure.
 static int64_t look_up(const struct ht_regions *regions, const struct ht_region *region, uint64_t start, uint64_t end) {
-    uint64_t entries[4096], bytes = 0, end_page = (end - 1) / HT_PAGE_SIZE + 1;
-    for (uint64_t page = start / HT_PAGE_SIZE; page < end_page;) {
+    uint64_t entries[4096], bytes = 0, end_page = (end - 1) / ht_page_size() + 1;
+    for (uint64_t page = start / ht_page_size(); page < end_page;) {
         size_t count = ht_min(end_page - page, HT_COUNT(entries)), length = count * sizeof *entries;
         if (pread(regions->pagemap, entries, length, (off_t)(page * sizeof *entries)) != (ssize_t)length)
             return -1;
         for (size_t i = 0; i < count; i++, page++)
             if (is_resident(region, entries[i]))
-                bytes += ht_min((page + 1) * HT_PAGE_SIZE, end) - ht_max(page * HT_PAGE_SIZE, start);
+                bytes += ht_min((page + 1) * ht_page_size(), end) - ht_max(page * ht_page_size(), start);
     }
     return (int64_t)bytes;
 }
 
 int64_t ht_regions_resident_bytes(struct ht_regions *regions, const struct ht_region *region, uint64_t start,
                                   uint64_t end) {
-    uint64_t size = region->end - region->start, pages = (end - start) / HT_PAGE_SIZE;
+    uint64_t size = region->end - region->start, pages = (end - start) / ht_page_size();
     bool is_evident = !region->resident_bytes || (uint64_t)region->resident_bytes == size || end - start == size;
     int64_t bytes = -1;
     if (!is_evident && pages <= regions->pages_left) {

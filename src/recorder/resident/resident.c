@@ -54,7 +54,7 @@ static bool have_pages_moved(const ht_ledger_readers *readers) {
             continue;
         int64_t faults = ht_proc_page_faults(reader->pid) - reader->round_page_faults;
         moved_bytes +=
-            llabs(reader->resident_bytes - reader->round_resident_bytes) + llabs(faults) * (int64_t)HT_PAGE_SIZE;
+            llabs(reader->resident_bytes - reader->round_resident_bytes) + llabs(faults) * (int64_t)ht_page_size();
         own_bytes += reader->resident_bytes - reader->shared_bytes;
     }
     return moved_bytes > own_bytes / 100;

@@ -4,6 +4,7 @@
 
 #include "arch/arch.h"
 #include "base/search.h"
+#include "ledger/large_blocks.h"
 #include "recorder/resident/lines.h"
 #include "recorder/resident/pools.h"
 #include "recorder/resident/regions.h"
@@ -40,13 +41,13 @@ static ht_large_blocks read_large_blocks(struct ht_ledger_rows *rows, ht_large_b
     for (unsigned tier = 0; tier < HT_LARGE_BLOCK_TIERS; tier++) {
         // Acquire, with the release in the agent's large_blocks.c: the tier lies within used_bytes.
         uint64_t offset = (uint64_t)ht_acquire(memory->header->large_block_tiers[tier]) * HT_LEDGER_WORD;
-        struct ht_ledger_large_block block;
-        for (size_t i = 0; i < (size_t)HT_FIRST_TIER_LARGE_BLOCKS << tier; i++) {
-            if (!ht_ledger_copy(memory, offset + i * sizeof block, &block, sizeof block))
-                break;
-            bool is_arena = !block.row;
-            if (!block.address || block.size - 1 >= (uint64_t)MOST_ROW_BYTES)
+        size_t count = (size_t)HT_FIRST_TIER_LARGE_BLOCKS << tier;
+        const struct ht_ledger_large_block *entries = ht_ledger_bytes_at(memory, offset, count * sizeof *entries);
+        for (size_t i = 0; entries && i < count; i++) {
+            struct ht_ledger_large_block block;
+            if (!ht_large_entry_read(&entries[i], &block) || block.size > (uint64_t)MOST_ROW_BYTES)
                 continue;
+            bool is_arena = !block.row;
             if (labels && block.address & HT_LABEL_TAG)
                 ht_vector_push(labels, block);
             if (block.address >= 2 * HT_USER_ADDRESS_LIMIT)

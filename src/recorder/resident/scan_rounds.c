@@ -77,7 +77,7 @@ static int64_t look_for_faults(struct ht_rss_scan_rounds *rounds, const ht_ledge
     int64_t faults = 0;
     ht_each_reader (reader, readers)
         faults += ht_proc_page_faults(reader->pid);
-    if (llabs(faults - rounds->faults) > SLACK / (int64_t)HT_PAGE_SIZE) {
+    if (llabs(faults - rounds->faults) > SLACK / (int64_t)ht_page_size()) {
         rounds->faults = faults;
         rounds->faulted_ns = now_ns;
     }

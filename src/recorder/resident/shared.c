@@ -12,14 +12,14 @@ static uint64_t find_resident(struct ht_regions *regions, const struct ht_region
     size_t first = scan->resident.count;
     bool is_whole = region_bytes >= region->end - region->start;
     struct ht_pagemap map = {regions};
-    for (uint64_t at = 0; !is_whole && at < size && bytes < region_bytes && !map.has_failed; at += HT_PAGE_SIZE) {
+    for (uint64_t at = 0; !is_whole && at < size && bytes < region_bytes && !map.has_failed; at += ht_page_size()) {
         if (!(ht_pagemap_entry(&map, address + at, address + size) & HT_PAGE_IS_PRESENT))
             continue;
         uint64_t offset = mapping.start + at;
         if (!bytes || scan->resident.items[scan->resident.count - 1].end != offset)
             ht_vector_push(&scan->resident, (struct ht_file_range){mapping.file, offset});
-        scan->resident.items[scan->resident.count - 1].end = offset + HT_PAGE_SIZE;
-        bytes += HT_PAGE_SIZE;
+        scan->resident.items[scan->resident.count - 1].end = offset + ht_page_size();
+        bytes += ht_page_size();
     }
     if (!is_whole && !map.has_failed)
         return bytes;

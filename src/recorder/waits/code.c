@@ -144,7 +144,8 @@ uint32_t ht_remote_code_site(struct ht_remote_code *code, uintptr_t return_addre
     if (!module_at(code, call))
         refresh(code);
     const struct ht_remote_module *module = described_module_at(code, call);
-    struct ht_remote_site site = {return_address, ht_cfi_rule(module ? module->eh_frame_hdr : NULL, call)};
+    struct ht_remote_site site = {return_address,
+                                  module ? ht_module_rule(module->eh_frame_hdr, call) : HT_RULE_FRAME_POINTER};
     id = (uint32_t)ht_vector_push(&code->sites, site);
     if (module)
         *ht_map_insert(&code->site_ids, return_address) = id + 1;
@@ -188,8 +189,8 @@ static enum caller caller_at(struct ht_remote_code *code, uintptr_t return_addre
     if (kind == HT_INDIRECT_CALL)
         return OF_ANY_FUNCTION;
     if (kind == HT_NO_CALL) // A signal handler returns to code that never called it.
-        return ht_cfi_rule(module->eh_frame_hdr, return_address - 1).kind == HT_RULE_SIGNAL ? OF_ANY_FUNCTION
-                                                                                            : NO_CALLER;
+        return ht_module_rule(module->eh_frame_hdr, return_address - 1).kind == HT_RULE_SIGNAL ? OF_ANY_FUNCTION
+                                                                                               : NO_CALLER;
     if (target == function)
         return OF_THIS_FUNCTION;
     return ht_remote_read(HT_OPEN_THREAD, target, callee, sizeof callee) && ht_is_plt_jump(callee)
@@ -203,7 +204,7 @@ static bool search(struct ht_remote_code *code, uintptr_t start, uintptr_t funct
     uintptr_t words[2]; // The caller's frame pointer, and the return address.
     for (uintptr_t at = ht_round_up(start, sizeof words);
          at - start < FARTHEST_BYTES && ht_remote_read(HT_OPEN_THREAD, at, words, sizeof words); at += sizeof words) {
-        enum caller caller = caller_at(code, words[1], function);
+        enum caller caller = caller_at(code, ht_return_address(words[1]), function);
         bool is_sure = caller == OF_THIS_FUNCTION || (caller == OF_ANY_FUNCTION && at - start <= HT_MOST_PUSHED_BYTES);
         if (is_sure || (caller && !*found))
             *found = at;
@@ -225,4 +226,19 @@ uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers
     if (!search(code, start, function, &found) && refresh(code))
         search(code, start, function, &found);
     return found;
+}
+
+bool ht_find_frame_beyond_leaf(struct ht_remote_code *code, struct ht_registers *registers, union ht_rule rule) {
+    uintptr_t found, words[2], start = registers->sp + rule.cfa_words * sizeof start;
+    if (!search(code, start, 0, &found) && refresh(code))
+        search(code, start, 0, &found);
+    if (!found || !ht_remote_read(HT_OPEN_THREAD, found, words, sizeof words))
+        return false;
+    *registers = (struct ht_registers){ht_return_address(words[1]), found + sizeof words, words[0]};
+    // The frame pointer points at the slot in which its function has saved the one before.
+    uint32_t site = ht_remote_code_site(code, registers->pc);
+    rule = code->sites.items[site].rule;
+    if (rule.kind == HT_RULE_FROM_SP && rule.fp_words)
+        registers->sp = registers->fp - ht_rule_fp_slot(rule, rule.cfa_words * sizeof start);
+    return registers->sp > found;
 }

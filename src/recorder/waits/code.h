@@ -42,3 +42,7 @@ uint32_t ht_remote_code_frame(struct ht_remote_code *code, uint32_t site);
 // with it, or 0. That is below the stack pointer for code without tables that has no frame at all, such as glibc's
 // clone. Works inside ht_remote_try.
 uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers registers);
+
+// The kernel does not tell a blocked thread's link register either. For a thread in a function with HT_RULE_LEAF, this
+// moves `registers` on to the caller's caller, by the first frame on the stack. The caller itself is left out.
+bool ht_find_frame_beyond_leaf(struct ht_remote_code *code, struct ht_registers *registers, union ht_rule rule);

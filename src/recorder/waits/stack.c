@@ -48,6 +48,12 @@ static void unwind(void *context) {
         uint32_t site = ht_remote_code_site(&stack->code, registers.pc);
         ht_vector_push(&stack->calls, (struct ht_remote_frame){site, registers.sp});
         union ht_rule rule = stack->code.sites.items[site].rule;
+        if (rule.kind == HT_RULE_LEAF && stack->calls.count == 1) {
+            knows_fp = ht_find_frame_beyond_leaf(&stack->code, &registers, rule);
+            if (!knows_fp)
+                return;
+            continue;
+        }
         bool must_search = !knows_fp && (rule.kind == HT_RULE_FROM_FP || rule.kind == HT_RULE_REALIGNED);
         if (must_search)
             registers.fp = ht_find_frame_pointer(&stack->code, registers);

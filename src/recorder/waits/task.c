@@ -33,7 +33,7 @@ int ht_task_blocking(const struct ht_task *task, struct ht_blocking *blocking) {
         return 0;
     struct ht_blocked_call call = ht_blocked_call_parse(text);
     blocking->sp = call.sp;
-    blocking->pc = call.number == SYS_vfork ? call.arguments[HT_VFORK_RETURN_ARGUMENT] : call.pc + (call.number < 0);
+    blocking->pc = ht_blocked_pc(call.number, call.arguments, call.pc + (call.number < 0));
     blocking->call = call.number;
     blocking->futex = call.number == SYS_futex ? call.arguments[0] : 0;
     return blocking->sp ? 0 : ESRCH;

@@ -33,6 +33,10 @@ enum { HT_TRAMPOLINE_BYTES = 16 };
             ".cfi_endproc\n .size " #name ", . - " #name "\n .popsection")
 // clang-format on
 
+// Defines `name` as a function that returns its result in memory. `function` does the work: it is given the place for
+// the result and then up to five integer arguments, and returns that place.
+#define HT_DEFINE_RETURNING_IN_MEMORY(name, function) static __typeof__(function) *const name = function
+
 // The stack pointer that a jump to `target` restores. glibc keeps it XORed with the thread's pointer guard, and
 // rotated.
 static inline uintptr_t ht_jump_stack_pointer(const struct __jmp_buf_tag *target) {

@@ -2,18 +2,24 @@
 #pragma once
 
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "base/compiler.h"
 
 enum {
+    HT_INSTRUCTION_ALIGNMENT = 1,
+    HT_SHORTEST_CALL = 2,
     HT_LONGEST_CALL = 7,
     HT_PROLOGUE_BYTES = 128,
     HT_PLT_JUMP_BYTES = 8,
     HT_MOST_PUSHED_BYTES = 6 * 8, // Registers that are saved after the frame pointer, and padding.
 };
 
-// While it is in the kernel, glibc's vfork has its return address off the stack, in the register of this argument.
-enum { HT_VFORK_RETURN_ARGUMENT = 0 };
+// Where to unwind from, for a thread that sleeps in this system call and goes on at `pc`. Meanwhile glibc's vfork has
+// its return address off the stack, in the register of the first argument.
+static inline uintptr_t ht_blocked_pc(long number, const uint64_t *arguments, uintptr_t pc) {
+    return number == SYS_vfork ? arguments[0] : pc;
+}
 
 enum ht_call_kind { HT_NO_CALL, HT_DIRECT_CALL, HT_INDIRECT_CALL };
 
@@ -78,4 +84,11 @@ static inline uint32_t ht_prologue_room(const uint8_t code[HT_PROLOGUE_BYTES]) {
             return (uint32_t)room;
     }
     return 0;
+}
+
+// Whether these bytes before a return address are those of a `_start` that has no tables.
+enum { HT_ENTRY_POINT_BYTES = 1 };
+
+static inline bool ht_is_entry_point(__attribute__((unused)) const uint8_t code[HT_ENTRY_POINT_BYTES]) {
+    return false;
 }

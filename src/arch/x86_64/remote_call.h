@@ -2,29 +2,77 @@
 
 #include <cpuid.h>
 #include <elf.h>
+#include <errno.h>
 #include <linux/audit.h>
 #include <signal.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 
-#include "base/compiler.h"
+#include "base/proc.h"
 
 enum { HT_ELF_MACHINE = EM_X86_64, HT_RELOCATION_INDIRECT = R_X86_64_IRELATIVE };
 
 #define HT_SECCOMP_ARCH AUDIT_ARCH_X86_64
 
 // The system calls that the agent makes on this processor alone, as entries of the table in attach/seccomp.c.
-#define HT_PROCESSOR_CALLS(CALL) CALL(arch_prctl, FOR_TIME)
+#define HT_PROCESSOR_CALLS(CALL) CALL(arch_prctl, FOR_TIME), CALL(readlink, MAY_FAIL)
 
-// As PTRACE_GETREGSET gives them.
 typedef struct user_regs_struct ht_thread_registers;
 
 #define ht_register_pc(registers) ((registers)->rip)
-#define ht_register_call_number(registers) ((registers)->orig_rax) // -1 unless it stopped in a system call.
-#define ht_register_call_result(registers) ((registers)->rax)
 #define ht_register_call_argument_2(registers) ((registers)->rsi)
 #define ht_register_call_argument_3(registers) ((registers)->rdx)
 #define ht_register_call_argument_4(registers) ((registers)->r10)
+
+static inline bool ht_get_registers(int tid, ht_thread_registers *registers) {
+    return !ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &(struct iovec){registers, sizeof *registers});
+}
+
+static inline bool ht_set_registers(int tid, ht_thread_registers *registers) {
+    return !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &(struct iovec){registers, sizeof *registers});
+}
+
+// Whether the stopped thread has state that a remote call would lose.
+static inline bool ht_has_unsaved_state(__attribute__((unused)) int tid) {
+    return false;
+}
+
+// The kernel's own error numbers for a call that is to be made again, which only a tracer sees.
+enum { HT_RESTART_SYS = 512, HT_RESTART_ALWAYS = 513, HT_RESTART_WITHOUT_HANDLER = 514, HT_RESTART_BLOCK = 516 };
+
+// Whether the registers tell the kernel that the thread is in a system call, whatever it has run since it stopped.
+enum { HT_REGISTERS_KEEP_CALL = true };
+
+// The system call that the thread stopped in, or -1.
+static inline long ht_interrupted_call(const ht_thread_registers *registers) {
+    return (long)registers->orig_rax;
+}
+
+// The system call that the kernel will make for the thread when it goes on, or -1 if it was not waiting in one.
+static inline long ht_restarted_call(const ht_thread_registers *registers) {
+    long number = ht_interrupted_call(registers), failure = -(long)registers->rax;
+    if (number >= 0 && failure == HT_RESTART_BLOCK)
+        return SYS_restart_syscall;
+    bool restarts = failure == HT_RESTART_SYS || failure == HT_RESTART_ALWAYS || failure == HT_RESTART_WITHOUT_HANDLER;
+    return restarts ? number : -1;
+}
+
+// epoll_wait, sigtimedwait and sockets with timeouts fail with EINTR for a mere stop. Afterwards they do so only if a
+// handler runs, as they would have without us. close must not be repeated. `earlier` is what the thread was in just
+// before the stop, and `is_same_sleep` says that it has not woken in between.
+static inline void ht_undo_interruption(ht_thread_registers *registers,
+                                        __attribute__((unused)) const struct ht_blocked_call *earlier,
+                                        __attribute__((unused)) bool is_same_sleep) {
+    long number = ht_interrupted_call(registers);
+    if (number >= 0 && number != SYS_close && (long)registers->rax == -EINTR)
+        registers->rax = (uint64_t)-HT_RESTART_WITHOUT_HANDLER;
+}
+
+// For the registers that a thread is to get back after it has run other code.
+static inline void ht_prepare_way_home(__attribute__((unused)) ht_thread_registers *home) {
+}
 
 // These calls take milliseconds as their fourth argument, and the kernel forgets how many have passed.
 static inline bool ht_is_epoll_wait(long number) {
@@ -105,10 +153,9 @@ static inline uintptr_t ht_remote_call_frame_place(const ht_thread_registers *ho
     return home->rsp - RED_ZONE_BYTES - sizeof(struct ht_remote_call_frame);
 }
 
-// `restarted_call` is the system call to make again on arrival, or -1.
-static inline struct ht_remote_call_frame ht_remote_call_frame_for(const ht_thread_registers *home,
-                                                                   long restarted_call) {
+static inline struct ht_remote_call_frame ht_remote_call_frame_for(const ht_thread_registers *home) {
     enum { SYSCALL_BYTES = 2 };
+    long restarted_call = ht_restarted_call(home);
     struct ht_remote_call_frame frame = {.r15 = home->r15,
                                          home->r14,
                                          home->r13,
@@ -133,13 +180,12 @@ static inline struct ht_remote_call_frame ht_remote_call_frame_for(const ht_thre
     return frame;
 }
 
-static inline ht_thread_registers ht_registers_entering(ht_thread_registers registers, uintptr_t stub) {
+static inline void ht_registers_enter(ht_thread_registers *registers, uintptr_t stub) {
     enum { DIRECTION_FLAG = 0x400, ALIGNMENT_CHECK_FLAG = 0x40000 };
-    registers.rsp = ht_remote_call_frame_place(&registers);
-    registers.rip = stub;
-    registers.orig_rax = (uint64_t)-1;
-    registers.eflags &= ~(uint64_t)(DIRECTION_FLAG | ALIGNMENT_CHECK_FLAG);
-    return registers;
+    registers->rsp = ht_remote_call_frame_place(registers);
+    registers->rip = stub;
+    registers->orig_rax = (uint64_t)-1;
+    registers->eflags &= ~(uint64_t)(DIRECTION_FLAG | ALIGNMENT_CHECK_FLAG);
 }
 
 static inline uintptr_t ht_remote_call_box_of(const ht_thread_registers *paused) {
