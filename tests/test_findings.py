@@ -175,3 +175,19 @@ def test_a_peak_that_is_freed_before_the_next_tick_is_not_called_untouched(recor
         time.sleep(0.3)
     """
     assert not [note for note in record(code=code, interval="100ms").summary()["notes"] if "never touched" in note]
+
+
+def test_a_block_that_is_filled_just_before_a_kill_is_not_called_untouched(launch):
+    code = """
+        import mmap, os, sys
+        table = mmap.mmap(-1, 64 << 20, mmap.MAP_PRIVATE)
+        print(flush=True), sys.stdin.readline()
+        table[::4096] = bytes(16 << 10)
+        os.kill(os.getpid(), 9)
+    """
+    running = launch(code=code, interval="300ms")
+    running.hear()
+    running.wait_for(lambda summary: any("never touched" in note for note in summary["notes"]))
+    running.wait_for_ticks(2)
+    running.tell("")
+    assert not [note for note in running.finish(-9).summary()["notes"] if "never touched" in note]

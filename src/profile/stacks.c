@@ -147,10 +147,15 @@ static void descend(struct ht_stacks *stacks, struct ht_stack_ends *ends, uint32
 }
 
 // Without libc's debug symbols, the function that calls `main` has no name to be known by.
-static void note_start(struct ht_places *places, uint32_t caller, uint32_t id) {
-    struct ht_place *place = &places->all.items[id];
-    if (place->kind == HT_FRAME_NATIVE && !place->function && place->module == ht_place_at(places, caller)->module &&
-        ht_starts_with(ht_places_name(places, ht_place_at(places, caller)->function), "__libc_start_main"))
+static void note_start(struct ht_places *places, uint32_t calling_frame, uint32_t frame) {
+    struct ht_place_range range = ht_places_of_frame(places, frame);
+    struct ht_place *place = range.first < range.end ? &places->all.items[*range.first] : NULL;
+    if (!calling_frame || !place || place->kind != HT_FRAME_NATIVE || place->function)
+        return;
+    range = ht_places_of_frame(places, calling_frame);
+    const struct ht_place *caller = ht_place_at(places, range.first < range.end ? range.end[-1] : 0);
+    if (caller->module == place->module &&
+        ht_starts_with(ht_places_name(places, caller->function), "__libc_start_main"))
         place->role = HT_ROLE_PLUMBING;
 }
 
@@ -163,11 +168,9 @@ void ht_stacks_init(struct ht_stacks *stacks, const struct ht_capture *capture, 
     for (size_t id = 1; id < capture->nodes.count; id++) {
         struct ht_node node = capture->nodes.items[id];
         struct ht_stack_ends ends = stacks->ends[node.parent];
-        for (struct ht_place_range range = ht_places_of_frame(&stacks->places, node.frame); range.first < range.end;
-             range.first++) {
-            note_start(&stacks->places, ends.best, *range.first);
-            descend(stacks, &ends, *range.first);
-        }
+        note_start(&stacks->places, capture->nodes.items[node.parent].frame, node.frame);
+        for (struct ht_place_range range = ht_places_of_frame(&stacks->places, node.frame); range.first < range.end;)
+            descend(stacks, &ends, *range.first++);
         stacks->ends[id] = ends;
     }
     // The time that an allocator takes is its caller's, and so is a block that it gets from malloc.

@@ -13,6 +13,7 @@
 // A block reaches the peak when it is allocated, and is filled afterwards. So the peak lasts while the heap is level.
 struct plateau {
     int64_t end_ns;
+    bool lasts_to_end;
     int64_t resident_bytes, most_resident_bytes; // The highest on the plateau, and in all the selection.
 };
 
@@ -30,10 +31,19 @@ static struct plateau plateau_of(const ht_usage_series *series, int64_t peak_ns,
         has_fallen = ht_share(usage->heap_bytes, peak_bytes) < 1 - LEVEL_HEAP_SHARE;
         plateau.end_ns = has_fallen ? plateau.end_ns : usage->time_ns;
     }
+    plateau.lasts_to_end = !has_fallen;
     // No tick saw the plateau, and the one after it may come when all has been freed.
     if (has_fallen && plateau.end_ns == peak_ns)
         plateau.resident_bytes = ht_max(plateau.resident_bytes, bytes_before);
     return plateau;
+}
+
+// What a killed program touched after the last tick is known only from the kernel's peak for it.
+static int64_t unseen_resident_bytes(const struct ht_capture *capture, const struct plateau *plateau) {
+    const struct ht_process *only = capture->processes.count == 2 ? &capture->processes.items[1] : NULL;
+    return only && only->ending == HT_ENDING_KILLED && plateau->lasts_to_end && plateau->end_ns >= only->end_ns
+               ? ht_max(ht_minus(only->peak_resident_bytes, plateau->most_resident_bytes), 0)
+               : 0;
 }
 
 // The times of an image's two RSS scans around a moment; after its last, of its last two. 0 for none.
@@ -132,7 +142,10 @@ struct ht_touched_peak ht_touched_peak_of(const struct ht_capture *capture, cons
     timeless.at_ns = 0;
     struct ht_explanation fullest = ht_explain_resident(capture, selection, ht_resident_moment(capture, &timeless));
     int64_t gain = ht_minus(sum_of(capture, selection, values, false), fullest.parts[HT_PART_HEAP]);
-    return (struct ht_touched_peak){bytes, ht_minus(peak_bytes, bytes),
+    // No scan says which rows have that memory, but it was touched.
+    int64_t untouched_bytes =
+        ht_max(ht_minus(ht_minus(peak_bytes, bytes), unseen_resident_bytes(capture, &plateau)), 0);
+    return (struct ht_touched_peak){ht_minus(peak_bytes, untouched_bytes), untouched_bytes,
                                     has_rows && gain >= LEAST_GAIN_BYTES && ht_share(gain, bytes) > LEVEL_HEAP_SHARE &&
                                         ht_share(plateau.resident_bytes, plateau.most_resident_bytes) >=
                                             1 - LEVEL_RESIDENT_SHARE};

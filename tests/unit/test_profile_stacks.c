@@ -57,7 +57,7 @@ static void a_stack_with_nothing_to_show_keeps_its_bytes(void **state) {
 
 static void libcs_start_owns_nothing_when_it_has_no_name(void **state) {
     (void)state;
-    hold(native(native(native(native(0, "_start", PYTHON), "__libc_start_main", LIBC), "", LIBC), "", PYTHON), 20);
+    hold(native(native(native(native(0, "", PYTHON), "__libc_start_main", LIBC), "", LIBC), "", PYTHON), 20);
     assert_collapsed(HT_FRAMES_USEFUL, "[interpreter] 20\n");
 }
 
