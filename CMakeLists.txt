@@ -31,6 +31,8 @@ function(sources_in variable)
     set(${variable} ${files} PARENT_SCOPE)
 endfunction()
 
+# -O3 and link-time optimisation gain nothing: the fast paths are inlined by hand.
+
 # The agent. It enters other people's processes, so it links libc alone, and binds at once so that no hook ever runs
 # the loader's resolver.
 sources_in(AGENT_SOURCES agent api exec stack)

@@ -52,7 +52,7 @@ test-aarch64:
 	@tools/test-aarch64 $(PYTEST_ARGS)
 
 lint:
-	@tools/install-packages build lint
+	@tools/install-packages build lint cross
 	@tools/install-venv build/venv $(PYTHON) tools/requirements-test.txt tools/requirements-lint.txt
 	@$(CONFIGURE) -DHEAPTIDE_TESTS=ON
 	@$(COMPILE)

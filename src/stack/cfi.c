@@ -414,24 +414,25 @@ union ht_rule ht_cfi_rule_by(const uint8_t *description, uintptr_t address) {
     return finding == FOUND_NOTHING ? HT_RULE_FRAME_POINTER : (union ht_rule){.kind = HT_RULE_SIGNAL};
 }
 
-// Returns NULL unless the code is in the page of `known`, with which the module may begin or end.
-static const uint8_t *code_near(uintptr_t known, uintptr_t start, uint8_t *code, size_t size) {
-    bool is_near = (start ^ known) < HT_LEAST_PAGE_BYTES && ((start + size - 1) ^ known) < HT_LEAST_PAGE_BYTES;
-    return is_near ? ht_peek_bytes(code, (const void *)start, size) : NULL;
+// False unless the code is in the page of `known`, with which the module may begin or end.
+static bool is_code_near(uintptr_t known, uintptr_t start, size_t size, bool matches(const uint8_t *code)) {
+    uint8_t code[HT_SIGNAL_RETURN_BYTES + HT_PLT_JUMP_BYTES + HT_ENTRY_POINT_BYTES];
+    return (start ^ known) < HT_LEAST_PAGE_BYTES && ((start + size - 1) ^ known) < HT_LEAST_PAGE_BYTES &&
+           matches(ht_peek_bytes(code, (const void *)start, size));
 }
 
 union ht_rule ht_module_rule(const uint8_t *eh_frame_hdr, uintptr_t address) {
-    const uint8_t *description = ht_cfi_description(eh_frame_hdr, address), *code;
+    const uint8_t *description = ht_cfi_description(eh_frame_hdr, address);
     if (HT_STUBS_HAVE_TABLES || start_if_within(ht_cfi_extent(description), address))
         return ht_cfi_rule_by(description, address);
-    uint8_t room[HT_SIGNAL_RETURN_BYTES + HT_PLT_JUMP_BYTES + HT_ENTRY_POINT_BYTES];
-    if ((code = code_near(address, address + 1, room, HT_SIGNAL_RETURN_BYTES)) && ht_is_signal_return(code))
+    if (is_code_near(address, address + 1, HT_SIGNAL_RETURN_BYTES, ht_is_signal_return))
         return (union ht_rule){.kind = HT_RULE_SIGNAL};
+    if (is_code_near(address, address + 1 - HT_ENTRY_POINT_BYTES, HT_ENTRY_POINT_BYTES, ht_is_entry_point))
+        return (union ht_rule){.kind = HT_RULE_OUTERMOST};
     // Nothing returns into an entry of the PLT, so only an interrupted instruction can be in one.
-    for (uintptr_t back = 0; address % HT_INSTRUCTION_ALIGNMENT == 0 && back <= HT_PLT_JUMP_BYTES;
-         back += HT_INSTRUCTION_ALIGNMENT)
-        if ((code = code_near(address, address - back, room, HT_PLT_JUMP_BYTES)) && ht_is_plt_jump(code))
+    bool is_interrupted = address % HT_INSTRUCTION_ALIGNMENT == 0;
+    for (uintptr_t back = 0; is_interrupted && back <= HT_PLT_JUMP_BYTES; back += HT_INSTRUCTION_ALIGNMENT)
+        if (is_code_near(address, address - back, HT_PLT_JUMP_BYTES, ht_is_plt_jump))
             return (union ht_rule){.kind = HT_RULE_LEAF};
-    code = code_near(address, address + 1 - HT_ENTRY_POINT_BYTES, room, HT_ENTRY_POINT_BYTES);
-    return code && ht_is_entry_point(code) ? (union ht_rule){.kind = HT_RULE_OUTERMOST} : HT_RULE_FRAME_POINTER;
+    return HT_RULE_FRAME_POINTER;
 }

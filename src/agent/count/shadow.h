@@ -3,6 +3,8 @@
 // Each 16 bytes of address space have a 4-byte entry. The entry where a block starts holds its row and, up to 16 bytes,
 // its size; a larger block covers the next entry too, and keeps its size there. Addresses that are odd multiples of 8
 // have entries of their own. Whatever does not fit this scheme goes in the block table.
+//
+// Huge pages gain nothing here, and nor does writing to a page before reading it to spare a fault.
 #pragma once
 
 #include "base/compiler.h"

@@ -138,7 +138,8 @@ static void each_filtered_function(const struct ht_object_file *file, bool has_n
     const ElfW(Shdr) *table = section_named(file, ".symtab");
     const ElfW(Sym) *symbols = file->buffers->chunk.symbols;
     for (uint64_t done = 0, size; (size = read_chunk(file, table, done)); done += size) {
-        for (const ElfW(Sym) *symbol = symbols; symbol < symbols + size / sizeof *symbols; symbol++) {
+        for (size_t i = 0; i < size / sizeof *symbols; i++) {
+            const ElfW(Sym) *symbol = &symbols[i];
             uintptr_t address = file->object->map->l_addr + symbol->st_value;
             size_t bit = filter_bit(has_names ? symbol->st_name : address);
             if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||

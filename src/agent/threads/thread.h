@@ -25,10 +25,11 @@ struct ht_thread {
     struct ht_walker *walker;       // The one it used last; see walker.h.
     struct ht_walker *ready_walker; // NULL unless it holds that walker and has the right slot.
     uintptr_t last_block;           // See churn.h, for `sizes` and `last_countdown` too.
-    uint32_t stackless_rows[2]
-                           [HT_ALLOCATOR_COUNT]; // For blocks without a stack, with stacks on and off; 0 until needed.
+    // For blocks without a stack, with stacks on and off; 0 until needed.
+    uint32_t stackless_rows[2][HT_ALLOCATOR_COUNT];
     uint32_t sizes;
-    uint64_t allocations; // For the reservoir, by all the threads that have had the record.
+    uint32_t creator_node; // The stack that created it.
+    uint64_t allocations;  // For the reservoir, by all the threads that have had the record.
     bool holds_walker, is_reading_python;
     bool is_inside;       // See gate.h.
     uint16_t slot;        // 0 until it first records an allocation.
@@ -50,8 +51,7 @@ struct ht_thread {
 
     void *(*routine)(void *);
     void *argument;
-    size_t stack_bytes;    // Of the stack that glibc maps for it; 0 if the program provides one.
-    uint32_t creator_node; // The stack that created it.
+    size_t stack_bytes; // Of the stack that glibc maps for it; 0 if the program provides one.
 
     // Under the lock.
     pthread_t handle;
