@@ -55,11 +55,11 @@ static bool reaches_evaluator(struct ht_registers registers, union ht_rule rule,
     return false;
 }
 
-// The evaluator's frame pointer is still in its register, or has been saved anywhere in the trace's `words`.
-static bool find_rule_of_size(struct ht_registers registers, uintptr_t anchor, unsigned words, unsigned calls,
+// The evaluator's frame pointer is still in its register, or has been saved anywhere in the trace's `cfa_words`.
+static bool find_rule_of_size(struct ht_registers registers, uintptr_t anchor, unsigned cfa_words, unsigned calls,
                               union ht_rule *rule) {
-    for (unsigned saved = 0; saved <= words; saved += saved ? 1 : 2) {
-        *rule = ht_rule_near(words, 1, saved);
+    for (unsigned fp_words = 0; fp_words <= cfa_words; fp_words += fp_words ? 1 : 2) {
+        *rule = ht_rule_near(cfa_words, 1, fp_words);
         rule->kind = HT_RULE_FROM_SP;
         if (reaches_evaluator(registers, *rule, anchor, calls))
             return true;
