@@ -83,6 +83,9 @@ static int64_t *take_untouched(const struct ht_capture *capture, const struct ne
         // A block that was being filled at the last scan may have been full by `time_ns`.
         bool is_filling = later[row] < earlier[row] && scans[capture->rows.items[row].image].later_ns <= time_ns;
         int64_t settled = is_filling ? 0 : ht_min(earlier[row], later[row]);
+        // Where a row has several blocks and changes, each scan may have caught another as it was being filled.
+        if (later[row] != earlier[row] && values[row].blocks > HT_ONE_BLOCK)
+            settled = ht_max(ht_minus(settled, values[row].bytes / (values[row].blocks / HT_ONE_BLOCK)), 0);
         later[row] = ht_max(ht_minus(most, ht_take_up_to(&values[row].bytes, settled)), 0);
     }
     return later;

@@ -1,5 +1,6 @@
 #include "profile/overview.h"
 #include "profile/series.h"
+#include "profile/touched.h"
 #include "test_profile.h"
 
 #define APP "/home/me/app.py"
@@ -106,6 +107,19 @@ static void write_resident_summary(FILE *out, const struct ht_query *query) {
     ht_write_summary(out, &chosen, &(struct ht_summary_style){{.columns = 100}});
 }
 
+static void scans_that_each_saw_another_block_half_filled_leave_none_untouched(void **state) {
+    (void)state;
+    struct ht_tally values[] = {{0}, {160 * HT_MIB, 10 * HT_ONE_BLOCK}};
+    hold(python(0, "load", APP, 1), values[1].bytes);
+    ht_vector_push(&capture.ticks,
+                   (struct ht_tick){{3 * HT_SECOND, .heap_bytes = 160 * HT_MIB, .resident_bytes = 160 * HT_MIB}});
+    for (int64_t second = 1; second <= 2; second++) {
+        ht_vector_push(&capture.scans, (struct ht_rss_scan){1, second * HT_SECOND, {100 * HT_MIB}});
+        ht_vector_push(&capture.steps, (struct ht_step){second * HT_SECOND, HT_SERIES_UNTOUCHED, 1, {6 * HT_MIB}});
+    }
+    assert_int_equal(ht_touched_peak_of(&capture, &(struct ht_selection){0}, 3 * HT_SECOND, values).untouched_bytes, 0);
+}
+
 static void heap_that_an_rss_scan_saw_half_filled_is_not_called_untouched(void **state) {
     (void)state;
     hold(python(0, "fill", APP, 1), 100 * HT_MIB);
@@ -160,6 +174,7 @@ int main(void) {
         CAPTURE_TEST(a_window_has_the_ticks_after_its_start),
         CAPTURE_TEST(a_course_drops_a_process_that_has_gone),
         CAPTURE_TEST(the_first_look_fits_the_screen_with_all_that_it_may_have),
+        CAPTURE_TEST(scans_that_each_saw_another_block_half_filled_leave_none_untouched),
         CAPTURE_TEST(heap_that_an_rss_scan_saw_half_filled_is_not_called_untouched),
         CAPTURE_TEST(a_workers_resident_heap_is_as_of_its_own_rss_scan),
         CAPTURE_TEST(only_a_heap_that_keeps_growing_leads_to_leaks),
