@@ -13,7 +13,7 @@ int main(int argc, char **argv) {
     if (argc < 3)
         return 2;
     if (!fork()) {
-        execvp(argv[2], argv + 2);
+        execvp(argv[2], argv + 2); // NOLINT(clang-analyzer-optin.taint.GenericTaint)
         _exit(127);
     }
     int status = 1;

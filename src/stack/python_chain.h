@@ -56,6 +56,7 @@ HT_INLINE const struct ht_python_link *ht_chain_first_broken(const struct ht_pyt
                                              .frame_code = layout->frame_code};
 #pragma GCC unroll 2
     for (const void *frame = link->frame; frame; link--) {
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): link 0 has no frame, and so ends the loop.
         const void *caller = link[-1].frame;
         uintptr_t mismatch = (uintptr_t)ht_python_pointer(frame, offsets.frame_previous) ^ (uintptr_t)caller;
         if (mismatch | (ht_python_instruction(&offsets, frame, with_code) ^ link->instruction))

@@ -110,7 +110,7 @@ static int64_t link_time_ns(int root, const char *path) {
 static int64_t latest_link_ns(struct ht_source_lines *lines, const char *path) {
     int64_t latest_ns = link_time_ns(lines->root, path);
     ht_auto_free char *folder = ht_copy_text(path);
-    for (char *slash; (slash = strrchr(folder, '/')) && slash > folder;) {
+    for (char *slash = strrchr(folder, '/'); slash && slash > folder; slash = strrchr(folder, '/')) {
         *slash = '\0';
         uint32_t *id = ht_map_insert(&lines->folder_ids, ht_hash_bytes(folder, (size_t)(slash - folder)));
         *id = *id ? *id : (uint32_t)ht_vector_push(&lines->folder_links_ns, link_time_ns(lines->root, folder)) + 1;

@@ -30,7 +30,7 @@ static __thread __attribute__((tls_model("initial-exec"))) bool is_comparing;
 bool ht_stack_window_move(struct ht_stack_window *window, uintptr_t address) {
     uintptr_t page = address & ~(ht_page_size() - 1);
     *window = (struct ht_stack_window){page, page + ht_page_size()};
-    return ht_syscall6(SYS_msync, (long)page, ht_page_size(), MS_ASYNC, 0, 0, 0) == 0;
+    return ht_syscall6(SYS_msync, (long)page, (long)ht_page_size(), MS_ASYNC, 0, 0, 0) == 0;
 }
 
 static int search_module(struct dl_phdr_info *module, size_t size, void *context) {

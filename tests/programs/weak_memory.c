@@ -51,8 +51,9 @@ static void expect(bool holds) {
 }
 
 static void declare_words(const void *start, size_t size) {
-    for (const uint64_t *word = start; word < (const uint64_t *)start + size / sizeof *word; word++)
-        model_declare(word, *word);
+    const uint64_t *words = start;
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        model_declare(&words[i], words[i]);
 }
 
 // A row had 100 bytes in one block at the latest peak, and has yet to hear of that peak.
