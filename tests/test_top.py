@@ -274,6 +274,7 @@ def test_empty_and_old_captures_open(terminal, record, tmp_path):
     cases |= dict.fromkeys((ROOT / "tests/captures").glob("*.heaptide"), "100% .* total")
     # At this width the column of CPU use takes the room of the shares.
     cases[ROOT / "tests/captures/version-1-time.heaptide"] = r"73\.1 MiB .* 74%  total"
+    cases[ROOT / "tests/captures/version-1-aarch64.heaptide"] = r"9\.07 MiB .* 47%  total"
     for path, words in cases.items():
         terminal.run("heaptide", "top", path)
         terminal.wait_for(words, "q quit")

@@ -18,6 +18,7 @@ struct ht_rss_scan_state {
     int64_t time_ns, resident_bytes, heap_bytes; // At the last scan.
     int64_t most_resident_bytes;                 // At any scan.
     ht_untouched_rows untouched;
+    int64_t shared_bytes;
     bool is_wanted;  // The process had asked for a scan before its rows were read.
     bool was_wanted; // The process asked for the last scan, and so is on its way out.
 };

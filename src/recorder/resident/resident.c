@@ -95,46 +95,68 @@ static void drop_share_if_ended(struct ht_ledger_reader *reader) {
         reader->shared_bytes = reader->resident_bytes;
 }
 
-static void hold_round_if_due(struct ht_resident *resident, const ht_ledger_readers *readers, size_t running,
-                              int64_t now_ns) {
+static size_t count_running(const ht_ledger_readers *readers) {
+    size_t running = 0;
+    ht_each_reader (reader, readers)
+        running += ht_ledger_reader_has_memory(reader);
+    return running;
+}
+
+static void hold_round(struct ht_resident *resident, const ht_ledger_readers *readers, int64_t now_ns) {
+    int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    ht_each_reader (reader, readers)
+        if (ht_ledger_reader_has_memory(reader))
+            measure_sharing(reader);
+    ht_each_reader (reader, readers)
+        if (ht_ledger_reader_has_memory(reader))
+            drop_share_if_ended(reader);
+    resident->round_cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+    resident->round_ns = now_ns;
+    resident->round_running = count_running(readers);
+}
+
+static void hold_round_if_due(struct ht_resident *resident, const ht_ledger_readers *readers, int64_t now_ns) {
     int64_t soonest_ns =
         resident->round_ns + ht_max(REST_WHILE_MAPPING * resident->round_cost_ns, 200 * HT_MILLISECOND);
     if (now_ns < resident->next_look_ns && (now_ns < soonest_ns || !is_much_undivided(readers)))
         return;
-    if (running != resident->round_running ||
-        now_ns >= resident->round_ns + REST_WHILE_STILL * resident->round_cost_ns || have_pages_moved(readers)) {
-        int64_t started_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        ht_each_reader (reader, readers)
-            if (ht_ledger_reader_has_memory(reader))
-                measure_sharing(reader);
-        ht_each_reader (reader, readers)
-            if (ht_ledger_reader_has_memory(reader))
-                drop_share_if_ended(reader);
-        resident->round_cost_ns = ht_clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
-        resident->round_ns = now_ns;
-        resident->round_running = running;
-    }
+    if (count_running(readers) != resident->round_running ||
+        now_ns >= resident->round_ns + REST_WHILE_STILL * resident->round_cost_ns || have_pages_moved(readers))
+        hold_round(resident, readers, now_ns);
     resident->next_look_ns = now_ns + REST_PER_ROUND * resident->round_cost_ns;
 }
 
-void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *readers, struct ht_usage *usage) {
-    size_t running = 0;
-    ht_each_reader (reader, readers) {
-        measure(reader, readers);
-        running += ht_ledger_reader_has_memory(reader);
-    }
-    if (ht_count_working_images(readers) > 1)
-        hold_round_if_due(resident, readers, running, usage->time_ns);
-
-    // The tree never has less than one of its processes.
+// The tree never has less than one of its processes.
+static void add_up(const ht_ledger_readers *readers, struct ht_usage *usage) {
+    bool has_running = count_running(readers);
     int64_t sum = 0, largest = 0, highest = 0;
     ht_each_reader (reader, readers) {
         highest = ht_max(highest, reader->resident_high_bytes);
-        if (running && !ht_ledger_reader_has_memory(reader))
+        if (has_running && !ht_ledger_reader_has_memory(reader))
             continue;
         largest = ht_max(largest, reader->resident_bytes);
-        sum += running ? ht_max(reader->resident_bytes - reader->shared_bytes - undivided_bytes(reader), 0) : 0;
+        sum += has_running ? ht_max(reader->resident_bytes - reader->shared_bytes - undivided_bytes(reader), 0) : 0;
     }
     usage->resident_bytes = ht_max(sum, largest);
     usage->resident_high_bytes = ht_max(usage->resident_bytes, highest);
+}
+
+void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *readers, struct ht_usage *usage) {
+    ht_each_reader (reader, readers)
+        measure(reader, readers);
+    if (ht_count_working_images(readers) > 1)
+        hold_round_if_due(resident, readers, usage->time_ns);
+    add_up(readers, usage);
+}
+
+void ht_resident_follow_scans(struct ht_resident *resident, const ht_ledger_readers *readers, struct ht_usage *usage) {
+    int64_t unshared_bytes = 0;
+    ht_each_reader (reader, readers)
+        if (reader->scan.time_ns == usage->time_ns && !reader->scan.was_wanted && !reader->clones.count)
+            unshared_bytes += ht_max(reader->shared_bytes - reader->scan.shared_bytes, 0);
+    if (resident->round_ns == usage->time_ns ||
+        unshared_bytes <= ht_max(usage->resident_bytes / 32, (int64_t)(8 * HT_MIB)))
+        return;
+    hold_round(resident, readers, usage->time_ns);
+    add_up(readers, usage);
 }

@@ -15,3 +15,7 @@ struct ht_resident {
 
 // Updates the readers, and fills in the resident part of `usage`.
 void ht_resident_measure(struct ht_resident *resident, const ht_ledger_readers *readers, struct ht_usage *usage);
+
+// After a tick's RSS scans: measures again if they have found that the processes share much less than was thought, as
+// after workers have copied their parent's pages.
+void ht_resident_follow_scans(struct ht_resident *resident, const ht_ledger_readers *readers, struct ht_usage *usage);

@@ -291,6 +291,7 @@ void ht_rss_scan_take(struct ht_ledger_reader *reader, int64_t now_ns) {
     if ((ht_ledger_map_is_stopped(&reader->map) || !ht_ledger_map_is_final(&reader->map, reader->pid)) &&
         !has_lost_a_block(&scanner)) {
         commit(&scanner, &reader->scan.untouched);
+        reader->scan.shared_bytes = scanner.scan.shared_bytes;
         ht_beside_heap_replace(&reader->beside_heap, &beside);
     }
 

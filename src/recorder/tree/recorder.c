@@ -189,8 +189,10 @@ static void tick(struct ht_recorder *recorder, int64_t now_ns, bool is_last) {
 
     struct ht_usage usage = {.time_ns = now_ns, .cpu_ns = recorder->processes.cpu_ns};
     ht_resident_measure(&recorder->resident, &recorder->readers, &usage);
-    if (!run->lacks_memory)
+    if (!run->lacks_memory) {
         ht_rss_scan_round(&recorder->scans, &recorder->readers, &usage, is_last);
+        ht_resident_follow_scans(&recorder->resident, &recorder->readers, &usage);
+    }
     usage.heap_high_bytes =
         ht_tree_peak_update(&recorder->peak, &recorder->pending, &recorder->readers, run->duration_ns, now_ns);
     const struct ht_ledger_reader *last = is_last ? last_to_go(recorder) : NULL;
