@@ -156,6 +156,27 @@ def test_a_corrupt_object_does_the_program_no_harm(record):
     assert any("crashed" in loss for loss in losses(run)) or held_by(objects(run.path), "KEPT") == about(8 * MIB)
 
 
+def test_objects_that_are_half_made_lose_no_snapshot(record, python):
+    """A snapshot may come at any allocation, so also between a constructor's first one and its last."""
+    code = """
+        import array, collections, ctypes, functools, gc, io, itertools, os, re, threading
+        gc.disable()
+        allocate = ctypes.pythonapi.PyType_GenericAlloc
+        allocate.argtypes, allocate.restype = [ctypes.py_object, ctypes.c_ssize_t], ctypes.c_void_p
+        classes = [object]
+        for known in classes:
+            classes += [derived for derived in type.__subclasses__(known) if derived not in classes]
+        for known in classes:
+            allocate(known, 0)
+        KEPT = [bytes(1 << 20) for _ in range(32)]
+        print(len(classes) > 300, flush=True)
+        os._exit(0)
+    """
+    run = record(code=code, python=python, objects=True)
+    assert (run.stdout, losses(run)) == ("True\n", [])
+    assert held_by(objects(run.path), "KEPT") > 28 * MIB
+
+
 def in_mock_cgroup(folder):
     """A command under which the plain files in *folder* stand in for both versions of cgroups."""
     (folder / "memory").mkdir(parents=True)

@@ -53,6 +53,22 @@ def test_openblas_keeps_its_threads_and_its_results(record, current):
     assert held_by(objects(run.path, view="end"), "PRODUCTS") > 50 * 400 * 400 * 8
 
 
+def test_an_array_that_is_half_made_loses_no_snapshot(record, current):
+    """numpy sets the count of dimensions before it allocates them, and the flags before it allocates the data."""
+    code = """
+        import ctypes, os
+        import numpy as np
+        ARRAYS = [np.empty((3, 3)), np.empty(3, object)]
+        ctypes.c_void_p.from_address(id(ARRAYS[0]) + 32).value = None
+        ctypes.c_void_p.from_address(id(ARRAYS[1]) + 16).value = None
+        KEPT = [bytes(1 << 20) for _ in range(64)]
+        os._exit(0)
+    """
+    run = record(code=code, python=current, objects=True)
+    assert losses(run) == []
+    assert held_by(objects(run.path), "KEPT") > 48 * MIB
+
+
 def test_200_snapshots_fail_no_request_to_a_busy_server(heaptide):
     expected = [{"root": n, "square": n * n} for n in range(100)]
     with target_of(sys.executable, PROGRAMS / "attach_server.py") as target:

@@ -1,6 +1,7 @@
 #include "agent/objects/folding.h"
 
 #include "agent/objects/address_space.h"
+#include "agent/objects/half_made.h"
 #include "agent/objects/ndarray.h"
 #include "agent/objects/references.h"
 #include "agent/objects/shapes.h"
@@ -48,8 +49,9 @@ static struct {
     struct child *children;
     unsigned child_bits, nesting;
     uint32_t round, child_count;
+    bool may_meet_half_made;
 
-    HT_SCRATCH_ARRAY(uintptr_t) shared;         // Objects with a node and unread references, plus their role.
+    HT_SCRATCH_ARRAY(const void *) shared;      // Objects with a node and unread references, plus their role.
     HT_SCRATCH_ARRAY(struct visit) deep;        // By group.
     HT_SCRATCH_ARRAY(struct visit) incidentals; // By the referrer's node.
     HT_SCRATCH_ARRAY(const void *) waiting;
@@ -208,7 +210,7 @@ static uint32_t single_out(const void *object, struct ht_type *type, struct ht_m
         uint32_t id = ht_graph_type_of(object, type);
         ht_graph_add(node, id, 1, take_object(object, type, node, id));
     } else {
-        ht_scratch_push(fold.shared) = (uintptr_t)object + role;
+        ht_scratch_push(fold.shared) = (const char *)object + role;
     }
     return node;
 }
@@ -272,10 +274,24 @@ static void follow_reference(uint32_t from, const void *object, struct ht_refere
 }
 // NOLINTEND(misc-no-recursion)
 
-static void read_shared(const void *object, enum ht_role role) {
+static const void *object_of(const void *entry) {
+    return (const char *)entry - (uintptr_t)entry % sizeof(void *);
+}
+
+static void fill_first_group(const void *entry) {
+    const void *object = object_of(entry);
     struct ht_type *type = ht_type_of(object);
-    add_to_group(add_group(ht_cell(ht_marks_of(object)), NO_GROUP, 0, ht_graph_type_of(object, type)), object, type,
-                 role);
+    fold.groups.items[0].type = ht_graph_type_of(object, type);
+    add_to_group(0, object, type, (enum ht_role)((uintptr_t)entry % sizeof(void *)));
+}
+
+static void read_shared(const void *entry) {
+    add_group(ht_cell(ht_marks_of(object_of(entry))), NO_GROUP, 0, ht_type_of(object_of(entry))->id);
+    if (fold.may_meet_half_made)
+        ht_try_reading(fill_first_group, entry);
+    else
+        fill_first_group(entry);
+    fold.nesting = 0;
     while (fold.deep.count) {
         struct visit visit = fold.deep.items[--fold.deep.count];
         ht_each_reference(visit.object, ht_type_of(visit.object), visit.reference.role, follow_reference,
@@ -305,8 +321,7 @@ void ht_fold_follow(void) {
     // An object that still waits when nothing else is left has a referrer that only it leads to, or one that is unseen.
     for (size_t waited = 0, followed = 0;;) {
         if (fold.shared.count) {
-            uintptr_t entry = fold.shared.items[--fold.shared.count];
-            read_shared((const void *)(entry - entry % sizeof(void *)), (enum ht_role)(entry % sizeof(void *)));
+            read_shared(fold.shared.items[--fold.shared.count]);
         } else if (waited < fold.waiting.count) {
             const void *object = fold.waiting.items[waited++];
             if (!ht_is_reached(object))
@@ -320,6 +335,14 @@ void ht_fold_follow(void) {
         }
     }
     fold.waiting.count = fold.incidentals.count = 0;
+}
+
+void ht_fold_end_sure_references(void) {
+    fold.may_meet_half_made = true;
+}
+
+bool ht_fold_is_nested(void) {
+    return fold.nesting > 1;
 }
 
 bool ht_fold_take_opaque(struct ht_opaque *opaque) {

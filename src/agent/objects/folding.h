@@ -22,6 +22,12 @@ void ht_fold_hold(uint32_t from, const void *object, struct ht_reference referen
 // Until all that the held objects reach is in the graph.
 void ht_fold_follow(void);
 
+// The objects that are held from now on may be half made (half_made.h).
+void ht_fold_end_sure_references(void);
+
+// Whether it is reading the references of an object that another has led to.
+bool ht_fold_is_nested(void);
+
 // A reached object with words that neither tp_traverse nor a member describes, and that look like pointers.
 struct ht_opaque {
     const void *object;

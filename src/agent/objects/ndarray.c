@@ -1,7 +1,12 @@
 #include "agent/objects/ndarray.h"
 
+bool ht_ndarray_is_whole(const void *array) {
+    return ht_body_pointer(array, HT_NDARRAY_DATA) && (ht_body_pointer(array, HT_NDARRAY_DIMENSIONS) ||
+                                                       !ht_body_field(uint32_t, array, HT_NDARRAY_DIMENSION_COUNT));
+}
+
 struct ht_ndarray_data ht_ndarray_data(const void *array) {
-    if (!(ht_body_field(uint32_t, array, HT_NDARRAY_FLAGS) & HT_NDARRAY_OWNS_DATA))
+    if (!ht_ndarray_is_whole(array) || !(ht_body_field(uint32_t, array, HT_NDARRAY_FLAGS) & HT_NDARRAY_OWNS_DATA))
         return (struct ht_ndarray_data){0};
     const size_t *dimensions = ht_body_pointer(array, HT_NDARRAY_DIMENSIONS);
     const ptrdiff_t *strides = ht_body_pointer(array, HT_NDARRAY_STRIDES);

@@ -17,6 +17,9 @@ enum {
     HT_DTYPE_KIND = 8,
 };
 
+// numpy lets an array be without its dimensions or its data while it allocates them, also when it reshapes one.
+bool ht_ndarray_is_whole(const void *array);
+
 // The data that the array owns. It is empty for a view.
 struct ht_ndarray_data {
     const void *start;

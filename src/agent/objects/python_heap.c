@@ -2,6 +2,7 @@
 
 #include "agent/objects/address_space.h"
 #include "agent/objects/frames.h"
+#include "agent/objects/half_made.h"
 #include "agent/objects/tracked.h"
 #include "stack/python_objects.h"
 
@@ -14,23 +15,27 @@ static const void *globals_of(const void *module) {
     return ht_body_pointer(module, HT_PYTHON_MODULE_DICT);
 }
 
-static void survey(const void *object) {
-    if (ht_class_of(object) == ht_interpreter.function_type) {
-        ht_names_add_code(ht_body_pointer(object, HT_PYTHON_FUNCTION_CODE));
-    } else if (ht_class_of(object) == ht_interpreter.code_type) { // Without the GIL, code waits for the collector.
-        ht_names_add_code(object);
-    } else if (ht_class_of(object) == ht_interpreter.module_type && ht_dict_item(globals_of(object), "_ih")) {
-        ht_names_add_cells(globals_of(object));
-    } else if (ht_class_of(object) == ht_interpreter.module_type &&
-               ht_python_matches(ht_interpreter.layout, ht_dict_item(globals_of(object), "__name__"), HT_MATCH_WHOLE,
-                                 "sys")) {
-        const void *table = ht_dict_item(globals_of(object), "modules");
+static void survey_module(const void *module) {
+    const void *globals = globals_of(module);
+    if (ht_dict_item(globals, "_ih")) {
+        ht_names_add_cells(globals);
+    } else if (ht_python_matches(ht_interpreter.layout, ht_dict_item(globals, "__name__"), HT_MATCH_WHOLE, "sys")) {
+        const void *table = ht_dict_item(globals, "modules");
         if (!ht_python_has_flag(ht_interpreter.layout, table, HT_PYTHON_FLAG_DICT))
             return;
         ht_scratch_push(module_tables) = table;
         if (ht_dict_item(table, "IPython.core.interactiveshell"))
             ht_names_prefer_ipython_out();
     }
+}
+
+static void survey(const void *object) {
+    if (ht_class_of(object) == ht_interpreter.function_type)
+        ht_names_add_code(ht_body_pointer(object, HT_PYTHON_FUNCTION_CODE));
+    else if (ht_class_of(object) == ht_interpreter.code_type) // Without the GIL, code waits for the collector.
+        ht_try_reading(ht_names_add_code, object);
+    else if (ht_class_of(object) == ht_interpreter.module_type)
+        survey_module(object);
 }
 
 static uint64_t variable_key(const void *frame, const void *object) {
@@ -110,16 +115,23 @@ static bool is_explained(const void *object) {
     return ht_has_mark(marks, HT_MARK_EXPLAINED) || ht_cell(marks) >= ht_counted_references(object);
 }
 
-// Exactly the references that the collector sees.
-static void each_counted_reference(const void *object, int visit(const void *target, void *context)) {
+static int (*visit_counted)(const void *target, void *context);
+
+static void visit_counted_references(const void *object) {
     const struct ht_type *type = ht_type_of(object);
     const void *frame =
         type->kind == HT_KIND_FRAME || type->kind == HT_KIND_GENERATOR ? ht_frame_of(object, type) : NULL;
     if (frame && ht_frame_is_running(frame))
         return;
-    ht_traverse_object(object, type, visit, NULL);
+    ht_traverse_object(object, type, visit_counted, NULL);
     if (type->traverse_entries)
-        type->traverse_entries(object, visit, NULL);
+        type->traverse_entries(object, visit_counted, NULL);
+}
+
+// Exactly the references that the collector sees, of an object that has not been reached.
+static void each_counted_reference(const void *object, int visit(const void *target, void *context)) {
+    visit_counted = visit;
+    ht_try_reading(visit_counted_references, object);
 }
 
 static void count_if_unreached(const void *object) {
@@ -139,6 +151,7 @@ bool ht_python_walk_roots(const struct ht_walk_request *request) {
         hold_modules(module_tables.items[i]);
     ht_each_running_frame(hold_variables);
     ht_fold_follow();
+    ht_fold_end_sure_references();
     ht_each_tracked_object(count_if_unreached);
     return true;
 }

@@ -45,6 +45,8 @@ static bool set_dimensions(struct shape *shape, const size_t *dimensions, size_t
 
 // The dtype is from the scalar type's name, as in "numpy.float64" and "numpy.object_".
 static bool read_ndarray(const void *array, struct shape *shape) {
+    if (!ht_ndarray_is_whole(array))
+        return false;
     const void *scalar = ht_body_pointer(ht_body_pointer(array, HT_NDARRAY_DTYPE), HT_DTYPE_SCALAR_TYPE);
     const char *name = scalar ? ht_body_pointer(scalar, HT_PYTHON_TYPE_NAME) : "", *dot = strrchr(name, '.');
     name = dot ? dot + 1 : name;

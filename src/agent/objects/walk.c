@@ -1,6 +1,7 @@
 #include "agent/objects/walk.h"
 
 #include "agent/core/state.h"
+#include "agent/objects/half_made.h"
 #include "agent/objects/known_blocks.h"
 #include "agent/objects/lost.h"
 #include "agent/objects/native_globals.h"
@@ -50,4 +51,10 @@ void ht_walk_heap(const struct ht_walk_request *request) {
     ht_hold_lost();
 
     ht_graph_end(0, (has_python ? HT_GRAPH_HAS_PYTHON : 0) | (knows_blocks ? HT_GRAPH_KNOWS_BLOCKS : 0));
+}
+
+// What a half-made object holds is finished, so a fault further down means corruption, and holders that may be wrong.
+void ht_walk_on_fault(int signal_number) {
+    if (!ht_fold_is_nested())
+        ht_give_up_reading(signal_number);
 }

@@ -48,3 +48,6 @@ struct ht_walk_request {
 // The caller gives it a stack of HT_WALK_STACK_BYTES. When the clone was made, no thread was changing Python's objects
 // or collecting them. If the walk gets no memory, it ends the process with the status ENOMEM.
 void ht_walk_heap(const struct ht_walk_request *request);
+
+// For the handler of a fault. It does not return if the walk can go on.
+void ht_walk_on_fault(int signal_number);

@@ -44,6 +44,7 @@ static bool has_news(int64_t seconds) {
 }
 
 static void on_fault(int number) {
+    ht_walk_on_fault(number);
     end_with(HT_CLONE_CRASHED, (uint64_t)number);
 }
 
