@@ -324,3 +324,18 @@ def test_native_data_that_looks_like_an_object_is_not_read_as_one(record, compil
     run = record(code=code, python=support.need_python(version), objects=True)
     assert losses(run) == []
     assert held_by(objects(run.path, view="end"), "KEPT") == about(2 * MIB)
+
+
+def test_numbers_that_look_like_pointers_hold_nothing(record):
+    """Debian's Python is not position-independent, so its heap is among the numbers that programs use."""
+    code = """
+        import ctypes, itertools
+        class Flag(int):
+            pass
+        BUFFERS = [ctypes.create_string_buffer(100_000) for _ in range(64)]
+        FLAGS = [Flag(ctypes.addressof(buffer)) for buffer in BUFFERS]
+        COUNTERS = [itertools.count(ctypes.addressof(buffer) + 4096) for buffer in BUFFERS]
+    """
+    end = objects(record(code=code, python=support.need("/usr/bin/python3"), objects=True).path, view="end")
+    assert [row["path"] for row in end["holders"] if "BUFFERS" in row["path"]] == ["BUFFERS[*]"]
+    assert held_by(end, "BUFFERS") == about(64 * 100_000)

@@ -60,10 +60,7 @@ def test_kept_losses_hold_their_graphs(record):
     """
     end = objects(record(code=code, python="/usr/bin/python3", objects=True).path, view="end")
     [history] = [row for row in end["holders"] if row["path"] == "history[*]"]
-    # Where the heap happens to lie, a number may look like a pointer, and give a block a second or a wrong holder.
-    lines = [line for row in end["holders"] if "history[*]" in row["path"] for line in row["lines"]]
-    assert sum(line["bytes"] for line in lines if line["function"] == "forward") == pytest.approx(40 * MIB, rel=0.02)
-    assert history["bytes"] == pytest.approx(40 * MIB, rel=0.1)
+    assert history["bytes"] == pytest.approx(40 * MIB, rel=0.02)
     assert (history["types"][0]["type"], history["lines"][0]["function"]) == ("torch.Tensor", "forward")
 
 

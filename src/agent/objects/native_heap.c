@@ -116,11 +116,10 @@ static void reach(struct ht_known_block block) {
 // A pointer has at most a tag in its low bits, unless it is to characters or has been partly overwritten. And a program
 // that is not position-independent has its heap below 4 GiB, where numbers and short texts abound: there only a pointer
 // to an early field is believed.
-static bool is_doubtful(uintptr_t word, struct ht_known_block target) {
+static bool is_doubtful(uintptr_t word, struct ht_known_block target, size_t source_bytes) {
     size_t offset = word - target.start;
-    return offset >= sizeof word &&
-           (word % sizeof word ||
-            (word <= UINT32_MAX && (offset > EARLY_FIELD_BYTES || native.block.size >= LARGE_BLOCK_BYTES)));
+    return offset >= sizeof word && (word % sizeof word || (word <= UINT32_MAX && (offset > EARLY_FIELD_BYTES ||
+                                                                                   source_bytes >= LARGE_BLOCK_BYTES)));
 }
 
 static void follow_word(const uintptr_t *address) {
@@ -128,7 +127,7 @@ static void follow_word(const uintptr_t *address) {
     if (target.object) {
         if (!ht_is_in_free_list(native.block) && !ht_is_spent_free_list_entry(address))
             ht_scratch_push(native.to_objects) = (struct pointer){native.block.start, target.object};
-    } else if (target.block.row && !is_doubtful(*address, target.block)) {
+    } else if (target.block.row && !is_doubtful(*address, target.block, native.block.size)) {
         reach(target.block);
     } else if (target.block.row && !ht_has_mark(ht_marks_at(target.block.start), DOUBTED)) {
         ht_set_mark(ht_marks_at(target.block.start), DOUBTED);
@@ -168,7 +167,12 @@ static void hold_from_node(struct ht_native_group from, uintptr_t word) {
 }
 
 static void hold_from_object(const struct ht_opaque *owner, uintptr_t word) {
-    hold_from_node((struct ht_native_group){owner->node, owner->type}, word);
+    struct ht_native_group from = {owner->node, owner->type};
+    struct ht_known_block block = target_of(word).block;
+    if (block.row && is_doubtful(word, block, 0))
+        ht_scratch_push(native.doubts) = (struct doubt){from, word};
+    else
+        hold_from_node(from, word);
 }
 
 // Neighbours in a scan are mostly alike, so their sums wait in a small table.

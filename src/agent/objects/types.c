@@ -257,7 +257,9 @@ struct ht_type *ht_type_learn(const void *class) {
     }
     if (type->flags & (HT_PYTHON_FLAG_MANAGED_DICT | HT_PYTHON_FLAG_MANAGED_WEAK_LIST))
         type->preheader += 2 * sizeof(void *);
-    if (type->opaque_offset + (learn_fields(type) + 1) * sizeof(void *) > type->basic_size)
+    // Where a subclass of int or bytes seems to have fields of its own, it has its digits or characters.
+    if (type->opaque_offset + (learn_fields(type) + 1) * sizeof(void *) > type->basic_size ||
+        type->kind == HT_KIND_INT || type->kind == HT_KIND_BYTES)
         type->opaque_offset = 0;
     learn_attributes(type);
     type->is_leaf = !(type->flags & HT_PYTHON_FLAG_GC) && !type->field_count && !type->dict_offset;
