@@ -143,11 +143,6 @@ enum { HT_REMOTE_CALL_PAUSE_SIGNAL = SIGURG };
             "ht_stub_end:\n"                                                                                           \
             ".popsection")
 
-extern HT_HIDDEN const char ht_stub_start[], ht_stub_masked[], ht_stub_paused[], ht_stub_done[], ht_stub_end[];
-
-#define ht_stub_offset(label) ((uintptr_t)(label) - (uintptr_t)ht_stub_start)
-#define HT_STUB_BYTES ht_stub_offset(ht_stub_end)
-
 static inline uintptr_t ht_remote_call_frame_place(const ht_thread_registers *home) {
     enum { RED_ZONE_BYTES = 128 };
     return home->rsp - RED_ZONE_BYTES - sizeof(struct ht_remote_call_frame);
