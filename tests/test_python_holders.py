@@ -337,5 +337,6 @@ def test_numbers_that_look_like_pointers_hold_nothing(record):
         COUNTERS = [itertools.count(ctypes.addressof(buffer) + 4096) for buffer in BUFFERS]
     """
     end = objects(record(code=code, python=support.need("/usr/bin/python3"), objects=True).path, view="end")
-    assert [row["path"] for row in end["holders"] if "BUFFERS" in row["path"]] == ["BUFFERS[*]"]
-    assert held_by(end, "BUFFERS") == about(64 * 100_000)
+    assert end["holders"][0]["path"] == "BUFFERS[*]"
+    assert end["holders"][0]["bytes"] == pytest.approx(64 * 100_000, rel=0.01)
+    assert held_by(end, "FLAGS") + held_by(end, "COUNTERS") < 50_000
