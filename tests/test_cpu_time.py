@@ -110,6 +110,14 @@ def test_every_instruction_has_its_whole_stack(stacks):
     assert run.stacks("stepped", "handler", "through_the_plt", **CPU)
 
 
+def test_time_in_the_loaders_lazy_binding_has_its_callers(record, compiled):
+    library = compiled("slow_binding.c", "-DLIBRARY", "-shared", "-fPIC", name="libslow_binding.so")
+    run = record(compiled("slow_binding.c", library, "-Wl,-z,lazy"), cpu=True)
+    found = run.stacks("resolve", **CPU)
+    assert found
+    assert [stack for stack in found if not stack.has("_start", "main", "call_first", "resolve")] == []
+
+
 def test_every_instruction_of_the_interpreter_is_survived(record, compiled, python):
     code = """
         import ctypes, sys

@@ -321,9 +321,6 @@ static bool run(struct machine *machine, const uint8_t *next, const uint8_t *end
 }
 
 static union ht_rule rule_of_state(const struct ht_cfi_state *state) {
-    // libffi for aarch64 puts the CFA below the saved frame pointer and return address.
-    if (state->cfa_register == HT_DWARF_FRAME_POINTER && !state->cfa_offset && state->return_offset == WORD)
-        return HT_RULE_FRAME_POINTER;
     int64_t cfa_offset = state->is_cfa_indirect ? -(int64_t)state->cfa_offset : state->cfa_offset;
     union ht_rule rule = ht_rule_near((uint64_t)cfa_offset / WORD, -(uint32_t)state->return_offset / WORD,
                                       -(uint32_t)state->fp_offset / WORD);
@@ -372,6 +369,16 @@ uintptr_t ht_cfi_function_start(const uint8_t *eh_frame_hdr, uintptr_t address) 
     return start_if_within(ht_cfi_extent(ht_cfi_description(eh_frame_hdr, address)), address);
 }
 
+// Some of aarch64's assembly puts the CFA below the pair that has its return address, where the caller's sp cannot be.
+// In libffi the other of the pair is the frame pointer; in glibc's lazy binding it is not.
+static void move_cfa_past_return_address(struct ht_cfi_state *state) {
+    if (state->return_offset != WORD)
+        return;
+    state->cfa_offset += 2 * WORD;
+    state->return_offset = -WORD;
+    state->fp_offset = state->cfa_register == HT_DWARF_FRAME_POINTER ? -2 * WORD : 0;
+}
+
 enum finding { FOUND_NOTHING, FOUND_SIGNAL_FRAME, FOUND_STATE };
 
 // A state that is not understood has no register for its CFA.
@@ -394,6 +401,7 @@ static enum finding find_state(const uint8_t *description, uintptr_t address, st
     if (!understood || !run(&machine, next, end))
         machine.state.cfa_register = HT_NO_REGISTER;
     *state = machine.state;
+    move_cfa_past_return_address(state);
     return FOUND_STATE;
 }
 
