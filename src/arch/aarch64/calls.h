@@ -50,11 +50,22 @@ static inline bool ht_stores_constant(__attribute__((unused)) const uint8_t *end
     return false;
 }
 
-// An entry is "adrp x16; ldr x17, [x16, ...]", perhaps after a landing pad.
+static inline size_t ht_plt_prefix_bytes(const uint8_t code[HT_PLT_JUMP_BYTES]) {
+    return ht_instruction_at(code) == 0xd503245f ? 4 : 0; // bti c
+}
+
+// An entry is "adrp x16; ldr x17, [x16, ...]".
 static inline bool ht_is_plt_jump(const uint8_t code[HT_PLT_JUMP_BYTES]) {
-    code += ht_instruction_at(code) == 0xd503245f ? 4 : 0;
+    code += ht_plt_prefix_bytes(code);
     return (ht_instruction_at(code) & 0x9f00001f) == 0x90000010 &&
            (ht_instruction_at(code + 4) & 0xffc003ff) == 0xf9400211;
+}
+
+static inline uintptr_t ht_plt_slot(const uint8_t code[HT_PLT_JUMP_BYTES], uintptr_t address) {
+    size_t prefix = ht_plt_prefix_bytes(code);
+    uint32_t adrp = ht_instruction_at(code + prefix), ldr = ht_instruction_at(code + prefix + 4);
+    intptr_t pages = (intptr_t)((int32_t)(adrp << 8) >> 13) * 4 + (adrp >> 29 & 3);
+    return ((((address + prefix) >> 12) + (uintptr_t)pages) << 12) + (ldr >> 10 & 0xfff) * sizeof address;
 }
 
 // The variables of a frame may lie on either side of its frame pointer.

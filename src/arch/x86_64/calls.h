@@ -11,7 +11,7 @@ enum {
     HT_SHORTEST_CALL = 2,
     HT_LONGEST_CALL = 7,
     HT_PROLOGUE_BYTES = 128,
-    HT_PLT_JUMP_BYTES = 8,
+    HT_PLT_JUMP_BYTES = 11,
     HT_MOST_PUSHED_BYTES = 6 * 8, // Registers that are saved after the frame pointer, and padding.
 };
 
@@ -64,11 +64,22 @@ static inline bool ht_stores_constant(const uint8_t *end, uint8_t offset, const 
     return is_immediate || ((store[-7] & 0xf8) == WIDE && store[-6] == LOAD && (store[-5] & 0xc7) == FROM_PC);
 }
 
+static inline size_t ht_plt_prefix_bytes(const uint8_t code[HT_PLT_JUMP_BYTES]) {
+    size_t bytes = memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; // endbr64
+    return bytes + (code[bytes] == 0xf2);                            // bnd
+}
+
 // Whether code that starts so jumps through a slot, as an entry of a PLT does.
 static inline bool ht_is_plt_jump(const uint8_t code[HT_PLT_JUMP_BYTES]) {
-    code += memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; // endbr64
-    code += *code == 0xf2;                                    // bnd
-    return memcmp(code, "\xff\x25", 2) == 0;
+    return memcmp(code + ht_plt_prefix_bytes(code), "\xff\x25", 2) == 0;
+}
+
+// The slot of such code that starts at `address`.
+static inline uintptr_t ht_plt_slot(const uint8_t code[HT_PLT_JUMP_BYTES], uintptr_t address) {
+    int32_t distance;
+    size_t operand = ht_plt_prefix_bytes(code) + 2;
+    memcpy(&distance, code + operand, sizeof distance);
+    return address + operand + sizeof distance + (uintptr_t)(intptr_t)distance;
 }
 
 // The room that a function takes for its variables after it has set its frame pointer; 0 if that is not seen.

@@ -214,6 +214,41 @@ static bool search(struct ht_remote_code *code, uintptr_t start, uintptr_t funct
     return false;
 }
 
+// The function that the direct call before a return address enters, through a PLT or not. 0 for any other code.
+static uintptr_t callee_before(uintptr_t return_address) {
+    uint8_t call[HT_LONGEST_CALL], entry[HT_PLT_JUMP_BYTES];
+    int32_t distance;
+    if (ht_call_before(ht_peek_bytes(call, (const void *)(return_address - sizeof call), sizeof call), &distance) !=
+        HT_DIRECT_CALL)
+        return 0;
+    uintptr_t target = return_address + (uintptr_t)(intptr_t)distance;
+    if (ht_remote_read(HT_OPEN_THREAD, target, entry, sizeof entry) && ht_is_plt_jump(entry))
+        ht_remote_read(HT_OPEN_THREAD, ht_plt_slot(entry, target), &target, sizeof target);
+    return target;
+}
+
+static struct ht_cfi_extent function_around(struct ht_remote_code *code, uintptr_t address) {
+    const struct ht_remote_module *module = described_module_at(code, address);
+    struct ht_cfi_extent extent = ht_cfi_extent(module ? ht_cfi_description(module->eh_frame_hdr, address) : NULL);
+    return address >= extent.start && address < extent.end ? extent : (struct ht_cfi_extent){0};
+}
+
+// The return address of a function's call of another. 0 unless there is exactly one.
+static uintptr_t only_call(struct ht_cfi_extent caller, uintptr_t callee) {
+    enum { LONGEST_FUNCTION_BYTES = 16 << 10 };
+    uintptr_t found = 0;
+    if (!callee || caller.end - caller.start > LONGEST_FUNCTION_BYTES)
+        return 0;
+    for (uintptr_t end = caller.start + HT_SHORTEST_CALL; end <= caller.end; end += HT_INSTRUCTION_ALIGNMENT) {
+        if (callee_before(end) != callee)
+            continue;
+        if (found)
+            return 0;
+        found = end;
+    }
+    return found;
+}
+
 uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers registers) {
     const struct ht_remote_module *module = described_module_at(code, registers.pc - 1);
     uintptr_t function = module ? ht_cfi_function_start(module->eh_frame_hdr, registers.pc - 1) : 0, found;
@@ -234,6 +269,12 @@ bool ht_find_frame_beyond_leaf(struct ht_remote_code *code, struct ht_registers 
         search(code, start, 0, &found);
     if (!found || !ht_remote_read(HT_OPEN_THREAD, found, words, sizeof words))
         return false;
+    uintptr_t link = only_call(function_around(code, callee_before(ht_return_address(words[1]))),
+                               function_around(code, registers->pc - 1).start);
+    if (link) {
+        *registers = (struct ht_registers){link, start, found};
+        return true;
+    }
     *registers = (struct ht_registers){ht_return_address(words[1]), found + sizeof words, words[0]};
     // The frame pointer points at the slot in which its function has saved the one before.
     uint32_t site = ht_remote_code_site(code, registers->pc);

@@ -44,5 +44,6 @@ uint32_t ht_remote_code_frame(struct ht_remote_code *code, uint32_t site);
 uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers registers);
 
 // The kernel does not tell a blocked thread's link register either. For a thread in a function with HT_RULE_LEAF, this
-// moves `registers` on to the caller's caller, by the first frame on the stack. The caller itself is left out.
+// moves `registers` on to the caller, by the first frame on the stack. Where the code does not tell which call that
+// made, the caller is left out.
 bool ht_find_frame_beyond_leaf(struct ht_remote_code *code, struct ht_registers *registers, union ht_rule rule);
