@@ -103,6 +103,29 @@ static void a_helper_that_a_leak_shares_with_a_large_cache_makes_two_sites(__att
     assert_true(sites[0].caller && sites[1].caller && sites[0].caller != sites[1].caller);
 }
 
+static void a_small_cache_is_no_caller_of_the_leak_whose_helper_it_shares(__attribute__((unused)) void **state) {
+    enum { TRIES = 200, ROUTES = 8 };
+    size_t blamed = 0;
+    random_state = 5;
+    for (size_t try = 0; try < TRIES; try++) {
+        start_capture(NULL);
+        struct simulated_row rows[ROUTES + 1];
+        rows[ROUTES] =
+            simulate(shape_of(even_leak), 1, python(python(0, "audit", APP, 20), "make", APP, 5), SIZE / 4, true);
+        for (uint32_t i = 0; i < ROUTES; i++) {
+            uint32_t node = python(python(python(0, "route", APP, 30 + i), "remember", APP, 10), "make", APP, 5);
+            rows[i] = simulate(shape_of(filled_cache), 1, node, SIZE / 128, true);
+            rows[i].dials[0] /= 2; // It is full before the middle of the run.
+        }
+        record_rows(rows, HT_COUNT(rows));
+        HT_AUTO_LEAKS struct ht_leaks leaks;
+        find_leaks(&leaks);
+        blamed += leaks.sites.items[0].callers.count > 1;
+        end_capture(NULL);
+    }
+    assert_in_range(blamed, 0, TRIES / 50);
+}
+
 static void a_leak_is_told_from_a_cache_on_its_own_stack_by_its_allocator(__attribute__((unused)) void **state) {
     uint32_t node = python(0, "both", APP, 1);
     struct simulated_row rows[] = {counted(even_leak, node, SIZE / 32), counted(noise, node, 8 * SIZE)};
@@ -355,6 +378,7 @@ int main(void) {
         CAPTURE_TEST(a_helper_that_a_leak_shares_with_a_large_cache_makes_two_sites),
         CAPTURE_TEST(a_leak_is_told_from_a_cache_on_its_own_stack_by_its_allocator),
         CAPTURE_TEST(one_caller_that_pushes_another_out_of_a_full_cache_is_no_leak),
+        cmocka_unit_test(a_small_cache_is_no_caller_of_the_leak_whose_helper_it_shares),
         CAPTURE_TEST(a_warm_up_through_many_callers_is_no_leak),
         CAPTURE_TEST(a_leak_that_is_spread_over_many_lines_shows_in_their_sum),
         CAPTURE_TEST(workers_that_leak_at_one_line_are_one_site),

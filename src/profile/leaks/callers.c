@@ -23,14 +23,25 @@ static uint64_t call_of(void *context, uint32_t row) {
     return inquiry->paths[inquiry->lives.capture->rows.items[row].node].hash;
 }
 
-// A cache that uses the same helper frees as much as it allocates, and gains only by the chance of sampling.
-static bool only_turns_over(const struct ht_row_histories *histories, struct ht_row_set set, uint32_t since_point) {
+static uint64_t nearest_caller_of(void *context, uint32_t row) {
+    const struct ht_inquiry *inquiry = context;
+    const struct ht_call_path *path = &inquiry->paths[inquiry->lives.capture->rows.items[row].node];
+    return ht_pair(path->line, path->caller);
+}
+
+// What some rows do in the later half of the growth.
+enum habit { ONLY_TURNS_OVER, UNCLEAR, ONLY_GAINS };
+
+static enum habit habit_of(const struct ht_row_histories *histories, struct ht_row_set set, uint32_t since_point) {
     struct ht_site_history history;
     ht_site_history_of(histories, set, &history);
     size_t from = (since_point + HT_LAST_POINT) / 2;
     double gained = history.bytes[HT_LAST_POINT] - history.bytes[from];
-    return history.moved_bytes[HT_LAST_POINT] - history.moved_bytes[from] > 8 * gained &&
-           gained <= 3 * sqrt(ht_change_variance(&history, from, HT_LAST_POINT));
+    // Both allocating and freeing move bytes, so at three times the gain half of what was allocated has been freed.
+    bool frees_much = history.moved_bytes[HT_LAST_POINT] - history.moved_bytes[from] >= 3 * gained;
+    if (gained > 3 * sqrt(ht_change_variance(&history, from, HT_LAST_POINT)))
+        return frees_much ? UNCLEAR : ONLY_GAINS;
+    return frees_much ? ONLY_TURNS_OVER : UNCLEAR;
 }
 
 // The lines of the owner's kind that led to the owner.
@@ -50,6 +61,23 @@ static void add_path(struct paths *paths, const struct ht_stacks *stacks, uint32
             ht_vector_push(&paths->lines, last = id);
     }
     ht_vector_push(&paths->all, (struct path){first, paths->lines.count, bytes});
+}
+
+// A cache that uses the same helper gains only by the chance of sampling, or on one path what it loses on another.
+static void add_paths_through(struct paths *paths, const struct ht_inquiry *inquiry,
+                              const struct ht_suspect_site *suspect, struct ht_row_set caller, bool is_only_caller) {
+    const struct ht_row_histories *histories = &inquiry->histories[suspect->axis];
+    bool is_cache = !is_only_caller && habit_of(histories, caller, suspect->since_point) == ONLY_TURNS_OVER;
+    ht_auto_vector ht_row_sets calls = ht_row_set_divide(caller, call_of, (void *)inquiry);
+    ht_vector_each (call, &calls) {
+        double bytes = ht_sketch_of(histories, *call, suspect->since_point + 1).late_bytes;
+        if (bytes == 0)
+            continue;
+        enum habit habit =
+            is_only_caller && calls.count == 1 ? ONLY_GAINS : habit_of(histories, *call, suspect->since_point);
+        if (habit == ONLY_GAINS || (habit == UNCLEAR && !is_cache))
+            add_path(paths, inquiry->stacks, inquiry->lives.capture->rows.items[call->rows[0]].node, bytes);
+    }
 }
 
 static uint32_t next_line(const struct paths *paths, const struct path *path) {
@@ -86,16 +114,11 @@ static ht_leak_callers divide(const struct paths *paths, double bytes_per_second
 }
 
 ht_leak_callers ht_leak_callers_of(const struct ht_inquiry *inquiry, const struct ht_suspect_site *suspect) {
-    const struct ht_capture *capture = inquiry->lives.capture;
     struct paths paths = {0};
-    const struct ht_row_histories *histories = &inquiry->histories[suspect->axis];
     struct ht_row_set own = ht_row_set_where(row, suspect->set, !inquiry->is_echo[row]);
-    ht_auto_vector ht_row_sets calls = ht_row_set_divide(own, call_of, (void *)inquiry);
-    ht_vector_each (call, &calls) {
-        double bytes = ht_sketch_of(histories, *call, suspect->since_point + 1).late_bytes;
-        if (bytes != 0 && (calls.count == 1 || !only_turns_over(histories, *call, suspect->since_point)))
-            add_path(&paths, inquiry->stacks, capture->rows.items[call->rows[0]].node, bytes);
-    }
+    ht_auto_vector ht_row_sets callers = ht_row_set_divide(own, nearest_caller_of, (void *)inquiry);
+    ht_vector_each (caller, &callers)
+        add_paths_through(&paths, inquiry, suspect, *caller, callers.count == 1);
     ht_leak_callers nearest = divide(&paths, suspect->bytes_per_second);
     struct ht_leak_caller sole = nearest.count ? nearest.items[0] : (struct ht_leak_caller){0};
     while (sole.place && sole.bytes_per_second >= SOLE_SHARE * suspect->bytes_per_second) {
