@@ -23,7 +23,7 @@ static uint64_t call_of(void *context, uint32_t row) {
     return inquiry->paths[inquiry->lives.capture->rows.items[row].node].hash;
 }
 
-static uint64_t nearest_caller_of(void *context, uint32_t row) {
+uint64_t ht_nearest_caller_of(void *context, uint32_t row) {
     const struct ht_inquiry *inquiry = context;
     const struct ht_call_path *path = &inquiry->paths[inquiry->lives.capture->rows.items[row].node];
     return ht_pair(path->line, path->caller);
@@ -116,7 +116,7 @@ static ht_leak_callers divide(const struct paths *paths, double bytes_per_second
 ht_leak_callers ht_leak_callers_of(const struct ht_inquiry *inquiry, const struct ht_suspect_site *suspect) {
     struct paths paths = {0};
     struct ht_row_set own = ht_row_set_where(row, suspect->set, !inquiry->is_echo[row]);
-    ht_auto_vector ht_row_sets callers = ht_row_set_divide(own, nearest_caller_of, (void *)inquiry);
+    ht_auto_vector ht_row_sets callers = ht_row_set_divide(own, ht_nearest_caller_of, (void *)inquiry);
     ht_vector_each (caller, &callers)
         add_paths_through(&paths, inquiry, suspect, *caller, callers.count == 1);
     ht_leak_callers nearest = divide(&paths, suspect->bytes_per_second);

@@ -1,5 +1,4 @@
 // After an attach, checks what seems to grow against resident memory.
-#include "base/hash.h"
 #include "profile/leaks/suspects.h"
 
 // Of more parts than this, the slowest are taken together.
@@ -40,12 +39,6 @@ static struct part gain_of(const struct comparison *comparison, struct ht_row_se
     ht_site_history_of(comparison->by_work, set, &history);
     return (struct part){set, suspect, &comparison->paths[comparison->by_work->capture->rows.items[set.rows[0]].node],
                          gain_since(&history, EARLY_POINT), ht_change_variance(&history, EARLY_POINT, LATE_POINT)};
-}
-
-static uint64_t caller_of(void *context, uint32_t row) {
-    const struct comparison *comparison = context;
-    const struct ht_call_path *path = &comparison->paths[comparison->by_work->capture->rows.items[row].node];
-    return ht_pair(path->line, path->caller);
 }
 
 // Marks the images of a part if it has one that is marked, or if it is the first. Returns whether it did.
@@ -237,7 +230,7 @@ void ht_clear_replacements(const struct ht_inquiry *inquiry, ht_suspect_sites *s
         if (!(suspect->verdict == HT_GROWING || ht_is_notable_doubt(suspect)) ||
             !comparison.by_work->last_moves[ht_resident_row(capture, suspect->leader)])
             continue;
-        ht_auto_vector ht_row_sets sets = ht_row_set_divide(suspect->set, caller_of, &comparison);
+        ht_auto_vector ht_row_sets sets = ht_row_set_divide(suspect->set, ht_nearest_caller_of, (void *)inquiry);
         ht_vector_each (set, &sets)
             ht_vector_push(&parts, gain_of(&comparison, *set, i));
     }

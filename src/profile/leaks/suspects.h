@@ -72,3 +72,6 @@ enum ht_part ht_growing_part(const struct ht_inquiry *inquiry, const struct ht_s
 // The caller frees the vectors.
 ht_leak_callers ht_leak_callers_of(const struct ht_inquiry *inquiry, const struct ht_suspect_site *suspect);
 ht_leak_tags ht_leak_tags_of(const struct ht_inquiry *inquiry, const struct ht_suspect_site *suspect);
+
+// A key for ht_row_set_divide, whose context is an inquiry: a row's line, with the line that calls it.
+uint64_t ht_nearest_caller_of(void *context, uint32_t row);
