@@ -22,6 +22,6 @@ void ht_give_up_reading(int signal_number) {
         return;
     ht_syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){(uint64_t)1 << (signal_number - 1)}, NULL,
                sizeof(uint64_t));
-    __typeof__(_longjmp) *jump = ht_address_in(ht_libc_from(_r_debug.r_map), "_longjmp"); // Not our hook.
+    void (*jump)(jmp_buf, int) = ht_address_in(ht_libc_from(_r_debug.r_map), "_longjmp"); // Not our hook.
     jump(landing, 1);
 }
