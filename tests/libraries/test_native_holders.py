@@ -47,6 +47,10 @@ def test_kept_losses_hold_their_graphs(record):
     if support.execute("/usr/bin/python3", "-c", "import importlib.util as u; assert u.find_spec('torch')").status:
         support.lacking("python3-torch")
     code = """
+        import ctypes
+        sbrk = ctypes.CDLL(None).sbrk
+        sbrk.argtypes, sbrk.restype = [ctypes.c_long], ctypes.c_long
+        sbrk(max(0x3D00_0000 - sbrk(0), 0))  # To where a float32 of 0.03 or more, before a zero, looks like a pointer.
         import torch
         torch.set_num_threads(1)
         first, second, last = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8), torch.nn.Linear(8, 1)

@@ -115,11 +115,12 @@ static void reach(struct ht_known_block block) {
 
 // A pointer has at most a tag in its low bits, unless it is to characters or has been partly overwritten. And a program
 // that is not position-independent has its heap below 4 GiB, where numbers and short texts abound: there only a pointer
-// to an early field is believed.
+// to an early field is believed, and none in a large block, whose many numbers will hit some blocks exactly.
 static bool is_doubtful(uintptr_t word, struct ht_known_block target, size_t source_bytes) {
     size_t offset = word - target.start;
-    return offset >= sizeof word && (word % sizeof word || (word <= UINT32_MAX && (offset > EARLY_FIELD_BYTES ||
-                                                                                   source_bytes >= LARGE_BLOCK_BYTES)));
+    if (word <= UINT32_MAX && (offset > EARLY_FIELD_BYTES || source_bytes >= LARGE_BLOCK_BYTES))
+        return true;
+    return offset >= sizeof word && word % sizeof word;
 }
 
 static void follow_word(const uintptr_t *address) {
