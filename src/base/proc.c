@@ -64,6 +64,7 @@ bool ht_proc_status(int pid, struct ht_proc_status *status) {
                                       .parent = (int)ht_labelled_number(text, "\nPPid:"),
                                       .resident_bytes = (int64_t)(ht_labelled_number(text, "\nVmRSS:") * HT_KIB),
                                       .peak_resident_bytes = (int64_t)(ht_labelled_number(text, "\nVmHWM:") * HT_KIB)};
+    status->peak_resident_bytes = ht_max(status->peak_resident_bytes, status->resident_bytes); // gVisor keeps no peak.
     status->private_bytes =
         (int64_t)((ht_labelled_number(text, "\nRssAnon:") + ht_labelled_number(text, "\nVmSwap:")) * HT_KIB);
     status->mapped_bytes =

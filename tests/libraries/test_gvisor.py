@@ -1,6 +1,7 @@
 """Under gVisor, the kernel of Cloud Run and GKE Sandbox, which has its own vDSO, sockets and /proc."""
 
 import base64
+import re
 import shlex
 import sys
 
@@ -66,7 +67,10 @@ def test_a_program_stops_its_own_recorder(sandboxed, compiled):
 
 def test_a_child_that_cannot_be_recorded_is_named(sandboxed, compiled):
     static = compiled("puppet.c", "-static")
-    script = 'until "$heaptide" summary out.heaptide | grep -q "not recorded"; do :; done'
+    # The brackets keep the pattern from matching its own command in the summary.
+    script = 'until "$heaptide" summary out.heaptide | grep -q "[w]arning:"; do sleep 0.1; done'
     script = f"(echo first hold 0 {160 * MIB}; {script}) | {static}; true"
     capture = sandboxed('"$heaptide" run -o out.heaptide sh -c', shlex.quote(script))
-    assert [str(static) in warning for warning in capture.summary()["warnings"]] == [True]
+    [warning] = capture.summary()["warnings"]
+    assert f"({static}) was not recorded" in warning
+    assert 128 < float(re.search(r"had ([\d.]+) MiB", warning)[1]) < 165
