@@ -162,7 +162,7 @@ def test_many_suspended_tasks_are_counted_by_a_sample(record, python):
             tasks = [asyncio.create_task(queued() if number % 4 == 0 else idle()) for number in range(10_000)]
             await asyncio.sleep(0)
             began = time.monotonic()
-            await asyncio.sleep(2)
+            await asyncio.sleep(5)  # The recorder's budget allows a few hundred draws a second.
             print(time.monotonic() - began)
             stop.set()
             await asyncio.gather(*tasks)
