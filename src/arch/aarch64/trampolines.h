@@ -5,10 +5,6 @@
 
 #include "base/compiler.h"
 
-enum { HT_TRAMPOLINE_BYTES = 16 };
-
-#define HT_DEFINE_TRAMPOLINES(name, count, handler) HT_DEFINE_EXPANDED_TRAMPOLINES(name, count, handler)
-
 // Hint 34 is the landing pad of a call, which also takes a jump through x16.
 // clang-format off
 #define HT_DEFINE_EXPANDED_TRAMPOLINES(name, count, handler)                                                           \

@@ -4,16 +4,6 @@
 
 #include "base/compiler.h"
 
-enum { HT_TRAMPOLINE_BYTES = 16 };
-
-// Defines `count` trampolines, HT_TRAMPOLINE_BYTES apart from `name` on. Each one calls
-//
-//     uintptr_t handler(uint32_t index, const uintptr_t *arguments)
-//
-// with its own index and the call's first six arguments, and then jumps to the address that the handler returns. So no
-// frame of ours is on the stack while that function runs. Arguments in floating-point registers are not kept.
-#define HT_DEFINE_TRAMPOLINES(name, count, handler) HT_DEFINE_EXPANDED_TRAMPOLINES(name, count, handler)
-
 // clang-format off
 #define HT_DEFINE_EXPANDED_TRAMPOLINES(name, count, handler)                                                           \
     extern HT_HIDDEN const char (name)[];                                                                              \
