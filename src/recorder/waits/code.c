@@ -214,6 +214,14 @@ static bool search(struct ht_remote_code *code, uintptr_t start, uintptr_t funct
     return false;
 }
 
+static uintptr_t find_frame(struct ht_remote_code *code, uintptr_t start, uintptr_t function) {
+    uintptr_t found;
+    // The caller may be in a library that is newer than the list.
+    if (!search(code, start, function, &found) && refresh(code))
+        search(code, start, function, &found);
+    return found;
+}
+
 // The function that the direct call before a return address enters, through a PLT or not. 0 for any other code.
 static uintptr_t callee_before(uintptr_t return_address) {
     uint8_t call[HT_LONGEST_CALL], entry[HT_PLT_JUMP_BYTES];
@@ -250,23 +258,17 @@ static uintptr_t only_call(struct ht_cfi_extent caller, uintptr_t callee) {
 }
 
 uintptr_t ht_find_frame_pointer(struct ht_remote_code *code, struct ht_registers registers) {
-    const struct ht_remote_module *module = described_module_at(code, registers.pc - 1);
-    uintptr_t function = module ? ht_cfi_function_start(module->eh_frame_hdr, registers.pc - 1) : 0, found;
+    uintptr_t function = function_around(code, registers.pc - 1).start;
     uint8_t prologue[HT_PROLOGUE_BYTES] = {0};
     uintptr_t start = registers.sp - (function ? 0 : sizeof(uintptr_t));
     if (function &&
         ht_remote_read(HT_OPEN_THREAD, function, prologue, ht_min(registers.pc - function, sizeof prologue)))
         start += ht_prologue_room(prologue);
-    // The caller may be in a library that is newer than the list.
-    if (!search(code, start, function, &found) && refresh(code))
-        search(code, start, function, &found);
-    return found;
+    return find_frame(code, start, function);
 }
 
 bool ht_find_frame_beyond_leaf(struct ht_remote_code *code, struct ht_registers *registers, union ht_rule rule) {
-    uintptr_t found, words[2], start = registers->sp + rule.cfa_words * sizeof start;
-    if (!search(code, start, 0, &found) && refresh(code))
-        search(code, start, 0, &found);
+    uintptr_t words[2], start = registers->sp + rule.cfa_words * sizeof start, found = find_frame(code, start, 0);
     if (!found || !ht_remote_read(HT_OPEN_THREAD, found, words, sizeof words))
         return false;
     uintptr_t link = only_call(function_around(code, callee_before(ht_return_address(words[1]))),
