@@ -195,7 +195,6 @@ struct symbols {
     uint32_t count, imports_end;
 };
 
-// Only the hash table says how many symbols there are. GNU's leaves out the imports, which come first.
 static uint32_t end_of_relocated_symbols(const struct link_map *map, int64_t table_tag, int64_t size_tag) {
     const ElfW(Rela) *table = (const ElfW(Rela) *)ht_dynamic_address(map, table_tag);
     uint32_t end = 0;
@@ -204,6 +203,7 @@ static uint32_t end_of_relocated_symbols(const struct link_map *map, int64_t tab
     return end;
 }
 
+// Only the hash table says how many symbols there are. GNU's leaves out the imports, which come first.
 static struct symbols symbols_of(const struct link_map *map) {
     struct symbols symbols = {(const ElfW(Sym) *)ht_dynamic_address(map, DT_SYMTAB),
                               (const char *)ht_dynamic_address(map, DT_STRTAB)};

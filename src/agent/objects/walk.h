@@ -13,7 +13,7 @@ enum { HT_WALK_STACK_BYTES = 1 << 20 };
 
 struct ht_walk_thread {
     int tid;
-    uintptr_t descriptor; // Of its descriptor, at the top of its stack's mapping. 0 if unknown.
+    uintptr_t descriptor; // glibc's, at the top of its stack's mapping. 0 if unknown.
 
     // Zeros for a thread that was running. Of one that was waiting, only `sp` and `pc` are known, with the arguments of
     // its system call. A thread in an injected call is listed again with its own stack, which has its registers at the
